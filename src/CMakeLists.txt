@@ -1,0 +1,18 @@
+# The engine's objects, shared by libskiff and by the tests of its inner parts.
+add_library(skiff_core OBJECT)
+target_include_directories(skiff_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(skiff_core PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(skiff_core PUBLIC fmt::fmt-header-only Threads::Threads)
+
+add_subdirectory(base)
+add_subdirectory(ir)
+add_subdirectory(reference)
+add_subdirectory(runtime)
+add_subdirectory(api)
+
+add_library(skiff SHARED)
+add_library(Skiff::skiff ALIAS skiff)
+target_link_libraries(skiff PRIVATE skiff_core)
+target_compile_features(skiff INTERFACE cxx_std_17)
+target_include_directories(skiff INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

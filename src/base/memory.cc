@@ -1,0 +1,59 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <utility>
+
+#include "base/check.h"
+#include "base/integer.h"
+
+namespace skiff {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kLargestBlock = size_t{1} << 46;
+
+[[noreturn]] void OutOfMemory(size_t bytes) {
+  Fail("out of memory: could not allocate {} MB", bytes >> 20);
+}
+
+std::shared_ptr<void> Map(size_t bytes) {
+  // The surplus lets the block start on a huge page. It is never touched, so it costs nothing.
+  const size_t length = bytes + kHugePage;
+  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) OutOfMemory(bytes);
+  void* start = mapping;
+  size_t space = length;
+  std::align(kHugePage, bytes, start, space);
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {start, [mapping, length](void*) { munmap(mapping, length); }};
+}
+
+}  // namespace
+
+std::shared_ptr<void> Allocate(size_t bytes) {
+  if (bytes > kLargestBlock) OutOfMemory(bytes);
+  if (bytes >= kHugePage) return Map(bytes);
+  void* block = std::aligned_alloc(kAlignment, RoundUp(bytes + 1, kAlignment));
+  if (block == nullptr) OutOfMemory(bytes);
+  return {block, std::free};
+}
+
+std::byte* Buffer::Reserve(size_t bytes) {
+  if (bytes > capacity_ || !data_) {
+    Release();
+    data_ = Allocate(bytes);
+    capacity_ = bytes;
+  }
+  return data();
+}
+
+size_t Buffer::Release() {
+  data_.reset();
+  return std::exchange(capacity_, 0);
+}
+
+}  // namespace skiff

@@ -1,0 +1,92 @@
+#include "skiff/tensor.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/check.h"
+#include "base/integer.h"
+#include "base/memory.h"
+
+namespace skiff {
+namespace {
+
+struct TypeFacts {
+  std::string_view name;
+  size_t size;
+};
+
+// In the order of DType.
+constexpr std::array<TypeFacts, 10> kTypes = {{{"float32", 4},
+                                               {"float64", 8},
+                                               {"float16", 2},
+                                               {"bfloat16", 2},
+                                               {"int64", 8},
+                                               {"int32", 4},
+                                               {"int16", 2},
+                                               {"int8", 1},
+                                               {"uint8", 1},
+                                               {"bool", 1}}};
+
+int64_t CountElements(const Ints& shape) {
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
+    Fail("the shape {} has a negative extent", ToString(shape));
+  }
+  return Product(shape);
+}
+
+}  // namespace
+
+size_t SizeOf(DType dtype) { return kTypes.at(static_cast<size_t>(dtype)).size; }
+std::string_view NameOf(DType dtype) { return kTypes.at(static_cast<size_t>(dtype)).name; }
+
+Tensor::Tensor(DType dtype, const Ints& shape) { Reset(dtype, shape); }
+
+Tensor Tensor::Borrow(DType dtype, const Ints& shape, const void* data) {
+  Tensor tensor;
+  tensor.size_ = CountElements(shape);
+  Check(data != nullptr || tensor.size_ == 0, "a tensor's data is a null pointer");
+  tensor.data_ = std::shared_ptr<void>(std::shared_ptr<void>(), const_cast<void*>(data));
+  tensor.shape_ = shape;
+  tensor.dtype_ = dtype;
+  tensor.defined_ = true;
+  return tensor;
+}
+
+void Tensor::Reset(DType dtype, const Ints& shape) {
+  const int64_t size = CountElements(shape);
+  const size_t bytes = CheckedMultiply(size, SizeOf(dtype));
+  if (data_.use_count() != 1 || bytes > capacity_) {
+    // Let go first, so that both blocks are never held at once.
+    data_.reset();
+    size_ = 0;
+    defined_ = false;
+    data_ = Allocate(bytes);
+    capacity_ = bytes;
+  }
+  shape_ = shape;
+  size_ = size;
+  dtype_ = dtype;
+  defined_ = true;
+}
+
+Tensor Tensor::Reshaped(const Ints& shape) const {
+  if (CountElements(shape) != size_) {
+    Fail("cannot reshape {} to {}", ToString(shape_), ToString(shape));
+  }
+  Tensor tensor = *this;
+  tensor.shape_ = shape;
+  return tensor;
+}
+
+Tensor Tensor::Clone() const {
+  if (!defined_) return {};
+  Tensor copy(dtype_, shape_);
+  std::copy_n(static_cast<const std::byte*>(raw()), bytes(), static_cast<std::byte*>(copy.raw()));
+  return copy;
+}
+
+void Tensor::ExpectType(DType dtype) const {
+  if (dtype != dtype_) Fail("the tensor holds {}, not {}", NameOf(dtype_), NameOf(dtype));
+}
+
+}  // namespace skiff
