@@ -1,0 +1,78 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "base/check.h"
+
+namespace skiff::ir {
+
+bool Node::IsNeeded() const {
+  return As<ReadExtents>() != nullptr ||
+         std::ranges::any_of(outputs, [](const auto& value) { return value->uses > 0; });
+}
+
+std::string Node::Describe(std::string_view kernel) const {
+  std::string text(kernel.empty() ? NameOf(op) : kernel);
+  for (const Step& step : epilogue) text += Format(" +{}", NameOf(step.function.fn));
+  return text;
+}
+
+void Requirement::Verify(const Bindings& bindings) const {
+  const int64_t is = bindings(actual);
+  const int64_t wanted = bindings(expected);
+  switch (relation) {
+    case Relation::kEqual:
+      return Check(is == wanted, "{} is {}, but must be {}", subject, is, wanted);
+    case Relation::kAtLeast:
+      return Check(is >= wanted, "{} is {}, but must be at least {}", subject, is, wanted);
+    case Relation::kEqualOrOne:
+      return Check(is == wanted || is == 1, "{} is {}, which does not broadcast to {}", subject, is,
+                   wanted);
+  }
+}
+
+Value* Graph::AddInput(Type type) {
+  Check(type.rank() <= kMaxRank, "an input has {} axes; the limit is {}", type.rank(), kMaxRank);
+  return inputs.emplace_back(std::make_unique<Value>(Value{std::move(type)})).get();
+}
+
+Value* Graph::AddInput(const std::string& name, DType dtype, const Ints& declared) {
+  Shape shape;
+  for (size_t axis = 0; axis < declared.size(); ++axis) {
+    // One request, of a page-sized image or a paragraph of tokens.
+    const int64_t guess = axis == 0 ? 1 : declared.size() == 4 ? 512 : 128;
+    shape.push_back(
+        symbols->New(Format("{}.{}", name, axis), declared[axis] > 0 ? declared[axis] : guess));
+  }
+  return AddInput({dtype, std::move(shape)});
+}
+
+void Graph::AddOutput(Value* value) {
+  ++value->uses;
+  outputs.push_back(value);
+}
+
+void Graph::RemoveUnusedNodes() {
+  for (auto& node : nodes | std::views::reverse) {
+    if (node->IsNeeded()) continue;
+    for (Value* input : node->inputs) --input->uses;
+    node.reset();
+  }
+  std::erase(nodes, nullptr);
+}
+
+Dim CountFlops(const Node& node) {
+  if (node.outputs.empty()) return 0;
+  const Dim results = Product(node.output()->shape);
+  if (node.As<Conv>() != nullptr)
+    return 2 * results * Product(std::span(node.inputs[1]->shape).subspan(1));
+  if (node.As<MatMul>() != nullptr) return 2 * results * node.inputs[0]->shape.back();
+  if (node.As<Attention>() != nullptr) {
+    return 2 * node.inputs[1]->shape[2] * (Product(node.inputs[0]->shape) + results);
+  }
+  return 0;
+}
+
+}  // namespace skiff::ir

@@ -1,0 +1,305 @@
+// The primitives: what every Paddle operator is composed of, and all that a back end must know.
+//
+// Each has a shape rule (shape_rules.cc) and a naive implementation (src/reference). Images are
+// channels-last, axes are non-negative, and only Elementwise and the batch axes of products
+// broadcast, between operands of one rank. ir::Builder gets values into that form.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ir/dim.h"
+#include "skiff/tensor.h"
+
+namespace skiff::ir {
+
+using Axes = std::vector<int>;
+
+// ---- Sources
+
+// `load` is called whenever the elements are needed, so a weight stays in its file until a back end
+// packs it.
+struct Constant {
+  static constexpr std::string_view kName = "constant";
+  DType dtype;
+  Ints shape;
+  std::function<Tensor()> load;
+};
+
+// A small integer tensor that is computed from shapes.
+struct Extents {
+  static constexpr std::string_view kName = "extents";
+  DType dtype;
+  Ints shape;
+  std::vector<Dim> elements;
+};
+
+// (integers) -> nothing. Binds one symbol to each element, from `first_symbol` on. This is the only
+// way for data to decide a shape: a primitive with a result of varying size returns it padded to a
+// bound, with a count, and a Slice follows.
+struct ReadExtents {
+  static constexpr std::string_view kName = "read_extents";
+  int first_symbol = 0;
+  bool non_negative = true;
+};
+
+// () -> 0, 1, ..., count - 1
+struct Iota {
+  static constexpr std::string_view kName = "iota";
+  DType dtype;
+  Dim count;
+};
+
+// ---- Elementwise
+
+// `a` and `b` are the alpha and beta of Function.
+enum class Fn : uint8_t {
+  // One operand.
+  kAbs,
+  kCeil,
+  kClamp,  // To [a, b]; NaN stays NaN.
+  kCos,
+  kErf,
+  kExp,
+  kFloor,
+  kGelu,
+  kGeluTanh,
+  kHardSigmoid,  // clamp(a * x + b, 0, 1)
+  kHardSwish,    // x * clamp(a * x + b, 0, 1)
+  kLeakyRelu,    // x < 0 ? a * x : x
+  kLog,
+  kRoundEven,
+  kSigmoid,
+  kSin,
+  kSqrt,
+  kSwish,  // x * sigmoid(a * x)
+  kTanh,
+  // Two operands of one type.
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,  // Integers truncate.
+  kFloorDiv,
+  kMod,  // With the divisor's sign.
+  kMax,
+  kMin,
+  kPow,
+  kPRelu,  // x < 0 ? x * y : x
+  kAnd,    // These three are bitwise, and so logical on bool.
+  kOr,
+  kXor,
+  // Two operands of one type, giving bool.
+  kEqual,
+  kLess,
+  kLessEqual,
+  // (bool, x, y)
+  kSelect,
+};
+
+constexpr int ArityOf(Fn fn) { return fn < Fn::kAdd ? 1 : fn < Fn::kSelect ? 2 : 3; }
+constexpr bool IsComparison(Fn fn) { return fn >= Fn::kEqual && fn < Fn::kSelect; }
+std::string_view NameOf(Fn fn);
+using skiff::NameOf;
+
+struct Function {
+  Fn fn;
+  float alpha = 0;
+  float beta = 0;
+  friend bool operator==(const Function&, const Function&) = default;
+};
+
+struct Elementwise {
+  static constexpr std::string_view kName = "elementwise";
+  Function function;
+};
+
+struct Cast {
+  static constexpr std::string_view kName = "cast";
+  DType to;
+};
+
+// ---- Moving elements
+
+struct Reshape {
+  static constexpr std::string_view kName = "reshape";
+  Shape shape;
+};
+
+// Axis i of the result is axis order[i] of the input.
+struct Transpose {
+  static constexpr std::string_view kName = "transpose";
+  Axes order;
+};
+
+// Elements start, start + step, ... of one axis, all of which must exist. The step may be negative.
+struct Slice {
+  static constexpr std::string_view kName = "slice";
+  int axis = 0;
+  Dim start;
+  Dim count;
+  int64_t step = 1;
+};
+
+// Repeats the axes of extent 1 to fill `shape`, which has the input's rank.
+struct Expand {
+  static constexpr std::string_view kName = "expand";
+  Shape shape;
+};
+
+struct Concat {
+  static constexpr std::string_view kName = "concat";
+  int axis = 0;
+};
+
+struct Pad {
+  static constexpr std::string_view kName = "pad";
+  enum class Mode { kConstant, kReflect, kReplicate, kCircular };
+  Shape before;  // One for each axis.
+  Shape after;
+  Mode mode = Mode::kConstant;
+  double value = 0;
+};
+
+// [N, H, W, block[0] * block[1] * C] -> [N, H * block[0], W * block[1], C], in any spatial rank.
+struct DepthToSpace {
+  static constexpr std::string_view kName = "depth_to_space";
+  Ints block;
+};
+
+// (x, indices): the axis is replaced by the axes of the indices. A negative index counts from the
+// end, and one out of range is an error.
+struct Gather {
+  static constexpr std::string_view kName = "gather";
+  int axis = 0;
+};
+
+// ---- Images: [N, spatial axes..., C]
+
+// How a window slides, with one entry for each spatial axis. Output cell i reads the input cells
+// i * stride - pad_before + k * dilation. The padding at the far end is implied by `output`.
+struct Window {
+  Ints size;
+  Ints stride;
+  Ints dilation;
+  Shape pad_before;
+  Shape output;
+  friend bool operator==(const Window&, const Window&) = default;
+};
+
+// (x, weights [O, C / groups, window size...]). A bias is an addition that follows.
+struct Conv {
+  static constexpr std::string_view kName = "conv";
+  Window window;
+  int64_t groups = 1;
+};
+
+struct Pool {
+  static constexpr std::string_view kName = "pool";
+  enum class Kind {
+    kMax,      // The lowest finite value for a window that is wholly padding.
+    kAverage,  // Over the cells inside the input.
+    // Padding counts as zeros, but at the far end only as much of it as there is at the near end.
+    kAverageWithPadding,
+  };
+  Kind kind;
+  Window window;
+};
+
+// Output cell i covers the input from floor(i * in / out) to ceil((i + 1) * in / out).
+struct AdaptivePool {
+  static constexpr std::string_view kName = "adaptive_pool";
+  bool max = false;
+  Shape output;
+};
+
+struct Resize {
+  static constexpr std::string_view kName = "resize";
+  enum class Filter { kNearest, kLinear, kCubic };
+  // Where output cell i lies in the input. `ratio` is 1 / scale if there is a scale, else in / out,
+  // and 0 if out is 1.
+  enum class Grid {
+    kAsymmetric,  // ratio * i
+    kHalfPixel,   // ratio * (i + 0.5) - 0.5
+    kCorners,     // i * (in - 1) / (out - 1). Nearest rounds here, and floors otherwise.
+  };
+  Filter filter;
+  Grid grid;
+  Shape output;
+  std::vector<float> scale;  // For each spatial axis, or empty.
+};
+
+// ---- Products and reductions
+
+// [batch..., M, K] x [batch..., K, N], of one rank; or [any..., K] x [K, N].
+struct MatMul {
+  static constexpr std::string_view kName = "matmul";
+};
+
+// (q [B, H, S, D], k [B, H, T, D], v [B, H, T, E], optional bias that broadcasts to [B, H, S, T])
+// -> softmax(scale * q k' + bias) v, as [B, S, H, E].
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  float scale = 1;
+};
+
+// The axes are ascending, and stay in the result with extent 1.
+struct Reduce {
+  static constexpr std::string_view kName = "reduce";
+  enum class Kind { kSum, kMean, kProduct, kMax, kMin };
+  Kind kind;
+  Axes axes;
+};
+
+// Running results along an axis, each including its own element. Not kMean.
+struct Scan {
+  static constexpr std::string_view kName = "scan";
+  Reduce::Kind kind;
+  int axis = 0;
+};
+
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+  int axis = 0;
+};
+
+// (x - mean) / sqrt(variance + epsilon) over the last axis. Scale and shift follow as elementwise.
+struct Normalize {
+  static constexpr std::string_view kName = "normalize";
+  float epsilon = 0;
+};
+
+// -> (values, int64 indices), best first. Ties keep their order, and NaN is the largest value.
+struct TopK {
+  static constexpr std::string_view kName = "top_k";
+  int axis = 0;
+  Dim k;
+  bool largest = true;
+};
+
+// ---- Detection
+
+// (boxes [N, M, 4], scores [N, C, M]) -> (rows [bound, 6], int32 indices [bound, 1], int32 counts
+// [N]). A row is label, score and box, and its index is image * M + box. Rows are ordered by image,
+// class and score; those past the sum of the counts are zeros.
+struct Nms {
+  static constexpr std::string_view kName = "nms";
+  int64_t background = -1;
+  float score_threshold = 0;
+  int64_t candidates = -1;  // For each class; negative is no limit.
+  float overlap_threshold = 0;
+  float eta = 1;           // Multiplies an overlap threshold above 0.5 after each kept box.
+  int64_t keep = -1;       // For each image; negative is no limit.
+  bool normalized = true;  // If not, widths and heights count one more pixel.
+};
+
+using Op = std::variant<Constant, Extents, ReadExtents, Iota, Elementwise, Cast, Reshape, Transpose,
+                        Slice, Expand, Concat, Pad, DepthToSpace, Gather, Conv, Pool, AdaptivePool,
+                        Resize, MatMul, Attention, Reduce, Scan, Softmax, Normalize, TopK, Nms>;
+
+// The primitive's name, or an elementwise one's function.
+std::string_view NameOf(const Op& op);
+
+}  // namespace skiff::ir

@@ -1,0 +1,282 @@
+#include "ir/shape_rules.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/dtype.h"
+
+namespace skiff::ir {
+namespace {
+
+// Far above any real stride, dilation or window, and low enough that their products fit 64 bits.
+constexpr int64_t kMaxWindowValue = 1 << 20;
+
+using Types = std::vector<Type>;
+
+class Rules {
+ public:
+  Rules(std::span<Value* const> inputs, Builder& builder) : in_(inputs), b_(builder) {}
+
+  Types operator()(const Constant& op) { return {{op.dtype, NonNegative(ToShape(op.shape))}}; }
+  Types operator()(const Extents& op) { return {{op.dtype, ToShape(op.shape)}}; }
+  Types operator()(const ReadExtents&) { return {}; }
+  Types operator()(const Iota& op) { return {{op.dtype, NonNegative({op.count})}}; }
+
+  Types operator()(const Elementwise& op) {
+    const Fn fn = op.function.fn;
+    Check(std::ssize(in_) == ArityOf(fn), "{} takes {} operands", NameOf(fn), ArityOf(fn));
+    if (fn == Fn::kSelect) Check(in_[0]->dtype == DType::kBool, "the condition must be bool");
+    SameType(in_.subspan(fn == Fn::kSelect ? 1 : 0));
+    Shape shape = in_[0]->shape;
+    for (const Value* other : in_.subspan(1)) shape = BroadcastShapes(shape, other->shape);
+    return {{IsComparison(fn) ? DType::kBool : in_.back()->dtype, shape}};
+  }
+
+  Types operator()(const Cast& op) { return {{op.to, x().shape}}; }
+
+  Types operator()(const Reshape& op) {
+    b_.RequireEqual(Product(x().shape), Product(op.shape), "the number of elements to reshape");
+    return Result(NonNegative(op.shape));
+  }
+
+  Types operator()(const Transpose& op) { return Result(Permute(x().shape, op.order)); }
+
+  Types operator()(const Slice& op) {
+    Check(op.step != 0, "a slice's step is zero");
+    const Dim last = op.start + (op.count - 1) * op.step;
+    const Dim& lowest = op.step > 0 ? op.start : last;
+    const Dim& highest = op.step > 0 ? last : op.start;
+    // An empty slice may start anywhere.
+    b_.RequireAtLeast(IfNegative(op.count - 1, 0, lowest), 0, "the slice's first index");
+    b_.RequireAtLeast(x().shape[op.axis], IfNegative(op.count - 1, 0, highest + 1),
+                      "the sliced extent");
+    return Result(WithExtent(op.axis, op.count));
+  }
+
+  Types operator()(const Expand& op) {
+    BroadcastsTo(x().shape, op.shape);
+    return Result(NonNegative(op.shape));
+  }
+
+  Types operator()(const Concat& op) {
+    SameType(in_);
+    Shape shape = WithExtent(op.axis, 0);
+    for (const Value* part : in_) {
+      Check(part->rank() == x().rank(), "the parts have {} and {} axes", x().rank(), part->rank());
+      for (int axis = 0; axis < part->rank(); ++axis) {
+        if (axis == op.axis) {
+          shape[axis] = shape[axis] + part->shape[axis];
+        } else {
+          b_.RequireEqual(part->shape[axis], shape[axis], "an extent of a part to concatenate");
+          if (part->shape[axis].is_constant()) shape[axis] = part->shape[axis];
+        }
+      }
+    }
+    return Result(shape);
+  }
+
+  Types operator()(const Pad& op) {
+    Check(std::ssize(op.before) == x().rank() && std::ssize(op.after) == x().rank(),
+          "the padding does not fit a tensor of {} axes", x().rank());
+    Shape shape = x().shape;
+    for (int axis = 0; axis < x().rank(); ++axis) {
+      for (const Dim& pad : {op.before[axis], op.after[axis]}) {
+        b_.RequireAtLeast(pad, 0, "the padding");
+        if (pad != 0 && op.mode != Pad::Mode::kConstant) {
+          b_.RequireAtLeast(shape[axis], op.mode == Pad::Mode::kReflect ? pad + 1 : Dim(1),
+                            "the padded extent");
+        }
+      }
+      shape[axis] = shape[axis] + op.before[axis] + op.after[axis];
+    }
+    return Result(shape);
+  }
+
+  Types operator()(const DepthToSpace& op) {
+    Shape shape = Image(ToShape(op.block), FloorDiv(x().shape.back(), Product(op.block)));
+    for (size_t i = 1; i <= op.block.size(); ++i) shape[i] = shape[i] * x().shape[i];
+    b_.RequireEqual(x().shape.back(), shape.back() * Product(op.block), "the number of channels");
+    return Result(shape);
+  }
+
+  Types operator()(const Gather& op) {
+    Check(IsIndex(in_[1]->dtype), "indices must be int32 or int64, not {}", NameOf(in_[1]->dtype));
+    Shape shape = x().shape;
+    shape.insert(shape.erase(shape.begin() + op.axis), in_[1]->shape.begin(), in_[1]->shape.end());
+    return Result(shape);
+  }
+
+  Types operator()(const Conv& op) {
+    SameType(in_);
+    const Value& weights = *in_[1];
+    Check(weights.rank() == x().rank() && x().rank() >= 3,
+          "the input has {} axes and the weights have {}", x().rank(), weights.rank());
+    Check(op.groups > 0, "the number of groups is {}", op.groups);
+    Slides(op.window);
+    for (int i = 2; i < weights.rank(); ++i) {
+      b_.RequireEqual(weights.shape[i], op.window.size[i - 2], "the kernel's size");
+    }
+    b_.RequireEqual(x().shape.back(), weights.shape[1] * op.groups, "the number of input channels");
+    b_.RequireEqual(weights.shape[0], FloorDiv(weights.shape[0], op.groups) * op.groups,
+                    "the number of filters");
+    return Result(Image(op.window.output, weights.shape[0]));
+  }
+
+  Types operator()(const Pool& op) {
+    Slides(op.window);
+    return Result(Image(op.window.output, x().shape.back()));
+  }
+
+  Types operator()(const AdaptivePool& op) { return Resampled(op.output); }
+
+  Types operator()(const Resize& op) {
+    Check(op.scale.empty() || op.scale.size() == op.output.size(),
+          "there must be a scale for each axis");
+    return Resampled(op.output);
+  }
+
+  Types operator()(const MatMul&) {
+    SameType(in_);
+    const Shape& left = x().shape;
+    const Shape& right = in_[1]->shape;
+    b_.RequireEqual(left.back(), right[right.size() - 2], "the inner extent of the product");
+    Shape shape = WithExtent(x().rank() - 1, right.back());
+    if (right.size() > 2) {
+      std::ranges::copy(
+          BroadcastShapes({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2}),
+          shape.begin());
+    }
+    return Result(shape);
+  }
+
+  Types operator()(const Attention&) {
+    SameType(in_);
+    const Shape& q = x().shape;
+    const Shape& k = in_[1]->shape;
+    const Shape& v = in_[2]->shape;
+    for (int axis : {0, 1, 3}) b_.RequireEqual(k[axis], q[axis], "an extent of the keys");
+    for (int axis : {0, 1, 2}) b_.RequireEqual(v[axis], k[axis], "an extent of the values");
+    if (in_.size() > 3) BroadcastsTo(in_[3]->shape, {q[0], q[1], q[2], k[2]});
+    return Result({q[0], q[2], q[1], v[3]});
+  }
+
+  Types operator()(const Reduce& op) {
+    Shape shape = x().shape;
+    for (int axis : op.axes) shape[axis] = 1;
+    return Result(shape);
+  }
+
+  Types operator()(const Scan&) { return {x()}; }
+  Types operator()(const Softmax&) { return {x()}; }
+
+  Types operator()(const Normalize&) {
+    Check(x().rank() > 0, "a scalar cannot be normalised");
+    return {x()};
+  }
+
+  Types operator()(const TopK& op) {
+    b_.RequireAtLeast(x().shape[op.axis], op.k, "the extent to take the top k of");
+    const Shape shape = WithExtent(op.axis, op.k);
+    return {{x().dtype, shape}, {DType::kInt64, shape}};
+  }
+
+  Types operator()(const Nms& op) {
+    const Shape& boxes = x().shape;
+    const Shape& scores = in_[1]->shape;
+    Check(boxes.size() == 3 && scores.size() == 3, "boxes and scores must have 3 axes");
+    SameType(in_);
+    Check(x().dtype == DType::kFloat32, "boxes must be float32");
+    b_.RequireEqual(boxes[2], 4, "the number of coordinates");
+    b_.RequireEqual(scores[0], boxes[0], "the scores' batch size");
+    b_.RequireEqual(scores[2], boxes[1], "the number of scores for each class");
+    const auto limited = [](const Dim& count, int64_t limit) {
+      return limit < 0 ? count : Min(count, limit);
+    };
+    const Dim bound = boxes[0] * limited(scores[1] * limited(boxes[1], op.candidates), op.keep);
+    return {
+        {DType::kFloat32, {bound, 6}}, {DType::kInt32, {bound, 1}}, {DType::kInt32, {boxes[0]}}};
+  }
+
+ private:
+  const Type& x() const { return *in_[0]; }
+  Types Result(Shape shape) const { return {{x().dtype, std::move(shape)}}; }
+
+  static void SameType(std::span<Value* const> values) {
+    for (const Value* value : values) {
+      Check(value->dtype == values[0]->dtype, "the operands are {} and {}",
+            NameOf(values[0]->dtype), NameOf(value->dtype));
+    }
+  }
+
+  Shape NonNegative(Shape shape) {
+    for (const Dim& extent : shape) b_.RequireAtLeast(extent, 0, "an extent of the result");
+    return shape;
+  }
+
+  Shape WithExtent(int axis, const Dim& extent) {
+    b_.RequireAtLeast(extent, 0, "an extent of the result");
+    Shape shape = x().shape;
+    shape.at(axis) = extent;
+    return shape;
+  }
+
+  void BroadcastsTo(const Shape& shape, const Shape& target) {
+    Check(shape.size() == target.size(), "the operands have {} and {} axes", shape.size(),
+          target.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      b_.Require(shape[axis], Requirement::Relation::kEqualOrOne, target[axis],
+                 "an operand's extent");
+    }
+  }
+
+  Shape BroadcastShapes(const Shape& a, const Shape& b) {
+    Shape shape = a;
+    for (size_t axis = 0; axis < std::min(a.size(), b.size()); ++axis)
+      shape[axis] = Broadcast(a[axis], b[axis]);
+    BroadcastsTo(a, shape);
+    BroadcastsTo(b, shape);
+    return shape;
+  }
+
+  Shape Image(const Shape& spatial, const Dim& channels) {
+    Check(std::ssize(spatial) + 2 == x().rank(), "the input has {} axes, but must have {}",
+          x().rank(), spatial.size() + 2);
+    Shape shape = {x().shape[0]};
+    for (const Dim& extent : spatial) {
+      b_.RequireAtLeast(extent, 1, "the input is too small: the result's height or width");
+      shape.push_back(extent);
+    }
+    shape.push_back(channels);
+    return shape;
+  }
+
+  Types Resampled(const Shape& output) {
+    Check(x().rank() >= 3, "the input has only {} axes", x().rank());
+    for (int axis = 1; axis + 1 < x().rank(); ++axis)
+      b_.RequireAtLeast(x().shape[axis], 1, "the input's height or width");
+    return Result(Image(output, x().shape.back()));
+  }
+
+  void Slides(const Window& window) const {
+    Check(x().rank() >= 3, "the input has only {} axes", x().rank());
+    const size_t spatial = x().rank() - 2;
+    for (const Ints* values : {&window.size, &window.stride, &window.dilation}) {
+      const bool sane =
+          std::ranges::all_of(*values, [](int64_t v) { return v > 0 && v <= kMaxWindowValue; });
+      if (!sane || values->size() != spatial || window.pad_before.size() != spatial) {
+        Fail("{} is no size, stride or dilation for {} spatial axes", ToString(*values), spatial);
+      }
+    }
+  }
+
+  std::span<Value* const> in_;
+  Builder& b_;
+};
+
+}  // namespace
+
+std::vector<Type> InferTypes(const Op& op, std::span<Value* const> inputs, Builder& builder) {
+  return std::visit(Rules(inputs, builder), op);
+}
+
+}  // namespace skiff::ir

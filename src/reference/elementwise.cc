@@ -1,0 +1,287 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <type_traits>
+
+#include "base/dtype.h"
+#include "base/strided.h"
+#include "reference/kernels.h"
+
+namespace skiff::reference {
+namespace {
+
+using ir::Fn;
+
+template <typename T>
+T Clamp(T x, T low, T high) {
+  return x < low ? low : x > high ? high : x;
+}
+
+template <typename T>
+T Sigmoid(T x) {
+  return 1 / (1 + std::exp(-x));
+}
+
+template <typename T>
+T FloatFunction(const ir::Function& function, T x) {
+  const T a = function.alpha;
+  const T b = function.beta;
+  switch (function.fn) {
+    case Fn::kAbs:
+      return std::abs(x);
+    case Fn::kCeil:
+      return std::ceil(x);
+    case Fn::kClamp:
+      return Clamp(x, a, b);
+    case Fn::kCos:
+      return std::cos(x);
+    case Fn::kErf:
+      return std::erf(x);
+    case Fn::kExp:
+      return std::exp(x);
+    case Fn::kFloor:
+      return std::floor(x);
+    case Fn::kGelu:
+      return x / 2 * std::erfc(-x / std::numbers::sqrt2_v<T>);
+    case Fn::kGeluTanh:
+      return x / 2 *
+             (1 + std::tanh(std::sqrt(2 / std::numbers::pi_v<T>) * (x + T(0.044715) * x * x * x)));
+    case Fn::kHardSigmoid:
+      return Clamp<T>(a * x + b, 0, 1);
+    case Fn::kHardSwish:
+      return x * Clamp<T>(a * x + b, 0, 1);
+    case Fn::kLeakyRelu:
+      return x < 0 ? a * x : x;
+    case Fn::kLog:
+      return std::log(x);
+    case Fn::kRoundEven:
+      return std::nearbyint(x);
+    case Fn::kSigmoid:
+      return Sigmoid(x);
+    case Fn::kSin:
+      return std::sin(x);
+    case Fn::kSqrt:
+      return std::sqrt(x);
+    case Fn::kSwish:
+      return x * Sigmoid(a * x);
+    default:
+      return std::tanh(x);
+  }
+}
+
+template <typename T>
+T FloatFunction(Fn fn, T x, T y) {
+  switch (fn) {
+    case Fn::kDiv:
+      return x / y;
+    case Fn::kFloorDiv:
+      return std::floor(x / y);
+    case Fn::kMod: {
+      const T rest = std::fmod(x, y);
+      return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    }
+    case Fn::kMax:
+      return std::isnan(y) ? y : std::max(x, y);
+    case Fn::kMin:
+      return std::isnan(y) ? y : std::min(x, y);
+    case Fn::kPow:
+      return std::pow(x, y);
+    case Fn::kPRelu:
+      return x < 0 ? x * y : x;
+    default:
+      Fail("{} is not defined on floats", NameOf(fn));
+  }
+}
+
+// Integers wrap around, so sums and products are taken unsigned.
+int64_t Wrap(uint64_t value) { return static_cast<int64_t>(value); }
+
+int64_t IntegerFunction(const ir::Function& function, int64_t x) {
+  switch (function.fn) {
+    case Fn::kAbs:
+      return x < 0 ? Wrap(0 - static_cast<uint64_t>(x)) : x;
+    case Fn::kClamp:
+      return Clamp(x, ConvertElement<int64_t>(function.alpha),
+                   ConvertElement<int64_t>(function.beta));
+    case Fn::kCeil:
+    case Fn::kFloor:
+    case Fn::kRoundEven:
+      return x;
+    default:
+      Fail("{} is not defined on integers", NameOf(function.fn));
+  }
+}
+
+int64_t IntegerFunction(Fn fn, int64_t x, int64_t y) {
+  const auto bits = static_cast<uint64_t>(x);
+  if (fn == Fn::kDiv || fn == Fn::kFloorDiv || fn == Fn::kMod) {
+    Check(y != 0, "an integer is divided by zero");
+    if (y == -1) return fn == Fn::kMod ? 0 : Wrap(0 - bits);
+  }
+  switch (fn) {
+    case Fn::kAdd:
+      return Wrap(bits + y);
+    case Fn::kSub:
+      return Wrap(bits - y);
+    case Fn::kMul:
+      return Wrap(bits * y);
+    case Fn::kDiv:
+      return x / y;
+    case Fn::kFloorDiv:
+      return FloorDiv(x, y);
+    case Fn::kMod:
+      return x % y != 0 && (x < 0) != (y < 0) ? x % y + y : x % y;
+    case Fn::kMax:
+      return std::max(x, y);
+    case Fn::kMin:
+      return std::min(x, y);
+    case Fn::kPow:
+      return ConvertElement<int64_t>(std::round(std::pow(x, y)));
+    case Fn::kAnd:
+      return x & y;
+    case Fn::kOr:
+      return x | y;
+    case Fn::kXor:
+      return x ^ y;
+    default:
+      Fail("{} is not defined on integers", NameOf(fn));
+  }
+}
+
+template <typename T, typename Function>
+void MapOne(const Call& call, Function function) {
+  const T* x = call.in[0].data<T>();
+  const StridedLoops<2> loops(call.out[0].shape(), {BroadcastStrides(call.in[0].shape()),
+                                                    DenseStrides(call.out[0].shape())});
+  T* out = call.out[0].data<T>();
+  const auto row = loops.row();
+  loops.ForRows([&](const auto& at) {
+    for (int64_t i = 0; i < row.extent; ++i)
+      out[at[1] + i] = static_cast<T>(function(x[at[0] + i * row.strides[0]]));
+  });
+}
+
+template <typename T, typename Result = T, typename Function>
+void MapTwo(const Call& call, Function function) {
+  const StridedLoops<3> loops(call.out[0].shape(), {BroadcastStrides(call.in[0].shape()),
+                                                    BroadcastStrides(call.in[1].shape()),
+                                                    DenseStrides(call.out[0].shape())});
+  const T* x = call.in[0].data<T>();
+  const T* y = call.in[1].data<T>();
+  Result* out = call.out[0].data<Result>();
+  const auto row = loops.row();
+  loops.ForRows([&](const auto& at) {
+    const T* left = x + at[0];
+    const T* right = y + at[1];
+    Result* to = out + at[2];
+    if (std::is_same_v<T, float> && row.strides[0] == 1 &&
+        row.strides[1] == 0) {  // Scaling a filter.
+      const T factor = *right;
+      for (int64_t i = 0; i < row.extent; ++i)
+        to[i] = static_cast<Result>(function(left[i], factor));
+    } else {
+      for (int64_t i = 0; i < row.extent; ++i) {
+        to[i] = static_cast<Result>(function(left[i * row.strides[0]], right[i * row.strides[1]]));
+      }
+    }
+  });
+}
+
+template <typename T>
+void Map(const ir::Function& function, const Call& call) {
+  const Fn fn = function.fn;
+  if (IsComparison(fn)) {
+    MapTwo<T, bool>(call, [fn](T x, T y) {
+      return (fn != Fn::kLess && x == y) || (fn != Fn::kEqual && x < y);
+    });
+  } else if constexpr (std::is_integral_v<T>) {
+    if (ArityOf(fn) == 1) return MapOne<T>(call, [&](T x) { return IntegerFunction(function, x); });
+    MapTwo<T>(call, [fn](T x, T y) { return IntegerFunction(fn, x, y); });
+  } else {
+    if (ArityOf(fn) == 1) return MapOne<T>(call, [&](T x) { return FloatFunction(function, x); });
+    if (fn == Fn::kAdd) return MapTwo<T>(call, [](T x, T y) { return x + y; });
+    if (fn == Fn::kSub) return MapTwo<T>(call, [](T x, T y) { return x - y; });
+    if (fn == Fn::kMul) return MapTwo<T>(call, [](T x, T y) { return x * y; });
+    MapTwo<T>(call, [fn](T x, T y) { return FloatFunction(fn, x, y); });
+  }
+}
+
+void Select(const Call& call) {
+  const Ints& shape = call.out[0].shape();
+  const StridedLoops<4> loops(
+      shape, {BroadcastStrides(call.in[0].shape()), BroadcastStrides(call.in[1].shape()),
+              BroadcastStrides(call.in[2].shape()), DenseStrides(shape)});
+  const auto* condition = static_cast<const uint8_t*>(call.in[0].raw());
+  VisitSize(SizeOf(call.out[0].dtype()), [&]<typename T>(T) {
+    const auto* x = static_cast<const T*>(call.in[1].raw());
+    const auto* y = static_cast<const T*>(call.in[2].raw());
+    auto* out = static_cast<T*>(call.out[0].raw());
+    const auto step = loops.row().strides;
+    loops.ForRows([&](const auto& at) {
+      for (int64_t i = 0; i < loops.row().extent; ++i) {
+        out[at[3] + i] =
+            condition[at[0] + i * step[0]] != 0 ? x[at[1] + i * step[1]] : y[at[2] + i * step[2]];
+      }
+    });
+  });
+}
+
+bool IsNarrowFloat(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+
+float Widen(uint16_t bits, DType from) {
+  if (from == DType::kFloat16) return static_cast<float>(std::bit_cast<_Float16>(bits));
+  return std::bit_cast<float>(uint32_t{bits} << 16);
+}
+
+uint16_t Narrow(float value, DType to) {
+  if (to == DType::kFloat16) return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+void Convert(const Tensor& in, Tensor& out) {
+  if (IsNarrowFloat(in.dtype())) {
+    Tensor wide(DType::kFloat32, in.shape());
+    const auto* bits = static_cast<const uint16_t*>(in.raw());
+    std::transform(bits, bits + in.size(), wide.data<float>(),
+                   [&](uint16_t x) { return Widen(x, in.dtype()); });
+    Convert(wide, out);
+  } else if (IsNarrowFloat(out.dtype())) {
+    Tensor wide(DType::kFloat32, in.shape());
+    Convert(in, wide);
+    std::transform(wide.data<float>(), wide.data<float>() + in.size(),
+                   static_cast<uint16_t*>(out.raw()),
+                   [&](float x) { return Narrow(x, out.dtype()); });
+  } else {
+    VisitType(in.dtype(), [&]<typename From>(From) {
+      VisitType(out.dtype(), [&]<typename To>(To) {
+        std::transform(in.data<From>(), in.data<From>() + in.size(), out.data<To>(),
+                       ConvertElement<To, From>);
+      });
+    });
+  }
+}
+
+}  // namespace
+
+void Run(const ir::Elementwise& op, const Call& call) {
+  if (op.function.fn == Fn::kSelect) return Select(call);
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) { Map<T>(op.function, call); });
+}
+
+void Run(const ir::Cast&, const Call& call) { Convert(call.in[0], call.out[0]); }
+
+void Run(const ir::Extents& op, const Call& call) {
+  const Ints elements = call.bind(op.elements);
+  Convert(Tensor::Borrow(op.shape, elements.data()), call.out[0]);
+}
+
+void Run(const ir::Iota& op, const Call& call) {
+  VisitType(op.dtype, [&]<typename T>(T) {
+    T* out = call.out[0].data<T>();
+    for (int64_t i = 0; i < call.out[0].size(); ++i) out[i] = static_cast<T>(i);
+  });
+}
+
+}  // namespace skiff::reference

@@ -1,0 +1,36 @@
+// Running whole nodes, epilogue included, on the reference kernels.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+#include "skiff/tensor.h"
+
+namespace skiff::reference {
+
+// What is needed to run a node once its graph is gone.
+class Computation {
+ public:
+  explicit Computation(const ir::Node& node);
+
+  const std::vector<ir::Type>& results() const { return results_; }
+  // `outputs` are allocated, as results() says.
+  void Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+           const ir::Bindings& bind) const;
+  std::vector<Tensor> Run(std::span<const Tensor> inputs, const ir::Bindings& bind) const;
+
+ private:
+  ir::Op op_;
+  int arity_;
+  ir::Epilogue epilogue_;
+  ir::Shape shape_before_epilogue_;
+  std::vector<ir::Type> results_;
+  std::string origin_;
+};
+
+// The elements of a constant value, which must not be modified. A large result is kept only if the
+// value has other uses, so evaluating each weight in turn never holds two copies of the model.
+Tensor Evaluate(const ir::Value* value);
+
+}  // namespace skiff::reference

@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <cstring>
+
+#include "base/dtype.h"
+#include "base/strided.h"
+#include "ir/builder.h"
+#include "reference/kernels.h"
+
+namespace skiff::reference {
+namespace {
+
+const std::byte* BytesOf(const Tensor& tensor) {
+  return static_cast<const std::byte*>(tensor.raw());
+}
+std::byte* BytesOf(Tensor& tensor) { return static_cast<std::byte*>(tensor.raw()); }
+
+// Fills the result, seen as `shape`, from the input read at `offset` with `strides`.
+void CopyView(const Call& call, const Ints& shape, const Ints& strides, int64_t offset = 0) {
+  const size_t size = SizeOf(call.in[0].dtype());
+  const StridedLoops<2> loops(shape, {strides, DenseStrides(shape)});
+  CopyRows(loops, 0, loops.row_count(), size, BytesOf(call.in[0]) + offset * size,
+           call.out[0].raw());
+}
+
+// The input index that index i, counted from the start of the input, reads; -1 for the constant.
+int64_t PaddedIndex(ir::Pad::Mode mode, int64_t i, int64_t extent) {
+  if (i >= 0 && i < extent) return i;
+  switch (mode) {
+    case ir::Pad::Mode::kReflect:
+      return i < 0 ? -i : 2 * (extent - 1) - i;
+    case ir::Pad::Mode::kReplicate:
+      return i < 0 ? 0 : extent - 1;
+    case ir::Pad::Mode::kCircular:
+      return i - FloorDiv(i, extent) * extent;
+    default:
+      return -1;
+  }
+}
+
+}  // namespace
+
+void Run(const ir::Constant& op, const Call& call) {
+  const Tensor tensor = op.load();
+  std::memcpy(call.out[0].raw(), tensor.raw(), tensor.bytes());
+}
+
+void Run(const ir::Reshape&, const Call& call) { CopyView(call, {call.in[0].size()}, {1}); }
+
+void Run(const ir::Transpose& op, const Call& call) {
+  CopyView(call, call.out[0].shape(), ir::Permute(DenseStrides(call.in[0].shape()), op.order));
+}
+
+void Run(const ir::Slice& op, const Call& call) {
+  Ints strides = DenseStrides(call.in[0].shape());
+  const int64_t offset = call.bind(op.start) * strides[op.axis];
+  if (call.out[0].shape()[op.axis] > 1) strides[op.axis] *= op.step;
+  CopyView(call, call.out[0].shape(), strides, offset);
+}
+
+void Run(const ir::Expand&, const Call& call) {
+  CopyView(call, call.out[0].shape(), BroadcastStrides(call.in[0].shape()));
+}
+
+void Run(const ir::DepthToSpace& op, const Call& call) {
+  const Ints& in = call.in[0].shape();
+  const Ints in_strides = DenseStrides(in);
+  Ints channels = op.block;
+  channels.push_back(call.out[0].shape().back());
+  const Ints channel_strides = DenseStrides(channels);
+  Ints shape = {in[0]};
+  Ints strides = {in_strides[0]};
+  for (size_t i = 0; i < op.block.size(); ++i) {
+    shape.insert(shape.end(), {in[i + 1], op.block[i]});
+    strides.insert(strides.end(), {in_strides[i + 1], channel_strides[i]});
+  }
+  shape.push_back(channels.back());
+  strides.push_back(1);
+  CopyView(call, shape, strides);
+}
+
+void Run(const ir::Concat& op, const Call& call) {
+  const int64_t outer = AroundAxis(call.out[0].shape(), op.axis).outer;
+  std::byte* out = BytesOf(call.out[0]);
+  for (int64_t i = 0; i < outer; ++i) {
+    for (const Tensor& part : call.in) {
+      const size_t bytes = part.bytes() / outer;
+      out = std::copy_n(BytesOf(part) + i * bytes, bytes, out);
+    }
+  }
+}
+
+void Run(const ir::Pad& op, const Call& call) {
+  const Ints& in_shape = call.in[0].shape();
+  const Ints& out_shape = call.out[0].shape();
+  const Ints before = call.bind(op.before);
+  // The axes after the last padded one move as a block.
+  size_t rank = in_shape.size();
+  while (rank > 0 && in_shape[rank - 1] == out_shape[rank - 1]) --rank;
+  const int64_t block = Product(std::span(in_shape).subspan(rank));
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) {
+    const T* in = call.in[0].data<T>();
+    T* out = call.out[0].data<T>();
+    Ints index(rank);
+    do {
+      int64_t source = 0;
+      for (size_t axis = 0; axis < rank && source >= 0; ++axis) {
+        const int64_t i = PaddedIndex(op.mode, index[axis] - before[axis], in_shape[axis]);
+        source = i < 0 ? -1 : source * in_shape[axis] + i;
+      }
+      out = source < 0 ? std::fill_n(out, block, ConvertElement<T>(op.value))
+                       : std::copy_n(in + source * block, block, out);
+    } while (Advance(index, out_shape));
+  });
+}
+
+void Run(const ir::Gather& op, const Call& call) {
+  const AroundAxis x(call.in[0].shape(), op.axis);
+  Ints indices = ToInts(call.in[1]);
+  for (int64_t& index : indices) {
+    Check(index >= -x.extent && index < x.extent,
+          "the index {} is out of range for an extent of {}", index, x.extent);
+    if (index < 0) index += x.extent;
+  }
+  const size_t bytes = x.inner * SizeOf(call.in[0].dtype());
+  const std::byte* in = BytesOf(call.in[0]);
+  std::byte* out = BytesOf(call.out[0]);
+  for (int64_t i = 0; i < x.outer; ++i) {
+    for (int64_t index : indices)
+      out = std::copy_n(in + (i * x.extent + index) * bytes, bytes, out);
+  }
+}
+
+}  // namespace skiff::reference

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "reference/kernels.h"
+
+namespace skiff::reference {
+namespace {
+
+struct Detection {
+  float score;
+  int32_t label;
+  int32_t box;
+};
+
+bool ScoresHigher(const Detection& a, const Detection& b) {
+  return std::tie(b.score, a.label, a.box) < std::tie(a.score, b.label, b.box);
+}
+
+void KeepBest(std::vector<Detection>& detections, int64_t limit) {
+  if (limit < 0 || limit >= std::ssize(detections)) return;
+  std::ranges::nth_element(detections, detections.begin() + limit, ScoresHigher);
+  detections.resize(limit);
+}
+
+float Area(const float* box, float extra) {
+  return box[2] < box[0] || box[3] < box[1] ? 0
+                                            : (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
+}
+
+float Overlap(const float* a, const float* b, float extra) {
+  if (b[0] > a[2] || b[2] < a[0] || b[1] > a[3] || b[3] < a[1]) return 0;
+  const float shared = (std::min(a[2], b[2]) - std::max(a[0], b[0]) + extra) *
+                       (std::min(a[3], b[3]) - std::max(a[1], b[1]) + extra);
+  return shared / (Area(a, extra) + Area(b, extra) - shared);
+}
+
+// Appends the survivors among one class's candidates, best first.
+void Suppress(const ir::Nms& op, const float* boxes, std::vector<Detection>& candidates,
+              std::vector<Detection>& kept) {
+  KeepBest(candidates, op.candidates);
+  std::ranges::sort(candidates, ScoresHigher);
+  const int64_t first = std::ssize(kept);
+  const float extra = op.normalized ? 0 : 1;
+  float threshold = op.overlap_threshold;
+  for (const Detection& candidate : candidates) {
+    // Later survivors could not be among the image's best.
+    if (std::ssize(kept) - first == op.keep) break;
+    const bool survives =
+        std::all_of(kept.begin() + first, kept.end(), [&](const Detection& other) {
+          return Overlap(boxes + int64_t{4} * candidate.box, boxes + int64_t{4} * other.box,
+                         extra) <= threshold;
+        });
+    if (!survives) continue;
+    kept.push_back(candidate);
+    if (op.eta < 1 && threshold > 0.5F) threshold *= op.eta;
+  }
+}
+
+}  // namespace
+
+void Run(const ir::Nms& op, const Call& call) {
+  const Ints& shape = call.in[1].shape();
+  const int64_t count = shape[2];
+  for (Tensor& result : call.out) std::memset(result.raw(), 0, result.bytes());
+  auto* row = call.out[0].data<float>();
+  auto* index = call.out[1].data<int32_t>();
+  std::vector<Detection> candidates;
+  std::vector<Detection> kept;
+  for (int64_t image = 0; image < shape[0]; ++image) {
+    const float* boxes = call.in[0].data<float>() + image * count * 4;
+    kept.clear();
+    for (int32_t label = 0; label < shape[1]; ++label) {
+      if (label == op.background) continue;
+      const float* scores = call.in[1].data<float>() + (image * shape[1] + label) * count;
+      candidates.clear();
+      for (int32_t box = 0; box < count; ++box) {
+        if (scores[box] > op.score_threshold) candidates.push_back({scores[box], label, box});
+      }
+      Suppress(op, boxes, candidates, kept);
+    }
+    KeepBest(kept, op.keep);
+    std::ranges::sort(kept, [](const Detection& a, const Detection& b) {
+      return a.label != b.label ? a.label < b.label : ScoresHigher(a, b);
+    });
+    for (const Detection& detection : kept) {
+      *row++ = static_cast<float>(detection.label);
+      *row++ = detection.score;
+      row = std::copy_n(boxes + int64_t{4} * detection.box, 4, row);
+      *index++ = static_cast<int32_t>(image * count + detection.box);
+    }
+    call.out[2].data<int32_t>()[image] = static_cast<int32_t>(kept.size());
+  }
+}
+
+}  // namespace skiff::reference

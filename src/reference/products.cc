@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+
+#include "base/dtype.h"
+#include "base/strided.h"
+#include "reference/kernels.h"
+
+namespace skiff::reference {
+namespace {
+
+// The offset of `index`, which may be shorter than the strides.
+int64_t OffsetOf(const Ints& index, const Ints& strides) {
+  int64_t offset = 0;
+  for (size_t axis = 0; axis < index.size(); ++axis) offset += index[axis] * strides[axis];
+  return offset;
+}
+
+template <typename T>
+void Multiply(const Call& call) {
+  using Sum = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+  const Ints& shape = call.out[0].shape();
+  const Ints a_strides = BroadcastStrides(call.in[0].shape());
+  Ints b_strides = BroadcastStrides(call.in[1].shape());
+  b_strides.resize(b_strides.size() - 2);
+  b_strides.resize(shape.size());  // The second operand does not move with the row.
+  const int64_t depth = call.in[0].shape().back();
+  const int64_t columns = shape.back();
+  T* out = call.out[0].data<T>();
+  std::vector<Sum> sums;
+  Ints row(shape.size() - 1);
+  do {
+    const T* a = call.in[0].data<T>() + OffsetOf(row, a_strides);
+    const T* b = call.in[1].data<T>() + OffsetOf(row, b_strides);
+    sums.assign(columns, 0);
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t j = 0; j < columns; ++j)
+        sums[j] += static_cast<Sum>(a[k]) * static_cast<Sum>(b[k * columns + j]);
+    }
+    for (Sum sum : sums) *out++ = static_cast<T>(sum);
+  } while (Advance(row, shape));
+}
+
+}  // namespace
+
+void Run(const ir::MatMul&, const Call& call) {
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) { Multiply<T>(call); });
+}
+
+void Run(const ir::Attention& op, const Call& call) {
+  const Ints& shape = call.in[0].shape();
+  const int64_t keys = call.in[1].shape()[2];
+  const int64_t width = call.in[2].shape()[3];
+  const Ints bias_strides = call.in.size() > 3 ? BroadcastStrides(call.in[3].shape()) : Ints();
+  const float* q = call.in[0].data<float>();
+  std::vector<double> scores(keys);
+  Ints query(3);  // Batch, head, position.
+  do {
+    const int64_t first_key = (query[0] * shape[1] + query[1]) * keys;
+    const float* k = call.in[1].data<float>() + first_key * shape[3];
+    const float* v = call.in[2].data<float>() + first_key * width;
+    double top = -INFINITY;
+    for (int64_t t = 0; t < keys; ++t) {
+      double dot = 0;
+      for (int64_t d = 0; d < shape[3]; ++d) dot += static_cast<double>(q[d]) * k[t * shape[3] + d];
+      auto score = static_cast<float>(dot * op.scale);
+      if (!bias_strides.empty())
+        score += call.in[3].data<float>()[OffsetOf(query, bias_strides) + t * bias_strides[3]];
+      scores[t] = score;
+      top = std::max(top, scores[t]);
+    }
+    double total = 0;
+    for (double& score : scores) total += score = std::exp(score - top);
+    float* out = call.out[0].data<float>() +
+                 ((query[0] * shape[2] + query[2]) * shape[1] + query[1]) * width;
+    for (int64_t e = 0; e < width; ++e) {
+      double sum = 0;
+      for (int64_t t = 0; t < keys; ++t) sum += scores[t] / total * v[t * width + e];
+      out[e] = static_cast<float>(sum);
+    }
+    q += shape[3];
+  } while (Advance(query, shape));
+}
+
+}  // namespace skiff::reference

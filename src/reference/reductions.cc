@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <type_traits>
+
+#include "base/dtype.h"
+#include "base/strided.h"
+#include "reference/kernels.h"
+
+namespace skiff::reference {
+namespace {
+
+using Kind = ir::Reduce::Kind;
+
+template <typename T>
+using Wide = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
+
+template <typename T>
+Wide<T> Neutral(Kind kind) {
+  using Limits = std::numeric_limits<T>;
+  if (kind == Kind::kMax) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  if (kind == Kind::kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return kind == Kind::kProduct ? 1 : 0;
+}
+
+template <typename W>
+W Combine(Kind kind, W a, W b) {
+  using Wrapping = std::conditional_t<std::is_floating_point_v<W>, W, uint64_t>;
+  switch (kind) {
+    case Kind::kMax:
+      return std::isnan(b) ? b : std::max(a, b);
+    case Kind::kMin:
+      return std::isnan(b) ? b : std::min(a, b);
+    case Kind::kProduct:
+      return static_cast<W>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
+    default:
+      return static_cast<W>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+  }
+}
+
+// Calls visit(offset, extent, stride) for each line along `axis`.
+template <typename Visitor>
+void ForEachLine(const Ints& shape, int axis, Visitor visit) {
+  const AroundAxis x(shape, axis);
+  for (int64_t outer = 0; outer < x.outer; ++outer) {
+    for (int64_t inner = 0; inner < x.inner; ++inner)
+      visit(outer * x.extent * x.inner + inner, x.extent, x.inner);
+  }
+}
+
+}  // namespace
+
+void Run(const ir::Reduce& op, const Call& call) {
+  const Ints& shape = call.in[0].shape();
+  const StridedLoops<2> loops(shape, {DenseStrides(shape), BroadcastStrides(call.out[0].shape())});
+  const int64_t count = call.in[0].size() / call.out[0].size();
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) {
+    std::vector<Wide<T>> results(call.out[0].size(), Neutral<T>(op.kind));
+    const T* in = call.in[0].data<T>();
+    loops.ForRows([&](const auto& at) {
+      for (int64_t i = 0; i < loops.row().extent; ++i) {
+        Wide<T>& result = results[at[1] + i * loops.row().strides[1]];
+        result = Combine<Wide<T>>(op.kind, result, in[at[0] + i]);
+      }
+    });
+    const bool divides = op.kind == Kind::kMean && (count > 0 || std::is_floating_point_v<T>);
+    std::ranges::transform(results, call.out[0].data<T>(),
+                           [&](Wide<T> x) { return static_cast<T>(divides ? x / count : x); });
+  });
+}
+
+void Run(const ir::Scan& op, const Call& call) {
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) {
+    const T* in = call.in[0].data<T>();
+    T* out = call.out[0].data<T>();
+    ForEachLine(call.in[0].shape(), op.axis, [&](int64_t at, int64_t extent, int64_t stride) {
+      Wide<T> result = Neutral<T>(op.kind);
+      for (int64_t i = 0; i < extent; ++i, at += stride) {
+        result = Combine<Wide<T>>(op.kind, result, in[at]);
+        out[at] = static_cast<T>(result);
+      }
+    });
+  });
+}
+
+void Run(const ir::Softmax& op, const Call& call) {
+  VisitFloat(call.in[0].dtype(), [&]<typename T>(T) {
+    const T* in = call.in[0].data<T>();
+    T* out = call.out[0].data<T>();
+    ForEachLine(call.in[0].shape(), op.axis, [&](int64_t at, int64_t extent, int64_t stride) {
+      T top = in[at];
+      for (int64_t i = 1; i < extent; ++i) top = std::max(top, in[at + i * stride]);
+      double total = 0;
+      for (int64_t i = 0; i < extent; ++i)
+        total += out[at + i * stride] = std::exp(in[at + i * stride] - top);
+      for (int64_t i = 0; i < extent; ++i) out[at + i * stride] /= total;
+    });
+  });
+}
+
+void Run(const ir::Normalize& op, const Call& call) {
+  VisitFloat(call.in[0].dtype(), [&]<typename T>(T) {
+    const int64_t extent = call.in[0].shape().back();
+    for (int64_t at = 0; at < call.in[0].size(); at += extent) {
+      const std::span<const T> row(call.in[0].data<T>() + at, extent);
+      const double mean = std::accumulate(row.begin(), row.end(), 0.0) / extent;
+      double squares = 0;
+      for (T x : row) squares += (x - mean) * (x - mean);
+      const double deviation = std::sqrt(squares / extent + op.epsilon);
+      std::ranges::transform(row, call.out[0].data<T>() + at,
+                             [&](T x) { return static_cast<T>((x - mean) / deviation); });
+    }
+  });
+}
+
+void Run(const ir::TopK& op, const Call& call) {
+  const int64_t k = call.out[0].shape()[op.axis];
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) {
+    const T* in = call.in[0].data<T>();
+    T* values = call.out[0].data<T>();
+    auto* indices = call.out[1].data<int64_t>();
+    const auto above = [](T a, T b) { return a > b || (std::isnan(a) && !std::isnan(b)); };
+    Ints order;
+    ForEachLine(call.in[0].shape(), op.axis, [&](int64_t at, int64_t extent, int64_t stride) {
+      order.resize(extent);
+      std::iota(order.begin(), order.end(), 0);
+      std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t i, int64_t j) {
+        const T a = in[at + i * stride];
+        const T b = in[at + j * stride];
+        return above(a, b) ? op.largest : above(b, a) ? !op.largest : i < j;
+      });
+      const int64_t to = at / (extent * stride) * k * stride + at % stride;
+      for (int64_t i = 0; i < k; ++i) {
+        values[to + i * stride] = in[at + order[i] * stride];
+        indices[to + i * stride] = order[i];
+      }
+    });
+  });
+}
+
+}  // namespace skiff::reference

@@ -1,0 +1,91 @@
+#include "reference/sampling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/check.h"
+
+namespace skiff::reference {
+namespace {
+
+template <typename AddTaps>
+AxisTaps ForEachCell(int64_t in, int64_t out, AddTaps add_taps) {
+  AxisTaps axis;
+  axis.starts.reserve(out + 1);
+  for (int64_t cell = 0; cell < out; ++cell) {
+    add_taps(cell, [&](int64_t index, float weight) {
+      axis.taps.push_back({static_cast<int32_t>(std::clamp<int64_t>(index, 0, in - 1)), weight});
+    });
+    Check(in <= INT32_MAX && axis.taps.size() <= INT32_MAX, "an image is too large");
+    axis.starts.push_back(static_cast<int32_t>(axis.taps.size()));
+  }
+  return axis;
+}
+
+// Keys' cubic convolution kernel.
+float CubicWeight(float distance) {
+  constexpr float kA = -0.75F;
+  if (distance <= 1) return ((kA + 2) * distance - (kA + 3)) * distance * distance + 1;
+  return ((kA * distance - 5 * kA) * distance + 8 * kA) * distance - 4 * kA;
+}
+
+}  // namespace
+
+AxisTaps TapsOf(const ir::Pool& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind) {
+  const int64_t pad = bind(op.window.pad_before[axis]);
+  const int64_t dilation = op.window.dilation[axis];
+  Check(in > 0, "the input is empty");
+  return ForEachCell(in, out, [&](int64_t cell, auto add) {
+    const int64_t start = cell * op.window.stride[axis] - pad;
+    const auto taps_before = [&](int64_t index) {
+      return std::clamp<int64_t>(-FloorDiv(start - index, dilation), 0, op.window.size[axis]);
+    };
+    const int64_t first = taps_before(0);
+    const int64_t end = taps_before(in);
+    const int64_t divisor =
+        op.kind == ir::Pool::Kind::kAverageWithPadding ? taps_before(in + pad) : end - first;
+    for (int64_t k = first; k < end; ++k) add(start + k * dilation, 1.0F / divisor);
+    if (first == end && op.kind == ir::Pool::Kind::kAverage)
+      add(0, std::numeric_limits<float>::quiet_NaN());
+  });
+}
+
+AxisTaps TapsOf(const ir::AdaptivePool&, int, int64_t in, int64_t out, const ir::Bindings&) {
+  return ForEachCell(in, out, [&](int64_t cell, auto add) {
+    const int64_t first = cell * in / out;
+    const int64_t end = CeilDiv((cell + 1) * in, out);
+    for (int64_t index = first; index < end; ++index) add(index, 1.0F / (end - first));
+  });
+}
+
+// Positions are computed in float, as Paddle does: in double, nearest would pick other cells.
+AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const ir::Bindings&) {
+  using Filter = ir::Resize::Filter;
+  using Grid = ir::Resize::Grid;
+  float ratio = 0;
+  if (out > 1) {
+    if (op.grid == Grid::kCorners)
+      ratio = static_cast<float>(in - 1) / (out - 1);
+    else
+      ratio = op.scale.empty() ? static_cast<float>(in) / out : 1 / op.scale[axis];
+  }
+  return ForEachCell(in, out, [&](int64_t cell, auto add) {
+    if (in == out) return add(cell, 1);
+    float position =
+        op.grid == Grid::kHalfPixel ? static_cast<float>(ratio * (cell + 0.5) - 0.5) : ratio * cell;
+    if (op.filter == Filter::kNearest)
+      return add(static_cast<int64_t>(position + (op.grid == Grid::kCorners ? 0.5 : 0)), 1);
+    if (op.filter == Filter::kLinear) position = std::max(position, 0.0F);
+    const auto left = static_cast<int64_t>(std::floor(position));
+    const float fraction = position - left;
+    if (op.filter == Filter::kLinear) {
+      add(left, 1 - fraction);
+      add(left + 1, fraction);
+    } else {
+      for (int k = -1; k <= 2; ++k) add(left + k, CubicWeight(std::abs(k - fraction)));
+    }
+  });
+}
+
+}  // namespace skiff::reference

@@ -1,0 +1,33 @@
+// Which input cells each output cell of a pool or a resize reads along one axis, and with what
+// weights. All of them are separable, and every back end takes its geometry from here.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ir/ops.h"
+
+namespace skiff::reference {
+
+struct Tap {
+  int32_t index;
+  float weight;  // A maximum ignores it.
+};
+
+struct AxisTaps {
+  std::vector<Tap> taps;
+  std::vector<int32_t> starts = {0};  // Cell i has the taps from starts[i] to starts[i + 1].
+
+  std::span<const Tap> operator[](int64_t cell) const {
+    return {taps.data() + starts[cell], taps.data() + starts[cell + 1]};
+  }
+};
+
+// `axis` counts spatial axes, and `in` and `out` are its extents.
+AxisTaps TapsOf(const ir::Pool& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind);
+AxisTaps TapsOf(const ir::AdaptivePool& op, int axis, int64_t in, int64_t out,
+                const ir::Bindings& bind);
+AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind);
+
+}  // namespace skiff::reference
