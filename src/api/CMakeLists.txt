@@ -1,0 +1,1 @@
+target_sources(skiff_core PRIVATE compiled_graph.cc)

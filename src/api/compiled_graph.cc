@@ -1,0 +1,63 @@
+#include "api/compiled_graph.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "runtime/reference_backend.h"
+
+namespace skiff {
+namespace {
+
+// In order of preference.
+std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options&) {
+  std::vector<std::unique_ptr<runtime::Backend>> backends;
+  backends.push_back(runtime::MakeReferenceBackend());
+  return backends;
+}
+
+}  // namespace
+
+Options ResolveOptions(Options options) {
+  Check(options.device != Device::kCuda, "this build of Skiff has no CUDA back end");
+  Check(options.device != Device::kOpenCl, "this build of Skiff has no OpenCL back end");
+  Check(options.device != Device::kNpu, "this build of Skiff has no NPU back end");
+  Check(options.precision == Precision::kFp32, "half precision is not available on this device");
+  Check(options.threads >= 0, "the number of threads is {}", options.threads);
+  const int available = AvailableThreads();
+  options.threads = options.threads == 0 ? available : std::min(options.threads, available);
+  return options;
+}
+
+CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
+    : symbols_(graph.symbols), backends_(MakeBackends(resolved_options)) {
+  int input_symbols = 0;
+  for (const auto& input : graph.inputs) {
+    inputs_.push_back(*input);
+    for (const ir::Dim& extent : input->shape)
+      input_symbols = std::max(input_symbols, extent.NewestSymbol() + 1);
+  }
+  graph.RemoveUnusedNodes();
+
+  std::vector<const runtime::Backend*> backends;
+  backends.reserve(backends_.size());
+  for (const auto& backend : backends_) backends.push_back(backend.get());
+  plan_ = std::make_unique<runtime::Plan>(graph, backends, input_symbols);
+}
+
+GraphRunner::GraphRunner(const CompiledGraph& graph)
+    : graph_(graph), bindings_(*graph.symbols_), runner_(*graph.plan_, workspaces_) {}
+
+const std::vector<Tensor>& GraphRunner::Run(std::span<const Tensor> inputs,
+                                            std::vector<StepProfile>* profile) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ir::Shape& shape = graph_.inputs_[i].shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!shape[axis].is_constant())
+        bindings_.Set(shape[axis].NewestSymbol(), inputs[i].shape()[axis]);
+    }
+  }
+  runner_.Run(inputs, bindings_, outputs_, profile);
+  return outputs_;
+}
+
+}  // namespace skiff

@@ -1,0 +1,51 @@
+// From a graph to something that runs: the passes, the choice of back ends, and binding inputs.
+// Model and Session add files and names to this; tests use it on graphs that they build.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+#include "runtime/plan.h"
+#include "skiff/options.h"
+
+namespace skiff {
+
+// Fills in the number of threads, and throws if the device is missing or lacks the precision.
+Options ResolveOptions(Options options);
+
+class CompiledGraph {
+ public:
+  // The extents of the graph's inputs are constants or its first symbols, in order.
+  CompiledGraph(ir::Graph graph, const Options& resolved_options);
+
+  std::vector<StepInfo> Steps() const { return plan_->Steps(); }
+
+ private:
+  friend class GraphRunner;
+
+  std::shared_ptr<const ir::Symbols> symbols_;
+  std::vector<ir::Type> inputs_;
+  std::vector<std::unique_ptr<runtime::Backend>> backends_;
+  std::unique_ptr<runtime::Plan> plan_;
+};
+
+class GraphRunner {
+ public:
+  explicit GraphRunner(const CompiledGraph& graph);
+
+  // The inputs have the graph's types, ranks and constant extents.
+  const std::vector<Tensor>& Run(std::span<const Tensor> inputs,
+                                 std::vector<StepProfile>* profile = nullptr);
+  size_t ReleaseMemory() { return runner_.ReleaseMemory() + workspaces_.ReleaseMemory(); }
+
+ private:
+  const CompiledGraph& graph_;
+  runtime::Workspaces workspaces_;
+  ir::Bindings bindings_;
+  runtime::PlanRunner runner_;
+  std::vector<Tensor> outputs_;
+};
+
+}  // namespace skiff

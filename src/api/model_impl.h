@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "api/compiled_graph.h"
+#include "skiff/model.h"
+
+namespace skiff {
+
+struct Model::Impl {
+  Options options;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::map<std::string, int> operators;
+  CompiledGraph graph;
+};
+
+}  // namespace skiff

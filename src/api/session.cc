@@ -1,0 +1,90 @@
+#include "skiff/session.h"
+
+#include <atomic>
+#include <utility>
+
+#include "api/model_impl.h"
+#include "base/check.h"
+
+namespace skiff {
+namespace {
+
+// Turns a second thread inside a session into an error.
+class ExclusiveUse {
+ public:
+  explicit ExclusiveUse(std::atomic_flag& busy) : busy_(busy) {
+    Check(!busy.test_and_set(std::memory_order_acquire),
+          "two threads are using one session or predictor: give each thread its own");
+  }
+  ExclusiveUse(const ExclusiveUse&) = delete;
+  ExclusiveUse& operator=(const ExclusiveUse&) = delete;
+  ~ExclusiveUse() { busy_.clear(std::memory_order_release); }
+
+ private:
+  std::atomic_flag& busy_;
+};
+
+void CheckInput(const TensorInfo& declared, const Tensor& input) {
+  Check(input.defined(), "the input '{}' is not set", declared.name);
+  if (input.dtype() != declared.dtype) {
+    Fail("the input '{}' is {}, but the model takes {}", declared.name, NameOf(input.dtype()),
+         NameOf(declared.dtype));
+  }
+  if (input.shape().size() != declared.shape.size()) {
+    Fail("the input '{}' has the shape {}, but the model takes {}", declared.name,
+         ToString(input.shape()), ToString(declared.shape));
+  }
+}
+
+}  // namespace
+
+struct Session::Impl {
+  explicit Impl(Model loaded) : model(std::move(loaded)), runner(model.impl_->graph) {}
+
+  const std::vector<Tensor>& Run(const std::vector<Tensor>& inputs,
+                                 std::vector<StepProfile>* profile) {
+    const ExclusiveUse use(busy);
+    const std::vector<TensorInfo>& declared = model.inputs();
+    Check(inputs.size() == declared.size(), "the model takes {} inputs, not {}", declared.size(),
+          inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) CheckInput(declared[i], inputs[i]);
+    try {
+      return runner.Run(inputs, profile);
+    } catch (const Error& error) {
+      std::string shapes;
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        shapes += Format("{}'{}' is {}, declared {}", i == 0 ? "" : "; ", declared[i].name,
+                         ToString(inputs[i].shape()), ToString(declared[i].shape));
+      }
+      Fail("{} ({})", error.what(), shapes);
+    }
+  }
+
+  Model model;
+  GraphRunner runner;
+  std::atomic_flag busy;
+};
+
+Session::Session(Model model) : impl_(std::make_unique<Impl>(std::move(model))) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const Model& Session::model() const { return impl_->model; }
+
+const std::vector<Tensor>& Session::Run(const std::vector<Tensor>& inputs) {
+  return impl_->Run(inputs, nullptr);
+}
+
+std::vector<StepProfile> Session::Profile(const std::vector<Tensor>& inputs) {
+  std::vector<StepProfile> profile;
+  impl_->Run(inputs, &profile);
+  return profile;
+}
+
+size_t Session::ReleaseMemory() {
+  const ExclusiveUse use(impl_->busy);
+  return impl_->runner.ReleaseMemory();
+}
+
+}  // namespace skiff

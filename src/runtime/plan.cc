@@ -1,0 +1,187 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/check.h"
+#include "reference/evaluate.h"
+#include "reference/kernels.h"
+
+namespace skiff::runtime {
+namespace {
+
+class ExtentReader final : public Executable {
+ public:
+  explicit ExtentReader(const ir::Node& node)
+      : op_(*node.As<ir::ReadExtents>()), origin_(node.origin) {}
+
+  std::unique_ptr<Execution> Start(Workspaces&) const override {
+    return std::make_unique<Reading>(*this);
+  }
+  std::vector<StepInfo> Steps() const override { return {}; }
+
+ private:
+  class Reading final : public Execution {
+   public:
+    explicit Reading(const ExtentReader& reader) : reader_(reader) {}
+
+    void Run(const Request& request) override {
+      int symbol = reader_.op_.first_symbol;
+      for (int64_t value : reference::ToInts(*request.inputs[0])) {
+        Check(value >= 0 || !reader_.op_.non_negative, "{}: the size {} is negative",
+              reader_.origin_, value);
+        request.bindings.Set(symbol++, value);
+      }
+    }
+
+   private:
+    const ExtentReader& reader_;
+  };
+
+  ir::ReadExtents op_;
+  std::string origin_;
+};
+
+struct Assignment {
+  const Backend* backend;  // Null for one node of the runtime's own.
+  Partition partition;
+};
+
+const Backend* ChooseBackend(const ir::Node& node, std::span<const Backend* const> backends) {
+  if (node.As<ir::ReadExtents>() != nullptr) return nullptr;
+  const auto backend =
+      std::ranges::find_if(backends, [&](const Backend* b) { return b->Takes(node); });
+  Check(backend != backends.end(), "{}: no device runs {}", node.origin, NameOf(node.op));
+  return *backend;
+}
+
+std::vector<Assignment> Assign(const ir::Graph& graph, std::span<const Backend* const> backends) {
+  std::vector<Assignment> assignments;
+  std::unordered_map<const ir::Value*, size_t> made_in;
+  std::unordered_set<const ir::Value*> exported;
+  const auto export_value = [&](const ir::Value* value) {
+    const auto maker = made_in.find(value);
+    if (maker != made_in.end() && exported.insert(value).second) {
+      assignments[maker->second].partition.outputs.push_back(value);
+    }
+  };
+  for (const auto& node : graph.nodes) {
+    if (node->is_constant()) continue;
+    const Backend* backend = ChooseBackend(*node, backends);
+    if (backend == nullptr || assignments.empty() || assignments.back().backend != backend)
+      assignments.push_back({backend});
+    const size_t current = assignments.size() - 1;
+    Partition& partition = assignments.back().partition;
+    partition.nodes.push_back(node.get());
+    for (const ir::Value* input : node->inputs) {
+      const bool is_local =
+          input->is_constant || (made_in.contains(input) && made_in.at(input) == current);
+      if (backend != nullptr && (is_local || std::ranges::count(partition.inputs, input) > 0))
+        continue;
+      partition.inputs.push_back(input);
+      export_value(input);
+    }
+    for (const auto& output : node->outputs) {
+      made_in[output.get()] = current;
+      if (backend == nullptr) export_value(output.get());
+    }
+  }
+  for (const ir::Value* output : graph.outputs) export_value(output);
+  return assignments;
+}
+
+}  // namespace
+
+Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int bound_symbols) {
+  std::unordered_map<const ir::Value*, int> slots;
+  const auto slot_of = [&](const ir::Value* value) {
+    const auto [entry, is_new] = slots.try_emplace(value, static_cast<int>(slots.size()));
+    if (is_new)
+      initial_slots_.push_back(value->is_constant ? reference::Evaluate(value) : Tensor());
+    return entry->second;
+  };
+  for (const auto& input : graph.inputs) slot_of(input.get());
+
+  std::vector<ir::Requirement> unchecked = graph.requirements;
+  for (const auto& [backend, partition] : Assign(graph, backends)) {
+    Stage& stage = stages_.emplace_back();
+    stage.bound_symbols = bound_symbols;
+    const auto is_decided = [&](const ir::Requirement& requirement) {
+      return std::max(requirement.actual.NewestSymbol(), requirement.expected.NewestSymbol()) <
+             bound_symbols;
+    };
+    std::ranges::copy_if(unchecked, std::back_inserter(stage.requirements), is_decided);
+    std::erase_if(unchecked, is_decided);
+    for (const ir::Value* input : partition.inputs) stage.inputs.push_back(slot_of(input));
+    for (const ir::Value* output : partition.outputs) stage.outputs.push_back(slot_of(output));
+
+    if (backend != nullptr) {
+      stage.executable = backend->Compile(partition);
+    } else {
+      const ir::Node& node = *partition.nodes[0];
+      stage.executable = std::make_unique<ExtentReader>(node);
+      bound_symbols = node.As<ir::ReadExtents>()->first_symbol +
+                      static_cast<int>(ir::Product(node.inputs[0]->shape).value());
+    }
+  }
+  for (const ir::Value* output : graph.outputs) {
+    outputs_.push_back({slot_of(output), output->producer != nullptr && !output->is_constant});
+  }
+}
+
+std::vector<StepInfo> Plan::Steps() const {
+  std::vector<StepInfo> steps;
+  for (const Stage& stage : stages_)
+    std::ranges::move(stage.executable->Steps(), std::back_inserter(steps));
+  return steps;
+}
+
+PlanRunner::PlanRunner(const Plan& plan, Workspaces& workspaces)
+    : plan_(plan), slots_(plan.initial_slots_) {
+  for (const Plan::Stage& stage : plan.stages_) {
+    StageState& state = stages_.emplace_back(StageState{stage.executable->Start(workspaces)});
+    for (int slot : stage.inputs) state.inputs.push_back(&slots_[slot]);
+    for (int slot : stage.outputs) state.outputs.push_back(&slots_[slot]);
+  }
+}
+
+void PlanRunner::Run(std::span<const Tensor> inputs, ir::Bindings& bindings,
+                     std::vector<Tensor>& outputs, std::vector<StepProfile>* profile) {
+  std::ranges::copy(inputs, slots_.begin());
+  // Letting go of the last outputs frees their memory for reuse, unless they are these inputs.
+  if (inputs.data() != outputs.data()) outputs.clear();
+  RunStages(bindings, profile);
+  outputs.clear();
+  for (const Plan::Output& output : plan_.outputs_) {
+    outputs.push_back(output.is_computed ? slots_[output.slot] : slots_[output.slot].Clone());
+  }
+  std::fill_n(slots_.begin(), inputs.size(), Tensor());
+}
+
+void PlanRunner::RunStages(ir::Bindings& bindings, std::vector<StepProfile>* profile) {
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    const Plan::Stage& stage = plan_.stages_[i];
+    StageState& state = stages_[i];
+    const auto values = bindings.symbol_values().first(stage.bound_symbols);
+    const bool changed = !state.has_run || !std::ranges::equal(values, state.symbol_values);
+    state.has_run = false;
+    if (changed) {
+      for (const ir::Requirement& requirement : stage.requirements) requirement.Verify(bindings);
+      state.symbol_values.assign(values.begin(), values.end());
+    }
+    state.execution->Run({state.inputs, state.outputs, bindings, changed, profile});
+    state.has_run = true;
+  }
+}
+
+size_t PlanRunner::ReleaseMemory() {
+  size_t bytes = 0;
+  for (StageState& stage : stages_) {
+    bytes += stage.execution->ReleaseMemory();
+    for (Tensor* output : stage.outputs) *output = Tensor();
+  }
+  return bytes;
+}
+
+}  // namespace skiff::runtime

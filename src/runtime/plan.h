@@ -1,0 +1,69 @@
+// A compiled graph: a sequence of stages, each of which is a back end's partition or a node that
+// the runtime runs itself. Tensors that pass between stages live in numbered slots.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+#include "runtime/backend.h"
+
+namespace skiff::runtime {
+
+class Plan {
+ public:
+  // Each node goes to the first back end that takes it. `bound_symbols` is the number of symbols
+  // that are bound before the graph runs.
+  Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int bound_symbols);
+
+  std::vector<StepInfo> Steps() const;
+
+ private:
+  friend class PlanRunner;
+
+  struct Stage {
+    std::unique_ptr<Executable> executable;
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    int bound_symbols = 0;                      // When it starts.
+    std::vector<ir::Requirement> requirements;  // Those that no earlier stage could check.
+  };
+  struct Output {
+    int slot = 0;
+    bool is_computed = false;  // If not, it is an input or a constant.
+  };
+
+  std::vector<Stage> stages_;
+  std::vector<Tensor> initial_slots_;  // The graph's inputs come first. Constants are filled in.
+  std::vector<Output> outputs_;
+};
+
+// One session's state for a plan, which must outlive it.
+class PlanRunner {
+ public:
+  PlanRunner(const Plan& plan, Workspaces& workspaces);
+
+  // `bindings` describe the inputs. The outputs share no memory with the inputs, and their memory
+  // is reused by the next run unless they are still held elsewhere.
+  void Run(std::span<const Tensor> inputs, ir::Bindings& bindings, std::vector<Tensor>& outputs,
+           std::vector<StepProfile>* profile);
+  size_t ReleaseMemory();
+
+ private:
+  struct StageState {
+    std::unique_ptr<Execution> execution;
+    std::vector<const Tensor*> inputs;
+    std::vector<Tensor*> outputs;
+    bool has_run = false;
+    Ints symbol_values;  // In its last run.
+  };
+
+  void RunStages(ir::Bindings& bindings, std::vector<StepProfile>* profile);
+
+  const Plan& plan_;
+  std::vector<Tensor> slots_;
+  std::vector<StageState> stages_;
+};
+
+}  // namespace skiff::runtime
