@@ -1,6 +1,57 @@
+# Each library comes from the distribution if it is installed, and from a pinned commit otherwise.
+include(FetchContent)
+
+# A library with a CMake package. Arguments after `commit` go to find_package.
+macro(skiff_require_package name repository commit)
+  FetchContent_Declare(${name}
+    GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES ""
+    FIND_PACKAGE_ARGS ${ARGN})
+  FetchContent_MakeAvailable(${name})
+  FetchContent_GetProperties(${name} SOURCE_DIR downloaded_to)
+  if(downloaded_to)
+    # Builds only what Skiff links, and installs none of it.
+    set_property(DIRECTORY ${downloaded_to} PROPERTY EXCLUDE_FROM_ALL ON)
+  endif()
+endmacro()
+
+# A library of which only headers are used. Sets <name>_INCLUDE_DIR.
+function(skiff_require_headers name header repository commit folder)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES stb)
+  if(NOT ${name}_INCLUDE_DIR)
+    FetchContent_Declare(${name}
+      GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES ""
+      SOURCE_SUBDIR nothing-to-build)
+    FetchContent_MakeAvailable(${name})
+    FetchContent_GetProperties(${name} SOURCE_DIR downloaded_to)
+    set(${name}_INCLUDE_DIR ${downloaded_to}/${folder} PARENT_SCOPE)
+  endif()
+endfunction()
+
+# The commits are the versions in Debian 12.
 find_package(Threads REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(simdjson REQUIRED)
-find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-find_library(CPUINFO_LIBRARY cpuinfo REQUIRED)
+skiff_require_package(fmt fmtlib/fmt a33701196adfad74917046096bf5a2aa0ab0bb50 9)
+skiff_require_package(simdjson simdjson/simdjson 0d2455029d845e801809dd54b01ae47173d7d8e8)
+skiff_require_headers(HIGHWAY hwy/highway.h
+  google/highway 58746ca5b9f9444a2a3549704602ecc6239f8f41 .)
+skiff_require_headers(PROTOZERO protozero/pbf_reader.hpp
+  mapbox/protozero f379578a3f7c8162aac0ac31c2696de09a5b5f93 include)
+skiff_require_headers(CLI11 CLI/CLI.hpp
+  CLIUtils/CLI11 70f8072f9dd2292fd0b9f9e5f58e279f60483ed3 include)
+skiff_require_headers(STB stb_image.h nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)
+
+# Debian 12's CMake package of cpuinfo is broken. The download is newer, to know today's CPUs.
+find_library(CPUINFO_LIBRARY cpuinfo)
+if(NOT CPUINFO_LIBRARY)
+  set(CPUINFO_LOG_LEVEL none CACHE STRING "")
+  foreach(part TOOLS UNIT_TESTS MOCK_TESTS BENCHMARKS)
+    option(CPUINFO_BUILD_${part} "" OFF)
+  endforeach()
+  skiff_require_package(cpuinfo pytorch/cpuinfo d6108819d1d41c749b076e250be454c4559cb771)
+  set(CPUINFO_LIBRARY cpuinfo::cpuinfo)
+endif()
+
+if(SKIFF_BUILD_TESTS)
+  option(RC_ENABLE_GTEST "" ON)
+  skiff_require_package(GTest google/googletest release-1.12.1)
+  skiff_require_package(rapidcheck emil-e/rapidcheck 08b505857e32d52a20b2240b5125d937d67a6d86)
+endif()
