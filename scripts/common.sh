@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# What the scripts share: installing what is missing, and building into build/.
+set -euo pipefail
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/skiff
+
+# install_packages NAME...: on Debian and Ubuntu. Elsewhere they are left to the user.
+install_packages() {
+  command -v apt-get >/dev/null || return 0
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}"
+}
+
+# python_environment NAME: makes $cache/NAME hold the packages of scripts/requirements/NAME.txt.
+python_environment() {
+  local folder=$cache/$1 requirements=$root/scripts/requirements/$1.txt
+  cmp -s "$requirements" "$folder/requirements.txt" && return
+  install_packages python3-venv python3-dev
+  python3 -m venv "$folder"
+  "$folder/bin/pip" install -q --disable-pip-version-check -r "$requirements"
+  cp "$requirements" "$folder/requirements.txt"
+}
+
+# configure [CMAKE_OPTION...]
+configure() {
+  install_packages g++ git cmake ninja-build libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev \
+    libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev
+  local options=("$@")
+  [[ -e $root/build/CMakeCache.txt ]] || options+=(-G Ninja)
+  if command -v ccache >/dev/null; then
+    options+=(-DCMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache)
+    # Lets checkouts at different paths share the cache.
+    export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  fi
+  cmake -S "$root" -B "$root/build" --log-level=WARNING --no-warn-unused-cli "${options[@]}"
+}
+
+# With the tests and the Python module.
+configure_everything() {
+  install_packages libgflags-dev libgoogle-glog-dev
+  python_environment tools
+  configure -DSKIFF_BUILD_TESTS=ON -DSKIFF_BUILD_PYTHON=ON \
+    -DPython_EXECUTABLE="$cache/tools/bin/python"
+}
+
+# build [TARGET...]
+build() {
+  cmake --build "$root/build" --parallel "$(nproc)" --target "${@:-all}"
+}
