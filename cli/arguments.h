@@ -1,0 +1,41 @@
+// What the command line asks for, and the three commands that carry it out.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "image.h"
+#include "skiff/skiff.h"
+
+namespace skiff::cli {
+
+struct Arguments {
+  std::string model;
+  std::string weights;
+  Options options;
+
+  std::vector<std::string> input_folders;
+  std::vector<std::string> input_files;  // Each "[NAME=]FILE".
+  std::vector<std::string> shapes;       // Each "[NAME=]1x3x224x224".
+  ImageOptions image;
+
+  std::vector<std::string> output_folders;
+  int top_k = 5;
+
+  std::string stream;
+  double seconds = 1;
+  bool profile = false;
+  bool json = false;
+
+  Model LoadModel() const {
+    return weights.empty() ? Model::Load(model, options) : Model::Load(model, weights, options);
+  }
+};
+
+// False if a request failed. It has been reported, and the later ones have run.
+bool Run(const Arguments& arguments);
+void Bench(const Arguments& arguments);
+void Inspect(const Arguments& arguments);
+
+}  // namespace skiff::cli

@@ -1,0 +1,157 @@
+#include "inputs.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "console.h"
+#include "npy.h"
+
+namespace skiff::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Tensor ReadTensor(const fs::path& path, const TensorInfo& input, const ImageOptions& options) {
+  try {
+    if (fs::is_directory(path)) Refuse("this is a folder: give it with --inputs");
+    const std::ifstream file(path, std::ios::binary);
+    if (!file) Refuse("{}", std::strerror(errno));
+    std::ostringstream contents;
+    contents << file.rdbuf();
+    const std::string_view bytes = contents.view();
+    if (bytes.empty()) Refuse("the file is empty");
+    if (IsImage(bytes)) return DecodeImage(bytes, input, options);
+    if (IsNpy(bytes)) return ParseNpy(bytes);
+    Refuse("this is not a .npy, PNG or JPEG file{}",
+           bytes.starts_with("PK") ? ", but an archive: save each array with numpy.save" : "");
+  } catch (const Error& error) {
+    Refuse("cannot read the input '{}' from {}: {}", input.name, path.string(), error.what());
+  }
+}
+
+Tensor ReadFromFolder(const fs::path& folder, const TensorInfo& input) {
+  // Names come from the model, which must not reach outside the folder.
+  const fs::path name = fs::path(input.name).relative_path().lexically_normal();
+  if (name.empty() || *name.begin() == "..") {
+    Refuse("the input '{}' has no file name: give it with --input", input.name);
+  }
+  return ReadTensor((folder / name).concat(".npy"), input, {});
+}
+
+// The same on every run. Integers are 0 or 1, which any table of embeddings has.
+Tensor RandomTensor(DType dtype, const std::vector<int64_t>& shape) {
+  Tensor tensor(dtype, shape);
+  std::mt19937 random;
+  const auto fill = [&]<typename T>(auto distribution) {
+    std::generate_n(static_cast<T*>(tensor.raw()), tensor.size(),
+                    [&] { return static_cast<T>(distribution(random)); });
+  };
+  const std::uniform_real_distribution<float> real(-1, 1);
+  const std::uniform_int_distribution<int> bit(0, 1);
+  switch (dtype) {
+    case DType::kFloat32:
+      fill.operator()<float>(real);
+      break;
+    case DType::kFloat64:
+      fill.operator()<double>(real);
+      break;
+    case DType::kFloat16:  // The bit patterns from 1/16 to 1.
+      fill.operator()<uint16_t>(std::uniform_int_distribution<int>(0x2c00, 0x3c00));
+      break;
+    case DType::kBFloat16:
+      fill.operator()<uint16_t>(std::uniform_int_distribution<int>(0x3d80, 0x3f80));
+      break;
+    case DType::kInt64:
+      fill.operator()<int64_t>(bit);
+      break;
+    case DType::kInt32:
+      fill.operator()<int32_t>(bit);
+      break;
+    case DType::kInt16:
+      fill.operator()<int16_t>(bit);
+      break;
+    case DType::kInt8:
+    case DType::kUInt8:
+    case DType::kBool:
+      fill.operator()<uint8_t>(bit);
+      break;
+  }
+  return tensor;
+}
+
+// Splits "NAME=VALUE" into the input's position and the value. A model's only input needs no name.
+std::pair<size_t, std::string> SplitAssignment(const Model& model, const std::string& text) {
+  const std::vector<TensorInfo>& inputs = model.inputs();
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (text.starts_with(inputs[i].name + "=")) return {i, text.substr(inputs[i].name.size() + 1)};
+    names.push_back(inputs[i].name);
+  }
+  if (inputs.size() == 1 && (text.find('=') == std::string::npos || fs::exists(text))) {
+    return {0, text};
+  }
+  Refuse("'{}' does not start with an input's name and '='; the model's inputs are: {}", text,
+         fmt::join(names, ", "));
+}
+
+}  // namespace
+
+std::vector<int64_t> ParseShape(std::string_view text) {
+  std::vector<int64_t> shape;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); at != end;) {
+    if (at != text.data() && (*at == 'x' || *at == ',')) ++at;
+    const auto [next, error] = std::from_chars(at, end, shape.emplace_back());
+    if (error != std::errc() || *at == '-') Refuse("'{}' is not a shape like 1x3x224x224", text);
+    at = next;
+  }
+  return shape;
+}
+
+std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,
+                                 const fs::path& folder) {
+  const std::vector<TensorInfo>& declared = model.inputs();
+  std::vector<Tensor> inputs(declared.size());
+  const auto set = [&](size_t i, Tensor tensor) {
+    if (inputs[i].defined()) Refuse("the input '{}' is given twice", declared[i].name);
+    inputs[i] = std::move(tensor);
+  };
+  for (const std::string& assignment : arguments.input_files) {
+    const auto [i, file] = SplitAssignment(model, assignment);
+    set(i, ReadTensor(file, declared[i], arguments.image));
+  }
+  for (const std::string& assignment : arguments.shapes) {
+    const auto [i, shape] = SplitAssignment(model, assignment);
+    set(i, RandomTensor(declared[i].dtype, ParseShape(shape)));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].defined()) continue;
+    if (folder.empty()) {
+      Refuse("the input '{}', {} {}, is missing: give it with --input, --inputs or --shape",
+             declared[i].name, NameOf(declared[i].dtype), ShapeText(declared[i].shape));
+    }
+    inputs[i] = ReadFromFolder(folder, declared[i]);
+  }
+  return inputs;
+}
+
+std::vector<Tensor> DeclaredInputs(const Model& model) {
+  std::vector<Tensor> inputs;
+  for (const TensorInfo& input : model.inputs()) {
+    std::vector<int64_t> shape = input.shape;
+    if (!shape.empty() && shape[0] < 0) shape[0] = 1;
+    if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
+      Refuse("the input '{}' is {}: give it with --input, --inputs or --shape", input.name,
+             ShapeText(input.shape));
+    }
+    inputs.push_back(RandomTensor(input.dtype, shape));
+  }
+  return inputs;
+}
+
+}  // namespace skiff::cli

@@ -1,0 +1,23 @@
+// Gathers a request's inputs from files, folders and --shape.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+#include "arguments.h"
+
+namespace skiff::cli {
+
+// "1x3x224x224" or "1,3,224,224".
+std::vector<int64_t> ParseShape(std::string_view text);
+
+// In the model's order. `folder`, if not empty, supplies those that --input and --shape do not.
+std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,
+                                 const std::filesystem::path& folder);
+
+// Random inputs of the declared shapes, with a batch of 1.
+std::vector<Tensor> DeclaredInputs(const Model& model);
+
+}  // namespace skiff::cli

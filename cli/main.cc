@@ -1,0 +1,118 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <map>
+
+#include "arguments.h"
+#include "console.h"
+
+namespace skiff::cli {
+namespace {
+
+template <typename T>
+void AddChoice(CLI::App& command, const std::string& name, T& value,
+               const std::vector<std::pair<std::string, T>>& choices, const std::string& help) {
+  const auto choose = [&value, by_name = std::map(choices.begin(), choices.end())](
+                          const std::string& choice) { value = by_name.at(choice); };
+  command.add_option_function<std::string>(name, choose, help)
+      ->check(CLI::IsMember(choices))
+      ->default_str(choices.front().first);
+}
+
+// An option that takes one value each time, and so leaves the model's path alone.
+template <typename T>
+CLI::Option* AddRepeated(CLI::App& command, const std::string& name, std::vector<T>& values,
+                         const std::string& type, const std::string& help) {
+  return command.add_option(name, values, help)->allow_extra_args(false)->type_name(type);
+}
+
+void AddModelOptions(CLI::App& command, Arguments& arguments) {
+  Options& options = arguments.options;
+  command.add_option("MODEL", arguments.model, "A model's folder or program file")->required();
+  command.add_option("--weights", arguments.weights, "The weight file, if it has an unusual name")
+      ->type_name("FILE");
+  AddChoice(command, "--device", options.device,
+            {{"cpu", Device::kCpu},
+             {"cuda", Device::kCuda},
+             {"opencl", Device::kOpenCl},
+             {"npu", Device::kNpu},
+             {"reference", Device::kReference}},
+            "Where to run");
+  AddChoice(command, "--precision", options.precision,
+            {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}},
+            "half has at least fp16's accuracy");
+  command.add_option("--threads", options.threads, "By default, and at most, all available cores");
+  command.add_flag_callback(
+      "--no-optimize", [&options] { options.optimize = false; }, "Skip the graph rewrites");
+}
+
+void AddInputOptions(CLI::App& command, Arguments& arguments) {
+  AddRepeated(command, "--inputs", arguments.input_folders, "DIR",
+              "A folder with <input name>.npy for each input");
+  AddRepeated(command, "--input", arguments.input_files, "[NAME=]FILE",
+              "One input, from a .npy, PNG or JPEG file");
+  AddRepeated(command, "--shape", arguments.shapes, "[NAME=]1x3x224x224",
+              "One input, of random values");
+  ImageOptions& image = arguments.image;
+  command.add_option("--size", image.size, "Resize images; by default, to the declared size")
+      ->type_name("HEIGHTxWIDTH");
+  AddRepeated(command, "--mean", image.mean, "M[,M,M]", "Subtract from pixels, which are 0 to 1")
+      ->delimiter(',');
+  AddRepeated(command, "--deviation,--std", image.deviation, "D[,D,D]", "Then divide by this")
+      ->delimiter(',');
+  command.add_flag("--bgr", image.bgr, "Put blue first, as PaddleOCR's models expect");
+}
+
+bool Main(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Runs PaddlePaddle inference models.", "skiff");
+  app.set_version_flag("--version", "skiff " + std::string(Version()));
+  app.require_subcommand(1);
+
+  CLI::App& run = *app.add_subcommand("run", "Run a model, and show or save its outputs");
+  AddModelOptions(run, arguments);
+  AddInputOptions(run, arguments);
+  AddRepeated(run, "--outputs", arguments.output_folders, "DIR",
+              "Write <output position>.npy here; one for each --inputs");
+  run.add_option("--top-k", arguments.top_k, "How many of the best scores to show")
+      ->check(CLI::Range(0, 1000000))
+      ->capture_default_str();
+
+  CLI::App& bench = *app.add_subcommand("bench", "Time a model");
+  AddModelOptions(bench, arguments);
+  AddInputOptions(bench, arguments);
+  bench.add_option("--stream", arguments.stream, "Time one pass through the requests in a folder")
+      ->check(CLI::ExistingDirectory);
+  bench.add_option("--seconds", arguments.seconds, "Repeat for this long, and at least 5 times")
+      ->check(CLI::Range(0.0, 86400.0))
+      ->capture_default_str();
+  bench.add_flag("--profile", arguments.profile, "Show each step's time, GFLOP/s and GB/s");
+  bench.add_flag("--json", arguments.json, "Print one JSON object");
+
+  CLI::App& inspect = *app.add_subcommand("inspect", "Show inputs, outputs, operators and plan");
+  AddModelOptions(inspect, arguments);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0;
+  }
+  bool succeeded = true;
+  if (run) succeeded = Run(arguments);
+  if (bench) Bench(arguments);
+  if (inspect) Inspect(arguments);
+  if (std::fflush(stdout) != 0) Refuse("cannot write to standard output");
+  return succeeded;
+}
+
+}  // namespace
+}  // namespace skiff::cli
+
+int main(int argc, char** argv) {
+  try {
+    return skiff::cli::Main(argc, argv) ? 0 : 1;
+  } catch (const std::exception& error) {
+    skiff::cli::Report(error);
+    return 1;
+  }
+}
