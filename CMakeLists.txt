@@ -22,6 +22,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(cli)
 
 if(SKIFF_BUILD_TESTS)
   enable_testing()

@@ -5,8 +5,10 @@ target_compile_definitions(skiff_core PRIVATE SKIFF_VERSION="${PROJECT_VERSION}"
 target_link_libraries(skiff_core PUBLIC fmt::fmt-header-only Threads::Threads)
 
 add_subdirectory(base)
+add_subdirectory(formats)
 add_subdirectory(ir)
 add_subdirectory(reference)
+add_subdirectory(import)
 add_subdirectory(runtime)
 add_subdirectory(api)
 

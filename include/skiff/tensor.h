@@ -85,8 +85,14 @@ class SKIFF_API Tensor {
     return static_cast<const T*>(raw());
   }
 
-  // Takes a new type and shape, with the elements unset. The memory is reused if it is large enough
-  // and is neither borrowed nor shared with another tensor.
+  // Paddle's LoD, which splits the first axis into sequences: for each level, where each sequence
+  // starts, and then the end. {{0, 2, 5}} is two sequences, of 2 and 3 rows. Most tensors have
+  // none.
+  const std::vector<std::vector<int64_t>>& lod() const { return lod_; }
+  void set_lod(const std::vector<std::vector<int64_t>>& levels) { lod_ = levels; }
+
+  // Takes a new type and shape, with the elements unset and no LoD. The memory is reused if it is
+  // large enough and is neither borrowed nor shared with another tensor.
   void Reset(DType dtype, const std::vector<int64_t>& shape);
   // The same elements, shared, in another shape.
   Tensor Reshaped(const std::vector<int64_t>& shape) const;
@@ -97,6 +103,7 @@ class SKIFF_API Tensor {
 
   std::shared_ptr<void> data_;
   std::vector<int64_t> shape_;
+  std::vector<std::vector<int64_t>> lod_;
   int64_t size_ = 0;
   size_t capacity_ = 0;  // Zero for borrowed memory.
   DType dtype_ = DType::kFloat32;

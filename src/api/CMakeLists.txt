@@ -1,1 +1,1 @@
-target_sources(skiff_core PRIVATE compiled_graph.cc)
+target_sources(skiff_core PRIVATE compiled_graph.cc model.cc session.cc)

@@ -64,6 +64,7 @@ void Tensor::Reset(DType dtype, const Ints& shape) {
     capacity_ = bytes;
   }
   shape_ = shape;
+  lod_.clear();
   size_ = size;
   dtype_ = dtype;
   defined_ = true;
@@ -82,6 +83,7 @@ Tensor Tensor::Clone() const {
   if (!defined_) return {};
   Tensor copy(dtype_, shape_);
   std::copy_n(static_cast<const std::byte*>(raw()), bytes(), static_cast<std::byte*>(copy.raw()));
+  copy.lod_ = lod_;
   return copy;
 }
 

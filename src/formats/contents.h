@@ -1,0 +1,18 @@
+// Tells from a file's first bytes what it is, and explains the wrong files that users often pass.
+#pragma once
+
+#include <string_view>
+
+#include "formats/source.h"
+
+namespace skiff::formats {
+
+enum class ProgramFormat { kProtobuf, kJson, kLite };
+
+// These throw, saying what the file is and what to do, unless it is what they expect.
+ProgramFormat ExpectProgram(const Source& source);
+void ExpectWeights(const Source& source);
+
+std::string_view WithoutByteOrderMark(std::string_view text);
+
+}  // namespace skiff::formats

@@ -1,0 +1,295 @@
+#include "formats/json.h"
+
+#include <simdjson.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "base/check.h"
+#include "formats/named_program.h"
+
+namespace skiff::formats {
+namespace {
+
+using Array = simdjson::dom::array;
+using Element = simdjson::dom::element;
+using Value = decltype(Attribute::value);
+
+constexpr int64_t kUndefinedType = -1;
+constexpr int64_t kUnknownType = -2;
+
+// Paddle's VarType for an element type, which is spelled one way in types and another in
+// attributes.
+int64_t CodeOf(std::string_view name) {
+  struct Spelling {
+    std::string_view in_type, in_attribute;
+    int64_t code;
+  };
+  static constexpr Spelling kSpellings[] = {
+      {"0.t_f32", "float32", 5}, {"0.t_i64", "int64", 3},     {"0.t_i32", "int32", 2},
+      {"0.t_bool", "bool", 0},   {"0.t_i16", "int16", 1},     {"0.t_f16", "float16", 4},
+      {"0.t_f64", "float64", 6}, {"0.t_ui8", "uint8", 20},    {"0.t_i8", "int8", 21},
+      {"0.t_index", "int64", 3}, {"0.t_bf16", "bfloat16", 22}};
+  for (const Spelling& spelling : kSpellings) {
+    if (name == spelling.in_type || name == spelling.in_attribute) return spelling.code;
+  }
+  return name.starts_with("Undefined") ? kUndefinedType : kUnknownType;
+}
+
+std::string_view Tag(Element element) { return element["#"].get_string(); }
+
+// The array under `key`, which may be missing.
+std::vector<Element> Items(Element object, std::string_view key) {
+  std::vector<Element> items;
+  if (Array array; object[key].get(array) == simdjson::SUCCESS) {
+    items.reserve(array.size());
+    for (Element item : array) items.push_back(item);
+  }
+  return items;
+}
+
+Ints ReadIntegers(Array array) {
+  Ints values;
+  values.reserve(array.size());
+  for (Element item : array) values.push_back(item.get_int64());
+  return values;
+}
+
+std::optional<Value> ReadNumber(Element attribute) {
+  if (std::string_view special; attribute["VD"].get(special) == simdjson::SUCCESS) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    if (special == "INF") return kInfinity;
+    return special == "-INF" ? -kInfinity : std::numeric_limits<double>::quiet_NaN();
+  }
+  const std::string_view tag = Tag(attribute);
+  Element data;
+  if (attribute["D"].get(data) != simdjson::SUCCESS) return {};
+  if (tag == "1.a_scalar") data = data.at(1);
+  if (data.is_bool()) return int64_t{data.get_bool().value()};
+  if (!data.is_number()) return {};
+  // A JSON tool may have rewritten 1.0 as 1.
+  if (data.is_int64() && !tag.starts_with("0.a_f")) return data.get_int64().value();
+  return data.get_double().value();
+}
+
+std::optional<Value> ReadNumbers(Array items) {
+  Ints integers;
+  std::vector<double> reals;
+  for (Element item : items) {
+    const std::optional<Value> number = ReadNumber(item);
+    if (!number) return {};
+    const auto* integer = std::get_if<int64_t>(&*number);
+    if (integer != nullptr) integers.push_back(*integer);
+    reals.push_back(integer != nullptr ? static_cast<double>(*integer) : std::get<double>(*number));
+  }
+  if (integers.size() == reals.size()) return integers;
+  return reals;
+}
+
+// Nothing for the kinds that no operator reads, such as places.
+std::optional<Value> ReadValue(Element attribute) {
+  const std::string_view tag = Tag(attribute);
+  if (tag == "0.a_array") return ReadNumbers(attribute["D"]);
+  if (tag == "1.a_intarray") return ReadIntegers(attribute["D"]);
+  if (tag == "1.a_dtype") return CodeOf(attribute["D"]);
+  if (std::string_view text; attribute["D"].get(text) == simdjson::SUCCESS)
+    return std::string(text);
+  return ReadNumber(attribute);
+}
+
+Variable ReadType(Element type) {
+  Variable variable;
+  const std::string_view tag = Tag(type);
+  variable.is_array = tag == "1.t_dense_tensor_array";
+  if (tag == "0.t_dtensor" || variable.is_array) {
+    const Array data = type["D"];
+    variable.dtype = DTypeFromCode(CodeOf(Tag(data.at(0))));
+    variable.shape = ReadIntegers(data.at(1));
+  }
+  return variable;
+}
+
+template <typename T>
+const T& Get(const Operator& op, std::string_view name) {
+  const auto found = std::ranges::find(op.attributes, name, &Attribute::name);
+  Check(found != op.attributes.end() && std::holds_alternative<T>(found->value),
+        "{} has no attribute '{}'", op.type, name);
+  return std::get<T>(found->value);
+}
+
+int OnlyVariable(const Operator& op, const std::vector<Slot>& slots) {
+  Check(!slots.empty() && slots[0].variables.size() == 1, "a {} operator is malformed", op.type);
+  return slots[0].variables[0];
+}
+
+// The operand that an in-place operator overwrites with its first result.
+std::optional<size_t> OverwrittenOperand(std::string_view type) {
+  if (!type.ends_with('_') || type == "batch_norm_" || type == "sync_batch_norm_" ||
+      type == "rnn_" || type == "share_data_" || type == "quantize_linear_" ||
+      type == "dequantize_linear_" || type.ends_with("abs_max_") || type.ends_with("max_scale_")) {
+    return {};
+  }
+  return type == "assign_out_" ? 1 : 0;
+}
+
+class Reader {
+ public:
+  Program Read(Element root) {
+    std::string_view magic;
+    Check(root["base_code"]["magic"].get(magic) == simdjson::SUCCESS && magic == "pir",
+          "it is JSON, but not a Paddle program");
+    program_.dialect = Dialect::kPir;
+    ReadRegion(root["program"]["regions"].at(0), 0);
+    for (auto& entry : outputs_) program_.outputs.push_back(std::move(entry.second));
+    return std::move(program_);
+  }
+
+ private:
+  int ReadRegion(Element region, int depth) {
+    Check(depth <= kMaxNesting, "blocks are nested more than {} deep", kMaxNesting);
+    const int index = static_cast<int>(program_.blocks.size());
+    program_.blocks.emplace_back();
+    Block block;
+    for (Element source : Items(region, "blocks")) {
+      for (Element argument : Items(source, "args"))
+        std::ranges::copy(Define(argument, "#"), std::back_inserter(block.arguments));
+      for (Element op : Array(source["ops"])) ReadOperator(op, block, depth);
+    }
+    program_.blocks[index] = std::move(block);
+    return index;
+  }
+
+  // New variables for a result or an argument: one, or one for each item of a list.
+  const std::vector<int>& Define(Element value, std::string_view key = "%") {
+    const int64_t id = value[key];
+    const Element type = value["TT"];
+    std::vector<int> variables;
+    if (Tag(type) == "0.t_vec") {
+      for (Element item : Array(type["D"]))
+        variables.push_back(program_.AddVariable(ReadType(item)));
+    } else if (id != 0) {
+      variables.push_back(program_.AddVariable(ReadType(type)));
+    }
+    for (int variable : variables) program_.variables[variable].name = "%" + std::to_string(id);
+    return values_[id] = std::move(variables);
+  }
+
+  void Alias(Element result, std::vector<int> variables) {
+    values_[result["%"].get_int64()] = std::move(variables);
+  }
+
+  // Several operators may name one weight.
+  void DefineWeight(Element result, std::string_view name) {
+    const auto [known, is_new] = weights_.try_emplace(std::string(name));
+    if (!is_new) return Alias(result, known->second);
+    known->second = Define(result);
+    Check(known->second.size() == 1, "the weight '{}' is not a tensor", name);
+    Variable& variable = program_.variables[known->second[0]];
+    variable.name = name;
+    variable.is_stored = true;
+  }
+
+  Operator ReadOperands(Element source, std::string_view tag) {
+    Operator op{std::string(tag.starts_with("1.") ? tag.substr(2) : tag)};
+    for (Element operand : Items(source, "I")) {
+      const int64_t id = operand["%"];
+      const auto found = values_.find(id);
+      Check(id == 0 || found != values_.end(), "{} reads %{}, which nothing defines", op.type, id);
+      op.inputs.push_back({"", id == 0 ? std::vector<int>() : found->second});
+    }
+    for (Element attribute : Items(source, "A")) {
+      const std::string_view name = attribute["N"];
+      if (IsProvenance(name)) continue;
+      if (auto value = ReadValue(attribute["AT"]))
+        op.attributes.push_back({std::string(name), std::move(*value)});
+    }
+    return op;
+  }
+
+  // The operators that only make lists and take them apart.
+  bool ResolveList(const Operator& op, const std::vector<Element>& results, Block& block) {
+    if (op.type != "0.combine" && op.type != "0.split" && op.type != "0.slice" &&
+        op.type != "2.yield") {
+      return false;
+    }
+    std::vector<int> items;
+    for (const Slot& slot : op.inputs) {
+      items.insert(items.end(), slot.variables.begin(), slot.variables.end());
+      Check(items.size() <= kMaxVariables, "a list has more than {} items", kMaxVariables);
+    }
+    if (op.type == "2.yield") {
+      block.results = std::move(items);
+    } else if (op.type == "0.combine") {
+      Check(results.size() == 1 && items.size() <= op.inputs.size(), "a list is malformed");
+      Alias(results[0], std::move(items));
+    } else {
+      size_t index = op.type == "0.slice" ? Get<int64_t>(op, "index") : 0;
+      for (Element result : results) {
+        Check(index < items.size(), "a list of {} has no item {}", items.size(), index);
+        Alias(result, {items[index++]});
+      }
+    }
+    return true;
+  }
+
+  void ReadOperator(Element source, Block& block, int depth) {
+    Check(++operator_count_ <= kMaxOperators, "the program has more than {} operators",
+          kMaxOperators);
+    const std::string_view tag = Tag(source);
+    if (tag == "p") return DefineWeight(source["O"], source["A"].at(3));
+
+    Operator op = ReadOperands(source, tag);
+    const std::vector<Element> results = Items(source, "O");
+    if (ResolveList(op, results, block)) return;
+    if (op.type == "fetch") {
+      outputs_[Get<int64_t>(op, "col")] = {Get<std::string>(op, "name"),
+                                           OnlyVariable(op, op.inputs)};
+      if (!results.empty()) Alias(results[0], op.inputs[0].variables);
+      return;
+    }
+    if (op.type == "0.shadow_output") return;
+
+    for (Element region : Items(source, "regions"))
+      op.blocks.push_back(ReadRegion(region, depth + 1));
+    const std::optional<size_t> overwritten = OverwrittenOperand(op.type);
+    for (Element result : results) {
+      if (op.outputs.empty() && overwritten && *overwritten < op.inputs.size()) {
+        Alias(result, op.outputs.emplace_back(op.inputs[*overwritten]).variables);
+      } else {
+        op.outputs.push_back({"", Define(result)});
+      }
+    }
+    if (op.type == "data" || op.type == "feed") {
+      program_.inputs.push_back({Get<std::string>(op, "name"), OnlyVariable(op, op.outputs)});
+      return;
+    }
+    if (op.type.ends_with('_')) op.type.pop_back();
+    block.operators.push_back(std::move(op));
+  }
+
+  Program program_;
+  std::unordered_map<int64_t, std::vector<int>> values_;
+  std::unordered_map<std::string, std::vector<int>> weights_;
+  std::map<int64_t, Port> outputs_;  // By column.
+  size_t operator_count_ = 0;
+};
+
+}  // namespace
+
+Program ReadJsonProgram(std::string_view text) {
+  simdjson::dom::parser parser;
+  Element root;
+  if (const auto error = parser.parse(text.data(), text.size()).get(root)) {
+    Fail("it is not valid JSON: was it downloaded in full? ({})", simdjson::error_message(error));
+  }
+  try {
+    return Reader().Read(root);
+  } catch (const simdjson::simdjson_error& error) {
+    Fail("it does not have the structure of a Paddle program ({})", error.what());
+  }
+}
+
+}  // namespace skiff::formats

@@ -1,0 +1,146 @@
+#include "formats/load.h"
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <system_error>
+
+#include "base/check.h"
+#include "formats/contents.h"
+#include "formats/json.h"
+#include "formats/protobuf.h"
+#include "formats/source.h"
+#include "formats/weights.h"
+
+namespace skiff::formats {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool IsFile(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+bool IsFolder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+fs::path WithExtension(fs::path path, const char* extension) {
+  return path.replace_extension(extension);
+}
+
+bool IsProgramFile(const fs::path& file) {
+  const std::string name = file.filename().string();
+  // Paddle's own cache, and what macOS adds to archives.
+  if (name.starts_with("_optimized.") || name.starts_with("._") || !IsFile(file)) return false;
+  if (file.extension() == ".json") {  // Tokenisers and settings are JSON too.
+    return IsFile(WithExtension(file, ".pdiparams")) ||
+           Source(file).ReadUpTo(0, 256).find("\"base_code\"") != std::string::npos;
+  }
+  return file.extension() == ".pdmodel" || file.extension() == ".nb" || name == "__model__" ||
+         name == "model";
+}
+
+fs::path FindProgram(const fs::path& folder) {
+  std::map<fs::path, fs::path> models;  // By stem: one model may be there in several formats.
+  bool has_checkpoint = false;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const fs::path& file = entry->path();
+    has_checkpoint = has_checkpoint || file.extension() == ".pdparams";
+    if (!IsProgramFile(file)) continue;
+    const auto preference = [](const fs::path& path) {
+      return std::pair(path.extension() == ".json", path.extension() == ".pdmodel");
+    };
+    fs::path& chosen = models[file.stem()];
+    if (chosen.empty() || preference(file) > preference(chosen)) chosen = file;
+  }
+  if (error) Fail("cannot read the folder '{}': {}", folder.string(), error.message());
+  if (models.size() == 1) return models.begin()->second;
+  if (models.empty()) {
+    Fail("the folder '{}' has no program (.pdmodel, .json, __model__ or .nb){}", folder.string(),
+         has_checkpoint ? ", only a training checkpoint (.pdparams): export the model for "
+                          "inference with paddle.jit.save"
+                        : "");
+  }
+  std::string names;
+  for (const auto& model : models)
+    names += (names.empty() ? "" : ", ") + model.second.filename().string();
+  Fail("the folder '{}' holds several models ({}): give the path of one program file",
+       folder.string(), names);
+}
+
+// A combined file, or the folder if it has a file for each variable.
+fs::path FindWeights(const fs::path& program_file, const Program& program) {
+  fs::path folder = program_file.has_parent_path() ? program_file.parent_path() : ".";
+  fs::path sibling = WithExtension(program_file, ".pdiparams");
+  if (IsFile(sibling)) return sibling;
+  for (const char* name : {"__params__", "params", "weights"}) {
+    if (IsFile(folder / name)) return folder / name;
+  }
+  const auto stored = std::ranges::find_if(program.variables, &Variable::is_stored);
+  if (IsFile(folder / stored->name)) return folder;
+  Fail("the weights of '{}' are missing: expected '{}' beside it{}", program_file.string(),
+       sibling.filename().string(),
+       IsFile(WithExtension(program_file, ".pdparams"))
+           ? ". The .pdparams file is a training checkpoint: export the model for inference with "
+             "paddle.jit.save"
+           : "");
+}
+
+Program ReadProgram(const std::shared_ptr<const Source>& source) {
+  const ProgramFormat format = ExpectProgram(*source);
+  Check(source->size() <= kMaxProgramBytes, "{} has {} bytes; the limit for a program is {}",
+        source->name(), source->size(), kMaxProgramBytes);
+  try {
+    Check(format != ProgramFormat::kLite, "Paddle-Lite's .nb files are not supported");
+    const std::string bytes = source->ReadUpTo(0, source->size());
+    Program program = format == ProgramFormat::kJson ? ReadJsonProgram(WithoutByteOrderMark(bytes))
+                                                     : ReadProtobufProgram(bytes);
+    Check(!program.outputs.empty(),
+          "it has no outputs: save it with paddle.jit.save or save_inference_model");
+    return program;
+  } catch (const Error& error) {
+    Fail("cannot read the program {}: {}", source->name(), error.what());
+  }
+}
+
+bool LacksWeights(const Program& program) {
+  return std::ranges::any_of(program.variables, [](const Variable& variable) {
+    return variable.is_stored && !variable.weight;
+  });
+}
+
+}  // namespace
+
+Program LoadProgram(const fs::path& path) {
+  if (IsFolder(path)) return LoadProgram(FindProgram(path), {});
+  for (const char* extension : {"", ".json", ".pdmodel"}) {
+    if (const fs::path file = path.string() + extension; IsFile(file)) return LoadProgram(file, {});
+  }
+  return LoadProgram(path, {});  // This says why it cannot be opened.
+}
+
+Program LoadProgram(const fs::path& program_file, const fs::path& weights) {
+  Program program = ReadProgram(std::make_shared<Source>(program_file));
+  if (!LacksWeights(program)) return program;
+  const fs::path found = weights.empty() ? FindWeights(program_file, program) : weights;
+  if (IsFolder(found)) {
+    AttachSeparateWeights(program, found);
+  } else {
+    AttachCombinedWeights(program, std::make_shared<Source>(found));
+  }
+  return program;
+}
+
+Program ProgramFromMemory(std::string_view program_bytes, std::string_view weights) {
+  Program program = ReadProgram(std::make_shared<Source>(program_bytes, "the program's buffer"));
+  if (LacksWeights(program))
+    AttachCombinedWeights(program, std::make_shared<Source>(weights, "the weights' buffer"));
+  return program;
+}
+
+}  // namespace skiff::formats

@@ -1,0 +1,21 @@
+// From a model's files to a Program. The format is told from the contents, never from a name.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "formats/program.h"
+
+namespace skiff::formats {
+
+// `path` is a model's folder, its program file, or that file without its extension.
+Program LoadProgram(const std::filesystem::path& path);
+
+// `weights` is a combined file, a folder with a file for each variable, or empty to have them found
+// beside the program.
+Program LoadProgram(const std::filesystem::path& program, const std::filesystem::path& weights);
+
+// The bytes must outlive the program.
+Program ProgramFromMemory(std::string_view program, std::string_view weights);
+
+}  // namespace skiff::formats

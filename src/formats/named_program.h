@@ -1,0 +1,50 @@
+// What protobuf and Paddle-Lite files share: operators that refer to variables by name, and feed
+// and fetch operators for the inputs and outputs. A reader declares and adds what it decodes.
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/program.h"
+
+namespace skiff::formats {
+
+// Paddle's VarType, where it is not an element type.
+enum class VariableKind { kTensor = 7, kFeed = 9, kFetch = 10, kArray = 13, kRaw = 17 };
+
+class NamedProgram {
+ public:
+  explicit NamedProgram(Dialect dialect) { program_.dialect = dialect; }
+
+  // The other calls apply to the latest block. The first one's parent is ignored.
+  void StartBlock(int64_t parent);
+  // Names must stay valid until Finish.
+  void Declare(std::string_view name, VariableKind kind, bool persistable, Variable variable);
+  int Find(std::string_view name);
+  void Add(Operator op);
+
+  Program Finish();
+
+ private:
+  struct Names {
+    int parent = -1;
+    int depth = 0;
+    bool has_owner = false;
+    std::unordered_map<std::string_view, int> variables;
+  };
+
+  void AddPort(const Operator& op, const std::vector<Slot>& slots, std::map<int64_t, Port>& ports);
+
+  Program program_;
+  std::vector<Names> names_;
+  std::map<int64_t, Port> inputs_;  // By column.
+  std::map<int64_t, Port> outputs_;
+  size_t operator_count_ = 0;
+};
+
+// Whether the attribute only records where an operator came from. Some of these are large.
+bool IsProvenance(std::string_view attribute);
+
+}  // namespace skiff::formats

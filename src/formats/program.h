@@ -1,0 +1,95 @@
+// A Paddle program as its file states it, whatever the format: operators with their slots and
+// attributes, uninterpreted. Variables are numbered, and may be assigned many times.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/integer.h"
+#include "skiff/tensor.h"
+
+namespace skiff::formats {
+
+// Limits on what is read. Real models stay a hundred times below them.
+inline constexpr int64_t kMaxProgramBytes = int64_t{1} << 30;
+inline constexpr size_t kMaxOperators = 1'000'000;
+inline constexpr size_t kMaxVariables = 4'000'000;
+inline constexpr int kMaxNesting = 32;
+
+// Which names the operators have, and how their operands are found.
+enum class Dialect {
+  kFluid,  // Protobuf programs of Paddle 1 and 2: named slots.
+  kLite,   // The same, with Paddle-Lite's fused operators. Declared types cannot be trusted.
+  kPir,    // Paddle 3: operands by position.
+};
+
+// A tensor that stays in its file until `load` is called.
+struct Weight {
+  DType dtype;
+  Ints shape;
+  std::function<Tensor()> load;
+};
+
+struct Variable {
+  std::string name;
+  std::optional<DType> dtype;  // As declared.
+  std::optional<Ints> shape;   // As declared, with -1 for an unknown extent.
+  bool has_sequences = false;  // It is declared with LoD.
+  bool is_array = false;
+  bool is_stored = false;  // Its value is among the weights.
+  std::optional<Weight> weight;
+};
+
+// An operand or result: none, one or a list of variables. Paddle 3's have no names. An attribute
+// that names variables is a slot too.
+struct Slot {
+  std::string name;
+  std::vector<int> variables;
+};
+
+// Truth values are integers, and so are element types: see DTypeFromCode.
+struct Attribute {
+  std::string name;
+  std::variant<int64_t, double, std::string, Ints, std::vector<double>> value;
+};
+
+struct Operator {
+  std::string type;
+  std::vector<Slot> inputs;
+  std::vector<Slot> outputs;
+  std::vector<Attribute> attributes;
+  std::vector<int> blocks;  // Each has a higher index than the operator's own, and no other owner.
+};
+
+struct Block {
+  std::vector<Operator> operators;
+  // In Paddle 3 only. Otherwise a block reads and writes the variables around it.
+  std::vector<int> arguments;
+  std::vector<int> results;
+};
+
+// An input or output of the model.
+struct Port {
+  std::string name;
+  int variable = 0;
+};
+
+struct Program {
+  Dialect dialect = Dialect::kFluid;
+  std::vector<Variable> variables;
+  std::vector<Block> blocks;  // The first is the model.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+
+  int AddVariable(Variable variable);
+};
+
+// The element type with this number in Paddle's VarType, if Skiff has it.
+std::optional<DType> DTypeFromCode(int64_t code);
+
+}  // namespace skiff::formats

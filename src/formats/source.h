@@ -1,0 +1,37 @@
+// Bytes that are read piece by piece, from a file or from the caller's memory. Files are not
+// mapped, so one that is truncated meanwhile gives an error and not a signal.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace skiff::formats {
+
+class Source {
+ public:
+  explicit Source(const std::filesystem::path& file);
+  // The bytes must outlive the source.
+  Source(std::string_view bytes, std::string name);
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  ~Source();
+
+  // For messages: the quoted path, or what the memory holds.
+  const std::string& name() const { return name_; }
+  int64_t size() const { return size_; }
+
+  // Throws if the bytes end first.
+  void Read(int64_t offset, int64_t count, void* target) const;
+  // Fewer bytes if they end first.
+  std::string ReadUpTo(int64_t offset, int64_t count) const;
+
+ private:
+  std::string name_;
+  int descriptor_ = -1;
+  const char* memory_ = nullptr;
+  int64_t size_ = 0;
+};
+
+}  // namespace skiff::formats

@@ -1,0 +1,158 @@
+#include "formats/weights.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/check.h"
+#include "formats/contents.h"
+#include "formats/protobuf.h"
+
+namespace skiff::formats {
+namespace {
+
+// More than the header of any record without LoD, so that one read fetches it.
+constexpr int64_t kHeaderBytes = 256;
+constexpr uint64_t kMaxLodLevels = 16;
+
+struct Record {
+  DType dtype;
+  Ints shape;
+  int64_t start;  // Of the elements.
+  int64_t end;
+};
+
+class HeaderReader {
+ public:
+  HeaderReader(const Source& source, const Variable& variable, int64_t offset)
+      : source_(source), variable_(variable), offset_(offset) {}
+
+  Record Read() {
+    Expect(Take<uint32_t>() == 0);
+    const auto levels = Take<uint64_t>();
+    Expect(levels <= kMaxLodLevels);
+    for (uint64_t level = 0; level < levels; ++level) Skip(Take<uint64_t>());
+    Expect(Take<uint32_t>() == 0);
+    const auto length = Take<uint32_t>();
+    Expect(length <= kHeaderBytes);
+    const Variable found = ReadTensorDescription(TakeBytes(length));
+    Check(found.dtype.has_value(), "the weight '{}' in {} has an unsupported element type",
+          variable_.name, source_.name());
+    Expect(std::ranges::all_of(*found.shape, [](int64_t extent) { return extent >= 0; }));
+    CheckAgainstProgram(found);
+    const int64_t start = offset_;
+    Skip(CheckedMultiply(Product(*found.shape), SizeOf(*found.dtype)));
+    return {*found.dtype, *found.shape, start, offset_};
+  }
+
+ private:
+  void Expect(bool holds) const {
+    Check(holds, "{} is damaged: the record of the weight '{}' is malformed", source_.name(),
+          variable_.name);
+  }
+
+  void Skip(uint64_t count) {
+    Check(count <= static_cast<uint64_t>(source_.size() - offset_),
+          "{} ends before the weight '{}' does: it was not downloaded in full, or belongs to "
+          "another model",
+          source_.name(), variable_.name);
+    offset_ += static_cast<int64_t>(count);
+  }
+
+  std::string_view TakeBytes(int64_t count) {
+    const int64_t start = offset_;
+    Skip(count);
+    if (offset_ > buffer_start_ + std::ssize(buffer_)) {
+      buffer_ = source_.ReadUpTo(start, kHeaderBytes);
+      buffer_start_ = start;
+    }
+    return std::string_view(buffer_).substr(std::max<int64_t>(start - buffer_start_, 0), count);
+  }
+
+  template <typename T>
+  T Take() {
+    T value;
+    std::memcpy(&value, TakeBytes(sizeof(T)).data(), sizeof(T));
+    return value;
+  }
+
+  // Quantisation tools change a weight's type, and its axes of extent 1, without declaring it.
+  void CheckAgainstProgram(const Variable& found) const {
+    if (!variable_.shape || std::ranges::count(*variable_.shape, -1) > 0) return;
+    Ints declared = *variable_.shape;
+    Ints stored = *found.shape;
+    std::erase(declared, 1);
+    std::erase(stored, 1);
+    if (declared == stored) return;
+    Fail("{} holds {} where the program has '{}' of {}: the two are from different models",
+         source_.name(), ToString(*found.shape), variable_.name, ToString(*variable_.shape));
+  }
+
+  const Source& source_;
+  const Variable& variable_;
+  int64_t offset_;
+  std::string buffer_;
+  int64_t buffer_start_ = 0;
+};
+
+void ExpectEnd(const Source& source, int64_t offset) {
+  Check(offset == source.size(),
+        "{} has {} bytes more than the program's weights: the two are from different models",
+        source.name(), source.size() - offset);
+}
+
+bool StaysInFolder(const std::string& name) {
+  const std::filesystem::path path(name);
+  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+         std::find(path.begin(), path.end(), "..") == path.end();
+}
+
+}  // namespace
+
+Tensor ReadTensor(const Source& source, int64_t offset, DType dtype, const Ints& shape) {
+  Tensor tensor(dtype, shape);
+  source.Read(offset, static_cast<int64_t>(tensor.bytes()), tensor.raw());
+  if (dtype == DType::kBool) {
+    auto* bytes = static_cast<uint8_t*>(tensor.raw());
+    std::transform(bytes, bytes + tensor.size(), bytes, [](uint8_t byte) { return byte != 0; });
+  }
+  return tensor;
+}
+
+void AttachCombinedWeights(Program& program, const std::shared_ptr<const Source>& source) {
+  std::vector<Variable*> stored;
+  for (Variable& variable : program.variables) {
+    if (variable.is_stored) stored.push_back(&variable);
+  }
+  if (stored.empty()) return;
+  ExpectWeights(*source);
+  std::ranges::sort(stored, {}, &Variable::name);
+  int64_t offset = 0;
+  for (Variable* variable : stored) {
+    const Record record = HeaderReader(*source, *variable, offset).Read();
+    variable->weight = {record.dtype, record.shape, [source, record] {
+                          return ReadTensor(*source, record.start, record.dtype, record.shape);
+                        }};
+    offset = record.end;
+  }
+  ExpectEnd(*source, offset);
+}
+
+void AttachSeparateWeights(Program& program, const std::filesystem::path& folder) {
+  for (Variable& variable : program.variables) {
+    if (!variable.is_stored) continue;
+    Check(StaysInFolder(variable.name), "the weight '{}' names a file outside the model's folder",
+          variable.name);
+    const std::filesystem::path file = folder / variable.name;
+    const Source source(file);
+    ExpectWeights(source);
+    const Record record = HeaderReader(source, variable, 0).Read();
+    ExpectEnd(source, record.end);
+    // It is opened again, as a model can have more weights than a process may have open files.
+    variable.weight = {record.dtype, record.shape, [file, record] {
+                         return ReadTensor(Source(file), record.start, record.dtype, record.shape);
+                       }};
+  }
+}
+
+}  // namespace skiff::formats

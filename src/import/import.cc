@@ -1,0 +1,78 @@
+#include "import/import.h"
+
+#include "base/check.h"
+#include "import/rule.h"
+#include "import/scope.h"
+
+namespace skiff::import {
+namespace {
+
+std::map<std::string, int> CountOperators(const formats::Program& program) {
+  std::map<std::string, int> counts;
+  // Training can leave blocks behind that no operator owns.
+  std::vector<bool> is_run(program.blocks.size());
+  is_run[0] = true;
+  for (size_t block = 0; block < program.blocks.size(); ++block) {
+    if (!is_run[block]) continue;
+    for (const formats::Operator& op : program.blocks[block].operators) {
+      ++counts[op.type];
+      for (int inner : op.blocks) is_run[inner] = true;
+    }
+  }
+  return counts;
+}
+
+void RefuseUnsupported(formats::Dialect dialect, const std::map<std::string, int>& operators) {
+  std::string missing;
+  for (const auto& [type, count] : operators) {
+    if (FindRule(dialect, type) == nullptr) missing += (missing.empty() ? "" : ", ") + type;
+  }
+  Check(missing.empty(), "the model uses operators that Skiff does not support: {}", missing);
+}
+
+void AddInputs(Scope& scope, ImportedModel& model) {
+  for (const formats::Port& port : scope.program().inputs) {
+    const formats::Variable& variable = scope.program().variables[port.variable];
+    Check(variable.dtype && variable.shape && !variable.is_array,
+          "the input '{}' is not a tensor of a supported type", port.name);
+    model.inputs.push_back({port.name, *variable.dtype, *variable.shape});
+    const Expr input(scope.builder(),
+                     model.graph.AddInput(port.name, *variable.dtype, *variable.shape));
+    scope.Write(port.variable, {input.Cast(ComputeType(input.dtype()))});
+  }
+}
+
+void AddOutputs(Scope& scope, ImportedModel& model) {
+  scope.builder().set_origin("fetch");
+  for (const formats::Port& port : scope.program().outputs) {
+    const formats::Variable& variable = scope.program().variables[port.variable];
+    Expr output = scope.Read(port.variable).tensor;
+    if (variable.dtype && ComputeType(*variable.dtype) == output.dtype())
+      output = output.Cast(*variable.dtype);
+    Ints shape;
+    for (const Dim& extent : output.shape())
+      shape.push_back(extent.is_constant() ? extent.value() : -1);
+    if (variable.shape && variable.shape->size() == shape.size() &&
+        scope.program().dialect != formats::Dialect::kLite) {
+      shape = *variable.shape;
+    }
+    model.outputs.push_back({port.name, output.dtype(), shape});
+    model.graph.AddOutput(output.value());
+  }
+}
+
+}  // namespace
+
+ImportedModel Import(const formats::Program& program) {
+  ImportedModel model;
+  model.operators = CountOperators(program);
+  RefuseUnsupported(program.dialect, model.operators);
+  Scope scope(program, model.graph);
+  AddInputs(scope, model);
+  scope.Run(program.blocks[0]);
+  AddOutputs(scope, model);
+  model.graph.RemoveUnusedNodes();
+  return model;
+}
+
+}  // namespace skiff::import

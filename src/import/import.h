@@ -1,0 +1,24 @@
+// From Paddle's operators to a graph of primitives.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "formats/program.h"
+#include "ir/graph.h"
+#include "skiff/model.h"
+
+namespace skiff::import {
+
+struct ImportedModel {
+  ir::Graph graph;  // Its weights are still in the program's files.
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::map<std::string, int> operators;
+};
+
+// If operators are not supported, the error lists them all.
+ImportedModel Import(const formats::Program& program);
+
+}  // namespace skiff::import

@@ -1,0 +1,262 @@
+#include "import/op.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/dtype.h"
+#include "reference/evaluate.h"
+
+namespace skiff::import {
+namespace {
+
+const std::vector<int> kNoVariables;
+
+// Removes the text up to the next separator, and returns it.
+std::string_view TakeWord(std::string_view& text, char separator) {
+  const std::string_view word = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(word.size() + 1, text.size()));
+  return word;
+}
+
+// The widths and kinds of numbers vary between releases.
+template <typename T>
+std::vector<T> NumbersOf(const formats::Attribute& attribute) {
+  return std::visit(
+      [&]<typename Stored>(const Stored& stored) -> std::vector<T> {
+        if constexpr (std::is_same_v<Stored, std::string>) {
+          Fail("the attribute '{}' is text, not a number", attribute.name);
+        } else if constexpr (std::is_arithmetic_v<Stored>) {
+          return {ConvertElement<T>(stored)};
+        } else {
+          std::vector<T> numbers(stored.size());
+          std::ranges::transform(stored, numbers.begin(),
+                                 ConvertElement<T, typename Stored::value_type>);
+          return numbers;
+        }
+      },
+      attribute.value);
+}
+
+template <typename T, typename Fallback>
+T Only(const std::vector<T>& values, const std::optional<Fallback>& fallback, Op::Name name) {
+  if (values.empty() && fallback) return *fallback;
+  Check(!values.empty(), "'{}' is missing", name);
+  Check(values.size() == 1, "'{}' has {} values, but must have one", name, values.size());
+  return values[0];
+}
+
+template <typename From>
+Tensor TensorOf(const std::vector<From>& elements, DType dtype) {
+  Tensor tensor(dtype, {std::ssize(elements)});
+  VisitType(dtype, [&]<typename T>(T) {
+    std::ranges::transform(elements, tensor.data<T>(), ConvertElement<T, From>);
+  });
+  return tensor;
+}
+
+}  // namespace
+
+void Op::Emit() {
+  const Expr result = rule_.emit(*this);
+  std::string_view names = ResultNames();
+  if (result.defined()) Set(TakeWord(names, ' '), result);
+}
+
+std::string_view Op::ResultNames() const {
+  const size_t arrow = rule_.slots.find("> ");
+  return arrow == std::string_view::npos ? "Out" : rule_.slots.substr(arrow + 2);
+}
+
+const std::vector<int>* Op::FindSlot(const std::vector<formats::Slot>& slots,
+                                     std::string_view order, Name name) const {
+  for (const formats::Slot& slot : slots) {
+    const std::string_view slot_name = is_pir() ? TakeWord(order, ' ') : slot.name;
+    if (slot_name == ">") break;
+    if (slot_name == name && !slot.variables.empty()) return &slot.variables;
+  }
+  return nullptr;
+}
+
+Op::Argument Op::Find(Name names) const {
+  while (!names.empty()) {
+    const Name name = TakeWord(names, '|');
+    if (const auto* variables = FindSlot(source_.inputs, rule_.slots, name)) return {variables};
+    const auto attribute = std::ranges::find(source_.attributes, name, &formats::Attribute::name);
+    if (attribute != source_.attributes.end()) return {nullptr, &*attribute};
+  }
+  return {};
+}
+
+bool Op::Has(Name name) const {
+  const Argument found = Find(name);
+  return found.variables != nullptr || found.attribute != nullptr;
+}
+
+const std::vector<int>& Op::InputVariables(Name name) const {
+  const Argument found = Find(name);
+  return found.variables != nullptr ? *found.variables : kNoVariables;
+}
+
+Expr Op::Read(int variable) const { return scope_.Read(variable).tensor; }
+
+Expr Op::Input(Name name) const {
+  const Expr input = Optional(name);
+  Check(input.defined(), "the operand '{}' is missing", name);
+  return input;
+}
+
+Expr Op::Optional(Name name) const {
+  const std::vector<int>& variables = InputVariables(name);
+  Check(variables.size() <= 1, "the operand '{}' is a list", name);
+  return variables.empty() ? Expr() : Read(variables[0]);
+}
+
+std::vector<Expr> Op::Inputs(Name name) const {
+  std::vector<Expr> inputs;
+  for (int variable : InputVariables(name)) inputs.push_back(Read(variable));
+  return inputs;
+}
+
+int64_t Op::Int(Name name, std::optional<int64_t> fallback) const {
+  return Only(IntList(name), fallback, name);
+}
+
+double Op::Float(Name name, std::optional<double> fallback) const {
+  return Only(FloatList(name), fallback, name);
+}
+
+Ints Op::IntList(Name name, const Ints& fallback) const {
+  const Argument found = Find(name);
+  if (found.attribute != nullptr) return NumbersOf<int64_t>(*found.attribute);
+  if (found.variables == nullptr) return fallback;
+  const std::vector<Dim> values = Dims(name);
+  Check(ir::IsConstant(values), "'{}' must be known when the model loads", name);
+  return ir::ToInts(values);
+}
+
+Axes Op::AxisList(Name name) const {
+  Axes axes;
+  for (int64_t axis : IntList(name)) {
+    Check(axis >= -ir::kMaxRank && axis <= ir::kMaxRank, "axis {} is out of range", axis);
+    axes.push_back(static_cast<int>(axis));
+  }
+  return axes;
+}
+
+bool Op::IsKnown(Name name) const {
+  return std::ranges::all_of(Inputs(name), [](const Expr& x) { return x.value()->is_constant; });
+}
+
+std::vector<double> Op::FloatList(Name name) const {
+  if (const auto* attribute = Find(name).attribute) return NumbersOf<double>(*attribute);
+  Check(IsKnown(name), "'{}' must be known when the model loads", name);
+  std::vector<double> values;
+  for (const Expr& input : Inputs(name)) {
+    const Tensor tensor = reference::Evaluate(input.Cast(DType::kFloat64).value());
+    values.insert(values.end(), tensor.data<double>(), tensor.data<double>() + tensor.size());
+  }
+  return values;
+}
+
+std::string Op::String(Name name, std::string_view fallback) const {
+  const formats::Attribute* attribute = Find(name).attribute;
+  if (attribute == nullptr) return std::string(fallback);
+  const auto* text = std::get_if<std::string>(&attribute->value);
+  Check(text != nullptr, "the attribute '{}' is not text", attribute->name);
+  return *text;
+}
+
+int Op::Choice(Name name, std::initializer_list<std::string_view> choices, int fallback) const {
+  if (!Has(name)) return fallback;
+  const std::string value = String(name);
+  const auto* choice = std::ranges::find(choices, value);
+  Check(choice != choices.end(), "'{}' is not a supported value of {}", value, name);
+  return static_cast<int>(choice - choices.begin());
+}
+
+DType Op::Type(Name name, DType fallback) const {
+  const int64_t code = Int(name, -1);
+  if (code == -1) return fallback;
+  const std::optional<DType> dtype = formats::DTypeFromCode(code);
+  Check(dtype.has_value(), "its element type is not supported");
+  return ComputeType(*dtype);
+}
+
+bool Op::ChannelsLast() const {
+  // Some releases write both attributes, and leave at its default the one that they do not read.
+  constexpr int kLayoutsWithChannelsLast = 4;
+  return std::ranges::any_of(std::array{"data_layout", "data_format"}, [&](Name name) {
+    return Choice(name,
+                  {"NHWC", "NDHWC", "NLC", "NWC", "NCHW", "NCDHW", "NCL", "NCW", "NC", "AnyLayout",
+                   "ANYLAYOUT", "Undefined(AnyLayout)", ""},
+                  kLayoutsWithChannelsLast) < kLayoutsWithChannelsLast;
+  });
+}
+
+std::vector<Dim> Op::Dims(Name name) const {
+  if (const auto* attribute = Find(name).attribute)
+    return ir::ToShape(NumbersOf<int64_t>(*attribute));
+  std::vector<Dim> dims;
+  for (const Expr& input : Inputs(name))
+    std::ranges::move(scope_.ReadExtents(input), std::back_inserter(dims));
+  return dims;
+}
+
+Dim Op::OneDim(Name name, std::optional<int64_t> fallback) const {
+  return Only(Dims(name), fallback, name);
+}
+
+Expr Op::Scalar(Name name, DType dtype, std::optional<double> fallback) const {
+  if (const Expr input = Optional(name); input.defined()) return input.Reshape({}).Cast(dtype);
+  if (IsFloat(dtype) || dtype == DType::kBool || !Has(name))
+    return Fill({}, Float(name, fallback), dtype);
+  return Constant(Ints{Int(name)}, dtype).Reshape({});
+}
+
+Expr Op::Fill(const Shape& shape, double value, DType dtype) const {
+  return Wrap(builder().Fill(shape, value, dtype));
+}
+
+Expr Op::Constant(const std::vector<double>& elements, DType dtype) const {
+  return Wrap(builder().Constant(TensorOf(elements, dtype)));
+}
+
+Expr Op::Constant(const Ints& elements, DType dtype) const {
+  return Wrap(builder().Constant(TensorOf(elements, dtype)));
+}
+
+Expr Op::Extents(std::vector<Dim> elements, DType dtype) const {
+  return Wrap(builder().Extents(std::move(elements), dtype));
+}
+
+const std::vector<int>& Op::OutputVariables(Name names) const {
+  while (!names.empty()) {
+    if (const auto* variables = FindSlot(source_.outputs, ResultNames(), TakeWord(names, '|')))
+      return *variables;
+  }
+  return kNoVariables;
+}
+
+void Op::Write(int variable, Expr value, Expr offsets) const {
+  // Before Paddle 2.5 there were no scalars, and the operators that follow expect [1].
+  const formats::Program& program = scope_.program();
+  if (value.rank() == 0 && program.dialect == formats::Dialect::kFluid &&
+      program.variables[variable].shape == Ints{1}) {
+    value = value.Reshape({1});
+  }
+  scope_.Write(variable, {value, offsets});
+}
+
+void Op::Set(Name name, const Expr& value, const Expr& offsets) const {
+  for (int variable : OutputVariables(name)) Write(variable, value, offsets);
+}
+
+void Op::Set(Name name, const std::vector<Expr>& values) const {
+  const std::vector<int>& variables = OutputVariables(name);
+  if (variables.empty()) return;
+  Check(variables.size() == values.size(), "it gives {} results, but the program takes {}",
+        values.size(), variables.size());
+  for (size_t i = 0; i < values.size(); ++i) Write(variables[i], values[i], {});
+}
+
+}  // namespace skiff::import

@@ -1,0 +1,107 @@
+// One Paddle operator as its function sees it, in the same way for every format.
+//
+// Paddle renames things between releases, and lets a tensor override most attributes. So a name
+// here may list alternatives, as in "ShapeTensor|Shape|shape". The first that is present counts,
+// whether it is an operand or an attribute.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/check.h"
+#include "formats/program.h"
+#include "import/expr.h"
+#include "import/rule.h"
+#include "import/scope.h"
+
+namespace skiff::import {
+
+class Op {
+ public:
+  using Name = std::string_view;
+
+  Op(Scope& scope, const formats::Operator& source, const Rule& rule)
+      : scope_(scope), source_(source), rule_(rule) {}
+
+  // Calls the rule's function, and assigns its result.
+  void Emit();
+
+  const std::string& type() const { return source_.type; }
+  const formats::Operator& source() const { return source_; }
+  bool is_pir() const { return scope_.program().dialect == formats::Dialect::kPir; }
+  Scope& scope() const { return scope_; }
+  ir::Builder& builder() const { return scope_.builder(); }
+
+  bool Has(Name name) const;
+
+  // ---- Operands
+
+  Expr Input(Name name = "X") const;
+  // Undefined if it is absent.
+  Expr Optional(Name name) const;
+  std::vector<Expr> Inputs(Name name) const;
+  const std::vector<int>& InputVariables(Name name) const;
+
+  // ---- Attributes, and operands that stand for them. Without a default, they must be present.
+
+  // These must be known when the model loads.
+  int64_t Int(Name name, std::optional<int64_t> fallback = {}) const;
+  bool Flag(Name name, bool fallback = false) const { return Int(name, fallback) != 0; }
+  double Float(Name name, std::optional<double> fallback = {}) const;
+  Ints IntList(Name name, const Ints& fallback = {}) const;
+  Axes AxisList(Name name) const;
+  std::vector<double> FloatList(Name name) const;
+  std::string String(Name name, std::string_view fallback = "") const;
+  // The position of a string among the values that are handled; throws for any other.
+  int Choice(Name name, std::initializer_list<std::string_view> choices, int fallback = 0) const;
+  // The type to compute in. The fallback also stands for Paddle's "undefined".
+  DType Type(Name name, DType fallback) const;
+  // Whether `data_format` or `data_layout` puts the channels last.
+  bool ChannelsLast() const;
+
+  // These may depend on the inputs' shapes, or on data.
+  std::vector<Dim> Dims(Name name) const;
+  Dim OneDim(Name name, std::optional<int64_t> fallback = {}) const;
+  // Rank 0.
+  Expr Scalar(Name name, DType dtype, std::optional<double> fallback = {}) const;
+  // Whether Float can tell it.
+  bool IsKnown(Name name) const;
+
+  // ---- New values
+
+  Expr Wrap(ir::Value* value) const { return {builder(), value}; }
+  Expr Fill(const Shape& shape, double value, DType dtype) const;
+  Expr Constant(const std::vector<double>& elements, DType dtype = DType::kFloat32) const;
+  Expr Constant(const Ints& elements, DType dtype = DType::kInt64) const;
+  Expr Extents(std::vector<Dim> elements, DType dtype = DType::kInt64) const;
+
+  // ---- Results. Setting one that the program does not ask for does nothing.
+
+  const std::vector<int>& OutputVariables(Name name) const;
+  bool Wants(Name name) const { return !OutputVariables(name).empty(); }
+  void Set(Name name, const Expr& value, const Expr& offsets = {}) const;
+  void Set(Name name, const std::vector<Expr>& values) const;
+
+ private:
+  // At most one of the two is set.
+  struct Argument {
+    const std::vector<int>* variables = nullptr;
+    const formats::Attribute* attribute = nullptr;
+  };
+
+  const std::vector<int>* FindSlot(const std::vector<formats::Slot>& slots, std::string_view order,
+                                   Name name) const;
+  std::string_view ResultNames() const;
+  Argument Find(Name name) const;
+  Expr Read(int variable) const;
+  void Write(int variable, Expr value, Expr offsets) const;
+
+  Scope& scope_;
+  const formats::Operator& source_;
+  const Rule& rule_;
+};
+
+}  // namespace skiff::import
