@@ -34,13 +34,26 @@ Tensor ReadTensor(const fs::path& path, const TensorInfo& input, const ImageOpti
   }
 }
 
+std::vector<int64_t> ReadOffsets(const fs::path& path, const TensorInfo& input) {
+  const Tensor offsets = ReadTensor(path, input, {});
+  if (offsets.dtype() != DType::kInt64 || offsets.shape().size() != 1) {
+    Refuse("{} is {} {}, but sequence offsets are a vector of int64", path.string(),
+           NameOf(offsets.dtype()), ShapeText(offsets.shape()));
+  }
+  return {offsets.data<int64_t>(), offsets.data<int64_t>() + offsets.size()};
+}
+
 Tensor ReadFromFolder(const fs::path& folder, const TensorInfo& input) {
   // Names come from the model, which must not reach outside the folder.
   const fs::path name = fs::path(input.name).relative_path().lexically_normal();
   if (name.empty() || *name.begin() == "..") {
     Refuse("the input '{}' has no file name: give it with --input", input.name);
   }
-  return ReadTensor((folder / name).concat(".npy"), input, {});
+  Tensor tensor = ReadTensor((folder / name).concat(".npy"), input, {});
+  if (const fs::path path = (folder / name).concat(".lod.npy"); fs::exists(path)) {
+    tensor.set_lod({ReadOffsets(path, input)});
+  }
+  return tensor;
 }
 
 // The same on every run. Integers are 0 or 1, which any table of embeddings has.
