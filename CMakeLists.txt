@@ -20,11 +20,14 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
 include(cmake/Dependencies.cmake)
+include(cmake/Install.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(compat)
 
 if(SKIFF_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()

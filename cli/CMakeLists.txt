@@ -10,3 +10,7 @@ target_include_directories(skiff_cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 set_target_properties(skiff_cli PROPERTIES OUTPUT_NAME skiff)
 # CLI11 is large and runs once: optimising it would only triple the time to compile it.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(skiff_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+install(TARGETS skiff_cli)

@@ -13,8 +13,8 @@ add_subdirectory(runtime)
 add_subdirectory(api)
 
 add_library(skiff SHARED)
-add_library(Skiff::skiff ALIAS skiff)
 target_link_libraries(skiff PRIVATE skiff_core)
 target_compile_features(skiff INTERFACE cxx_std_17)
 target_include_directories(skiff INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+skiff_install_library(skiff)

@@ -1,0 +1,2 @@
+add_subdirectory(inference)
+add_subdirectory(c)

@@ -1,0 +1,246 @@
+#include <map>
+#include <mutex>
+
+#include "boundary.h"
+#include "pd_config.h"
+
+namespace paddle_c {
+namespace {
+
+// Paddle's releases disagree on whether PD_PredictorCreate destroys the config, so some bindings
+// destroy it again. A PD_Config* is therefore a number that is never used twice, not an address.
+class Configs {
+ public:
+  PD_Config* Add() {
+    const std::lock_guard lock(mutex_);
+    auto* handle = reinterpret_cast<PD_Config*>(++last_);  // NOLINT(performance-no-int-to-ptr)
+    live_.try_emplace(handle);
+    return handle;
+  }
+
+  Config& At(PD_Config* handle) {
+    const std::lock_guard lock(mutex_);
+    const auto found = live_.find(handle);
+    if (found == live_.end()) {
+      throw std::invalid_argument(
+          "the config is NULL or destroyed (PD_PredictorCreate destroys it)");
+    }
+    return found->second;
+  }
+
+  void Remove(PD_Config* handle) {
+    const std::lock_guard lock(mutex_);
+    live_.erase(handle);
+  }
+
+ private:
+  std::mutex mutex_;
+  uintptr_t last_ = 0;
+  std::map<PD_Config*, Config> live_;
+};
+
+// Never destroyed: a binding's finalisers may run while the process exits.
+Configs& AllConfigs() {
+  static auto* configs = new Configs;
+  return *configs;
+}
+
+paddle_infer::PrecisionType Precision(PD_PrecisionType precision) {
+  if (precision < PD_PRECISION_FLOAT32 || precision > PD_PRECISION_HALF) {
+    throw std::invalid_argument("there is no precision " + std::to_string(precision));
+  }
+  return static_cast<paddle_infer::PrecisionType>(precision);
+}
+
+}  // namespace
+
+Config& Of(PD_Config* config) { return AllConfigs().At(config); }
+
+}  // namespace paddle_c
+
+using namespace paddle_c;
+
+PD_Config* PD_ConfigCreate() {
+  return Guard([] { return AllConfigs().Add(); });
+}
+void PD_ConfigDestroy(PD_Config* config) { AllConfigs().Remove(config); }
+
+void PD_ConfigSetModel(PD_Config* config, const char* prog_file, const char* params_file) {
+  Guard([&] { Of(config).SetModel(Text(prog_file), Text(params_file)); });
+}
+void PD_ConfigSetModelDir(PD_Config* config, const char* model_dir) {
+  Guard([&] { Of(config).SetModel(Text(model_dir)); });
+}
+void PD_ConfigSetProgFile(PD_Config* config, const char* prog_file) {
+  Guard([&] { Of(config).SetProgFile(Text(prog_file)); });
+}
+void PD_ConfigSetParamsFile(PD_Config* config, const char* params_file) {
+  Guard([&] { Of(config).SetParamsFile(Text(params_file)); });
+}
+void PD_ConfigSetModelBuffer(PD_Config* config, const char* prog, size_t prog_size,
+                             const char* params, size_t params_size) {
+  Guard([&] { Of(config).SetModelBuffer(prog, prog_size, params, params_size); });
+}
+const char* PD_ConfigGetModelDir(PD_Config* config) {
+  return Guard([&] { return Of(config).model_dir().c_str(); });
+}
+const char* PD_ConfigGetProgFile(PD_Config* config) {
+  return Guard([&] { return Of(config).prog_file().c_str(); });
+}
+const char* PD_ConfigGetParamsFile(PD_Config* config) {
+  return Guard([&] { return Of(config).params_file().c_str(); });
+}
+PD_Bool PD_ConfigModelFromMemory(PD_Config* config) {
+  return Guard([&] { return Of(config).model_from_memory(); });
+}
+
+void PD_ConfigSwitchIrOptim(PD_Config* config, PD_Bool on) {
+  Guard([&] { Of(config).SwitchIrOptim(on); });
+}
+PD_Bool PD_ConfigIrOptim(PD_Config* config) {
+  return Guard([&] { return Of(config).ir_optim(); });
+}
+void PD_ConfigSetCpuMathLibraryNumThreads(PD_Config* config, int32_t threads) {
+  Guard([&] { Of(config).SetCpuMathLibraryNumThreads(threads); });
+}
+int32_t PD_ConfigGetCpuMathLibraryNumThreads(PD_Config* config) {
+  return Guard([&] { return Of(config).cpu_math_library_num_threads(); });
+}
+void PD_ConfigEnableMkldnnBfloat16(PD_Config* config) {
+  Guard([&] { Of(config).EnableMkldnnBfloat16(); });
+}
+PD_Bool PD_ConfigMkldnnBfloat16Enabled(PD_Config* config) {
+  return Guard([&] { return Of(config).mkldnn_bfloat16_enabled(); });
+}
+
+void PD_ConfigEnableUseGpu(PD_Config* config, uint64_t memory_pool_init_size_mb, int32_t device_id,
+                           PD_PrecisionType precision) {
+  Guard(
+      [&] { Of(config).EnableUseGpu(memory_pool_init_size_mb, device_id, Precision(precision)); });
+}
+void PD_ConfigDisableGpu(PD_Config* config) {
+  Guard([&] { Of(config).DisableGpu(); });
+}
+PD_Bool PD_ConfigUseGpu(PD_Config* config) {
+  return Guard([&] { return Of(config).use_gpu(); });
+}
+int32_t PD_ConfigGpuDeviceId(PD_Config* config) {
+  return Guard([&] { return Of(config).gpu_device_id(); });
+}
+int32_t PD_ConfigMemoryPoolInitSizeMb(PD_Config* config) {
+  return Guard([&] { return Of(config).memory_pool_init_size_mb(); });
+}
+void PD_ConfigSetExecStream(PD_Config* config, void* stream) {
+  Guard([&] { Of(config).SetExecStream(stream); });
+}
+void PD_ConfigEnableTensorRtEngine(PD_Config* config, int64_t workspace_size,
+                                   int32_t max_batch_size, int32_t min_subgraph_size,
+                                   PD_PrecisionType precision, PD_Bool use_static,
+                                   PD_Bool use_calib_mode) {
+  Guard([&] {
+    Of(config).EnableTensorRtEngine(workspace_size, max_batch_size, min_subgraph_size,
+                                    Precision(precision), use_static, use_calib_mode);
+  });
+}
+PD_Bool PD_ConfigTensorRtEngineEnabled(PD_Config* config) {
+  return Guard([&] { return Of(config).tensorrt_engine_enabled(); });
+}
+void PD_ConfigCollectShapeRangeInfo(PD_Config* config, const char* path) {
+  Guard([&] { Of(config).CollectShapeRangeInfo(Text(path)); });
+}
+PD_Bool PD_ConfigShapeRangeInfoCollected(PD_Config* config) {
+  return Guard([&] { return Of(config).shape_range_info_collected(); });
+}
+const char* PD_ConfigShapeRangeInfoPath(PD_Config* config) {
+  return Guard([&] { return Of(config).shape_range_info_path().c_str(); });
+}
+void PD_ConfigEnableXpu(PD_Config* config, int32_t, PD_Bool, PD_Bool, const char*, const char*,
+                        PD_Bool, PD_Bool) {
+  Guard([&] { Of(config).EnableXpu(); });
+}
+PD_Bool PD_ConfigUseXpu(PD_Config* config) {
+  return Guard([&] { return Of(config).use_xpu(); });
+}
+void PD_ConfigEnableCustomDevice(PD_Config* config, const char* type, int32_t device_id) {
+  Guard([&] { Of(config).EnableCustomDevice(Text(type), device_id); });
+}
+
+PD_Cstr* PD_ConfigSummary(PD_Config* config) {
+  return Guard([&] { return NewText(Of(config).Summary()); });
+}
+PD_Bool PD_ConfigIsValid(PD_Config* config) {
+  return Guard([&] { return Of(config).is_valid(); });
+}
+
+void PD_ConfigEnableMKLDNN(PD_Config* config) {
+  Guard([&] { Of(config).EnableMKLDNN(); });
+}
+void PD_ConfigEnableONEDNN(PD_Config* config) {
+  Guard([&] { Of(config).EnableMKLDNN(); });
+}
+void PD_ConfigDisableMKLDNN(PD_Config* config) {
+  Guard([&] { Of(config).DisableMKLDNN(); });
+}
+PD_Bool PD_ConfigMkldnnEnabled(PD_Config* config) {
+  return Guard([&] { return Of(config).mkldnn_enabled(); });
+}
+void PD_ConfigEnableMemoryOptim(PD_Config* config, PD_Bool on) {
+  Guard([&] { Of(config).EnableMemoryOptim(on); });
+}
+PD_Bool PD_ConfigMemoryOptimEnabled(PD_Config* config) {
+  return Guard([&] { return Of(config).enable_memory_optim(); });
+}
+void PD_ConfigDisableGlogInfo(PD_Config* config) {
+  Guard([&] { Of(config).DisableGlogInfo(); });
+}
+PD_Bool PD_ConfigGlogInfoDisabled(PD_Config* config) {
+  return Guard([&] { return Of(config).glog_info_disabled(); });
+}
+void PD_ConfigEnableProfile(PD_Config* config) {
+  Guard([&] { Of(config).EnableProfile(); });
+}
+PD_Bool PD_ConfigProfileEnabled(PD_Config* config) {
+  return Guard([&] { return Of(config).profile_enabled(); });
+}
+void PD_ConfigEnableNewIR(PD_Config* config, PD_Bool on) {
+  Guard([&] { Of(config).EnableNewIR(on); });
+}
+PD_Bool PD_ConfigNewIREnabled(PD_Config* config) {
+  return Guard([&] { return Of(config).new_ir_enabled(); });
+}
+void PD_ConfigAppendPass(PD_Config* config, const char* name) {
+  Guard([&] { Of(config).pass_builder()->AppendPass(Text(name)); });
+}
+void PD_ConfigInsertPass(PD_Config* config, size_t index, const char* name) {
+  Guard([&] { Of(config).pass_builder()->InsertPass(index, Text(name)); });
+}
+void PD_ConfigDeletePass(PD_Config* config, const char* name) {
+  Guard([&] { Of(config).DeletePass(Text(name)); });
+}
+PD_OneDimArrayCstr* PD_ConfigAllPasses(PD_Config* config) {
+  return Guard([&] { return NewTexts(Of(config).pass_builder()->AllPasses()); });
+}
+
+void PD_ConfigSetOptimCacheDir(PD_Config*, const char*) { ForgetError(); }
+void PD_ConfigSwitchIrDebug(PD_Config*, PD_Bool) { ForgetError(); }
+void PD_ConfigEnableNewExecutor(PD_Config*, PD_Bool) { ForgetError(); }
+void PD_ConfigUseOptimizedModel(PD_Config*, PD_Bool) { ForgetError(); }
+void PD_ConfigDisableFCPadding(PD_Config*) { ForgetError(); }
+void PD_ConfigSetMkldnnCacheCapacity(PD_Config*, int32_t) { ForgetError(); }
+void PD_ConfigSetOnednnCacheCapacity(PD_Config*, int32_t) { ForgetError(); }
+void PD_ConfigSetMkldnnOp(PD_Config*, size_t, const char**) { ForgetError(); }
+void PD_ConfigSetBfloat16Op(PD_Config*, size_t, const char**) { ForgetError(); }
+void PD_ConfigEnableMkldnnInt8(PD_Config*) { ForgetError(); }
+void PD_ConfigEnableONNXRuntime(PD_Config*) { ForgetError(); }
+void PD_ConfigDisableONNXRuntime(PD_Config*) { ForgetError(); }
+void PD_ConfigEnableORTOptimization(PD_Config*) { ForgetError(); }
+void PD_ConfigEnableCudnn(PD_Config*) { ForgetError(); }
+void PD_ConfigEnableGpuMultiStream(PD_Config*) { ForgetError(); }
+void PD_ConfigSetTrtDynamicShapeInfo(PD_Config*, size_t, const char**, size_t*, int32_t**,
+                                     int32_t**, int32_t**, PD_Bool) {
+  ForgetError();
+}
+void PD_ConfigEnableTunedTensorRtDynamicShape(PD_Config*, const char*, PD_Bool) { ForgetError(); }
+void PD_ConfigDisableTensorRtOPs(PD_Config*, size_t, const char**) { ForgetError(); }
+void PD_ConfigEnableVarseqlen(PD_Config*) { ForgetError(); }
+void PD_ConfigEnableTensorRtDla(PD_Config*, int32_t) { ForgetError(); }

@@ -1,0 +1,149 @@
+#include <climits>
+#include <cstring>
+#include <utility>
+
+#include "paddle_tensor.h"
+#include "slots.h"
+#include "types.h"
+
+namespace paddle_infer {
+namespace {
+
+using detail::ToNative;
+
+template <typename To, typename From>
+std::vector<std::vector<To>> ConvertLevels(const std::vector<std::vector<From>>& levels) {
+  std::vector<std::vector<To>> converted;
+  converted.reserve(levels.size());
+  for (const std::vector<From>& level : levels) converted.emplace_back(level.begin(), level.end());
+  return converted;
+}
+
+int ToInt(int64_t count) {
+  if (count > INT_MAX) throw skiff::Error("a tensor is too large for the int of Paddle's API");
+  return static_cast<int>(count);
+}
+
+void ExpectCpu(PlaceType place) {
+  if (place != PlaceType::kCPU) throw skiff::Error("this predictor's tensors are on the CPU");
+}
+
+const std::vector<int64_t>& GivenShape(const detail::Slot& slot) {
+  if (!slot.shape) throw skiff::Error("call Reshape before filling '" + slot.declared->name + "'");
+  return *slot.shape;
+}
+
+void CopyBytes(void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  if (!to || !from) throw skiff::Error("a tensor's data is a null pointer");
+  std::memmove(to, from, bytes);
+}
+
+bool HasSize(const std::vector<int>& shape, int64_t size) {
+  double product = 1;  // Cannot overflow, and is exact up to any real size.
+  for (const int extent : shape) product *= extent;
+  return product == static_cast<double>(size);
+}
+
+}  // namespace
+
+Tensor::Tensor(std::shared_ptr<detail::Slots> slots, detail::Slot& slot)
+    : slots_(std::move(slots)), slot_(&slot) {}
+
+const std::string& Tensor::name() const { return slot_->declared->name; }
+
+std::vector<int> Tensor::shape() const {
+  const auto lock = slots_->Enter();
+  const skiff::Tensor* tensor = slots_->Find(*slot_);
+  const std::vector<int64_t>& shape = tensor         ? tensor->shape()
+                                      : slot_->shape ? *slot_->shape
+                                                     : slot_->declared->shape;
+  std::vector<int> extents(shape.size());
+  std::ranges::transform(shape, extents.begin(), ToInt);
+  return extents;
+}
+
+DataType Tensor::type() const {
+  const auto lock = slots_->Enter();
+  const skiff::Tensor* tensor = slots_->Find(*slot_);
+  return detail::FromNative(tensor ? tensor->dtype() : slot_->declared->dtype);
+}
+
+PlaceType Tensor::place() const { return PlaceType::kCPU; }
+
+void Tensor::Reshape(const std::vector<int>& shape) {
+  const auto lock = slots_->Enter();
+  skiff::Tensor& input = slots_->Storage(*slot_);
+  if (std::ranges::any_of(shape, [](int extent) { return extent < 0; })) {
+    throw skiff::Error("the shape given to '" + name() + "' has a negative extent");
+  }
+  const bool keeps_elements = slots_->Find(*slot_) && HasSize(shape, input.size());
+  slot_->shape.emplace(shape.begin(), shape.end());
+  if (keeps_elements && input.shape() != slot_->shape) input = input.Reshaped(*slot_->shape);
+}
+
+void Tensor::CopyFromCpu(DataType type, const void* data) {
+  const auto lock = slots_->Enter();
+  skiff::Tensor& input = slots_->Storage(*slot_);
+  try {
+    input.Reset(ToNative(type), GivenShape(*slot_));
+    CopyBytes(input.raw(), data, input.bytes());
+  } catch (const skiff::Error&) {
+    input = {};  // Or the next run would read unset memory.
+    throw;
+  }
+}
+
+void* Tensor::mutable_data(DataType type, PlaceType place) {
+  ExpectCpu(place);
+  const auto lock = slots_->Enter();
+  skiff::Tensor& input = slots_->Storage(*slot_);
+  if (!slots_->Find(*slot_) || input.dtype() != ToNative(type)) {
+    input.Reset(ToNative(type), GivenShape(*slot_));
+  }
+  return input.raw();
+}
+
+void Tensor::ShareExternalData(DataType type, const void* data, const std::vector<int>& shape,
+                               PlaceType place, DataLayout layout) {
+  ExpectCpu(place);
+  if (layout != DataLayout::kNCHW) throw skiff::Error("shared data must have the layout kNCHW");
+  const auto lock = slots_->Enter();
+  skiff::Tensor& input = slots_->Storage(*slot_);
+  input = skiff::Tensor::Borrow(ToNative(type), {shape.begin(), shape.end()}, data);
+  slot_->shape = input.shape();
+}
+
+void Tensor::CopyToCpu(DataType type, void* data) const {
+  const auto lock = slots_->Enter();
+  const skiff::Tensor& tensor = slots_->Get(*slot_);
+  CopyBytes(data, detail::ElementsOf(tensor, name(), type), tensor.bytes());
+}
+
+void* Tensor::data(DataType type, PlaceType* place, int* size) const {
+  const auto lock = slots_->Enter();
+  const skiff::Tensor& tensor = slots_->Get(*slot_);
+  if (place) *place = this->place();
+  if (size) *size = ToInt(tensor.size());
+  return detail::ElementsOf(tensor, name(), type);
+}
+
+void Tensor::SetLoD(const std::vector<std::vector<size_t>>& offsets) {
+  const auto lock = slots_->Enter();
+  slots_->Storage(*slot_);
+  slot_->lod = ConvertLevels<int64_t>(offsets);
+}
+
+std::vector<std::vector<size_t>> Tensor::lod() const {
+  const auto lock = slots_->Enter();
+  const skiff::Tensor* output = slot_->is_input ? nullptr : slots_->Find(*slot_);
+  return ConvertLevels<size_t>(output ? output->lod() : slot_->lod);
+}
+
+void Tensor::ReshapeStrings(size_t) {
+  throw skiff::Error("Skiff has no tensors of strings: tokenise the text before the model");
+}
+
+void Tensor::CopyStringsFromCpu(const Strings*) { ReshapeStrings(0); }
+
+}  // namespace paddle_infer

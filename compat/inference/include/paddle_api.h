@@ -1,0 +1,4 @@
+// The name that older clients include.
+#pragma once
+
+#include "paddle_inference_api.h"

@@ -1,0 +1,108 @@
+// The Paddle Inference API, on Skiff. Valid as C++11. Errors are thrown as std::runtime_error, and
+// leave the predictor usable.
+#pragma once
+
+#include <cassert>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "paddle_analysis_config.h"
+#include "paddle_infer_declare.h"
+#include "paddle_tensor.h"
+
+namespace paddle_infer {
+
+// Given an operator's type, a tensor's name and the tensor, which is valid during the call.
+using OutputTensorHookFunc =
+    std::function<void(const std::string&, const std::string&, const paddle::Tensor&)>;
+using InputTensorHookFunc = OutputTensorHookFunc;
+
+// Serves one thread at a time, and throws if two are inside it. Give each thread a Clone.
+class PD_INFER_DECL Predictor {
+ public:
+  explicit Predictor(const Config& config);
+  Predictor(const Predictor&) = delete;
+  Predictor& operator=(const Predictor&) = delete;
+
+  std::vector<std::string> GetInputNames() const;
+  std::vector<std::string> GetOutputNames() const;
+  // As the model declares them; -1 is an unknown extent.
+  std::map<std::string, std::vector<int64_t>> GetInputTensorShape() const;
+  std::map<std::string, std::vector<int64_t>> GetOutputTensorShape() const;
+  std::map<std::string, DataType> GetInputTypes() const;
+  std::map<std::string, DataType> GetOutputTypes() const;
+  std::unique_ptr<Tensor> GetInputHandle(const std::string& name);
+  std::unique_ptr<Tensor> GetOutputHandle(const std::string& name);
+
+  // Returns true, or throws.
+  bool Run();
+  // Binds by name if every input has one of the model's, and by position otherwise.
+  bool Run(const std::vector<paddle::Tensor>& inputs, std::vector<paddle::Tensor>* outputs);
+
+  // Shares the weights, and may be called from any thread. It takes a stream if, and only if, the
+  // Config had one.
+  std::unique_ptr<Predictor> Clone(void* stream = nullptr) const;
+  void* GetExecStream() const { return stream_; }
+
+  // Gives back working memory, and returns how many bytes. Inputs and outputs stay.
+  uint64_t TryShrinkMemory();
+  // Gives back the inputs and outputs too.
+  void ClearIntermediateTensor();
+
+  // Operators are fused, so hooks see only the model's inputs ("feed") and outputs ("fetch").
+  void RegisterInputHook(const InputTensorHookFunc& hook) { input_hooks_.push_back(hook); }
+  void RegisterOutputHook(const OutputTensorHookFunc& hook) { output_hooks_.push_back(hook); }
+
+ private:
+  Predictor(const Predictor& original, void* stream);
+  const std::vector<skiff::Tensor>& RunWithHooks(const std::vector<skiff::Tensor>& inputs);
+
+  std::shared_ptr<detail::Slots> slots_;
+  void* stream_;
+  bool external_stream_;
+  std::vector<InputTensorHookFunc> input_hooks_;
+  std::vector<OutputTensorHookFunc> output_hooks_;
+};
+
+PD_INFER_DECL std::shared_ptr<Predictor> CreatePredictor(const Config& config);
+
+// "version:" is that of the Paddle whose API this follows; "commit:" names Skiff's own.
+PD_INFER_DECL std::string GetVersion();
+PD_INFER_DECL int GetNumBytesOfDataType(DataType type);
+// Paddle's flags for inference are accepted, and have no effect. Any other name throws.
+PD_INFER_DECL std::string UpdateDllFlag(const char* name, const char* value);
+// Zeros: there is no TensorRT.
+inline std::tuple<int, int, int> GetTrtCompileVersion() { return std::make_tuple(0, 0, 0); }
+inline std::tuple<int, int, int> GetTrtRuntimeVersion() { return GetTrtCompileVersion(); }
+
+namespace services {
+
+// A predictor and its clones. It does no locking: give each thread its own index.
+class PD_INFER_DECL PredictorPool {
+ public:
+  explicit PredictorPool(const Config& config, size_t size = 1);
+  PredictorPool(const PredictorPool&) = delete;
+  PredictorPool& operator=(const PredictorPool&) = delete;
+
+  Predictor* Retrieve(size_t index);
+  // Paddle 2's spelling.
+  Predictor* Retrive(size_t index) { return Retrieve(index); }
+
+ private:
+  std::vector<std::unique_ptr<Predictor>> predictors_;
+};
+
+}  // namespace services
+}  // namespace paddle_infer
+
+namespace paddle {
+// For argument-dependent lookup, which searches Config's namespace.
+using paddle_infer::CreatePredictor;  // NOLINT(misc-unused-using-decls)
+}  // namespace paddle

@@ -1,0 +1,71 @@
+#include "load.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "skiff/error.h"
+
+namespace paddle_infer::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool WantsGpu(const Config& config) { return config.use_gpu() || config.tensorrt_engine_enabled(); }
+
+skiff::Precision PrecisionOf(const Config& config) {
+  // The way to switch a client whose code cannot change.
+  if (const char* variable = std::getenv("SKIFF_PRECISION"); variable && *variable) {
+    const std::string name = variable;
+    if (name == "half") return skiff::Precision::kHalf;
+    if (name == "fp32") return skiff::Precision::kFp32;
+    throw skiff::Error("SKIFF_PRECISION is '" + name + "', but must be fp32 or half");
+  }
+  const bool reduced_on_gpu =
+      (config.use_gpu() && config.gpu_precision_mode() != PrecisionType::kFloat32) ||
+      (config.tensorrt_engine_enabled() &&
+       config.tensorrt_precision_mode() != PrecisionType::kFloat32);
+  const bool reduced = WantsGpu(config) ? reduced_on_gpu : config.mkldnn_bfloat16_enabled();
+  return reduced ? skiff::Precision::kHalf : skiff::Precision::kFp32;
+}
+
+skiff::Options OptionsOf(const Config& config) {
+  if (config.use_custom_device()) {
+    throw skiff::Error("Skiff has no back end for the device '" + config.custom_device_type() +
+                       "'");
+  }
+  skiff::Options options;
+  options.device = WantsGpu(config) ? skiff::Device::kCuda : skiff::Device::kCpu;
+  options.precision = PrecisionOf(config);
+  options.threads = std::max(config.cpu_math_library_num_threads(), 1);
+  options.optimize = config.ir_optim();
+  return options;
+}
+
+void WriteShapeRanges(const fs::path& path) {
+  if (fs::exists(path)) return;
+  std::ofstream file(path);
+  file << "# Skiff runs any shape, and needs no ranges.\n" << std::flush;
+  if (!file) throw skiff::Error("cannot write the shape ranges to " + path.string());
+}
+
+}  // namespace
+
+skiff::Model LoadModel(const Config& config) {
+  const skiff::Options options = OptionsOf(config);
+  if (config.shape_range_info_collected()) WriteShapeRanges(config.shape_range_info_path());
+
+  const std::string& program = config.prog_file();
+  const std::string& weights = config.params_file();
+  if (config.model_from_memory()) return skiff::Model::FromMemory(program, weights, options);
+  if (!config.model_dir().empty()) return skiff::Model::Load(config.model_dir(), options);
+  if (program.empty()) throw skiff::Error("the Config names no model: call SetModel");
+  if (weights.empty()) return skiff::Model::Load(program, options);
+  if (!fs::is_directory(program)) return skiff::Model::Load(program, weights, options);
+  const std::string prefix = fs::path(program) / weights;
+  return skiff::Model::Load(prefix + (fs::exists(prefix + ".json") ? ".json" : ".pdmodel"),
+                            options);
+}
+
+}  // namespace paddle_infer::detail

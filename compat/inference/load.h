@@ -1,0 +1,11 @@
+#pragma once
+
+#include "paddle_analysis_config.h"
+#include "skiff/model.h"
+
+namespace paddle_infer::detail {
+
+// The model that a Config names, for the device and precision that it asks for.
+skiff::Model LoadModel(const Config& config);
+
+}  // namespace paddle_infer::detail

@@ -1,0 +1,86 @@
+#include "slots.h"
+
+#include "skiff/error.h"
+
+namespace paddle_infer::detail {
+namespace {
+
+std::vector<Slot> SlotsFor(const std::vector<skiff::TensorInfo>& tensors, bool are_inputs) {
+  std::vector<Slot> slots;
+  slots.reserve(tensors.size());
+  for (const skiff::TensorInfo& tensor : tensors) {
+    slots.push_back({&tensor, slots.size(), are_inputs});
+  }
+  return slots;
+}
+
+Slot& Named(std::vector<Slot>& slots, const std::string& name, const char* kind) {
+  for (Slot& slot : slots) {
+    if (slot.declared->name == name) return slot;
+  }
+  std::string message = std::string("the model has no ") + kind + " '" + name + "'; it has:";
+  for (const Slot& slot : slots) message += " '" + slot.declared->name + "'";
+  throw skiff::Error(message);
+}
+
+}  // namespace
+
+Slots::Slots(const skiff::Model& model)
+    : session_(model),
+      input_slots_(SlotsFor(model.inputs(), true)),
+      output_slots_(SlotsFor(model.outputs(), false)),
+      inputs_(model.inputs().size()) {}
+
+Slot& Slots::Input(const std::string& name) { return Named(input_slots_, name, "input"); }
+Slot& Slots::Output(const std::string& name) { return Named(output_slots_, name, "output"); }
+
+std::unique_lock<std::recursive_mutex> Slots::Enter() {
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) throw skiff::Error("two threads are using one predictor: give each thread a Clone");
+  return lock;
+}
+
+const skiff::Tensor* Slots::Find(const Slot& slot) const {
+  if (!slot.is_input) return outputs_ ? &(*outputs_)[slot.position] : nullptr;
+  const skiff::Tensor& input = inputs_[slot.position];
+  return input.defined() && input.shape() == slot.shape ? &input : nullptr;
+}
+
+const skiff::Tensor& Slots::Get(const Slot& slot) const {
+  if (const skiff::Tensor* tensor = Find(slot)) return *tensor;
+  const std::string& name = slot.declared->name;
+  if (!slot.is_input) throw skiff::Error("the output '" + name + "' is empty: call Run first");
+  throw skiff::Error("the input '" + name + "' is not set: call " +
+                     (slot.shape ? "CopyFromCpu after Reshape" : "Reshape and CopyFromCpu"));
+}
+
+skiff::Tensor& Slots::Storage(const Slot& slot) {
+  if (!slot.is_input) {
+    throw skiff::Error("'" + slot.declared->name + "' is an output, which can only be read");
+  }
+  return inputs_[slot.position];
+}
+
+const std::vector<skiff::Tensor>& Slots::Inputs() {
+  outputs_ = nullptr;
+  for (const Slot& slot : input_slots_) {
+    Get(slot);
+    inputs_[slot.position].set_lod(slot.lod);
+  }
+  return inputs_;
+}
+
+const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& inputs) {
+  // After a failed run, nobody must take the earlier results for its own.
+  outputs_ = nullptr;
+  outputs_ = &session_.Run(inputs);
+  return *outputs_;
+}
+
+void Slots::Clear() {
+  outputs_ = nullptr;
+  inputs_.assign(inputs_.size(), {});
+  session_.ReleaseMemory();
+}
+
+}  // namespace paddle_infer::detail

@@ -1,0 +1,56 @@
+// What a predictor and its handles share: the session, and the named inputs and outputs.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "skiff/session.h"
+
+namespace paddle_infer::detail {
+
+struct Slot {
+  const skiff::TensorInfo* declared;
+  size_t position;
+  bool is_input;
+  // Of an input. Paddle's clients give the shape, the elements and the offsets in separate calls.
+  std::optional<std::vector<int64_t>> shape;
+  std::vector<std::vector<int64_t>> lod;
+};
+
+class Slots {
+ public:
+  explicit Slots(const skiff::Model& model);
+
+  const skiff::Model& model() const { return session_.model(); }
+  Slot& Input(const std::string& name);
+  Slot& Output(const std::string& name);
+
+  // To be held around all of the calls below. Throws if another thread holds it.
+  std::unique_lock<std::recursive_mutex> Enter();
+
+  // Null if the slot has no elements, or none of the shape that it was last given.
+  const skiff::Tensor* Find(const Slot& slot) const;
+  // Throws in that case.
+  const skiff::Tensor& Get(const Slot& slot) const;
+  // Where an input's elements are kept. Throws for an output.
+  skiff::Tensor& Storage(const Slot& slot);
+
+  // The inputs as the handles have set them. Throws if one is missing.
+  const std::vector<skiff::Tensor>& Inputs();
+  const std::vector<skiff::Tensor>& Run(const std::vector<skiff::Tensor>& inputs);
+  size_t ReleaseMemory() { return session_.ReleaseMemory(); }
+  void Clear();
+
+ private:
+  skiff::Session session_;
+  std::recursive_mutex mutex_;  // A hook may use the handles.
+  std::vector<Slot> input_slots_;
+  std::vector<Slot> output_slots_;
+  std::vector<skiff::Tensor> inputs_;
+  const std::vector<skiff::Tensor>* outputs_ = nullptr;  // The session's, after a good run.
+};
+
+}  // namespace paddle_infer::detail
