@@ -1,0 +1,107 @@
+"""What the pytest suites share. SKIFF_BUILD names the build folder, and SKIFF_ZOO the zoo."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def pytest_sessionfinish(session, exitstatus):
+    """Tells CTest, by the status 77, when nothing could run."""
+    outcomes = session.config.pluginmanager.get_plugin("terminalreporter").stats
+    if exitstatus == 0 and "skipped" in outcomes and "passed" not in outcomes:
+        session.exitstatus = 77
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("SKIFF_BUILD", ROOT / "build"))
+
+
+@pytest.fixture(scope="session")
+def zoo():
+    if not Path(os.environ.get("SKIFF_ZOO", ""), "linear").is_dir():
+        pytest.skip("SKIFF_ZOO does not name the zoo")
+    return Path(os.environ["SKIFF_ZOO"])
+
+
+@pytest.fixture(scope="session")
+def page():
+    path = ROOT.parent / "shared/zoo/images/page.png"
+    if not path.exists():
+        pytest.skip("../shared is missing")
+    return path
+
+
+@pytest.fixture(scope="session")
+def output_of():
+    """Runs a command that must succeed."""
+
+    def run(*command, text=True, **options):
+        result = subprocess.run(list(map(str, command)), capture_output=True, text=text, **options)
+        assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """The demo's model, its samples of 0 to 9, and the scores that Paddle gives them."""
+    folder = ROOT / "examples/digits"
+    files = [folder / f"samples/{digit}.png" for digit in range(10)]
+    images = np.float32([[np.asarray(Image.open(file))] for file in files]) / 255
+    scores = np.load(folder / "samples/paddle_scores.npy")
+    return SimpleNamespace(model=folder / "model", files=files, images=images, scores=scores)
+
+
+@pytest.fixture
+def lookup():
+    """The model of models/make_lookup.py, with a request and its answer."""
+    return SimpleNamespace(
+        model=ROOT / "tests/models/lookup",
+        x=np.float32([[0.5, 0.5, 0.5, 0.5], [-1, -2, -3, -4]]),
+        ids=np.int64([3, 1]),
+        sum=[[30.5, 31.5, 32.5, 33.5], [9, 9, 9, 9]],
+        next=[4, 2],
+    )
+
+
+@pytest.fixture
+def echo(tmp_path):
+    """Writes a Paddle 3 program that returns its one input."""
+
+    def write(dtype, shape, name="x"):
+        dtype = np.dtype(dtype)
+        tag = {"b": "bool", "u": "ui8"}.get(dtype.kind, f"{dtype.kind}{8 * dtype.itemsize}")
+        tensor = {"#": "0.t_dtensor", "D": [{"#": f"0.t_{tag}"}, list(shape), "NCHW", [], 0]}
+
+        def attribute(key, kind, value):
+            return {"N": key, "AT": {"#": kind, "D": value}}
+
+        data = [attribute("name", "0.a_str", name), attribute("shape", "1.a_intarray", list(shape))]
+        data += [attribute("dtype", "1.a_dtype", dtype.name)]
+        fetch = [attribute("name", "0.a_str", "y"), attribute("col", "0.a_i32", 0)]
+        ops = [
+            {"#": "1.data", "A": data, "I": [], "O": [{"%": 1, "TT": tensor}]},
+            {"#": "1.fetch", "A": fetch, "I": [{"%": 1}], "O": [{"%": 2, "TT": tensor}]},
+        ]
+        region = {"#": "region_0", "blocks": [{"#": "block_0", "args": [], "ops": ops}]}
+        version = {"magic": "pir", "trainable": False, "version": 1}
+        path = tmp_path / "echo.json"
+        path.write_text(json.dumps({"base_code": version, "program": {"regions": [region]}}))
+        return path
+
+    return write

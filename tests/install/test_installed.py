@@ -1,0 +1,124 @@
+"""Installs the build, moves it, and builds clients against it as users do."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+STRICT = "-Wall -Wextra -Werror -pedantic-errors"
+# What PaddleOCR reads on Paddle. Spaces depend on how lines are cropped, and are not compared.
+PAGE_TEXT = """Region-based segmentation
+Let us first determine markers of the coins and the
+background.These markers are pixels that we can label
+unambiguously as either object or background.Here,
+the markers are found at the two extreme parts of the
+histogram of grey values:
+>>>markers=np.zeros_like(coins)"""
+
+
+@pytest.fixture(scope="module")
+def prefix(build, output_of, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    output_of("cmake", "--install", build, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved here")
+
+
+@pytest.fixture(scope="module")
+def build_example(root, prefix, output_of, tmp_path_factory):
+    def run(name, *options):
+        folder = tmp_path_factory.mktemp(name)
+        source = shutil.copytree(root / "examples" / name, folder / "source")
+        output_of("cmake", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *options)
+        output_of("cmake", "--build", folder)
+        return folder
+
+    return run
+
+
+@pytest.fixture(params=["digits", "ppocr-v4-rec"])
+def case(request, digits):
+    """A model's program and weights, an input, and Paddle's output."""
+    if request.param == "digits":
+        files = [digits.model / f"digits.{kind}" for kind in ("json", "pdiparams")]
+        return files, digits.images, digits.scores
+    folder = request.getfixturevalue("zoo") / request.param
+    files = [folder / f"inference.{kind}" for kind in ("pdmodel", "pdiparams")]
+    return files, np.load(folder / "cases/0/in/x.npy"), np.load(folder / "cases/0/out/0.npy")
+
+
+def expect_paddles_result(output_of, command, array, expected):
+    result = output_of(*command, *array.shape, input=array.tobytes(), text=False)
+    np.testing.assert_allclose(np.frombuffer(result, np.float32), expected.ravel(), atol=2e-4)
+
+
+def test_the_command_finds_its_library(prefix, output_of, digits):
+    text = output_of(prefix / "bin/skiff", "run", digits.model, "--input", digits.files[7])
+    assert "top 5: 7 " in text
+
+
+@pytest.mark.parametrize(
+    "library, namespace, headers",
+    [
+        ("skiff", "skiff", "skiff/*.h"),
+        ("paddle_inference", "paddle(?:_infer)?", "paddle_*.h"),
+        ("paddle_inference_c", "", "pd_*.h"),
+    ],
+)
+def test_only_the_public_api_is_exported(prefix, output_of, library, namespace, headers):
+    text = "".join(header.read_text() for header in (prefix / "include").glob(headers))
+    declared = set(re.findall(r"\w+", text))
+    symbols = output_of(
+        "nm", "-DCj", "--defined-only", prefix / f"lib/lib{library}.so"
+    ).splitlines()
+    assert symbols
+    for symbol in symbols:
+        if symbol.endswith("for skiff::Error"):  # Whatever throws or catches it carries its type.
+            continue
+        name = re.sub(r"^(typeinfo|typeinfo name|vtable) for |\[abi:\w+\]|\(.*", "", symbol)
+        assert re.match(f"{namespace}::" if namespace else "PD_", name), symbol
+        assert set(re.findall(r"\w+", name)) <= declared, symbol
+
+
+def test_the_native_headers_are_cpp17(prefix, output_of, lookup, tmp_path):
+    (tmp_path / "main.cc").write_text("""#include <skiff/skiff.h>
+        int main(int, char** argv) {
+          try { skiff::Model::Load("missing"); return 1; } catch (const skiff::Error&) {}
+          return skiff::Model::Load(argv[1]).inputs().size() == 2 ? 0 : 1;
+        }""")
+    flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lskiff"]
+    output_of("c++", "-std=c++17", *STRICT.split(), "main.cc", *flags, cwd=tmp_path)
+    output_of(tmp_path / "a.out", lookup.model)
+
+
+@pytest.fixture(scope="module")
+def ocr_client(prefix, output_of, tmp_path_factory):
+    program = tmp_path_factory.mktemp("client") / "ocr_client"
+    libraries = [f"-L{prefix}/paddle/lib", f"-Wl,-rpath,{prefix}/paddle/lib", "-lpaddle_inference"]
+    libraries += [prefix / "third_party/install/openblas/lib/libopenblas.a"]
+    libraries += ["-lglog", "-lgflags", "-lgomp", "-ldl", "-lrt", "-lpthread"]
+    flags = ["-std=c++11", *STRICT.split(), f"-I{prefix}/paddle/include"]
+    output_of("c++", *flags, Path(__file__).with_name("ocr_client.cc"), *libraries, "-o", program)
+    return program
+
+
+def test_a_client_that_links_as_paddleocr_does(ocr_client, output_of, case):
+    files, array, expected = case
+    expect_paddles_result(output_of, [ocr_client, *files, "mkldnn"], array, expected)
+
+
+@pytest.fixture(scope="module")
+def c_example(build_example):
+    return build_example("c", f"-DCMAKE_C_FLAGS={STRICT}") / "run_model"
+
+
+def test_the_c_example(c_example, output_of, case):
+    files, array, expected = case
+    expect_paddles_result(output_of, [c_example, files[0].parent], array, expected)
+
+
+def test_the_ocr_example_reads_the_page(build_example, output_of, zoo, page):
+    program = build_example("ocr", f"-DCMAKE_CXX_FLAGS={STRICT}") / "read_page"
+    text = output_of(program, zoo / "ppocr-v4-det", zoo / "ppocr-v4-rec", page)
+    assert text.replace(" ", "").splitlines() == PAGE_TEXT.replace(" ", "").splitlines()

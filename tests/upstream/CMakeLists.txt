@@ -1,0 +1,32 @@
+# Paddle's own test programs, compiled unchanged from beside the checkout.
+set(upstream ${PROJECT_SOURCE_DIR}/../shared/upstream-tests)
+find_package(gflags QUIET)
+find_package(glog QUIET)
+if(NOT EXISTS ${upstream} OR NOT gflags_FOUND OR NOT glog_FOUND)
+  add_test(NAME upstream COMMAND sh -c "echo needs ../shared, gflags and glog && exit 77")
+  set_tests_properties(upstream PROPERTIES LABELS upstream SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+function(add_upstream_program name source)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES CXX_STANDARD 17)
+  target_compile_options(${name} PRIVATE -O0 -w)
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gtest gflags glog::glog)
+endfunction()
+
+# A test for each case, skipped where `device` (cpu or cuda) or the zoo is missing.
+function(add_upstream_cases name device argument)
+  foreach(case ${ARGN})
+    add_test(NAME ${name}.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_case
+      $<TARGET_FILE:skiff_cli> ${device} $<TARGET_FILE:${name}> ${argument} --gtest_filter=*.${case})
+    set_tests_properties(${name}.${case} PROPERTIES
+      LABELS upstream SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Running 0 tests")
+  endforeach()
+endfunction()
+
+add_upstream_program(levit_test ${upstream}/levit_test.cc Skiff::paddle_inference)
+add_upstream_cases(levit_test cpu --modeldir=ZOO/levit-128s analysis_gpu_bz1)
+add_upstream_cases(levit_test cuda --modeldir=ZOO/levit-128s
+  trt_fp32_bz2 serial_diff_batch_trt_fp32 multi_thread4_trt_fp32_bz2)
