@@ -43,6 +43,7 @@ Axes InversePermutation(const Axes& order) {
 }
 
 Node* Builder::Append(Op op, std::vector<Value*> inputs, std::vector<Type> results) {
+  for (Type& type : results) graph_.Settle(type.shape);
   const bool is_constant =
       !DependsOnSymbols(op) && std::ranges::all_of(inputs, &Value::is_constant) &&
       std::ranges::all_of(results, [](const Type& type) { return IsConstant(type.shape); });

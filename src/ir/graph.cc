@@ -1,12 +1,22 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <utility>
 
 #include "base/check.h"
 
 namespace skiff::ir {
+
+bool CanBeStep(Fn fn) {
+  using enum Fn;
+  constexpr std::array kSteps = {
+      kAbs,       kCeil,      kClamp,     kExp,     kFloor, kGelu,  kGeluTanh, kHardSigmoid,
+      kHardSwish, kLeakyRelu, kRoundEven, kSigmoid, kSqrt,  kSwish, kTanh,     kAdd,
+      kSub,       kMul,       kDiv,       kMax,     kMin,   kPRelu};
+  return std::ranges::count(kSteps, fn) > 0;
+}
 
 bool Node::IsNeeded() const {
   return As<ReadExtents>() != nullptr ||
@@ -61,6 +71,17 @@ void Graph::RemoveUnusedNodes() {
     node.reset();
   }
   std::erase(nodes, nullptr);
+}
+
+void Graph::Settle(Shape& shape) const {
+  for (Dim& extent : shape) {
+    if (extent.is_constant()) continue;
+    for (const auto& [actual, relation, expected, subject] : requirements) {
+      if (relation != Requirement::Relation::kEqual) continue;
+      if (expected.is_constant() && extent == actual) extent = expected;
+      if (actual.is_constant() && extent == expected) extent = actual;
+    }
+  }
 }
 
 Dim CountFlops(const Node& node) {

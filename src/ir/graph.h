@@ -46,6 +46,9 @@ struct Step {
 };
 using Epilogue = std::vector<Step>;
 
+// Whether every back end's kernels can apply the function as a step.
+bool CanBeStep(Fn fn);
+
 struct Node {
   Op op;
   std::vector<Value*> inputs;  // The primitive's `arity` operands, then the epilogue's.
@@ -101,6 +104,8 @@ struct Graph {
   Value* AddInput(const std::string& name, DType dtype, const Ints& declared);
   void AddOutput(Value* value);
   void RemoveUnusedNodes();
+  // Replaces each extent that a requirement pins to a constant with that constant.
+  void Settle(Shape& shape) const;
 };
 
 // Multiply-adds count as two.

@@ -1,1 +1,1 @@
-target_sources(skiff_core PRIVATE arena_plan.cc backend.cc plan.cc reference_backend.cc)
+target_sources(skiff_core PRIVATE arena_plan.cc backend.cc layout.cc plan.cc reference_backend.cc)

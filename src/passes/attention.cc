@@ -1,0 +1,84 @@
+// softmax(q k' * scale + bias) v becomes one primitive, whose scores never leave the cache.
+#include <algorithm>
+
+#include "passes/passes.h"
+#include "passes/patterns.h"
+#include "passes/rewrite.h"
+
+namespace skiff::passes {
+namespace {
+
+// Strips the scalar factors from x into `scale`.
+Value* WithoutScale(Builder& b, Value* x, float& scale) {
+  if (x->uses > 1) return x;
+  for (Fn fn : {Fn::kMul, Fn::kDiv}) {
+    const auto applied = FromConstantOperand(x, fn);
+    if (const auto factor = applied ? ScalarOf(applied->constant) : std::nullopt) {
+      scale = fn == Fn::kMul ? scale * *factor : scale / *factor;
+      return WithoutScale(b, applied->x, scale);
+    }
+  }
+  if (x->From<ir::Transpose>() != nullptr || x->From<ir::Reshape>() != nullptr) {
+    Value* plain = WithoutScale(b, x->Operand(0), scale);
+    if (plain != x->Operand(0)) return b.Add(x->producer->op, {plain});
+  }
+  return x;
+}
+
+// The product that x is a multiple of.
+const Value* ScaledProduct(const Value* x) {
+  while (x->uses == 1 && x->From<ir::MatMul>() == nullptr) {
+    auto applied = FromConstantOperand(x, Fn::kMul);
+    if (!applied) applied = FromConstantOperand(x, Fn::kDiv);
+    if (!applied || !ScalarOf(applied->constant)) return nullptr;
+    x = applied->x;
+  }
+  return x->uses == 1 ? x : nullptr;
+}
+
+Value* Fuse(Builder& b, const Node& node) {
+  if (node.As<ir::MatMul>() == nullptr || node.output()->dtype != DType::kFloat32) return nullptr;
+  const Value* weights = node.inputs[0];
+  const int rank = weights->rank();
+  const auto* softmax = weights->From<ir::Softmax>();
+  if (softmax == nullptr || softmax->axis != rank - 1 || weights->uses > 1 ||
+      (rank != 3 && rank != 4))
+    return nullptr;
+  Value* scores = weights->Operand(0);
+  Value* bias = nullptr;
+  if (FromFunction(scores, Fn::kAdd) != nullptr && scores->uses == 1) {
+    const int side = ScaledProduct(scores->Operand(0)) != nullptr ? 0 : 1;
+    bias = scores->Operand(1 - side);
+    scores = scores->Operand(side);
+  }
+  const Value* product = ScaledProduct(scores);
+  if (product == nullptr ||
+      !std::equal(product->shape.begin(), product->shape.end() - 1, weights->shape.begin()))
+    return nullptr;
+  for (const Value* operand : {product->Operand(0), product->Operand(1), node.inputs[1]}) {
+    if (operand->rank() != rank ||
+        !std::equal(product->shape.begin(), product->shape.end() - 2, operand->shape.begin()))
+      return nullptr;
+  }
+  if (product->shape.back() != node.inputs[1]->shape[rank - 2]) return nullptr;
+
+  float scale = 1;
+  WithoutScale(b, scores, scale);
+  std::vector<Value*> inputs = {WithoutScale(b, product->Operand(0), scale),
+                                b.MoveAxis(WithoutScale(b, product->Operand(1), scale), -1, -2),
+                                node.inputs[1]};
+  if (bias != nullptr) inputs.push_back(bias);
+  if (rank == 3) {
+    for (Value*& input : inputs) input = b.Unsqueeze(input, 1);
+  }
+  Value* result = b.Add(ir::Attention{scale}, inputs);
+  return rank == 3 ? b.Squeeze(result, 2) : b.MoveAxis(result, 1, 2);
+}
+
+}  // namespace
+
+void FuseAttention(ir::Graph& graph) {
+  if (Rewrite(graph, Fuse)) SinkTransposes(graph);
+}
+
+}  // namespace skiff::passes

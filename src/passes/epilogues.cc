@@ -1,0 +1,44 @@
+// Elementwise work joins the kernel that produces its operand, which applies it before the result
+// leaves the registers or the cache.
+#include "passes/passes.h"
+#include "passes/patterns.h"
+#include "passes/rewrite.h"
+
+namespace skiff::passes {
+namespace {
+
+// Real epilogues have up to seven steps. The bound lets a back end keep one in a fixed array.
+constexpr size_t kMaxSteps = 8;
+
+// How well the producer of x suits as the host of `result`'s function; 0 is not at all.
+int Suitability(const Value* x, const Value* result) {
+  const Node* host = x->producer;
+  if (host == nullptr || x->is_constant || x->uses > 1 || host->epilogue.size() >= kMaxSteps)
+    return 0;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (x->shape[axis] == 1 && result->shape[axis] != 1) return 0;
+  }
+  if (host->As<ir::Conv>() != nullptr || host->As<ir::MatMul>() != nullptr) return 2;
+  const auto* elementwise = host->As<ir::Elementwise>();
+  return host->As<ir::Normalize>() != nullptr ||
+         (elementwise != nullptr && CanBeStep(elementwise->function.fn));
+}
+
+Value* Fuse(Builder& b, const Node& node) {
+  const auto* op = node.As<ir::Elementwise>();
+  if (op == nullptr || node.output()->dtype != DType::kFloat32 || !CanBeStep(op->function.fn))
+    return nullptr;
+  const bool is_binary = node.arity == 2;
+  const int side = is_binary && Suitability(node.inputs[1], node.output()) >
+                                    Suitability(node.inputs[0], node.output());
+  if (Suitability(node.inputs[side], node.output()) == 0) return nullptr;
+  const bool commutes = op->function.fn == Fn::kAdd || op->function.fn == Fn::kMul;
+  return b.AddToEpilogue(node.inputs[side], op->function,
+                         is_binary ? node.inputs[1 - side] : nullptr, side == 1 && !commutes);
+}
+
+}  // namespace
+
+void FuseEpilogues(ir::Graph& graph) { Rewrite(graph, Fuse); }
+
+}  // namespace skiff::passes

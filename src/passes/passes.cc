@@ -1,0 +1,32 @@
+#include "passes/passes.h"
+
+namespace skiff::passes {
+namespace {
+
+// An operator can pin an extent that earlier ones left open.
+void SettleExtents(ir::Graph& graph) {
+  for (const auto& input : graph.inputs) graph.Settle(input->shape);
+  for (const auto& node : graph.nodes) {
+    graph.Settle(node->shape_before_epilogue);
+    for (const auto& output : node->outputs) graph.Settle(output->shape);
+  }
+}
+
+}  // namespace
+
+void RunPasses(ir::Graph& graph, bool optimize) {
+  graph.RemoveUnusedNodes();
+  SettleExtents(graph);
+  SinkTransposes(graph);
+  if (!optimize) return;
+  SinkReshapes(graph);
+  FindActivations(graph);
+  FoldAffine(graph);
+  MergeLinearLayers(graph);
+  FuseAttention(graph);
+  HoistSlices(graph);
+  MergeSiblings(graph);
+  FuseEpilogues(graph);
+}
+
+}  // namespace skiff::passes

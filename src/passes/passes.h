@@ -1,0 +1,23 @@
+// Rewrites that suit every device. Each keeps the graph's results, up to rounding.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace skiff::passes {
+
+// Brings a graph into the form that back ends expect. Without `optimize` that is only the layout:
+// no arithmetic changes.
+void RunPasses(ir::Graph& graph, bool optimize);
+
+// The passes, in the order in which they run. Each file opens with what its pass does.
+void SinkTransposes(ir::Graph& graph);
+void SinkReshapes(ir::Graph& graph);
+void FindActivations(ir::Graph& graph);
+void FoldAffine(ir::Graph& graph);
+void MergeLinearLayers(ir::Graph& graph);
+void FuseAttention(ir::Graph& graph);
+void HoistSlices(ir::Graph& graph);
+void MergeSiblings(ir::Graph& graph);
+void FuseEpilogues(ir::Graph& graph);
+
+}  // namespace skiff::passes

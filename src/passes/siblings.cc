@@ -1,0 +1,69 @@
+// The projections to queries, keys and values read one input. As one product they read it once, in
+// one kernel call, and the three results are views.
+#include <algorithm>
+#include <unordered_map>
+
+#include "passes/passes.h"
+#include "passes/patterns.h"
+#include "passes/rewrite.h"
+
+namespace skiff::passes {
+namespace {
+
+struct Family {
+  std::vector<const Value*> results;
+  std::vector<Layer> layers;
+  Value* merged = nullptr;
+};
+
+// A constant can stand anywhere in the graph, so the weights of a later sibling serve an earlier
+// one.
+Value* MergedProduct(Builder& b, Value* input, const Family& family) {
+  std::vector<Value*> weights;
+  std::vector<Value*> biases;
+  for (const Layer& layer : family.layers) {
+    const ir::Dim& width = layer.weights()->shape[1];
+    weights.push_back(layer.weights());
+    biases.push_back(
+        layer.bias == nullptr
+            ? b.Fill({width}, 0, DType::kFloat32)
+            : b.Expand(b.Reshape(layer.bias, {ir::Product(layer.bias->shape)}), {width}));
+  }
+  return AddBias(b, b.MatMul(input, b.Concat(weights, 1)), b.Concat(biases, 0));
+}
+
+}  // namespace
+
+void MergeSiblings(ir::Graph& graph) {
+  // Only a result that is split into heads: any other could have taken an epilogue instead.
+  std::unordered_map<const Value*, Family> families;
+  for (const auto& node : graph.nodes) {
+    if (node->As<ir::Reshape>() == nullptr || node->inputs[0]->uses > 1) continue;
+    const auto layer = FromLayer(node->inputs[0]);
+    if (!layer || layer->conv() != nullptr) continue;
+    Family& family = families[layer->input()];
+    family.results.push_back(node->inputs[0]);
+    family.layers.push_back(*layer);
+  }
+  std::unordered_map<const Value*, Family*> family_of;
+  for (auto& [input, family] : families) {
+    if (family.results.size() < 2) continue;
+    for (const Value* result : family.results) family_of[result] = &family;
+  }
+  if (family_of.empty()) return;
+
+  std::ranges::stable_partition(graph.nodes, &Node::is_constant);
+  Rewrite(graph, [&](Builder& b, const Node& node) -> Value* {
+    const auto found = family_of.find(node.output());
+    if (found == family_of.end()) return nullptr;
+    Family& family = *found->second;
+    if (family.merged == nullptr)
+      family.merged = MergedProduct(b, FromLayer(node.output())->input(), family);
+    ir::Dim start;
+    for (size_t i = 0; family.results[i] != node.output(); ++i)
+      start = start + family.results[i]->shape.back();
+    return b.Slice(family.merged, -1, start, node.output()->shape.back());
+  });
+}
+
+}  // namespace skiff::passes

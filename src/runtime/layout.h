@@ -1,0 +1,67 @@
+// Where each value of a partition lies in memory, for all shapes at once.
+//
+// Reshape, Transpose, Slice and Expand become views and cost nothing. The parts of a Concat, and
+// the partition's outputs, are written where they belong. A copy is left only where a kernel cannot
+// take the strides that it would get.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ir/graph.h"
+#include "runtime/backend.h"
+
+namespace skiff::runtime {
+
+// One dense block of memory.
+struct Storage : ir::Type {
+  enum class Kind { kArena, kInput, kOutput, kConstant };
+  Kind kind = Kind::kArena;
+  int index = 0;                        // Among the partition's inputs or outputs.
+  const ir::Value* constant = nullptr;  // Valid while the graph is.
+};
+
+// Offset and strides count elements. The stride of an axis of extent 1 means nothing.
+struct View : ir::Type {
+  int storage = 0;
+  ir::Dim offset;
+  ir::Shape strides;
+  friend bool operator==(const View&, const View&) = default;
+};
+
+// The strides that a kernel can take, from the most demanding to the least.
+enum class Access {
+  kDense,
+  kRows,      // The last axis is contiguous, and its rows are evenly spaced.
+  kLastAxis,  // The last axis is contiguous.
+  kAny,
+};
+
+struct Needs {
+  Access inputs = Access::kDense;
+  Access epilogue = Access::kDense;  // Its operands.
+  Access outputs = Access::kDense;
+};
+
+struct Operation {
+  const ir::Node* node = nullptr;  // For a copy, the node that it serves.
+  bool is_copy = false;
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+};
+
+struct Layout {
+  std::vector<Storage> storages;
+  std::vector<Operation> operations;
+};
+
+bool Satisfies(const View& view, Access access);
+
+// `needs_of` is asked about the nodes that compute something.
+Layout LayOut(const Partition& partition, const std::function<Needs(const ir::Node&)>& needs_of);
+
+// For listings and profiles.
+StepRecord RecordOf(const Operation& operation, std::string_view device,
+                    std::string_view kernel = {});
+
+}  // namespace skiff::runtime
