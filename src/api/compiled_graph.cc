@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "passes/passes.h"
 #include "runtime/reference_backend.h"
 
 namespace skiff {
@@ -36,7 +37,7 @@ CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
     for (const ir::Dim& extent : input->shape)
       input_symbols = std::max(input_symbols, extent.NewestSymbol() + 1);
   }
-  graph.RemoveUnusedNodes();
+  passes::RunPasses(graph, resolved_options.optimize);
 
   std::vector<const runtime::Backend*> backends;
   backends.reserve(backends_.size());

@@ -31,6 +31,7 @@ class StridedLoops {
   };
 
   StridedLoops() = default;
+  StridedLoops(std::vector<Axis> outer, const Axis& row) : outer_(std::move(outer)), row_(row) {}
   StridedLoops(std::span<const int64_t> shape,
                const std::array<std::span<const int64_t>, N>& strides) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {

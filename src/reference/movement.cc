@@ -5,6 +5,7 @@
 #include "base/strided.h"
 #include "ir/builder.h"
 #include "reference/kernels.h"
+#include "reference/sampling.h"
 
 namespace skiff::reference {
 namespace {
@@ -20,21 +21,6 @@ void CopyView(const Call& call, const Ints& shape, const Ints& strides, int64_t 
   const StridedLoops<2> loops(shape, {strides, DenseStrides(shape)});
   CopyRows(loops, 0, loops.row_count(), size, BytesOf(call.in[0]) + offset * size,
            call.out[0].raw());
-}
-
-// The input index that index i, counted from the start of the input, reads; -1 for the constant.
-int64_t PaddedIndex(ir::Pad::Mode mode, int64_t i, int64_t extent) {
-  if (i >= 0 && i < extent) return i;
-  switch (mode) {
-    case ir::Pad::Mode::kReflect:
-      return i < 0 ? -i : 2 * (extent - 1) - i;
-    case ir::Pad::Mode::kReplicate:
-      return i < 0 ? 0 : extent - 1;
-    case ir::Pad::Mode::kCircular:
-      return i - FloorDiv(i, extent) * extent;
-    default:
-      return -1;
-  }
 }
 
 }  // namespace

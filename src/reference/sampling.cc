@@ -88,4 +88,25 @@ AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const i
   });
 }
 
+int64_t PaddedIndex(ir::Pad::Mode mode, int64_t i, int64_t extent) {
+  if (i >= 0 && i < extent) return i;
+  switch (mode) {
+    case ir::Pad::Mode::kReflect:
+      return i < 0 ? -i : 2 * (extent - 1) - i;
+    case ir::Pad::Mode::kReplicate:
+      return i < 0 ? 0 : extent - 1;
+    case ir::Pad::Mode::kCircular:
+      return i - FloorDiv(i, extent) * extent;
+    default:
+      return -1;
+  }
+}
+
+AxisTaps TapsOf(const ir::Pad& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind) {
+  const int64_t before = bind(op.before[axis + 1]);
+  return ForEachCell(in, out, [&](int64_t cell, auto add) {
+    if (const int64_t index = PaddedIndex(op.mode, cell - before, in); index >= 0) add(index, 1);
+  });
+}
+
 }  // namespace skiff::reference

@@ -29,5 +29,10 @@ AxisTaps TapsOf(const ir::Pool& op, int axis, int64_t in, int64_t out, const ir:
 AxisTaps TapsOf(const ir::AdaptivePool& op, int axis, int64_t in, int64_t out,
                 const ir::Bindings& bind);
 AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind);
+// Of an image that is padded with zeros, or from itself, along its spatial axes only.
+AxisTaps TapsOf(const ir::Pad& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind);
+
+// The input index that index i, counted from the start of the input, reads; -1 for the constant.
+int64_t PaddedIndex(ir::Pad::Mode mode, int64_t i, int64_t extent);
 
 }  // namespace skiff::reference

@@ -1,0 +1,24 @@
+target_sources(skiff_core PRIVATE
+  attention.cc backend.cc bands.cc batched_product.cc copy.cc depthwise.cc epilogue.cc executable.cc
+  fallback.cc host.cc image.cc kernel.cc linear.cc map.cc operand.cc packed_matrix.cc patches.cc reduce.cc
+  sampling.cc thread_pool.cc winograd.cc)
+target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
+
+# Compiles the vector kernels for one instruction set, into a namespace of that name.
+function(skiff_add_kernels isa)
+  add_library(skiff_kernels_${isa} OBJECT kernels/depthwise.cc kernels/elementwise.cc kernels/gemm.cc
+    kernels/rows.cc kernels/table.cc kernels/winograd.cc)
+  target_include_directories(skiff_kernels_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(skiff_kernels_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+  target_compile_definitions(skiff_kernels_${isa} PRIVATE
+    SKIFF_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  target_compile_options(skiff_kernels_${isa} PRIVATE -O2 -fno-math-errno ${ARGN})
+  target_sources(skiff_core INTERFACE $<TARGET_OBJECTS:skiff_kernels_${isa}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  skiff_add_kernels(avx512 -march=skylake-avx512 -mtune=generic)
+  skiff_add_kernels(avx2 -march=haswell -mtune=generic)
+  skiff_add_kernels(sse4 -march=nehalem -mtune=generic)
+endif()
+skiff_add_kernels(baseline)

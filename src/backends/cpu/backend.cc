@@ -1,0 +1,124 @@
+// Chooses each node's kernel.
+#include "backends/cpu/backend.h"
+
+#include <algorithm>
+
+#include "backends/cpu/executable.h"
+#include "backends/cpu/host.h"
+#include "backends/cpu/operations.h"
+#include "reference/evaluate.h"
+#include "runtime/layout.h"
+
+namespace skiff::cpu {
+namespace {
+
+using runtime::Access;
+
+struct Choice {
+  std::unique_ptr<Kernel> (*make)(Source&) = MakeFallback;
+  runtime::Needs needs;
+};
+
+std::unique_ptr<Kernel> MakeConv(Source& source) {
+  std::unique_ptr<Kernel> winograd = TryWinograd(source);
+  return winograd ? std::move(winograd) : MakeLinear(source);
+}
+
+bool HasWeights(const ir::Node& node) {
+  return node.inputs[1]->is_constant && ir::Product(node.inputs[1]->shape) != 0;
+}
+
+bool IsSampling(const ir::Node& node) {
+  if (const auto* pad = node.As<ir::Pad>()) {
+    return (pad->mode != ir::Pad::Mode::kConstant || pad->value == 0) && pad->before[0] == 0 &&
+           pad->after[0] == 0 && pad->before[3] == 0 && pad->after[3] == 0;
+  }
+  return node.As<ir::Pool>() != nullptr || node.As<ir::AdaptivePool>() != nullptr ||
+         node.As<ir::Resize>() != nullptr;
+}
+
+Choice Choose(const ir::Node& node) {
+  constexpr runtime::Needs kRows{Access::kRows, Access::kLastAxis, Access::kRows};
+  constexpr runtime::Needs kStrided{Access::kLastAxis, Access::kLastAxis, Access::kRows};
+  if (node.inputs.empty() || node.inputs[0]->dtype != DType::kFloat32) return {};
+  const int rank = node.output()->rank();
+  if (const auto* conv = node.As<ir::Conv>(); conv != nullptr && HasWeights(node) && rank <= 5) {
+    const ir::Shape& weights = node.inputs[1]->shape;
+    const bool is_depthwise =
+        rank <= 4 && conv->groups > 1 && weights[0] == conv->groups && weights[1] == 1;
+    return {is_depthwise ? MakeDepthwise : MakeConv, kRows};
+  }
+  if (node.As<ir::MatMul>() != nullptr) {
+    return HasWeights(node) && node.inputs[1]->rank() == 2 ? Choice{MakeLinear, kRows}
+                                                           : Choice{MakeBatchedProduct, kStrided};
+  }
+  if (node.As<ir::Attention>() != nullptr) return {MakeAttention, kStrided};
+  const auto* elementwise = node.As<ir::Elementwise>();
+  const auto* softmax = node.As<ir::Softmax>();
+  if ((elementwise != nullptr && CanBeStep(elementwise->function.fn)) ||
+      (softmax != nullptr && softmax->axis == rank - 1) || node.As<ir::Normalize>() != nullptr) {
+    return {MakeMap, kStrided};
+  }
+  if (const auto* reduce = node.As<ir::Reduce>()) {
+    using enum ir::Reduce::Kind;
+    const bool are_neighbours =
+        reduce->axes.back() - reduce->axes.front() + 1 == std::ssize(reduce->axes);
+    if (are_neighbours && (reduce->kind == kSum || reduce->kind == kMean || reduce->kind == kMax))
+      return {MakeReduce};
+  }
+  if (rank == 4 && IsSampling(node)) return {MakeSampling, kRows};
+  if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {MakeDepthToSpace, kRows};
+  return {};
+}
+
+class Backend final : public runtime::Backend {
+ public:
+  Backend(int threads, Precision precision) : threads_(threads), precision_(precision) {
+    ThisHost();
+  }
+
+  bool Takes(const ir::Node&) const override { return true; }
+
+  std::unique_ptr<runtime::Executable> Compile(const runtime::Partition& partition) const override {
+    runtime::Layout layout =
+        LayOut(partition, [](const ir::Node& node) { return Choose(node).needs; });
+    Program program{.threads = threads_, .constants = std::vector<Tensor>(layout.storages.size())};
+    for (runtime::Operation& operation : layout.operations) {
+      const ir::Node& node = *operation.node;
+      Source source{node, precision_, *store_};
+      const Choice choice = Choose(node);
+      std::unique_ptr<Kernel> kernel = operation.is_copy ? MakeCopy() : choice.make(source);
+      for (size_t i = 0; i < operation.inputs.size(); ++i) {
+        const int storage = operation.inputs[i].storage;
+        const ir::Value* constant = layout.storages[storage].constant;
+        const bool is_read = constant != nullptr && (operation.is_copy || !source.is_packed[i]);
+        if (is_read && !program.constants[storage].defined())
+          program.constants[storage] = reference::Evaluate(constant);
+      }
+      // The others broadcast for themselves.
+      const bool may_repeat = !operation.is_copy && choice.make != MakeFallback &&
+                              node.As<ir::Elementwise>() == nullptr &&
+                              node.shape_before_epilogue != node.output()->shape;
+      runtime::StepRecord record = RecordOf(operation, "cpu", kernel->name);
+      program.steps.push_back(
+          {std::move(kernel), std::move(operation.inputs), std::move(operation.outputs), node.arity,
+           may_repeat ? node.shape_before_epilogue : ir::Shape(), std::move(record)});
+    }
+    program.storages = std::move(layout.storages);
+    return MakeExecutable(std::move(program));
+  }
+
+ private:
+  int threads_;
+  Precision precision_;
+  std::unique_ptr<WeightStore> store_ =
+      std::make_unique<WeightStore>();  // For all its executables.
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Backend> MakeBackend(int threads, Precision precision) {
+  return std::make_unique<Backend>(threads, precision);
+}
+
+}  // namespace skiff::cpu

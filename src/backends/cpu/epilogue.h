@@ -1,0 +1,54 @@
+// A node's epilogue on the CPU. Its common beginning (bias, residual, a cheap activation, a scalar
+// scale and shift) is the head, which a product applies in registers. The rest is the tail: one
+// pass for each step, over a block of results that is still in the first-level cache.
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/kernels/table.h"
+
+namespace skiff::cpu {
+
+struct Epilogue {
+  // For a kernel that takes no head.
+  static Epilogue AllTail(const ir::Epilogue& steps) { return {.tail = steps}; }
+  // `channels` is the last extent of the result.
+  static Epilogue WithHead(Source& source, int64_t channels);
+
+  const float* bias = nullptr;  // Padded to whole vectors; zeros if there is none.
+  int residual = -1;            // Which input.
+  kernels::Head head;
+  ir::Epilogue tail;
+};
+
+// A task's result, as rows along its last axis, with its epilogue bound.
+class Output {
+ public:
+  struct Run {
+    kernels::Target target;
+    int64_t count;  // For how many rows the target's pitches hold.
+  };
+
+  Output(const Epilogue& epilogue, const Call& call);
+
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  const float* bias() const { return epilogue_.bias; }
+  // Of the tail, for one vector.
+  double TailCycles() const;
+
+  Run At(const Lane& lane, int64_t row, int64_t column = 0) const;
+  // With `x`, the first step reads that and not the result.
+  void ApplyTail(const Lane& lane, Range rows, Range columns, const Rows* x = nullptr) const;
+
+ private:
+  const Epilogue& epilogue_;
+  int64_t rows_;
+  int64_t columns_;
+  Rows out_;
+  Rows residual_;
+  std::vector<Rows> operands_;  // One for each step of the tail.
+};
+
+}  // namespace skiff::cpu

@@ -1,0 +1,84 @@
+#include "backends/cpu/host.h"
+
+#include <cpuinfo.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/check.h"
+
+namespace skiff::cpu {
+namespace {
+
+struct Isa {
+  std::string_view name;
+  bool is_present;
+  kernels::Table (*make_table)(bool has_dot_product);
+  bool has_dot_product = false;
+};
+
+#ifdef __x86_64__
+// From the narrowest to the widest.
+std::vector<Isa> InstructionSets() {
+  // The compiler's test needs nothing from /proc or /sys, which a sandbox may hide.
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2");
+  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+  return {
+      {"baseline", true, kernels::baseline::MakeTable},
+      {"sse4", __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt"),
+       kernels::sse4::MakeTable},
+      {"avx2", avx2, kernels::avx2::MakeTable},
+      {"avx512", avx512, kernels::avx512::MakeTable, __builtin_cpu_supports("avx512vnni") != 0}};
+}
+
+constexpr uint64_t kFlushBits = 0x8040;  // Flush to zero, and denormals are zero.
+uint64_t FloatMode() { return __builtin_ia32_stmxcsr(); }
+void SetFloatMode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
+#else
+std::vector<Isa> InstructionSets() { return {{"baseline", true, kernels::baseline::MakeTable}}; }
+
+constexpr uint64_t kFlushBits = 1 << 24;
+uint64_t FloatMode() {
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void SetFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+#endif
+
+kernels::Table ChooseKernels() {
+  std::vector<Isa> sets = InstructionSets();
+  if (const char* cap = std::getenv("SKIFF_ISA"); cap != nullptr && *cap != '\0') {
+    const auto capped = std::ranges::find(sets, cap, &Isa::name);
+    std::string names;
+    for (const Isa& isa : sets) names += Format(" {}", isa.name);
+    Check(capped != sets.end(), "SKIFF_ISA is '{}', but must be one of{}", cap, names);
+    sets.erase(capped + 1, sets.end());
+  }
+  std::erase_if(sets, [](const Isa& isa) { return !isa.is_present; });
+  return sets.back().make_table(sets.back().has_dot_product);
+}
+
+int64_t CacheBytes() {
+  constexpr int64_t kSmallest = 256 << 10;
+  constexpr int64_t kLargest = 2 << 20;
+  if (!cpuinfo_initialize() || cpuinfo_get_l2_caches_count() == 0) return kSmallest;
+  return std::clamp<int64_t>(cpuinfo_get_l2_cache(0)->size, kSmallest, kLargest);
+}
+
+}  // namespace
+
+const Host& ThisHost() {
+  static const Host host{ChooseKernels(), CacheBytes()};
+  return host;
+}
+
+FlushDenormals::FlushDenormals() : saved_(FloatMode()) { SetFloatMode(saved_ | kFlushBits); }
+FlushDenormals::~FlushDenormals() { SetFloatMode(saved_); }
+
+}  // namespace skiff::cpu

@@ -1,0 +1,67 @@
+// Channels-last images of one to three spatial axes, all seen as having three.
+#pragma once
+
+#include <string>
+
+#include "backends/cpu/operand.h"
+#include "ir/ops.h"
+
+namespace skiff::cpu {
+
+struct ImageShape {
+  explicit ImageShape(const Ints& shape);
+
+  int64_t rows() const { return batch * depth * height; }
+
+  int64_t batch;
+  int64_t depth;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+};
+
+class Image : public ImageShape {
+ public:
+  explicit Image(const Operand& operand) : ImageShape(operand.shape), cells_(operand) {}
+
+  // Between the cells of a row.
+  int64_t pitch() const { return width == 1 ? channels : cells_.pitch(); }
+  // Rows count through the whole batch.
+  float* Row(const Lane& lane, int64_t row) const { return cells_.At(lane, row * width).data; }
+
+ private:
+  Rows cells_;
+};
+
+// A window along one axis.
+struct Slide {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+
+  int64_t InputIndex(int64_t cell, int64_t tap) const {
+    return cell * stride - pad + tap * dilation;
+  }
+  // The input cells, of `extent`, under the windows of these output cells.
+  Range Reach(Range cells, int64_t extent) const {
+    return {std::clamp<int64_t>(InputIndex(cells.begin, 0), 0, extent),
+            std::clamp<int64_t>(InputIndex(cells.end - 1, size - 1) + 1, 0, extent)};
+  }
+};
+
+struct Slides {
+  Slides(const ir::Window& window, const ir::Bindings& bind);
+
+  Slide z;
+  Slide y;
+  Slide x;
+};
+
+// "3x3", or "3x3/2" with a stride.
+std::string WindowName(const ir::Window& window);
+
+// Conv weights as [filter][tap][channel], the order in which a window lies in an image.
+Tensor TapsBeforeChannels(const Tensor& weights);
+
+}  // namespace skiff::cpu

@@ -1,0 +1,164 @@
+// Kernels that reduce along a row or a column.
+#include "backends/cpu/kernels/functions.h"
+#include "backends/cpu/kernels/simd.h"
+
+namespace skiff::cpu::kernels::SKIFF_ISA {
+namespace {
+
+constexpr float kInfinity = __builtin_inff();
+
+// Folds a row into one vector with step(partial result, elements). Lanes past its end hold
+// `filler`. Four chains hide the latency of a step.
+template <typename Step, typename Merge>
+HWY_INLINE Vector Fold(const float* row, int64_t count, Vector start, Vector filler, Step step,
+                       Merge merge) {
+  Vector chains[4] = {start, start, start, start};
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+    SKIFF_UNROLL for (int i = 0; i < 4; ++i) chains[i] =
+        step(chains[i], Load(row + at + i * kLanes));
+  }
+  Vector result = merge(merge(chains[0], chains[1]), merge(chains[2], chains[3]));
+  ForEachVector(count - at, [&](const auto& part, int64_t i) SKIFF_INLINE {
+    result = step(result, part.LoadOr(row + at + i, filler));
+  });
+  return result;
+}
+
+constexpr auto kAdd = [](Vector a, Vector b) SKIFF_INLINE { return a + b; };
+constexpr auto kMax = [](Vector a, Vector b) SKIFF_INLINE { return hn::Max(a, b); };
+constexpr auto kMaxOrNan = [](Vector a, Vector b) SKIFF_INLINE {
+  return hn::IfThenElse(hn::IsNaN(b), b, AtLeast(a, b));
+};
+
+// These give their result in every lane.
+HWY_INLINE Vector Sum(const float* row, int64_t count) {
+  return hn::SumOfLanes(kFloats, Fold(row, count, Zeros(), Zeros(), kAdd, kAdd));
+}
+
+HWY_INLINE Vector SumOfSquares(const float* row, int64_t count, Vector center) {
+  const auto step = [&](Vector sum, Vector x)
+                        SKIFF_INLINE { return hn::MulAdd(x - center, x - center, sum); };
+  return hn::SumOfLanes(kFloats, Fold(row, count, Zeros(), center, step, kAdd));
+}
+
+void Softmax(const MoveArgs& shared) {
+  const MoveArgs args = shared;
+  const Vector lowest = Splat(-kInfinity);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* in = args.in + row * args.in_pitch;
+    float* out = args.out + row * args.out_pitch;
+    const Vector top = hn::MaxOfLanes(kFloats, Fold(in, args.columns, lowest, lowest, kMax, kMax));
+    Vector total = Zeros();
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      const Vector power = Exp(part.LoadOr(in + at, lowest) - top);
+      total += power;
+      part.Store(power, out + at);
+    });
+    const Vector scale = Splat(1) / hn::SumOfLanes(kFloats, total);
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      part.Store(part.Load(out + at) * scale, out + at);
+    });
+  }
+}
+
+void Normalize(const MoveArgs& shared, float epsilon) {
+  const MoveArgs args = shared;
+  const Vector count = Splat(static_cast<float>(args.columns));
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* in = args.in + row * args.in_pitch;
+    float* out = args.out + row * args.out_pitch;
+    const Vector mean = Sum(in, args.columns) / count;
+    const Vector scale =
+        Splat(1) / hn::Sqrt(SumOfSquares(in, args.columns, mean) / count + Splat(epsilon));
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      part.Store((part.Load(in + at) - mean) * scale, out + at);
+    });
+  }
+}
+
+void ReduceRows(const MoveArgs& args, bool max) {
+  const Vector lowest = Splat(-kInfinity);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* in = args.in + row * args.in_pitch;
+    float& out = args.out[row * args.out_pitch];
+    if (max) {
+      const Vector tops = Fold(in, args.columns, lowest, lowest, kMaxOrNan, kMaxOrNan);
+      out = hn::AllFalse(kFloats, hn::IsNaN(tops)) ? hn::GetLane(hn::MaxOfLanes(kFloats, tops))
+                                                   : __builtin_nanf("");
+    } else {
+      out = hn::GetLane(Sum(in, args.columns));
+    }
+  }
+}
+
+template <typename Merge>
+HWY_INLINE void FoldColumns(const MoveArgs args, Vector start, Merge merge) {
+  ForEachVector(args.columns, [&](const auto& part, int64_t at)
+                                  SKIFF_INLINE { part.Store(start, args.out + at); });
+  // A few rows at a time, so that memory is read nearly in order.
+  constexpr int64_t kRows = 16;
+  for (int64_t first = 0; first < args.rows; first += kRows) {
+    const int64_t rows = Least(kRows, args.rows - first);
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      const float* in = args.in + first * args.in_pitch + at;
+      Vector result = start;
+      for (int64_t row = 0; row < rows; ++row)
+        result = merge(result, part.Load(in + row * args.in_pitch));
+      part.Store(merge(part.Load(args.out + at), result), args.out + at);
+    });
+  }
+}
+
+void ReduceColumns(const MoveArgs& args, bool max) {
+  if (max) return FoldColumns(args, Splat(-kInfinity), kMaxOrNan);
+  FoldColumns(args, Zeros(), kAdd);
+}
+
+// The Euclidean length of a row, also where its squares would overflow or vanish.
+float Length(const float* row, int64_t count) {
+  const float squares = hn::GetLane(SumOfSquares(row, count, Zeros()));
+  if (squares > 1e-30F && squares < kInfinity) [[likely]]
+    return __builtin_sqrtf(squares);
+  const auto step = [](Vector top, Vector x) SKIFF_INLINE { return hn::Max(top, hn::Abs(x)); };
+  const Vector top = hn::MaxOfLanes(kFloats, Fold(row, count, Zeros(), Zeros(), step, kMax));
+  if (!(hn::GetLane(top) > 0)) return squares;
+  const auto scaled = [&](Vector sum, Vector x)
+                          SKIFF_INLINE { return hn::MulAdd(x / top, x / top, sum); };
+  return hn::GetLane(
+      top * hn::Sqrt(hn::SumOfLanes(kFloats, Fold(row, count, Zeros(), Zeros(), scaled, kAdd))));
+}
+
+void QuantizeRows(const MoveArgs& shared, float* scales) {
+  const MoveArgs args = shared;
+  // Rounding adds at most half of the root of the depth to this, and 46340 squared fits 32 bits.
+  constexpr float kLength = 32767;
+  // Below this the factor would overflow; such a row counts as zeros.
+  constexpr float kShortest = 1e-33F;
+  const hn::Rebind<int16_t, Floats> narrow;
+  for (int64_t row = 0; row < args.rows; ++row)
+    scales[row] = Length(args.in + row * args.in_pitch, args.columns);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* in = args.in + row * args.in_pitch;
+    auto* out = reinterpret_cast<int16_t*>(args.out + row * args.out_pitch);
+    // A row that is not finite has a scale that is not, and so NaN for its results.
+    const Vector factor = Splat(scales[row] < kShortest ? 0 : kLength / scales[row]);
+    scales[row] *= 1 / kLength;
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      hn::StoreU(hn::DemoteTo(narrow, hn::NearestInt(part.Load(in + at) * factor)), narrow,
+                 out + at);
+    });
+  }
+}
+
+}  // namespace
+
+void AddRowKernels(Table& table) {
+  table.softmax = Softmax;
+  table.normalize = Normalize;
+  table.reduce_rows = ReduceRows;
+  table.reduce_columns = ReduceColumns;
+  table.quantize_rows = QuantizeRows;
+}
+
+}  // namespace skiff::cpu::kernels::SKIFF_ISA

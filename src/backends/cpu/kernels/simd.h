@@ -1,0 +1,139 @@
+// Vectors for the instruction set that this file is being compiled for, named by SKIFF_ISA.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "backends/cpu/kernels/table.h"
+
+// For lambdas, and for loops over arrays that must end up in registers.
+#define SKIFF_INLINE __attribute__((always_inline))
+#define SKIFF_UNROLL _Pragma("GCC unroll 32")
+
+namespace skiff::cpu::kernels::SKIFF_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Words = hn::RebindToSigned<Floats>;
+using Vector = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr Words kWords;
+inline constexpr int kLanes = hn::MaxLanes(kFloats);
+inline constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+static_assert(kLanes <= kMaxLanes);
+
+// Each file of this folder fills in its part of the table.
+void AddGemm(Table& table, bool has_dot_product);
+void AddDepthwise(Table& table);
+void AddWinograd(Table& table);
+void AddElementwise(Table& table);
+void AddRowKernels(Table& table);
+
+HWY_INLINE Vector Splat(float x) { return hn::Set(kFloats, x); }
+HWY_INLINE Vector Zeros() { return hn::Zero(kFloats); }
+HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void Store(Vector x, float* to) { hn::StoreU(x, kFloats, to); }
+HWY_INLINE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// The two ways to touch memory, with one interface: a whole vector, and its first lanes.
+struct Whole {
+  HWY_INLINE Vector Load(const float* from) const { return hn::LoadU(kFloats, from); }
+  HWY_INLINE Vector LoadOr(const float* from, Vector) const { return Load(from); }
+  HWY_INLINE void Store(Vector x, float* to) const { hn::StoreU(x, kFloats, to); }
+};
+
+class Partial {
+ public:
+  HWY_INLINE explicit Partial(int64_t count) : mask_(hn::FirstN(kFloats, count)), count_(count) {}
+
+  HWY_INLINE Vector LoadOr(const float* from, Vector filler) const {
+    return hn::IfThenElse(mask_, Load(from), filler);
+  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  HWY_INLINE Vector Load(const float* from) const { return hn::MaskedLoad(mask_, kFloats, from); }
+  HWY_INLINE void Store(Vector x, float* to) const { hn::BlendedStore(x, mask_, kFloats, to); }
+#else  // Masked access would fault at the end of a page.
+  HWY_NOINLINE Vector Load(const float* from) const {
+    float lanes[kLanes] = {};
+    __builtin_memcpy(lanes, from, count_ * sizeof(float));
+    return hn::LoadU(kFloats, lanes);
+  }
+  HWY_NOINLINE void Store(Vector x, float* to) const {
+    float lanes[kLanes];
+    hn::StoreU(x, kFloats, lanes);
+    __builtin_memcpy(to, lanes, count_ * sizeof(float));
+  }
+#endif
+
+ private:
+  hn::Mask<Floats> mask_;
+  [[maybe_unused]] int64_t count_;
+};
+
+// Calls visit(part, offset) for each vector of a row.
+template <typename Visitor>
+HWY_INLINE void ForEachVector(int64_t count, Visitor visit) {
+  int64_t at = 0;
+  for (; at + kLanes <= count; at += kLanes) visit(Whole{}, at);
+  if constexpr (kLanes > 1) {
+    if (at < count) visit(Partial(count - at), at);
+  }
+}
+
+// A NaN in x survives: with x second, that is what the x86 instructions give.
+HWY_INLINE Vector AtLeast(Vector x, Vector low) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Max(low, x);
+#else
+  return hn::IfThenElse(x < low, low, x);
+#endif
+}
+
+HWY_INLINE Vector AtMost(Vector x, Vector high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Min(high, x);
+#else
+  return hn::IfThenElse(x > high, high, x);
+#endif
+}
+
+HWY_INLINE Vector HardSigmoid(Vector x, Vector slope, Vector offset) {
+  return AtMost(AtLeast(hn::MulAdd(x, slope, offset), Zeros()), Splat(1));
+}
+
+// What follows the residual in a head, on N sums at once so that each test is made once.
+template <int N>
+HWY_INLINE void Activate(const Head& head, Vector (&sums)[N]) {
+  const Vector alpha = Splat(head.alpha);
+  const Vector beta = Splat(head.beta);
+  if (head.activation == Head::Activation::kClamp) {
+    SKIFF_UNROLL for (Vector& x : sums) x = AtMost(AtLeast(x, alpha), beta);
+  } else if (head.activation == Head::Activation::kHardSwish) {
+    SKIFF_UNROLL for (Vector& x : sums) x = x * HardSigmoid(x, alpha, beta);
+  }
+  if (head.is_scaled) {
+    SKIFF_UNROLL for (Vector& x : sums) x = hn::MulAdd(x, Splat(head.scale), Splat(head.shift));
+  }
+}
+
+// Finishes and stores the first `count` of N neighbouring cells, from cell `first`, at one channel.
+template <int N, typename Part>
+HWY_INLINE void StoreCells(const Target& target, int64_t first, int64_t count, int64_t channel,
+                           const Part& part, Vector (&sums)[N]) {
+  if (const float* residual = target.head.residual) {
+    const int64_t pitch = target.head.residual_pitch;
+    residual += first * pitch + channel;
+    SKIFF_UNROLL for (int i = 0; i < N; ++i) {
+      if (i < count) sums[i] += part.Load(residual + i * pitch);
+    }
+  }
+  Activate(target.head, sums);
+  const int64_t pitch = target.pitch;
+  float* out = target.data + first * pitch + channel;
+  SKIFF_UNROLL for (int i = 0; i < N; ++i) {
+    if (i < count) part.Store(sums[i], out + i * pitch);
+  }
+}
+
+}  // namespace skiff::cpu::kernels::SKIFF_ISA

@@ -1,0 +1,17 @@
+#include "backends/cpu/kernels/table.h"
+
+#include "backends/cpu/kernels/simd.h"
+
+namespace skiff::cpu::kernels::SKIFF_ISA {
+
+Table MakeTable(bool has_dot_product) {
+  Table table{HWY_STR(SKIFF_ISA), kLanes};
+  AddGemm(table, has_dot_product);
+  AddDepthwise(table);
+  AddWinograd(table);
+  AddElementwise(table);
+  AddRowKernels(table);
+  return table;
+}
+
+}  // namespace skiff::cpu::kernels::SKIFF_ISA

@@ -1,0 +1,189 @@
+// The vector kernels. The files of this folder are compiled once for each instruction set, and a
+// Table is picked at run time. They may use no template or inline function of the standard library:
+// the linker could keep the AVX-512 copy for everyone.
+//
+// A pitch is the distance between rows, in elements. No kernel reads or writes past the end of a
+// row, except in packed weights and biases, which are padded to whole vectors.
+#pragma once
+
+#include <cstdint>
+
+#include "ir/function.h"
+
+namespace skiff::cpu::kernels {
+
+inline constexpr int kMaxLanes = 16;
+
+// The part of an epilogue that is applied in registers: activation(sum + residual) * scale + shift.
+struct Head {
+  enum class Activation { kNone, kClamp, kHardSwish };
+  const float* residual = nullptr;
+  int64_t residual_pitch = 0;
+  Activation activation = Activation::kNone;
+  float alpha = 0;  // As in ir::Function.
+  float beta = 0;
+  bool is_scaled = false;
+  float scale = 1;
+  float shift = 0;
+};
+
+// Rows of results, and what to apply as they are stored.
+struct Target {
+  float* data = nullptr;
+  int64_t pitch = 0;
+  Head head;
+};
+
+// out = a * b + bias for one panel of columns. Both operands are made of 32-bit words: a float, or
+// integers that are neighbours in depth.
+struct GemmArgs {
+  const void* a = nullptr;
+  int64_t a_pitch = 0;
+  const void* b = nullptr;  // [depth][columns, padded to whole vectors]
+  int64_t depth = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;  // Up to Table::panel_width.
+  const float* bias = nullptr;
+  bool accumulate = false;  // Adds what `out` holds.
+  Target out;
+  // An integer sum is multiplied by the scales of its row and of its column.
+  const float* row_scales = nullptr;
+  const float* column_scales = nullptr;
+  // Memory that the next call will read, to be fetched little by little during this one.
+  const void* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
+};
+
+// One output row of a depthwise convolution.
+struct DepthwiseArgs {
+  const float* const* rows = nullptr;  // The input rows that exist, under the kernel's rows.
+  int64_t row_count = 0;
+  const float* weights = nullptr;  // [channel vector][tap][lane], at the first of those rows.
+  int64_t taps = 0;                // Of the whole kernel.
+  const float* bias = nullptr;
+  int64_t in_width = 0;
+  int64_t in_pitch = 0;
+  int64_t out_width = 0;
+  int64_t channels = 0;
+  int64_t kernel_width = 0;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_left = 0;
+  Target out;
+};
+
+// Winograd's transforms work on tiles of 4, 6 or 8 input cells a side. They interpolate at zero, at
+// infinity and at plus and minus these points, which are exact in binary and keep the error low.
+inline constexpr int kMaxTile = 8;
+template <int Tile>
+inline constexpr float kWinogradPoints[3] = {Tile == 6 ? 0.625F : 1, Tile == 6 ? 1.5F : 0.5F, 2};
+
+// Transforms `count` tiles side by side into out[position][tile][channel].
+struct WinogradInputArgs {
+  const float* rows[kMaxTile] = {};  // Null outside the image.
+  const float* zeros = nullptr;      // As many as there are channels.
+  int64_t first_x = 0;
+  int64_t step = 0;  // From one tile to the next.
+  int64_t count = 0;
+  int64_t width = 0;
+  int64_t pitch = 0;
+  int64_t channels = 0;
+  float* out = nullptr;
+  int64_t tile_pitch = 0;
+  int64_t position_pitch = 0;
+};
+
+// Transforms tiles side by side back into `height` rows of `width` cells. The channels of `in` are
+// padded to whole vectors.
+struct WinogradOutputArgs {
+  const float* in = nullptr;
+  int64_t tile_pitch = 0;
+  int64_t position_pitch = 0;
+  const float* bias = nullptr;
+  int64_t channels = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+  Target rows[kMaxTile];
+};
+
+struct Block {
+  const float* data = nullptr;
+  int64_t pitch = 0;
+  bool is_scalar = false;  // One number for each row, not one for each column.
+};
+
+// out = function(x, operand), or just x without a function. `out` may be `x`.
+struct ApplyArgs {
+  const ir::Function* function = nullptr;
+  Block x;
+  Block operand;
+  float* out = nullptr;
+  int64_t out_pitch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+// For each of `rows` rows, with the pitches as steps: out = the weighted sum or the maximum of the
+// `count` sources.
+struct BlendArgs {
+  const float* const* sources = nullptr;
+  const float* weights = nullptr;  // Null for the maximum.
+  int64_t count = 0;
+  int64_t source_pitch = 0;
+  float* out = nullptr;
+  int64_t out_pitch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+struct MoveArgs {
+  const float* in = nullptr;
+  int64_t in_pitch = 0;
+  float* out = nullptr;
+  int64_t out_pitch = 0;
+  int64_t rows = 0;  // Of the input.
+  int64_t columns = 0;
+};
+
+struct Table {
+  const char* name;
+  int lanes;
+  int panel_width;
+
+  void (*gemm)(const GemmArgs&);
+  // Null where pairs of int16 are no faster than floats.
+  void (*gemm_int16)(const GemmArgs&);
+  // Scales each row to the greatest length whose products cannot overflow 32 bits, rounds it to
+  // int16, pads it with zeros to whole words, and stores the inverse of the scale. `out_pitch`
+  // counts words and allows for whole vectors.
+  void (*quantize_rows)(const MoveArgs&, float* scales);
+  void (*depthwise)(const DepthwiseArgs&);
+  void (*winograd_input)(int tile, const WinogradInputArgs&);
+  void (*winograd_output)(int tile, int outputs, const WinogradOutputArgs&);
+  void (*apply)(const ApplyArgs&);
+  void (*blend)(const BlendArgs&);
+  void (*copy)(const MoveArgs&);
+  void (*transpose)(const MoveArgs&);
+  void (*softmax)(const MoveArgs&);
+  void (*normalize)(const MoveArgs&, float epsilon);
+  // out[row] = the sum or the maximum of the row
+  void (*reduce_rows)(const MoveArgs&, bool max);
+  // out[column] = the sum or the maximum of the column
+  void (*reduce_columns)(const MoveArgs&, bool max);
+};
+
+// Each is defined only on its own architecture.
+namespace baseline {
+Table MakeTable(bool has_dot_product);
+}
+namespace sse4 {
+Table MakeTable(bool has_dot_product);
+}
+namespace avx2 {
+Table MakeTable(bool has_dot_product);
+}
+namespace avx512 {
+Table MakeTable(bool has_dot_product);
+}
+
+}  // namespace skiff::cpu::kernels

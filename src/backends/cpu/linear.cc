@@ -1,0 +1,217 @@
+// A fully connected layer or a convolution, as the product of rows with packed weights. The rows of
+// a pointwise layer are read where they lie; those of any other are gathered block by block.
+#include <algorithm>
+#include <optional>
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/host.h"
+#include "backends/cpu/operations.h"
+#include "backends/cpu/packed_matrix.h"
+#include "backends/cpu/patches.h"
+
+namespace skiff::cpu {
+namespace {
+
+// Whole tiles of every height that the kernel uses.
+constexpr int64_t kRowUnit = 24;
+
+struct Linear {
+  std::optional<ir::Window> window;
+  std::vector<PackedMatrix> groups;
+  Epilogue epilogue;
+};
+
+class LinearTask final : public Task {
+ public:
+  LinearTask(const Linear& layer, const Call& call)
+      : layer_(layer), matrix_(layer.groups[0]), in_(call.inputs[0]), out_(layer.epilogue, call) {
+    const Ints& shape = call.outputs[0].shape;
+    if (layer.window) {
+      const Slides slides(*layer.window, call.bind);
+      const bool reads_in_place =
+          std::equal(shape.begin(), shape.end() - 1, call.inputs[0].shape.begin()) &&
+          std::ranges::all_of(std::array{slides.z, slides.y, slides.x}, [](const Slide& s) {
+            return s.size == 1 && s.stride == 1 && s.pad == 0;
+          });
+      if (!reads_in_place)
+        patches_.emplace(call.inputs[0], ImageShape(shape), slides,
+                         call.inputs[0].columns() / std::ssize(layer.groups));
+    }
+
+    // Weights that stay in the cache cost nothing to read again, and short blocks of rows then
+    // overlap best with the traffic of the activations. Other weights are read once for each block.
+    const int64_t cache = ThisHost().cache_bytes;
+    const int64_t weight_bytes = matrix_.size() * std::ssize(layer.groups) * sizeof(float);
+    const int64_t depth = std::max<int64_t>(1, matrix_.Block(0).size());
+    is_resident_ = weight_bytes <= cache * 2 / 5;
+    block_rows_ =
+        is_resident_
+            ? std::clamp<int64_t>(4096 / depth, 2 * kRowUnit, 8 * kRowUnit) / kRowUnit * kRowUnit
+            : std::clamp<int64_t>(cache / 12 / depth, 4 * kRowUnit, 12 * kRowUnit);
+    patch_pitch_ = RoundUp(depth, kernels::kMaxLanes);
+    const int64_t most_rows = std::min(out_.rows(), block_rows_ + kRowUnit);
+    patches_at_ = AddScratch(patches_ ? most_rows * patch_pitch_ : 0);
+    prepared_at_ = AddScratch(matrix_.PrepareSize(most_rows));
+
+    const double vectors = static_cast<double>(out_.rows()) * out_.columns() / Kernels().lanes;
+    const double reading = weight_bytes / 16.0;
+    Divide(std::max(reading, matrix_.Cycles(out_.rows()) * layer.groups.size()) +
+               vectors * out_.TailCycles(),
+           call.threads, INT64_MAX);
+    ChooseSplit(call.threads);
+    if (shape.size() == 4) {
+      row_cells_ = shape[2];
+      banding = Banding{.cells = is_resident_ ? 64 : block_rows_,
+                        .cache_bytes = std::min(weight_bytes, cache / 2) + scratch_bytes,
+                        .has_window = patches_.has_value()};
+    }
+  }
+
+  void RunPart(int64_t part, const Lane& lane) const override {
+    const int64_t row_parts = parts / column_parts_;
+    Run(Range{0, out_.rows()}.Part(part / column_parts_, row_parts, row_unit_),
+        Range{0, AllPanels()}.Part(part % column_parts_, column_parts_), lane);
+  }
+  void RunRows(Range rows, const Lane& lane) const override {
+    Run({rows.begin * row_cells_, rows.end * row_cells_}, {0, AllPanels()}, lane);
+  }
+  Range InputRows(Range rows) const override { return patches_ ? patches_->InputRows(rows) : rows; }
+
+ private:
+  int64_t AllPanels() const { return matrix_.panels() * std::ssize(layer_.groups); }
+
+  // Threads that share rows each read all of those, and threads that share columns all their
+  // weights.
+  void ChooseSplit(int threads) {
+    const int64_t sharers = std::min<int64_t>(parts, threads);
+    const int64_t rows = out_.rows();
+    const double panel_width = static_cast<double>(out_.columns()) / AllPanels();
+    double best = 0;
+    for (int64_t across = 1; across <= std::min(sharers, AllPanels()); ++across) {
+      const double own_rows = CeilDiv(rows, sharers / across);
+      const double own_columns = CeilDiv(AllPanels(), across) * panel_width;
+      // For each unit of depth: the products, the rows from another core, the weights from memory.
+      const double cost = own_rows * own_columns / (2 * Kernels().lanes) +
+                          own_rows * (patches_ ? 0.3 : 0.2) + own_columns * 0.3;
+      if (across == 1 || cost < best) {
+        best = cost;
+        column_parts_ = across;
+      }
+    }
+    // Only a thread with several blocks of rows has anything to cut further.
+    const int64_t down = sharers / column_parts_;
+    const int64_t cuts = std::clamp<int64_t>(rows / down / block_rows_, 1, parts / sharers);
+    parts = std::min(rows, down * cuts) * column_parts_;
+    row_unit_ = rows / (down * cuts) >= 8 * kRowUnit ? kRowUnit : 1;
+  }
+
+  void Run(Range rows, Range panels, const Lane& lane) const {
+    // Even blocks, so that no short one reads all the weights for a few rows.
+    const int64_t block_rows =
+        is_resident_
+            ? block_rows_
+            : RoundUp(CeilDiv(rows.size(), std::max<int64_t>(1, CeilDiv(rows.size(), block_rows_))),
+                      6);
+    for (int64_t row = rows.begin; row < rows.end;) {
+      int64_t count = std::min({block_rows, rows.end - row, out_.At(lane, row).count});
+      if (!patches_) count = std::min(count, in_.At(lane, row).count);
+      for (int64_t panel = panels.begin; panel < panels.end;) {
+        const int64_t group = panel / matrix_.panels();
+        const int64_t first = group * matrix_.panels();
+        const Range own{panel - first, std::min(panels.end - first, matrix_.panels())};
+        RunBlock({row, row + count}, group, own, !is_resident_ || row == rows.begin, lane);
+        panel += own.size();
+      }
+      row += count;
+    }
+  }
+
+  void RunBlock(Range rows, int64_t group, Range panels, bool is_cold, const Lane& lane) const {
+    const PackedMatrix& matrix = layer_.groups[group];
+    for (int64_t block = 0; block < matrix.blocks(); ++block) {
+      const float* in = lane.ScratchAt(patches_at_);
+      if (patches_)
+        patches_->Gather(lane, rows, group, matrix.Block(block), lane.ScratchAt(patches_at_),
+                         patch_pitch_);
+      else
+        in = in_.At(lane, rows.begin).data + group * matrix.depth() + matrix.Block(block).begin;
+      const LeftBlock left = matrix.Prepare(in, patches_ ? patch_pitch_ : in_.pitch(), rows.size(),
+                                            block, lane.ScratchAt(prepared_at_));
+
+      const bool is_last = block + 1 == matrix.blocks();
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const Range columns = matrix.Panel(panel);
+        const int64_t column = group * matrix.columns() + columns.begin;
+        kernels::GemmArgs args{.rows = rows.size(),
+                               .bias = block == 0 ? out_.bias() + column : nullptr,
+                               .accumulate = block > 0,
+                               .out = out_.At(lane, rows.begin, column).target};
+        if (!is_last) args.out.head = {};
+        matrix.Multiply(left, block, panel, is_cold, args);
+        if (is_last) out_.ApplyTail(lane, rows, {column, column + columns.size()});
+      }
+    }
+  }
+
+  const Linear& layer_;
+  const PackedMatrix& matrix_;  // All groups have its size.
+  Rows in_;
+  Output out_;
+  std::optional<Patches> patches_;
+  bool is_resident_ = false;
+  int64_t block_rows_ = 0;
+  int64_t patch_pitch_ = 0;
+  int64_t patches_at_ = 0;
+  int64_t prepared_at_ = 0;
+  int64_t column_parts_ = 1;
+  int64_t row_unit_ = 1;
+  int64_t row_cells_ = 0;
+};
+
+// Groups narrower than a vector would leave lanes idle, so neighbours join, with zeros between
+// them.
+Tensor JoinGroups(const Tensor& weights, int64_t& groups) {
+  const int64_t filters = weights.shape()[0] / groups;
+  const int64_t taps = weights.shape()[1];
+  const int64_t channels = weights.shape()[2];
+  int64_t joined = std::clamp<int64_t>(Kernels().lanes / filters, 1, groups);
+  while (groups % joined != 0) --joined;
+  if (joined == 1) return weights;
+  groups /= joined;
+  Tensor result(DType::kFloat32, {weights.shape()[0], taps, channels * joined});
+  std::fill_n(result.data<float>(), result.size(), 0);
+  for (int64_t row = 0; row < weights.shape()[0] * taps; ++row) {
+    const int64_t member = row / taps / filters % joined;
+    std::copy_n(weights.data<float>() + row * channels, channels,
+                result.data<float>() + (row * joined + member) * channels);
+  }
+  return result;
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeLinear(Source& source) {
+  const auto* conv = source.node.As<ir::Conv>();
+  const int64_t channels = source.node.shape_before_epilogue.back().value();
+  Linear layer{.epilogue = Epilogue::WithHead(source, channels)};
+  Tensor weights = source.Pack(1);
+  int64_t groups = 1;
+  std::string name = "matmul";
+  if (conv != nullptr) {
+    layer.window = conv->window;
+    groups = conv->groups;
+    weights = JoinGroups(TapsBeforeChannels(weights), groups);
+    name = "conv " + WindowName(conv->window);
+  }
+  const int64_t depth = weights.size() / channels;
+  for (int64_t group = 0; group < groups; ++group) {
+    PackedMatrix& matrix = layer.groups.emplace_back(depth, channels / groups, source.precision);
+    const float* data = weights.data<float>() + group * depth * matrix.columns();
+    matrix.Pack(conv != nullptr ? MatrixView{data, 1, depth} : MatrixView{data, channels, 1},
+                source.store.Allocate(matrix.size()));
+  }
+  if (layer.groups[0].is_int16()) name += " int16";
+  return MakeKernel<LinearTask>(std::move(layer), name);
+}
+
+}  // namespace skiff::cpu

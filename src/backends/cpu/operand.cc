@@ -1,0 +1,14 @@
+#include "backends/cpu/operand.h"
+
+namespace skiff::cpu {
+
+Rows::Rows(const Operand& operand, const Ints& shape)
+    : storage_(operand.storage),
+      offset_(operand.offset),
+      image_width_(shape.size() == 4 ? shape[2] : 0),
+      is_scalar_(operand.columns() == 1) {
+  if (!shape.empty())
+    loops_ = StridedLoops<1>(std::span(shape).first(shape.size() - 1), {operand.strides});
+}
+
+}  // namespace skiff::cpu

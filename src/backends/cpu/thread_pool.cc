@@ -1,0 +1,115 @@
+#include "backends/cpu/thread_pool.h"
+
+#include <system_error>
+
+#include "backends/cpu/host.h"
+#include "base/check.h"
+#include "base/stopwatch.h"
+
+namespace skiff::cpu {
+namespace {
+
+// Longer than nearly every serial step, and short enough that an idle model costs nothing.
+constexpr double kSpinSeconds = 500e-6;
+// About 5 microseconds; after that a waiting thread offers its core to others.
+constexpr int kSpinsBeforeYield = 256;
+
+constexpr uint64_t kEndUnit = uint64_t{1} << 32;
+bool IsEmpty(uint64_t parts) { return parts % kEndUnit >= parts / kEndUnit; }
+
+template <typename Condition>
+bool SpinUntil(Condition condition) {
+  for (int spin = 0; spin < kSpinsBeforeYield; ++spin) {
+    if (condition()) return true;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    asm volatile("yield");
+#endif
+  }
+  std::this_thread::yield();
+  return false;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : hands_(threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread)
+      workers_.emplace_back([this, thread] { Serve(thread); });
+  } catch (const std::system_error& error) {
+    Stop();
+    Fail("could not start {} threads: {}", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { Stop(); }
+
+void ThreadPool::Stop() {
+  stopping_ = true;
+  ++alarm_;
+  alarm_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::Run(int64_t parts, const Job& job) {
+  const int64_t threads = std::ssize(hands_);
+  if (parts == 1 || threads == 1) {
+    for (int64_t part = 0; part < parts; ++part) job(part, 0);
+    return;
+  }
+  job_ = &job;
+  unfinished_.store(parts, std::memory_order_relaxed);
+  const auto start_of = [&](int64_t thread) { return (parts * thread + threads - 1) / threads; };
+  for (int64_t thread = threads - 1; thread >= 0; --thread) {
+    hands_[thread].parts.store(start_of(thread) + start_of(thread + 1) * kEndUnit,
+                               std::memory_order_release);
+  }
+  // A worker that falls asleep just now misses this job, which the others finish, and not the next.
+  if (sleepers_.load(std::memory_order_relaxed) > 0) {
+    ++alarm_;
+    alarm_.notify_all();
+  }
+  Work(0);
+  while (!SpinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+  }
+}
+
+void ThreadPool::Work(int thread) {
+  int64_t finished = 0;
+  for (size_t i = 0; i < hands_.size(); ++i) {
+    const bool is_own = i == 0;
+    std::atomic<uint64_t>& hand = hands_[(thread + i) % hands_.size()].parts;
+    for (uint64_t parts = hand.load(std::memory_order_relaxed); !IsEmpty(parts);) {
+      if (!hand.compare_exchange_weak(parts, is_own ? parts + 1 : parts - kEndUnit,
+                                      std::memory_order_acquire))
+        continue;
+      // The job cannot end before this part is counted, so job_ is the one that it belongs to.
+      (*job_)(static_cast<int64_t>(is_own ? parts % kEndUnit : parts / kEndUnit - 1), thread);
+      ++finished;
+      parts = hand.load(std::memory_order_relaxed);
+    }
+  }
+  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+}
+
+void ThreadPool::Serve(int thread) {
+  const FlushDenormals flush;
+  const auto has_parts = [&] {
+    return !IsEmpty(hands_[thread].parts.load(std::memory_order_relaxed));
+  };
+  while (!stopping_) {
+    Work(thread);
+    const Stopwatch idle;
+    while (!SpinUntil(has_parts) && !stopping_) {
+      if (idle.Seconds() < kSpinSeconds) continue;
+      const int alarm = alarm_;
+      ++sleepers_;
+      if (!has_parts() && !stopping_) alarm_.wait(alarm);
+      --sleepers_;
+      break;
+    }
+  }
+}
+
+}  // namespace skiff::cpu

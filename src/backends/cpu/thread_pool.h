@@ -1,0 +1,49 @@
+// Fork and join in a fraction of a microsecond, so that even small layers gain from threads.
+//
+// Each thread is dealt a run of consecutive parts, and so meets the data that it left in its cache
+// in the previous layer. Whoever finishes takes parts from the others: a thread that the system has
+// paused holds nobody up. Workers spin briefly between jobs, and then sleep.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <thread>
+#include <vector>
+
+#include "base/memory.h"
+
+namespace skiff::cpu {
+
+class ThreadPool {
+ public:
+  using Job = std::function<void(int64_t part, int thread)>;
+
+  // The calling thread is one of `threads`, as number 0.
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  // A single part runs on the calling thread, and only then may the job throw.
+  void Run(int64_t parts, const Job& job);
+
+ private:
+  struct alignas(kAlignment) Hand {
+    std::atomic<uint64_t> parts;  // The next one in the low half, and the end in the high half.
+  };
+
+  void Serve(int thread);
+  void Work(int thread);
+  void Stop();
+
+  std::vector<Hand> hands_;
+  std::vector<std::thread> workers_;
+  alignas(kAlignment) const Job* job_ = nullptr;
+  std::atomic<int64_t> unfinished_ = 0;
+  alignas(kAlignment) std::atomic<int> sleepers_ = 0;
+  std::atomic<int> alarm_ = 0;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace skiff::cpu

@@ -1,0 +1,375 @@
+// Convolution by Winograd's method. The image is cut into overlapping tiles; transformed, a tile
+// needs one product for each of its positions instead of one for each output and tap. Across
+// channels, each position is then a matrix product.
+//
+// A kernel that is larger than the method's own is cut into pieces, which act as more input
+// channels.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <vector>
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/host.h"
+#include "backends/cpu/image.h"
+#include "backends/cpu/operations.h"
+#include "backends/cpu/packed_matrix.h"
+
+namespace skiff::cpu {
+namespace {
+
+using kernels::kMaxLanes;
+
+// A tile of `tile` input cells a side gives `outputs` cells a side.
+struct Method {
+  int64_t tile;
+  int64_t outputs;
+
+  int64_t taps() const { return tile - outputs + 1; }
+  int64_t positions() const { return tile * tile; }
+};
+
+// Larger tiles would save more, but lose more than float32 can spare.
+constexpr std::array<Method, 4> kMethods = {{{4, 2}, {6, 4}, {6, 5}, {8, 4}}};
+
+// Some channels of the input, under one piece of the kernel.
+struct Segment {
+  int64_t dy;
+  int64_t dx;
+  Range channels;
+};
+
+// Segments whose transforms are in the cache together, and a matrix for each position.
+struct Pass {
+  std::vector<Segment> segments;
+  int64_t depth = 0;
+  std::vector<PackedMatrix> matrices;
+};
+
+struct Winograd {
+  ir::Window window;
+  Method method;
+  Epilogue epilogue;
+  std::vector<Pass> passes;
+  const float* zeros;
+};
+
+class WinogradTask final : public Task {
+ public:
+  WinogradTask(const Winograd& layer, const Call& call)
+      : layer_(layer),
+        method_(layer.method),
+        matrix_(layer.passes[0].matrices[0]),
+        in_(call.inputs[0]),
+        shape_(call.outputs[0].shape),
+        out_(layer.epilogue, call),
+        slides_(layer.window, call.bind),
+        across_(CeilDiv(shape_.width, method_.outputs)),
+        down_(CeilDiv(shape_.height, method_.outputs)) {
+    const int64_t tiles = shape_.batch * down_ * across_;
+    const int64_t cache = ThisHost().cache_bytes;
+    int64_t weight_bytes = 0;
+    double cost = 0;
+    for (const Pass& pass : layer.passes) {
+      weight_bytes += method_.positions() * pass.matrices[0].size() * sizeof(float);
+      cost += method_.positions() *
+              (pass.matrices[0].Cycles(tiles) + 3.0 * tiles * pass.depth / Kernels().lanes);
+      in_pitch_ = std::max(in_pitch_, RoundUp(pass.depth, kMaxLanes));
+    }
+    out_pitch_ = RoundUp(shape_.channels, kMaxLanes);
+    const int64_t tile_bytes = method_.positions() * (in_pitch_ + out_pitch_) * sizeof(float);
+    is_resident_ = weight_bytes <= cache / 2;
+    block_tiles_ = std::min(
+        tiles, is_resident_ ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 8, 48)
+                            : std::clamp<int64_t>(cache * 2 / 3 / tile_bytes / 6 * 6, 24, 96));
+    // The odd line keeps the positions out of each other's cache sets.
+    const auto position_pitch = [&](int64_t pitch) {
+      return (block_tiles_ * pitch / kMaxLanes | 1) * kMaxLanes;
+    };
+    in_position_pitch_ = position_pitch(in_pitch_);
+    out_position_pitch_ = position_pitch(out_pitch_);
+    in_at_ = AddScratch(method_.positions() * in_position_pitch_);
+    out_at_ = AddScratch(method_.positions() * out_position_pitch_);
+    for (const Pass& pass : layer.passes)
+      prepare_size_ = std::max(prepare_size_, pass.matrices[0].PrepareSize(block_tiles_));
+    prepared_at_ = AddScratch(prepare_size_);
+
+    // With few tiles, threads share the weights out instead, and each transforms all the input.
+    Divide(cost, call.threads, tiles * matrix_.panels());
+    const int64_t sharers = std::min<int64_t>(parts, call.threads);
+    while (!is_resident_ && tiles * column_parts_ < 20 * sharers &&
+           sharers % (2 * column_parts_) == 0 && matrix_.panels() % (2 * column_parts_) == 0) {
+      column_parts_ *= 2;
+    }
+    parts = sharers * std::clamp<int64_t>(tiles * column_parts_ / sharers / block_tiles_ / 4, 1,
+                                          parts / sharers);
+    banding = Banding{method_.outputs, block_tiles_ * method_.outputs * method_.outputs,
+                      std::min(weight_bytes, cache / 2) + scratch_bytes, true};
+  }
+
+  void RunPart(int64_t part, const Lane& lane) const override {
+    Run(Range{0, shape_.batch * down_ * across_}.Part(part / column_parts_, parts / column_parts_),
+        Range{0, matrix_.panels()}.Part(part % column_parts_, column_parts_), lane);
+  }
+
+  void RunRows(Range rows, const Lane& lane) const override {
+    const int64_t first =
+        rows.begin / shape_.height * down_ + rows.begin % shape_.height / method_.outputs;
+    Run({first * across_, (first + CeilDiv(rows.size(), method_.outputs)) * across_},
+        {0, matrix_.panels()}, lane);
+  }
+
+  Range InputRows(Range rows) const override {
+    Slide covered = slides_.y;
+    covered.size = RoundUp(covered.size, method_.taps());
+    return covered.Reach({rows.begin, RoundUp(rows.end, method_.outputs)}, in_.height);
+  }
+
+ private:
+  // Neighbouring tiles of one row.
+  struct Strip {
+    int64_t image;
+    int64_t y;  // Of the first output cell.
+    int64_t x;
+    int64_t count;
+    int64_t index;  // Of the first tile, in its block.
+  };
+
+  template <typename Visitor>
+  void ForEachStrip(Range tiles, Visitor visit) const {
+    for (int64_t tile = tiles.begin; tile < tiles.end;) {
+      const int64_t row = tile / across_;
+      const int64_t count = std::min(tiles.end, (row + 1) * across_) - tile;
+      visit(Strip{row / down_, row % down_ * method_.outputs, tile % across_ * method_.outputs,
+                  count, tile - tiles.begin});
+      tile += count;
+    }
+  }
+
+  void Run(Range tiles, Range panels, const Lane& lane) const {
+    const int64_t blocks = CeilDiv(tiles.size(), block_tiles_);
+    const Range columns{matrix_.Panel(panels.begin).begin, matrix_.Panel(panels.end - 1).end};
+    for (int64_t i = 0; i < blocks; ++i) {
+      const Range block = tiles.Part(i, blocks, block_tiles_ % 2 == 0 ? 2 : 1);
+      for (const Pass& pass : layer_.passes) {
+        ForEachStrip(block, [&](const Strip& strip) { TransformInput(strip, pass, lane); });
+        Multiply(pass, block.size(), panels, !is_resident_ || i == 0, lane);
+      }
+      ForEachStrip(block, [&](const Strip& strip) { TransformOutput(strip, columns, lane); });
+    }
+  }
+
+  void TransformInput(const Strip& strip, const Pass& pass, const Lane& lane) const {
+    float* out = lane.ScratchAt(in_at_) + strip.index * in_pitch_;
+    for (const Segment& segment : pass.segments) {
+      kernels::WinogradInputArgs args{{},
+                                      layer_.zeros,
+                                      slides_.x.InputIndex(strip.x, segment.dx),
+                                      method_.outputs,
+                                      strip.count,
+                                      in_.width,
+                                      in_.pitch(),
+                                      segment.channels.size(),
+                                      out,
+                                      in_pitch_,
+                                      in_position_pitch_};
+      for (int64_t i = 0; i < method_.tile; ++i) {
+        const int64_t y = slides_.y.InputIndex(strip.y, segment.dy + i);
+        if (y >= 0 && y < in_.height)
+          args.rows[i] = in_.Row(lane, strip.image * in_.height + y) + segment.channels.begin;
+      }
+      Kernels().winograd_input(static_cast<int>(method_.tile), args);
+      out += segment.channels.size();
+    }
+  }
+
+  void Multiply(const Pass& pass, int64_t tiles, Range panels, bool is_cold,
+                const Lane& lane) const {
+    for (int64_t position = 0; position < method_.positions(); ++position) {
+      const PackedMatrix& matrix = pass.matrices[position];
+      const LeftBlock left = matrix.Prepare(lane.ScratchAt(in_at_) + position * in_position_pitch_,
+                                            in_pitch_, tiles, 0, lane.ScratchAt(prepared_at_));
+      float* out = lane.ScratchAt(out_at_) + position * out_position_pitch_;
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        // After this thread's last panel comes its first of the next position.
+        const bool is_last = panel + 1 == panels.end && position + 1 < method_.positions();
+        const void* upcoming =
+            is_last ? pass.matrices[position + 1].PanelData(0, panels.begin) : nullptr;
+        matrix.Multiply(left, 0, panel, is_cold,
+                        {.rows = tiles,
+                         .accumulate = &pass != layer_.passes.data(),
+                         .out = {out + matrix.Panel(panel).begin, out_pitch_},
+                         .upcoming = upcoming});
+      }
+    }
+  }
+
+  void TransformOutput(const Strip& strip, Range columns, const Lane& lane) const {
+    kernels::WinogradOutputArgs args{
+        lane.ScratchAt(out_at_) + strip.index * out_pitch_ + columns.begin,
+        out_pitch_,
+        out_position_pitch_,
+        out_.bias() + columns.begin,
+        columns.size(),
+        std::min(method_.outputs, shape_.height - strip.y),
+        std::min(strip.count * method_.outputs, shape_.width - strip.x)};
+    const auto first_cell = [&](int64_t i) {
+      return (strip.image * shape_.height + strip.y + i) * shape_.width + strip.x;
+    };
+    for (int64_t i = 0; i < args.height; ++i)
+      args.rows[i] = out_.At(lane, first_cell(i), columns.begin).target;
+    Kernels().winograd_output(static_cast<int>(method_.tile), static_cast<int>(method_.outputs),
+                              args);
+    for (int64_t i = 0; i < args.height; ++i)
+      out_.ApplyTail(lane, {first_cell(i), first_cell(i) + args.width}, columns);
+  }
+
+  const Winograd& layer_;
+  Method method_;
+  const PackedMatrix& matrix_;  // All have its panels.
+  Image in_;
+  ImageShape shape_;
+  Output out_;
+  Slides slides_;
+  int64_t across_;  // Tiles of one image.
+  int64_t down_;
+  bool is_resident_ = false;
+  int64_t block_tiles_ = 0;
+  int64_t column_parts_ = 1;
+  int64_t in_pitch_ = 0;
+  int64_t out_pitch_ = 0;
+  int64_t in_position_pitch_ = 0;
+  int64_t out_position_pitch_ = 0;
+  int64_t prepare_size_ = 0;
+  int64_t in_at_ = 0;
+  int64_t out_at_ = 0;
+  int64_t prepared_at_ = 0;
+};
+
+// The cheapest method at the typical shape, if it clearly beats the direct product.
+std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
+  const ir::Shape& shape = node.shape_before_epilogue;
+  const Ints kernel = ir::ToInts(node.inputs[1]->shape);
+  const int64_t lanes = Kernels().lanes;
+  const auto product = [&](int64_t rows, int64_t depth, Precision as) {
+    const PackedMatrix matrix(depth, kernel[0], as);
+    constexpr double kBytesPerCycle = 8;  // From memory, which the products can hide.
+    return std::max(matrix.Cycles(rows), matrix.size() * sizeof(float) / kBytesPerCycle);
+  };
+  const int64_t batch = std::max<int64_t>(1, shape[0].Typical());
+  const int64_t height = std::max<int64_t>(1, shape[1].Typical());
+  const int64_t width = std::max<int64_t>(1, shape[2].Typical());
+  const int64_t depth = kernel[1] * kernel[2] * kernel[3];
+  double least = 0.85 * (product(batch * height * width, depth, precision) +
+                         static_cast<double>(batch * height * width) * depth / lanes);
+  std::optional<Method> best;
+  for (const Method& method : kMethods) {
+    const int64_t tiles = batch * CeilDiv(height, method.outputs) * CeilDiv(width, method.outputs);
+    const int64_t pieces = CeilDiv(kernel[2], method.taps()) * CeilDiv(kernel[3], method.taps());
+    const double transforms =
+        3.0 * tiles * (pieces * CeilDiv(kernel[1], lanes) + CeilDiv(kernel[0], lanes));
+    const double cost =
+        method.positions() * (product(tiles, pieces * kernel[1], Precision::kFp32) + transforms);
+    if (cost < least) {
+      least = cost;
+      best = method;
+    }
+  }
+  return best;
+}
+
+// [position][tap]: the value of a tap's power at the position's point, over Lagrange's denominator.
+std::vector<std::vector<double>> KernelTransform(const Method& method) {
+  const float* magnitudes =
+      method.tile == 6 ? kernels::kWinogradPoints<6> : kernels::kWinogradPoints<8>;
+  std::vector<double> points = {0};
+  for (int64_t i = 0; i + 1 < method.tile / 2; ++i)
+    points.insert(points.end(), {magnitudes[i], -magnitudes[i]});
+  std::vector<std::vector<double>> transform;
+  for (double point : points) {
+    double denominator = 1;
+    for (double other : points) denominator *= other == point ? 1 : point - other;
+    std::vector<double>& row = transform.emplace_back();
+    for (int64_t tap = 0; tap < method.taps(); ++tap)
+      row.push_back(std::pow(point, tap) / denominator);
+  }
+  transform.emplace_back(method.taps()).back() = 1;
+  return transform;
+}
+
+std::vector<Pass> CutIntoPasses(const Ints& size, int64_t channels, const Method& method) {
+  // The transforms of 24 tiles may take half the cache.
+  const int64_t deepest = std::clamp<int64_t>(
+      ThisHost().cache_bytes / (48 * sizeof(float)) / method.positions(), 64, 256);
+  const int64_t cuts = CeilDiv(channels, deepest);
+  std::vector<Pass> passes(1);
+  for (int64_t cut = 0; cut < cuts; ++cut) {
+    const Range range = Range{0, channels}.Part(cut, cuts, kMaxLanes);
+    for (int64_t dy = 0; dy < size[0]; dy += method.taps()) {
+      for (int64_t dx = 0; dx < size[1]; dx += method.taps()) {
+        if (passes.back().depth > 0 && passes.back().depth + range.size() > deepest)
+          passes.emplace_back();
+        passes.back().segments.push_back({dy, dx, range});
+        passes.back().depth += range.size();
+      }
+    }
+  }
+  return passes;
+}
+
+// `weights` are [filter][tap][channel].
+void PackPass(const Tensor& weights, const Ints& size, const Method& method, WeightStore& store,
+              Pass& pass) {
+  const auto transform = KernelTransform(method);
+  const int64_t filters = weights.shape()[0];
+  const int64_t channels = weights.shape()[2];
+  std::vector<float> transformed(filters * pass.depth);
+  std::vector<const float*> taps;
+  std::vector<float> factors;
+  for (int64_t position = 0; position < method.positions(); ++position) {
+    float* out = transformed.data();
+    for (const Segment& segment : pass.segments) {
+      taps.clear();
+      factors.clear();
+      for (int64_t y = 0; y < std::min(method.taps(), size[0] - segment.dy); ++y) {
+        for (int64_t x = 0; x < std::min(method.taps(), size[1] - segment.dx); ++x) {
+          const double factor =
+              transform[position / method.tile][y] * transform[position % method.tile][x];
+          if (factor == 0) continue;
+          taps.push_back(weights.data<float>() +
+                         ((segment.dy + y) * size[1] + segment.dx + x) * channels +
+                         segment.channels.begin);
+          factors.push_back(static_cast<float>(factor));
+        }
+      }
+      factors.push_back(0);  // An empty list would ask for the maximum.
+      Kernels().blend({taps.data(), factors.data(), std::ssize(taps), size[0] * size[1] * channels,
+                       out, pass.depth, filters, segment.channels.size()});
+      out += segment.channels.size();
+    }
+    PackedMatrix& matrix = pass.matrices.emplace_back(pass.depth, filters);
+    matrix.Pack({transformed.data(), 1, pass.depth}, store.Allocate(matrix.size()));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> TryWinograd(Source& source) {
+  const ir::Conv& conv = *source.node.As<ir::Conv>();
+  const Ints ones = {1, 1};
+  if (conv.groups != 1 || conv.window.stride != ones || conv.window.dilation != ones)
+    return nullptr;
+  const std::optional<Method> method = ChooseMethod(source.node, source.precision);
+  if (!method) return nullptr;
+
+  const Tensor weights = TapsBeforeChannels(source.Pack(1));
+  const int64_t channels = weights.shape()[2];
+  Winograd layer{conv.window, *method, Epilogue::WithHead(source, weights.shape()[0]),
+                 CutIntoPasses(conv.window.size, channels, *method),
+                 source.store.Allocate(channels)};
+  for (Pass& pass : layer.passes) PackPass(weights, conv.window.size, *method, source.store, pass);
+  return MakeKernel<WinogradTask>(
+      std::move(layer), Format("conv {} winograd{}", WindowName(conv.window), method->tile));
+}
+
+}  // namespace skiff::cpu
