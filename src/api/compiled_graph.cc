@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/backend.h"
 #include "base/check.h"
 #include "passes/passes.h"
 #include "runtime/reference_backend.h"
@@ -10,9 +11,11 @@ namespace skiff {
 namespace {
 
 // In order of preference.
-std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options&) {
+std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options& options) {
   std::vector<std::unique_ptr<runtime::Backend>> backends;
-  backends.push_back(runtime::MakeReferenceBackend());
+  backends.push_back(options.device == Device::kReference
+                         ? runtime::MakeReferenceBackend()
+                         : cpu::MakeBackend(options.threads, options.precision));
   return backends;
 }
 
@@ -22,7 +25,8 @@ Options ResolveOptions(Options options) {
   Check(options.device != Device::kCuda, "this build of Skiff has no CUDA back end");
   Check(options.device != Device::kOpenCl, "this build of Skiff has no OpenCL back end");
   Check(options.device != Device::kNpu, "this build of Skiff has no NPU back end");
-  Check(options.precision == Precision::kFp32, "half precision is not available on this device");
+  Check(options.precision == Precision::kFp32 || options.device != Device::kReference,
+        "the reference device has no half precision");
   Check(options.threads >= 0, "the number of threads is {}", options.threads);
   const int available = AvailableThreads();
   options.threads = options.threads == 0 ? available : std::min(options.threads, available);

@@ -78,7 +78,9 @@ Value* Fuse(Builder& b, const Node& node) {
 }  // namespace
 
 void FuseAttention(ir::Graph& graph) {
-  if (Rewrite(graph, Fuse)) SinkTransposes(graph);
+  if (!Rewrite(graph, Fuse)) return;
+  SinkTransposes(graph);
+  SinkReshapes(graph);
 }
 
 }  // namespace skiff::passes

@@ -19,6 +19,8 @@ int Suitability(const Value* x, const Value* result) {
     if (x->shape[axis] == 1 && result->shape[axis] != 1) return 0;
   }
   if (host->As<ir::Conv>() != nullptr || host->As<ir::MatMul>() != nullptr) return 2;
+  // Heads are computed apart, so only a function of the element alone suits attention.
+  if (host->As<ir::Attention>() != nullptr) return result->producer->arity == 1;
   const auto* elementwise = host->As<ir::Elementwise>();
   return host->As<ir::Normalize>() != nullptr ||
          (elementwise != nullptr && CanBeStep(elementwise->function.fn));

@@ -11,10 +11,15 @@ namespace {
 
 constexpr int64_t kBlockQueries = 48;
 
+struct Attention {
+  float scale;
+  ir::Epilogue epilogue;  // Of functions of one operand.
+};
+
 class AttentionTask final : public Task {
  public:
-  AttentionTask(const ir::Attention& op, const Call& call)
-      : scale_(op.scale),
+  AttentionTask(const Attention& op, const Call& call)
+      : op_(op),
         q_(call.inputs[0]),
         k_(call.inputs[1]),
         v_(call.inputs[2]),
@@ -59,8 +64,8 @@ class AttentionTask final : public Task {
     values.Pack({at(v_, 0), v_.strides[2], 1}, lane.ScratchAt(values_at_));
     constexpr ir::Function kMul{ir::Fn::kMul};
     constexpr ir::Function kAdd{ir::Fn::kAdd};
-    if (scale_ != 1)
-      table.apply({&kMul, {packed_keys}, {&scale_, 0, true}, packed_keys, 0, 1, keys.size()});
+    if (op_.scale != 1)
+      table.apply({&kMul, {packed_keys}, {&op_.scale, 0, true}, packed_keys, 0, 1, keys.size()});
 
     float* scores = lane.ScratchAt(scores_at_);
     for (int64_t query = queries.begin; query < queries.end; query += kBlockQueries) {
@@ -78,11 +83,14 @@ class AttentionTask final : public Task {
       table.softmax({scores, score_pitch_, scores, score_pitch_, count, keys.columns()});
       float* out = out_.Floats(lane) + item * out_.strides[0] + query * out_.strides[1] +
                    head * out_.strides[2];
-      values.Multiply(scores, score_pitch_, count, out, out_.strides[1]);
+      const int64_t pitch = out_.strides[1];
+      values.Multiply(scores, score_pitch_, count, out, pitch);
+      for (const ir::Step& step : op_.epilogue)
+        table.apply({&step.function, {out, pitch}, {}, out, pitch, count, values.columns()});
     }
   }
 
-  float scale_;
+  const Attention& op_;
   Operand q_;
   Operand k_;
   Operand v_;
@@ -100,7 +108,8 @@ class AttentionTask final : public Task {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeAttention(Source& source) {
-  return MakeKernel<AttentionTask>(*source.node.As<ir::Attention>());
+  return MakeKernel<AttentionTask>(
+      Attention{source.node.As<ir::Attention>()->scale, source.node.epilogue});
 }
 
 }  // namespace skiff::cpu

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
+#include <utility>
 
 #include "backends/cpu/bands.h"
 #include "backends/cpu/host.h"
