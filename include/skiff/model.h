@@ -49,6 +49,9 @@ class SKIFF_API Model {
   // How often the program uses each Paddle operator.
   const std::map<std::string, int>& operators() const;
   std::vector<StepInfo> steps() const;
+  // What Load read: the program, and then the weight files, which joined in this order are a
+  // combined file.
+  const std::vector<std::filesystem::path>& files() const;
 
   struct Impl;
 

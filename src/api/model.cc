@@ -14,8 +14,12 @@ std::shared_ptr<const Model::Impl> Compile(const formats::Program& program,
   const Options resolved = ResolveOptions(options);
   import::ImportedModel model = import::Import(program);
   return std::make_shared<Model::Impl>(
-      Model::Impl{resolved, std::move(model.inputs), std::move(model.outputs),
-                  std::move(model.operators), CompiledGraph(std::move(model.graph), resolved)});
+      Model::Impl{resolved,
+                  std::move(model.inputs),
+                  std::move(model.outputs),
+                  std::move(model.operators),
+                  {program.files.begin(), program.files.end()},
+                  CompiledGraph(std::move(model.graph), resolved)});
 }
 
 }  // namespace
@@ -41,6 +45,7 @@ const std::vector<TensorInfo>& Model::outputs() const { return impl_->outputs; }
 const Options& Model::options() const { return impl_->options; }
 const std::map<std::string, int>& Model::operators() const { return impl_->operators; }
 std::vector<StepInfo> Model::steps() const { return impl_->graph.Steps(); }
+const std::vector<std::filesystem::path>& Model::files() const { return impl_->files; }
 
 std::string_view Version() { return SKIFF_VERSION; }
 

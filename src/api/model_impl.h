@@ -14,6 +14,7 @@ struct Model::Impl {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::map<std::string, int> operators;
+  std::vector<std::filesystem::path> files;
   CompiledGraph graph;
 };
 

@@ -5,6 +5,7 @@
 
 #include "api/model_impl.h"
 #include "base/check.h"
+#include "base/per_process.h"
 
 namespace skiff {
 namespace {
@@ -39,7 +40,9 @@ void CheckInput(const TensorInfo& declared, const Tensor& input) {
 }  // namespace
 
 struct Session::Impl {
-  explicit Impl(Model loaded) : model(std::move(loaded)), runner(model.impl_->graph) {}
+  explicit Impl(Model loaded)
+      : model(std::move(loaded)),
+        runner([this] { return std::make_unique<GraphRunner>(model.impl_->graph); }) {}
 
   const std::vector<Tensor>& Run(const std::vector<Tensor>& inputs,
                                  std::vector<StepProfile>* profile) {
@@ -49,7 +52,7 @@ struct Session::Impl {
           inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) CheckInput(declared[i], inputs[i]);
     try {
-      return runner.Run(inputs, profile);
+      return runner->Run(inputs, profile);
     } catch (const Error& error) {
       std::string shapes;
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -61,7 +64,7 @@ struct Session::Impl {
   }
 
   Model model;
-  GraphRunner runner;
+  PerProcess<GraphRunner> runner;
   std::atomic_flag busy;
 };
 
@@ -84,7 +87,7 @@ std::vector<StepProfile> Session::Profile(const std::vector<Tensor>& inputs) {
 
 size_t Session::ReleaseMemory() {
   const ExclusiveUse use(impl_->busy);
-  return impl_->runner.ReleaseMemory();
+  return impl_->runner->ReleaseMemory();
 }
 
 }  // namespace skiff

@@ -126,12 +126,15 @@ Program LoadProgram(const fs::path& path) {
 
 Program LoadProgram(const fs::path& program_file, const fs::path& weights) {
   Program program = ReadProgram(std::make_shared<Source>(program_file));
+  program.files = {program_file};
   if (!LacksWeights(program)) return program;
   const fs::path found = weights.empty() ? FindWeights(program_file, program) : weights;
   if (IsFolder(found)) {
     AttachSeparateWeights(program, found);
+    std::sort(program.files.begin() + 1, program.files.end());
   } else {
     AttachCombinedWeights(program, std::make_shared<Source>(found));
+    program.files.push_back(found);
   }
   return program;
 }

@@ -85,6 +85,7 @@ struct Program {
   std::vector<Block> blocks;  // The first is the model.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<std::string> files;  // As Model::files.
 
   int AddVariable(Variable variable);
 };

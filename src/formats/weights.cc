@@ -148,6 +148,7 @@ void AttachSeparateWeights(Program& program, const std::filesystem::path& folder
     ExpectWeights(source);
     const Record record = HeaderReader(source, variable, 0).Read();
     ExpectEnd(source, record.end);
+    program.files.push_back(file);
     // It is opened again, as a model can have more weights than a process may have open files.
     variable.weight = {record.dtype, record.shape, [file, record] {
                          return ReadTensor(Source(file), record.start, record.dtype, record.shape);

@@ -112,6 +112,13 @@ TEST(NativeApi, SessionsOfOneModelRunAtOnce) {
   }
 }
 
+TEST(NativeApi, ListsItsFilesInTheOrderOfACombinedOne) {
+  EXPECT_THAT(Model::Load(kFolder).files(), ElementsAre(kProgram, kWeights));
+  const std::vector<std::filesystem::path> files = Model::Load(kSeparateFolder).files();
+  ASSERT_EQ(files.size(), 3);
+  EXPECT_EQ(Contents(files[1]) + Contents(files[2]), Contents(kWeights));
+}
+
 TEST(NativeApi, ProfilesEveryStep) {
   Session session(Model::Load(kFolder));
   const std::vector<StepProfile> profile = session.Profile(Request());
