@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(Skiff VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SKIFF_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SKIFF_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,6 +26,9 @@ include(cmake/Install.cmake)
 add_subdirectory(src)
 add_subdirectory(cli)
 add_subdirectory(compat)
+if(SKIFF_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(SKIFF_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,25 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+  bindings/arrays.cc bindings/inference.cc bindings/module.cc bindings/native.cc)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/compat)
+target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference)
+
+if(SKBUILD)
+  # A wheel is the whole installation inside the package's folder.
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS _native LIBRARY DESTINATION .)
+else()
+  # Makes the package importable from the build folder, with PYTHONPATH=build/python.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/skiff)
+  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB parts CONFIGURE_DEPENDS skiff/*.py skiff/*.pyi skiff/stand_in)
+  foreach(part ${parts} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+    cmake_path(GET part FILENAME name)
+    file(CREATE_LINK ${part} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

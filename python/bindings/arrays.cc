@@ -1,0 +1,120 @@
+#include "arrays.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+#include <optional>
+
+#include "skiff/error.h"
+
+namespace skiff::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+constexpr nb::dlpack::dtype DlpackType(Code code, uint8_t bits) {
+  return {static_cast<uint8_t>(code), bits, 1};
+}
+
+// In the order of DType.
+constexpr std::array kNumpyTypes = {DlpackType(Code::Float, 32), DlpackType(Code::Float, 64),
+                                    DlpackType(Code::Float, 16), DlpackType(Code::UInt, 16),
+                                    DlpackType(Code::Int, 64),   DlpackType(Code::Int, 32),
+                                    DlpackType(Code::Int, 16),   DlpackType(Code::Int, 8),
+                                    DlpackType(Code::UInt, 8),   DlpackType(Code::Bool, 8)};
+
+std::optional<DType> FromDlpack(nb::dlpack::dtype type) {
+  if (type == DlpackType(Code::Bfloat, 16)) return DType::kBFloat16;
+  const auto* found = std::ranges::find(kNumpyTypes, type);
+  if (found == kNumpyTypes.end()) return std::nullopt;
+  return static_cast<DType>(found - kNumpyTypes.begin());
+}
+
+// For lists, and for what DLPack cannot describe: another byte order, or fields of a record.
+nb::object PlainNumpyArray(nb::handle object) {
+  const nb::object array = nb::module_::import_("numpy").attr("asarray")(object);
+  return array.attr("astype")(array.attr("dtype").attr("newbyteorder")("="), "C");
+}
+
+// Returns the end of what it wrote. Strides count elements.
+template <size_t kWidth>
+std::byte* Gather(const std::byte* source, const int64_t* shape, const int64_t* strides,
+                  size_t rank, std::byte* target) {
+  const int64_t extent = rank == 0 ? 1 : *shape;
+  const int64_t step = rank == 0 ? 0 : *strides * static_cast<int64_t>(kWidth);
+  if (rank > 1) {
+    for (int64_t i = 0; i < extent; ++i) {
+      target = Gather<kWidth>(source + i * step, shape + 1, strides + 1, rank - 1, target);
+    }
+    return target;
+  }
+  for (int64_t i = 0; i < extent; ++i) std::memcpy(target + i * kWidth, source + i * step, kWidth);
+  return target + extent * kWidth;
+}
+
+}  // namespace
+
+InputArray::InputArray(nb::handle object, const std::string& name) {
+  const bool direct = nb::try_cast(object, array_, false) && array_.is_valid();
+  const nb::object source = direct ? nb::borrow(object) : PlainNumpyArray(object);
+  const bool is_array = direct || nb::try_cast(source, array_, false);
+  const std::optional<DType> dtype = is_array ? FromDlpack(array_.dtype()) : std::nullopt;
+  if (!dtype) {
+    throw Error("the input '" + name + "' is " +
+                nb::str(nb::getattr(source, "dtype", source.type())).c_str() +
+                ", which no model takes");
+  }
+  dtype_ = *dtype;
+  const int device = array_.device_type();
+  if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
+    throw Error("the input '" + name + "' is not in the CPU's memory");
+  }
+}
+
+std::vector<int64_t> InputArray::shape() const {
+  return {array_.shape_ptr(), array_.shape_ptr() + array_.ndim()};
+}
+
+bool InputArray::is_dense() const {
+  int64_t dense_stride = 1;
+  for (size_t axis = array_.ndim(); axis-- > 0;) {
+    if (array_.shape(axis) > 1 && array_.stride(axis) != dense_stride) return false;
+    dense_stride *= static_cast<int64_t>(array_.shape(axis));
+  }
+  return reinterpret_cast<uintptr_t>(data()) % array_.itemsize() == 0;
+}
+
+void InputArray::CopyTo(void* target) const {
+  if (array_.size() == 0) return;
+  if (is_dense()) {
+    std::memcpy(target, data(), array_.nbytes());
+    return;
+  }
+  const size_t width = array_.itemsize();
+  const auto gather = width == 8   ? Gather<8>
+                      : width == 4 ? Gather<4>
+                      : width == 2 ? Gather<2>
+                                   : Gather<1>;
+  gather(static_cast<const std::byte*>(data()), array_.shape_ptr(), array_.stride_ptr(),
+         array_.ndim(), static_cast<std::byte*>(target));
+}
+
+Tensor InputArray::ToTensor() const {
+  if (is_dense()) return Tensor::Borrow(dtype_, shape(), data());
+  Tensor tensor(dtype_, shape());
+  CopyTo(tensor.raw());
+  return tensor;
+}
+
+nb::object ToNumpy(const Tensor& tensor) {
+  auto kept = std::make_unique<Tensor>(tensor);
+  void* data = kept->raw();
+  const nb::capsule owner(kept.release(), [](void* t) noexcept { delete static_cast<Tensor*>(t); });
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr,
+                                kNumpyTypes.at(static_cast<size_t>(tensor.dtype())))
+      .cast();
+}
+
+}  // namespace skiff::python

@@ -1,0 +1,197 @@
+// The parts of paddle.inference that reach the C++ adapter. skiff/inference.py has the rest.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <climits>
+#include <optional>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "inference/types.h"
+#include "paddle_inference_api.h"
+
+namespace skiff::python {
+namespace {
+
+using namespace nb::literals;
+using paddle_infer::Config;
+using paddle_infer::DataType;
+using paddle_infer::PlaceType;
+using paddle_infer::PrecisionType;
+using paddle_infer::Predictor;
+using paddle_infer::detail::FromNative;
+using Path = std::filesystem::path;
+
+std::vector<int> IntShape(const InputArray& array) {
+  const std::vector<int64_t> shape = array.shape();
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent > INT_MAX; })) {
+    throw Error("an array is too large for the int of Paddle's API");
+  }
+  return {shape.begin(), shape.end()};
+}
+
+struct Handle {
+  void CopyFromCpu(nb::handle object) {
+    const InputArray array(object, tensor->name());
+    const DataType type = FromNative(array.dtype());
+    if (shared) Unshare(type);
+    tensor->Reshape(IntShape(array));
+    if (array.is_dense()) return tensor->CopyFromCpu(type, array.data());
+    array.CopyTo(tensor->mutable_data(type, PlaceType::kCPU));
+  }
+
+  void ShareExternalData(nb::handle object) {
+    InputArray array(object, tensor->name());
+    if (!array.is_dense())
+      throw Error("only a C-contiguous array can be shared: use copy_from_cpu");
+    tensor->ShareExternalData(FromNative(array.dtype()), array.data(), IntShape(array),
+                              PlaceType::kCPU, paddle_infer::DataLayout::kNCHW);
+    shared = std::move(array);
+  }
+
+  // Or mutable_data would write into the caller's array.
+  void Unshare(DataType type) {
+    tensor->Reshape({0});
+    tensor->CopyFromCpu(type, nullptr);
+    shared.reset();
+  }
+
+  nb::object CopyToCpu() const {
+    const DataType type = tensor->type();
+    std::vector<int64_t> shape;
+    // An unknown extent means that there is no result yet, which CopyToCpu will say.
+    for (const int extent : tensor->shape()) shape.push_back(std::max(extent, 0));
+    Tensor copy(paddle_infer::detail::ToNative(type), shape);
+    tensor->CopyToCpu(type, copy.raw());
+    return ToNumpy(copy);
+  }
+
+  std::unique_ptr<paddle_infer::Tensor> tensor;
+  std::optional<InputArray> shared;
+};
+
+void BindEnums(nb::module_& module) {
+  nb::enum_<DataType>(module, "DataType")
+      .value("FLOAT32", DataType::FLOAT32)
+      .value("INT64", DataType::INT64)
+      .value("INT32", DataType::INT32)
+      .value("UINT8", DataType::UINT8)
+      .value("INT8", DataType::INT8)
+      .value("FLOAT16", DataType::FLOAT16)
+      .value("BOOL", DataType::BOOL)
+      .value("FLOAT64", DataType::FLOAT64)
+      .value("BFLOAT16", DataType::BFLOAT16);
+  nb::enum_<PrecisionType>(module, "PrecisionType")
+      .value("Float32", PrecisionType::kFloat32)
+      .value("Int8", PrecisionType::kInt8)
+      .value("Half", PrecisionType::kHalf)
+      .value("Bfloat16", PrecisionType::kBf16);
+}
+
+void BindConfig(nb::module_& module) {
+  using Passes = paddle::PaddlePassBuilder;
+  nb::class_<Passes>(module, "PassBuilder")
+      .def("all_passes", &Passes::AllPasses)
+      .def("set_passes", &Passes::SetPasses)
+      .def("append_pass", &Passes::AppendPass)
+      .def("insert_pass", &Passes::InsertPass)
+      .def("delete_pass", nb::overload_cast<const std::string&>(&Passes::DeletePass))
+      .def("turn_on_debug", &Passes::TurnOnDebug)
+      .def("debug_string", &Passes::DebugString);
+
+  nb::class_<Config>(module, "Config")
+      .def(nb::init<>())
+      .def(nb::init<const Config&>())
+      .def(nb::init<Path>())
+      .def(nb::init<Path, Path>())
+      .def("set_model", [](Config& c, const Path& folder) { c.SetModel(folder); })
+      .def("set_model", [](Config& c, const Path& program,
+                           const Path& weights) { c.SetModel(program, weights); })
+      .def("set_prog_file", [](Config& c, const Path& file) { c.SetProgFile(file); })
+      .def("set_params_file", [](Config& c, const Path& file) { c.SetParamsFile(file); })
+      .def("set_model_buffer",
+           [](Config& c, const nb::bytes& program, size_t program_size, const nb::bytes& weights,
+              size_t weights_size) {
+             if (program_size > program.size() || weights_size > weights.size()) {
+               throw Error("a size is larger than its buffer");
+             }
+             c.SetModelBuffer(program.c_str(), program_size, weights.c_str(), weights_size);
+           })
+      .def("model_dir", &Config::model_dir)
+      .def("prog_file", &Config::prog_file)
+      .def("params_file", &Config::params_file)
+      .def("model_from_memory", &Config::model_from_memory)
+      .def("switch_ir_optim", &Config::SwitchIrOptim, "x"_a = true)
+      .def("ir_optim", &Config::ir_optim)
+      .def("set_cpu_math_library_num_threads", &Config::SetCpuMathLibraryNumThreads)
+      .def("cpu_math_library_num_threads", &Config::cpu_math_library_num_threads)
+      .def("enable_mkldnn_bfloat16", &Config::EnableMkldnnBfloat16)
+      .def("enable_use_gpu", &Config::EnableUseGpu, "memory_pool_init_size_mb"_a, "device_id"_a = 0,
+           "precision_mode"_a = PrecisionType::kFloat32)
+      .def("disable_gpu", &Config::DisableGpu)
+      .def("use_gpu", &Config::use_gpu)
+      .def("gpu_device_id", &Config::gpu_device_id)
+      .def("memory_pool_init_size_mb", &Config::memory_pool_init_size_mb)
+      .def("enable_tensorrt_engine", &Config::EnableTensorRtEngine, "workspace_size"_a = 1 << 30,
+           "max_batch_size"_a = 1, "min_subgraph_size"_a = 3,
+           "precision_mode"_a = PrecisionType::kFloat32, "use_static"_a = false,
+           "use_calib_mode"_a = true, "use_cuda_graph"_a = false)
+      .def("tensorrt_engine_enabled", &Config::tensorrt_engine_enabled)
+      .def("tensorrt_precision_mode", &Config::tensorrt_precision_mode)
+      .def("collect_shape_range_info",
+           [](Config& c, const Path& file) { c.CollectShapeRangeInfo(file); })
+      .def("shape_range_info_collected", &Config::shape_range_info_collected)
+      .def("shape_range_info_path", &Config::shape_range_info_path)
+      .def("enable_custom_device", &Config::EnableCustomDevice, "device_type"_a, "device_id"_a = 0,
+           "precision"_a = PrecisionType::kFloat32)
+      .def("use_xpu", &Config::use_xpu)
+      .def("enable_mkldnn", &Config::EnableMKLDNN)
+      .def("disable_mkldnn", &Config::DisableMKLDNN)
+      .def("mkldnn_enabled", &Config::mkldnn_enabled)
+      .def("disable_glog_info", &Config::DisableGlogInfo)
+      .def("glog_info_disabled", &Config::glog_info_disabled)
+      .def(
+          "enable_new_ir", [](Config& c, int on) { c.EnableNewIR(on != 0); }, "x"_a = true)
+      .def("new_ir_enabled", &Config::new_ir_enabled)
+      .def("pass_builder", &Config::pass_builder, nb::rv_policy::reference_internal)
+      .def("delete_pass", &Config::DeletePass)
+      .def("summary", &Config::Summary);
+}
+
+}  // namespace
+
+void BindInferenceApi(nb::module_& module) {
+  BindEnums(module);
+  BindConfig(module);
+  module.def("get_version", &paddle_infer::GetVersion);
+  module.def("get_num_bytes_of_data_type", &paddle_infer::GetNumBytesOfDataType);
+
+  nb::class_<Handle>(module, "Tensor")
+      .def("reshape", [](Handle& h, const std::vector<int>& shape) { h.tensor->Reshape(shape); })
+      .def("copy_from_cpu", &Handle::CopyFromCpu, "data"_a.none())
+      .def("share_external_data", &Handle::ShareExternalData, "data"_a)
+      .def("copy_to_cpu", &Handle::CopyToCpu)
+      .def("shape", [](const Handle& h) { return h.tensor->shape(); })
+      .def("type", [](const Handle& h) { return h.tensor->type(); })
+      .def("set_lod",
+           [](Handle& h, const std::vector<std::vector<size_t>>& lod) { h.tensor->SetLoD(lod); })
+      .def("lod", [](const Handle& h) { return h.tensor->lod(); });
+
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<Predictor>(module, "Predictor")
+      .def(nb::init<Config>(), Unlocked())
+      .def("input_names", &Predictor::GetInputNames)
+      .def("output_names", &Predictor::GetOutputNames)
+      .def("input_handle",
+           [](Predictor& p, const std::string& name) { return Handle{p.GetInputHandle(name)}; })
+      .def("output_handle",
+           [](Predictor& p, const std::string& name) { return Handle{p.GetOutputHandle(name)}; })
+      .def("run", nb::overload_cast<>(&Predictor::Run), Unlocked())
+      .def("clone", [](const Predictor& p) { return p.Clone(); })
+      .def("try_shrink_memory", &Predictor::TryShrinkMemory)
+      .def("clear_intermediate_tensor", &Predictor::ClearIntermediateTensor);
+}
+
+}  // namespace skiff::python

@@ -1,0 +1,12 @@
+"""Runs PaddlePaddle inference models.
+
+model = skiff.load("ch_PP-OCRv4_det_infer")
+[probabilities] = model(pixels)
+"""
+
+from . import _native
+from ._model import Model, load
+from ._native import Error, Sequences, TensorInfo
+
+__version__: str = _native.version
+__all__ = ["Error", "Model", "Sequences", "TensorInfo", "load"]

@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from ._native import Engine, Error, Options, Sequences, TensorInfo
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+Device = Literal["cpu", "cuda", "opencl", "npu", "reference"]
+Precision = Literal["fp32", "half"]
+Settings = tuple[Device, Precision, int, bool]
+Contents = tuple[bytes, bytes]
+
+
+class Model:
+    """A loaded model, from `skiff.load`. Any number of threads may call it at once."""
+
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+
+    def __init__(self, engine: Engine, settings: Settings, read: Callable[[], Contents]) -> None:
+        self._engine = engine
+        self._settings = settings
+        self._read = read
+        self.inputs = engine.inputs
+        self.outputs = engine.outputs
+        self._names = [info.name for info in self.inputs]
+
+    def __call__(
+        self, /, *arrays: ArrayLike | Sequences, **named: ArrayLike | Sequences
+    ) -> list[NDArray[Any]]:
+        """Takes the inputs in the model's order or by name, and returns its outputs in order."""
+        if named:
+            rest = self._names[len(arrays) :]
+            if named.keys() != set(rest):
+                raise Error(f"the inputs left to give are {rest}, not {list(named)}")
+            arrays += tuple(named[name] for name in rest)
+        return self._engine.run(arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model itself, so it also works on a machine without the files."""
+        return _from_memory, (self._read(), self._settings)
+
+    def __repr__(self) -> str:
+        return f"<skiff.Model {self.inputs} -> {self.outputs}>"
+
+
+def load(
+    path: str | os.PathLike[str],
+    weights: str | os.PathLike[str] | None = None,
+    *,
+    device: Device = "cpu",
+    precision: Precision = "fp32",
+    threads: int = 0,
+    optimize: bool = True,
+) -> Model:
+    """Loads a model's folder, its program file, or "hf://OWNER/NAME[@REVISION][/PATH]".
+
+    `weights` is needed only if the file has an unusual name. Each call of the model uses `threads`
+    threads; zero means all available cores.
+    """
+    settings = (device, precision, threads, optimize)
+    options = Options(*settings)
+    if isinstance(path, str) and path.startswith("hf://"):
+        path = _download(path)
+    if weights is None:
+        engine = Engine.load(path, options)
+    else:
+        engine = Engine.load_files(path, weights, options)
+    return Model(engine, settings, _reader([file.absolute() for file in engine.files]))
+
+
+def _from_memory(contents: Contents, settings: Settings) -> Model:
+    return Model(Engine.from_memory(*contents, Options(*settings)), settings, lambda: contents)
+
+
+def _stamp(file: Path) -> tuple[int, int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _reader(files: list[Path]) -> Callable[[], Contents]:
+    """Reads a model's files again, so that their bytes need not stay in memory for a pickle."""
+    stamps = [_stamp(file) for file in files]
+
+    def read() -> Contents:
+        for file, stamp in zip(files, stamps, strict=True):
+            if stamp is None or _stamp(file) != stamp:
+                raise pickle.PicklingError(f"{file} has changed or gone since it was loaded")
+        return files[0].read_bytes(), b"".join(file.read_bytes() for file in files[1:])
+
+    return read
+
+
+def _download(address: str) -> Path:
+    try:
+        from huggingface_hub import snapshot_download
+    except ImportError as error:
+        raise Error("hf:// needs huggingface_hub, which Skiff's extra 'hub' installs") from error
+    owner, _, rest = address.removeprefix("hf://").partition("/")
+    name, _, inside = rest.partition("/")
+    name, _, revision = name.partition("@")
+    if not owner or not name:
+        raise Error(f"'{address}' is not hf://OWNER/NAME[@REVISION][/PATH]")
+    return Path(snapshot_download(f"{owner}/{name}", revision=revision or None), inside)

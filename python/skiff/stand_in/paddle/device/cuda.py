@@ -1,0 +1,2 @@
+def device_count() -> int:
+    return 0

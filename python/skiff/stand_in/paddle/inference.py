@@ -1,0 +1,1 @@
+from skiff.inference import *  # noqa: F403
