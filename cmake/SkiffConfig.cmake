@@ -1,2 +1,2 @@
-# Gives Skiff::skiff, Skiff::paddle_inference and Skiff::paddle_inference_c.
+# Gives a target for each library: Skiff::skiff, Skiff::paddle_inference and so on.
 include(${CMAKE_CURRENT_LIST_DIR}/SkiffTargets.cmake)

@@ -1,2 +1,3 @@
 add_subdirectory(inference)
 add_subdirectory(c)
+add_subdirectory(lite)

@@ -69,6 +69,11 @@ DataType Tensor::type() const {
   return detail::FromNative(tensor ? tensor->dtype() : slot_->declared->dtype);
 }
 
+bool Tensor::has_data() const {
+  const auto lock = slots_->Enter();
+  return slots_->Find(*slot_) != nullptr;
+}
+
 PlaceType Tensor::place() const { return PlaceType::kCPU; }
 
 void Tensor::Reshape(const std::vector<int>& shape) {

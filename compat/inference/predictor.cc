@@ -69,6 +69,8 @@ std::unique_ptr<Predictor> Predictor::Clone(void* stream) const {
   return std::unique_ptr<Predictor>(new Predictor(*this, stream));
 }
 
+const skiff::Model& Predictor::native_model() const { return slots_->model(); }
+
 std::vector<std::string> Predictor::GetInputNames() const {
   return NamesOf(slots_->model().inputs());
 }

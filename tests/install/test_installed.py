@@ -64,6 +64,7 @@ def test_the_command_finds_its_library(prefix, output_of, digits):
         ("skiff", "skiff", "skiff/*.h"),
         ("paddle_inference", "paddle(?:_infer)?", "paddle_*.h"),
         ("paddle_inference_c", "", "pd_*.h"),
+        ("paddle_light_api_shared", "paddle::lite(?:_api)?", "lite/api/*.h"),
     ],
 )
 def test_only_the_public_api_is_exported(prefix, output_of, library, namespace, headers):
@@ -89,6 +90,20 @@ def test_the_native_headers_are_cpp17(prefix, output_of, lookup, tmp_path):
         }""")
     flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lskiff"]
     output_of("c++", "-std=c++17", *STRICT.split(), "main.cc", *flags, cwd=tmp_path)
+    output_of(tmp_path / "a.out", lookup.model)
+
+
+def test_lites_headers_are_cpp11(prefix, output_of, lookup, tmp_path):
+    (tmp_path / "main.cc").write_text("""#include "cxx_api.h"
+        #include "paddle_api.h"
+        int main(int, char** argv) {
+          paddle::lite_api::CxxConfig config;
+          config.set_model_dir(argv[1]);
+          return CreatePaddlePredictor(config)->GetInputNames().size() == 2 ? 0 : 1;
+        }""")
+    flags = [f"-I{prefix}/include/lite/api", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    flags += ["-lpaddle_full_api_shared"]
+    output_of("c++", "-std=c++11", *STRICT.split(), "main.cc", *flags, cwd=tmp_path)
     output_of(tmp_path / "a.out", lookup.model)
 
 

@@ -30,3 +30,9 @@ add_upstream_program(levit_test ${upstream}/levit_test.cc Skiff::paddle_inferenc
 add_upstream_cases(levit_test cpu --modeldir=ZOO/levit-128s analysis_gpu_bz1)
 add_upstream_cases(levit_test cuda --modeldir=ZOO/levit-128s
   trt_fp32_bz2 serial_diff_batch_trt_fp32 multi_thread4_trt_fp32_bz2)
+
+# Its other cases would only fall back to the CPU, since there are no OpenCL and NPU back ends.
+add_upstream_program(lite_test ${upstream}/lite_mobilenetv1_test.cc
+  Skiff::paddle_light_api_shared)
+target_sources(lite_test PRIVATE main.cc)
+add_upstream_cases(lite_test cpu --model_dir=ZOO/mobilenetv1-fluid-pervar test_arm)

@@ -60,6 +60,9 @@ class PD_INFER_DECL Predictor {
   void RegisterInputHook(const InputTensorHookFunc& hook) { input_hooks_.push_back(hook); }
   void RegisterOutputHook(const OutputTensorHookFunc& hook) { output_hooks_.push_back(hook); }
 
+  // The way to the native API. Paddle lacks this.
+  const skiff::Model& native_model() const;
+
  private:
   Predictor(const Predictor& original, void* stream);
   const std::vector<skiff::Tensor>& RunWithHooks(const std::vector<skiff::Tensor>& inputs);

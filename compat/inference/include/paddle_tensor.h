@@ -11,8 +11,9 @@
 #include "paddle_infer_declare.h"
 
 namespace skiff {
+class Model;
 class Tensor;
-}
+}  // namespace skiff
 
 // Only their bits: Skiff does no arithmetic on these.
 namespace phi {
@@ -111,7 +112,8 @@ class PD_INFER_DECL Tensor {
   void ReshapeStrings(size_t size);
   void CopyStringsFromCpu(const Strings* data);
 
-  // The same with the type as a value, for bindings. Paddle lacks these.
+  // For bindings, with the type as a value. Paddle lacks these.
+  bool has_data() const;
   void CopyFromCpu(DataType type, const void* data);
   void* mutable_data(DataType type, PlaceType place);
   void ShareExternalData(DataType type, const void* data, const std::vector<int>& shape,

@@ -1,0 +1,171 @@
+// The Paddle-Lite API, on Skiff. Valid as C++11. Where Lite aborts, this throws std::runtime_error.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "paddle_place.h"
+
+namespace paddle_infer {
+class Tensor;
+}
+
+namespace paddle {
+namespace lite_api {
+
+using shape_t = std::vector<int64_t>;
+using lod_t = std::vector<std::vector<uint64_t>>;
+
+// A live view of a predictor's input or output. As in Lite, a scalar has the shape [1].
+class LITE_API Tensor {
+ public:
+  explicit Tensor(std::shared_ptr<paddle_infer::Tensor> handle);
+
+  shape_t shape() const;
+  PrecisionType precision() const;
+  TargetType target() const { return TargetType::kHost; }
+  bool IsInitialized() const;
+
+  // Comes before the calls that give an input its elements.
+  void Resize(const shape_t& shape);
+  template <typename T>
+  T* mutable_data(TargetType = TargetType::kHost) const {
+    return static_cast<T*>(MutableData(PrecisionOf(static_cast<T*>(nullptr))));
+  }
+  template <typename T, TargetType = TargetType::kHost>
+  void CopyFromCpu(const T* data) {
+    CopyIn(PrecisionOf(data), data);
+  }
+  // No copy. The elements are of the model's type, which is all that SetPrecision may name.
+  void ShareExternalMemory(void* data, size_t bytes, TargetType target);
+  void SetPrecision(PrecisionType precision);
+
+  // These throw unless T is the element type.
+  template <typename T>
+  const T* data() const {
+    return static_cast<const T*>(Data(PrecisionOf(static_cast<T*>(nullptr))));
+  }
+  template <typename T>
+  void CopyToCpu(T* data) const {
+    CopyOut(PrecisionOf(data), data);
+  }
+
+  lod_t lod() const;
+  void SetLoD(const lod_t& lod);
+
+ private:
+  void* MutableData(PrecisionType precision) const;
+  const void* Data(PrecisionType precision) const;
+  void CopyIn(PrecisionType precision, const void* data);
+  void CopyOut(PrecisionType precision, void* data) const;
+
+  std::shared_ptr<paddle_infer::Tensor> handle_;
+  bool is_scalar_;
+};
+
+class ConfigBase {
+ public:
+  void set_model_dir(const std::string& folder) { model_dir_ = folder; }
+  const std::string& model_dir() const { return model_dir_; }
+  void set_threads(int threads) { threads_ = threads; }
+  void set_x86_math_num_threads(int threads) { threads_ = threads; }
+  int threads() const { return threads_; }
+
+  // These have no effect.
+  void set_power_mode(PowerMode mode) { power_mode_ = mode; }
+  PowerMode power_mode() const { return power_mode_; }
+  void set_opencl_tune(CLTuneMode = CL_TUNE_NONE, const std::string& = "", const std::string& = "",
+                       size_t = 4) {}
+  void set_opencl_precision(CLPrecisionType = CL_PRECISION_AUTO) {}
+  void set_opencl_binary_path_name(const std::string&, const std::string&) {}
+
+ protected:
+  friend class PaddlePredictor;
+
+  std::string model_dir_;
+  // Paths, or else the files' bytes.
+  std::string program_;
+  std::string weights_;
+  bool from_memory_ = false;
+  int threads_ = 1;
+  PowerMode power_mode_ = LITE_POWER_NO_BIND;
+  std::vector<Place> places_;
+};
+
+class MobileConfig : public ConfigBase {
+ public:
+  void set_model_from_file(const std::string& path) {
+    program_ = path;
+    from_memory_ = false;
+  }
+  void set_model_from_buffer(const std::string& bytes) {
+    program_ = bytes;
+    from_memory_ = true;
+  }
+  void set_model_from_buffer(const char* bytes, size_t size) {
+    set_model_from_buffer(std::string(bytes, size));
+  }
+};
+
+class CxxConfig : public ConfigBase {
+ public:
+  void set_model_file(const std::string& path) { program_ = path; }
+  void set_param_file(const std::string& path) { weights_ = path; }
+  void set_model_buffer(const char* program, size_t program_size, const char* weights,
+                        size_t weights_size) {
+    program_.assign(program, program_size);
+    weights_.assign(weights, weights_size);
+    from_memory_ = true;
+  }
+  // kHost, kX86, kARM and kAny all mean this machine's CPU, which must be among them. If the first
+  // such place has kFP16, the precision is half.
+  void set_valid_places(const std::vector<Place>& places) { places_ = places; }
+  const std::vector<Place>& valid_places() const { return places_; }
+};
+
+// Serves one thread at a time. Give each thread a Clone.
+class LITE_API PaddlePredictor {
+ public:
+  explicit PaddlePredictor(const ConfigBase& config);
+  ~PaddlePredictor();
+
+  std::vector<std::string> GetInputNames() const;
+  std::vector<std::string> GetOutputNames() const;
+  std::unique_ptr<Tensor> GetInput(int position);
+  std::unique_ptr<Tensor> GetInputByName(const std::string& name);
+  std::unique_ptr<const Tensor> GetOutput(int position) const;
+  // Operators are fused and weights packed, so only inputs and outputs can be named.
+  std::unique_ptr<const Tensor> GetTensor(const std::string& name) const;
+  std::unique_ptr<Tensor> GetMutableTensor(const std::string& name) { return GetInputByName(name); }
+  std::vector<std::string> GetParamNames() const { return {}; }
+
+  void Run();
+  std::shared_ptr<PaddlePredictor> Clone() const;
+  bool TryShrinkMemory();
+  std::string GetVersion() const;
+
+  // Writes folder/model and folder/params, as they were loaded: Skiff optimises while loading. A
+  // failure leaves earlier files whole. kNaiveBuffer is refused.
+  void SaveOptimizedModel(const std::string& folder, LiteModelType type = LiteModelType::kProtobuf,
+                          bool record_info = false) const;
+
+ private:
+  struct Impl;
+  explicit PaddlePredictor(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+template <typename ConfigT>
+std::shared_ptr<PaddlePredictor> CreatePaddlePredictor(const ConfigT& config) {
+  return std::make_shared<PaddlePredictor>(config);
+}
+
+inline bool IsOpenCLBackendValid(bool /*fp16*/ = false) { return false; }
+
+}  // namespace lite_api
+}  // namespace paddle

@@ -1,0 +1,99 @@
+#include <filesystem>
+
+#include "lite/api/cxx_api.h"
+#include "lookup.h"
+
+namespace paddle::lite_api {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace lookup;
+using testing::ElementsAre;
+
+void ExpectAnswer(PaddlePredictor& predictor) {
+  const std::unique_ptr<const Tensor> sum = predictor.GetOutput(0);
+  predictor.GetInput(0)->Resize({2, 4});
+  std::ranges::copy(kX, predictor.GetInput(0)->mutable_data<float>());
+  predictor.GetInputByName("ids")->Resize({2});
+  predictor.GetInputByName("ids")->CopyFromCpu(kIds.data());
+  predictor.Run();
+  EXPECT_THAT(sum->shape(), ElementsAre(2, 4));
+  EXPECT_EQ(std::vector(sum->data<float>(), sum->data<float>() + 8), kSum);
+  std::vector<int64_t> next(2);
+  predictor.GetTensor("next")->CopyToCpu(next.data());
+  EXPECT_EQ(next, kNext);
+}
+
+std::shared_ptr<PaddlePredictor> FromFolder(const std::string& folder,
+                                            const std::vector<Place>& places = {}) {
+  CxxConfig config;
+  config.set_model_dir(folder);
+  config.set_valid_places(places);
+  return CreatePaddlePredictor<CxxConfig>(config);
+}
+
+TEST(LiteApi, LoadsThroughBothConfigs) {
+  MobileConfig mobile;
+  mobile.set_model_from_file(kProgram);
+  mobile.set_threads(2);
+  ExpectAnswer(*CreatePaddlePredictor(mobile)->Clone());
+
+  CxxConfig cxx;
+  cxx.set_model_file(kProgram);
+  cxx.set_param_file(kWeights);
+  ExpectAnswer(*CreatePaddlePredictor(cxx));
+}
+
+TEST(LiteApi, NeedsAListedDeviceToBePresent) {
+  ExpectAnswer(*FromFolder(kFolder, {TARGET(kMetal), {TARGET(kARM), PRECISION(kFloat)}}));
+  EXPECT_ERROR(FromFolder(kFolder, {TARGET(kMetal)}), "metal/float/NCHW");
+}
+
+TEST(LiteApi, SharesMemoryAndNamesMistakes) {
+  const auto predictor = FromFolder(kFolder);
+  const std::unique_ptr<Tensor> ids = predictor->GetInput(1);
+  EXPECT_FALSE(ids->IsInitialized());
+  ExpectAnswer(*predictor);
+  EXPECT_TRUE(ids->IsInitialized());
+
+  std::vector<int64_t> shared = {0, 0};
+  EXPECT_ERROR(ids->ShareExternalMemory(shared.data(), 8, TARGET(kHost)), "smaller");
+  ids->ShareExternalMemory(shared.data(), 16, TARGET(kHost));
+  ids->SetPrecision(PRECISION(kInt64));
+  shared[1] = 2;
+  predictor->Run();
+  EXPECT_EQ(predictor->GetOutput(1)->data<int64_t>()[1], 3);
+
+  EXPECT_ERROR(ids->SetPrecision(PRECISION(kInt32)), "another element type");
+  EXPECT_ERROR(ids->Resize({int64_t{1} << 32}), "too large");
+  EXPECT_ERROR(predictor->GetInput(2), "no tensor 2");
+  EXPECT_ERROR(lite::Predictor().Run(), "call Build");
+}
+
+TEST(LiteApi, SavesWhatReloadsAndAFailedSaveLosesNothing) {
+  const fs::path scratch = testing::TempDir() + "lite" + std::to_string(getpid());
+  const fs::path saved = scratch / "saved";
+  fs::create_directories(scratch);
+  fs::copy(kSeparateFolder, scratch / "source");
+  lite::Predictor predictor;
+  predictor.Build(scratch / "source", "", "", {TARGET(kX86)});
+  predictor.SaveModel(saved);
+  ExpectAnswer(*FromFolder(saved));
+
+  fs::remove(scratch / "source/tens");
+  EXPECT_ERROR(predictor.SaveModel(saved), "changed since it was loaded");
+  EXPECT_ERROR(predictor.SaveModel(saved, LiteModelType::kNaiveBuffer), ".nb");
+  EXPECT_EQ(std::distance(fs::directory_iterator(saved), {}), 2);
+  ExpectAnswer(*FromFolder(saved));
+
+  const std::string program = Contents(kProgram);
+  const std::string weights = Contents(kWeights);
+  CxxConfig in_memory;
+  in_memory.set_model_buffer(program.data(), program.size(), weights.data(), weights.size());
+  CreatePaddlePredictor(in_memory)->SaveOptimizedModel(scratch / "again");
+  ExpectAnswer(*FromFolder(scratch / "again"));
+  fs::remove_all(scratch);
+}
+
+}  // namespace
+}  // namespace paddle::lite_api
