@@ -1,6 +1,7 @@
 #include "api/compiled_graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "backends/cpu/backend.h"
 #include "base/check.h"
@@ -41,7 +42,10 @@ CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
     for (const ir::Dim& extent : input->shape)
       input_symbols = std::max(input_symbols, extent.NewestSymbol() + 1);
   }
-  passes::RunPasses(graph, resolved_options.optimize);
+  // Inner graphs first: a pass may drop the node that owns one.
+  const std::vector<ir::Graph*> graphs = ir::AllGraphs(graph);
+  for (ir::Graph* each : graphs | std::views::reverse)
+    passes::RunPasses(*each, resolved_options.optimize);
 
   std::vector<const runtime::Backend*> backends;
   backends.reserve(backends_.size());

@@ -25,7 +25,7 @@ bool DependsOnSymbols(const Op& op) {
   if (const auto* extents = std::get_if<Extents>(&op)) return !IsConstant(extents->elements);
   if (const auto* slice = std::get_if<Slice>(&op)) return !slice->start.is_constant();
   if (const auto* pad = std::get_if<Pad>(&op)) return !IsConstant(pad->before);
-  return false;
+  return NestedOf(op) != nullptr;
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ class Builder {
   Graph& graph() { return graph_; }
   // Names the Paddle operator that the next nodes and requirements stem from.
   void set_origin(std::string origin) { origin_ = std::move(origin); }
+  const std::string& origin() const { return origin_; }
 
   // Any primitive, with its operands as ops.h describes them.
   Node* AddNode(Op op, std::vector<Value*> inputs);

@@ -19,7 +19,9 @@ bool CanBeStep(Fn fn) {
 }
 
 bool Node::IsNeeded() const {
+  const Nested* nested = NestedOf(op);
   return As<ReadExtents>() != nullptr ||
+         (nested != nullptr && nested->end_symbol > nested->first_symbol) ||
          std::ranges::any_of(outputs, [](const auto& value) { return value->uses > 0; });
 }
 
@@ -82,6 +84,18 @@ void Graph::Settle(Shape& shape) const {
       if (actual.is_constant() && extent == expected) extent = actual;
     }
   }
+}
+
+std::vector<Graph*> AllGraphs(Graph& graph) {
+  std::vector<Graph*> graphs = {&graph};
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    for (const auto& node : graphs[i]->nodes) {
+      if (const Nested* nested = NestedOf(node->op)) {
+        for (const auto& inner : nested->graphs) graphs.push_back(inner.get());
+      }
+    }
+  }
+  return graphs;
 }
 
 Dim CountFlops(const Node& node) {

@@ -108,6 +108,9 @@ struct Graph {
   void Settle(Shape& shape) const;
 };
 
+// The graph, and then all those that are nested in it at any depth.
+std::vector<Graph*> AllGraphs(Graph& graph);
+
 // Multiply-adds count as two.
 Dim CountFlops(const Node& node);
 

@@ -16,6 +16,12 @@ std::string_view NameOf(Fn fn) {
   return kNames[static_cast<size_t>(fn)];
 }
 
+const Nested* NestedOf(const Op& op) {
+  if (const auto* branch = std::get_if<If>(&op)) return branch;
+  if (const auto* loop = std::get_if<While>(&op)) return loop;
+  return std::get_if<Recur>(&op);
+}
+
 std::string_view NameOf(const Op& op) {
   if (const auto* elementwise = std::get_if<Elementwise>(&op))
     return NameOf(elementwise->function.fn);

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -62,6 +63,26 @@ using skiff::NameOf;
 struct Elementwise {
   static constexpr std::string_view kName = "elementwise";
   Function function;
+};
+
+// Functions of one float that are too rare for a back end to vectorise.
+struct Special {
+  static constexpr std::string_view kName = "special";
+  enum class Kind {
+    kTan,
+    kAsin,
+    kAcos,
+    kAtan,
+    kSinh,
+    kCosh,
+    kAsinh,
+    kAcosh,
+    kAtanh,
+    kExpm1,
+    kLog1p,
+    kLogGamma
+  };
+  Kind kind;
 };
 
 struct Cast {
@@ -122,6 +143,15 @@ struct DepthToSpace {
 struct Gather {
   static constexpr std::string_view kName = "gather";
   int axis = 0;
+};
+
+// (x, indices [n], updates) -> x, with each update combined in turn into the place along the axis
+// that its index names, as in Gather. The updates have x's shape, but n along the axis.
+struct Scatter {
+  static constexpr std::string_view kName = "scatter";
+  enum class Combine { kAssign, kAdd, kMul, kMax, kMin };
+  int axis = 0;
+  Combine combine = Combine::kAssign;
 };
 
 // ---- Images: [N, spatial axes..., C]
@@ -193,6 +223,11 @@ struct Attention {
   float scale = 1;
 };
 
+// Of each matrix in [batch..., N, N]. A singular one is an error.
+struct Inverse {
+  static constexpr std::string_view kName = "inverse";
+};
+
 // The axes are ascending, and stay in the result with extent 1.
 struct Reduce {
   static constexpr std::string_view kName = "reduce";
@@ -243,9 +278,75 @@ struct Nms {
   bool normalized = true;  // If not, widths and heights count one more pixel.
 };
 
-using Op = std::variant<Constant, Extents, ReadExtents, Iota, Elementwise, Cast, Reshape, Transpose,
-                        Slice, Expand, Concat, Pad, DepthToSpace, Gather, Conv, Pool, AdaptivePool,
-                        Resize, MatMul, Attention, Reduce, Scan, Softmax, Normalize, TopK, Nms>;
+// With the operands and results of Nms, but scores decay with overlap instead of boxes being
+// dropped. Rows are ordered by image and decayed score. Of `limits`, eta and the overlap threshold
+// are not used.
+struct MatrixNms {
+  static constexpr std::string_view kName = "matrix_nms";
+  Nms limits;
+  float decayed_threshold = 0;
+  bool gaussian = false;
+  float sigma = 2;
+};
+
+// (images [N, H, W, C], boxes [R, 4], int64 image of each box [R]) -> [R, height, width, C]
+struct RegionPool {
+  static constexpr std::string_view kName = "region_pool";
+  enum class Kind {
+    kMax,           // Over whole cells.
+    kAlign,         // The mean of bilinear samples.
+    kAlignCentred,  // The same, with cells centred on their coordinates plus a half.
+  };
+  Kind kind;
+  int64_t height = 1;
+  int64_t width = 1;
+  float scale = 1;      // From the boxes' coordinates to the images'.
+  int64_t samples = 0;  // Along each side of a bin. Zero is one for each cell that it covers.
+};
+
+// ---- Control flow, which the runtime runs itself
+
+struct Graph;
+
+// The inner graphs are closed: all that they read is among their inputs. They share the Symbols of
+// the outer graph, and running the node binds those from `first_symbol` up to `end_symbol`.
+struct Nested {
+  std::vector<std::shared_ptr<Graph>> graphs;
+  int first_symbol = 0;
+  int end_symbol = 0;
+  // Of the results of If and While. An extent that only running can tell is one of those symbols.
+  std::vector<Shape> shapes;
+};
+
+// (bool, the first graph's inputs..., the second's...) -> the outputs of the first if true, else of
+// the second.
+struct If : Nested {
+  static constexpr std::string_view kName = "if";
+};
+
+// (bool, states..., invariants...) -> the last states. While the condition holds, the graph maps
+// (states..., invariants...) to (condition, states...). Its inputs have `shapes` too.
+struct While : Nested {
+  static constexpr std::string_view kName = "while";
+};
+
+// (states..., sequences..., invariants...) -> (the last states..., sequences...). For each index of
+// the sequences' first axis, the graph maps (states..., items..., invariants...) to (states...,
+// items...). No shape changes from step to step.
+struct Recur : Nested {
+  static constexpr std::string_view kName = "recur";
+  int states = 0;
+  int sequences = 0;
+  bool reverse = false;
+};
+
+using Op = std::variant<Constant, Extents, ReadExtents, Iota, Elementwise, Special, Cast, Reshape,
+                        Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv,
+                        Pool, AdaptivePool, Resize, MatMul, Attention, Inverse, Reduce, Scan,
+                        Softmax, Normalize, TopK, Nms, MatrixNms, RegionPool, If, While, Recur>;
+
+// The inner graphs of control flow; null for any other primitive.
+const Nested* NestedOf(const Op& op);
 
 // The primitive's name, or an elementwise one's function.
 std::string_view NameOf(const Op& op);

@@ -1,6 +1,7 @@
 #include "ir/shape_rules.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/check.h"
 #include "base/dtype.h"
@@ -32,6 +33,7 @@ class Rules {
     return {{IsComparison(fn) ? DType::kBool : in_.back()->dtype, shape}};
   }
 
+  Types operator()(const Special&) { return {x()}; }
   Types operator()(const Cast& op) { return {{op.to, x().shape}}; }
 
   Types operator()(const Reshape& op) {
@@ -106,6 +108,13 @@ class Rules {
     return Result(shape);
   }
 
+  Types operator()(const Scatter& op) {
+    Check(IsIndex(in_[1]->dtype) && in_[1]->rank() == 1, "indices must be a vector of integers");
+    SameType(std::array{in_[0], in_[2]});
+    SameShape(in_[2]->shape, WithExtent(op.axis, in_[1]->shape[0]), "an extent of the updates");
+    return {x()};
+  }
+
   Types operator()(const Conv& op) {
     SameType(in_);
     const Value& weights = *in_[1];
@@ -160,6 +169,12 @@ class Rules {
     return Result({q[0], q[2], q[1], v[3]});
   }
 
+  Types operator()(const Inverse&) {
+    Check(x().rank() >= 2, "only a matrix has an inverse");
+    b_.RequireEqual(x().shape.back(), x().shape[x().rank() - 2], "the width of a square matrix");
+    return {x()};
+  }
+
   Types operator()(const Reduce& op) {
     Shape shape = x().shape;
     for (int axis : op.axes) shape[axis] = 1;
@@ -197,6 +212,52 @@ class Rules {
         {DType::kFloat32, {bound, 6}}, {DType::kInt32, {bound, 1}}, {DType::kInt32, {boxes[0]}}};
   }
 
+  Types operator()(const MatrixNms& op) { return (*this)(op.limits); }
+
+  Types operator()(const RegionPool& op) {
+    Check(x().rank() == 4 && in_[2]->rank() == 1, "the images must have 4 axes");
+    SameType(in_.first(2));
+    SameShape(in_[1]->shape, {in_[2]->shape[0], 4}, "an extent of the boxes");
+    Check(op.samples <= kMaxWindowValue, "{} samples are too many", op.samples);
+    Shape shape = Resampled({op.height, op.width})[0].shape;
+    shape[0] = in_[2]->shape[0];
+    return Result(shape);
+  }
+
+  Types operator()(const If& op) {
+    IsCondition(x());
+    Types types;
+    for (size_t i = 0; i < op.shapes.size(); ++i)
+      types.push_back({op.graphs[0]->outputs[i]->dtype, op.shapes[i]});
+    return types;
+  }
+
+  Types operator()(const While& op) {
+    IsCondition(x());
+    const Graph& body = *op.graphs[0];
+    Types types;
+    for (size_t i = 0; i < op.shapes.size(); ++i)
+      types.push_back({body.inputs[i]->dtype, op.shapes[i]});
+    return types;
+  }
+
+  Types operator()(const Recur& op) {
+    const Dim& steps = in_[op.states]->shape[0];
+    for (const Value* sequence : in_.subspan(op.states, op.sequences))
+      b_.RequireEqual(sequence->shape[0], steps, "the length of a sequence");
+    Types types;
+    for (const Value* output : op.graphs[0]->outputs) {
+      const bool is_state = std::ssize(types) < op.states;
+      Type& type = types.emplace_back(is_state ? *in_[types.size()] : *output);
+      if (is_state) {
+        SameShape(output->shape, type.shape, "an extent of the next state");
+      } else {
+        type.shape.insert(type.shape.begin(), steps);
+      }
+    }
+    return types;
+  }
+
  private:
   const Type& x() const { return *in_[0]; }
   Types Result(Shape shape) const { return {{x().dtype, std::move(shape)}}; }
@@ -206,6 +267,17 @@ class Rules {
       Check(value->dtype == values[0]->dtype, "the operands are {} and {}",
             NameOf(values[0]->dtype), NameOf(value->dtype));
     }
+  }
+
+  void SameShape(const Shape& shape, const Shape& expected, std::string_view subject) {
+    Check(shape.size() == expected.size(), "an operand has {} axes, but must have {}", shape.size(),
+          expected.size());
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      b_.RequireEqual(shape[axis], expected[axis], subject);
+  }
+
+  static void IsCondition(const Type& type) {
+    Check(type.dtype == DType::kBool && type.rank() == 0, "a condition must be one bool");
   }
 
   Shape NonNegative(Shape shape) {

@@ -94,6 +94,38 @@ T FloatFunction(Fn fn, T x, T y) {
   }
 }
 
+double SpecialFunction(ir::Special::Kind kind, double x) {
+  using enum ir::Special::Kind;
+  switch (kind) {
+    case kTan:
+      return std::tan(x);
+    case kAsin:
+      return std::asin(x);
+    case kAcos:
+      return std::acos(x);
+    case kAtan:
+      return std::atan(x);
+    case kSinh:
+      return std::sinh(x);
+    case kCosh:
+      return std::cosh(x);
+    case kAsinh:
+      return std::asinh(x);
+    case kAcosh:
+      return std::acosh(x);
+    case kAtanh:
+      return std::atanh(x);
+    case kExpm1:
+      return std::expm1(x);
+    case kLog1p:
+      return std::log1p(x);
+    default: {
+      int sign = 0;  // std::lgamma would keep it in a global.
+      return lgamma_r(x, &sign);
+    }
+  }
+}
+
 // Integers wrap around, so sums and products are taken unsigned.
 int64_t Wrap(uint64_t value) { return static_cast<int64_t>(value); }
 
@@ -268,6 +300,12 @@ void Convert(const Tensor& in, Tensor& out) {
 void Run(const ir::Elementwise& op, const Call& call) {
   if (op.function.fn == Fn::kSelect) return Select(call);
   VisitType(call.in[0].dtype(), [&]<typename T>(T) { Map<T>(op.function, call); });
+}
+
+void Run(const ir::Special& op, const Call& call) {
+  VisitFloat(call.in[0].dtype(), [&]<typename T>(T) {
+    MapOne<T>(call, [&](T x) { return SpecialFunction(op.kind, x); });
+  });
 }
 
 void Run(const ir::Cast&, const Call& call) { Convert(call.in[0], call.out[0]); }

@@ -20,6 +20,7 @@ void Run(const ir::Constant& op, const Call& call);
 void Run(const ir::Extents& op, const Call& call);
 void Run(const ir::Iota& op, const Call& call);
 void Run(const ir::Elementwise& op, const Call& call);
+void Run(const ir::Special& op, const Call& call);
 void Run(const ir::Cast& op, const Call& call);
 void Run(const ir::Reshape& op, const Call& call);
 void Run(const ir::Transpose& op, const Call& call);
@@ -29,18 +30,22 @@ void Run(const ir::Concat& op, const Call& call);
 void Run(const ir::Pad& op, const Call& call);
 void Run(const ir::DepthToSpace& op, const Call& call);
 void Run(const ir::Gather& op, const Call& call);
+void Run(const ir::Scatter& op, const Call& call);
 void Run(const ir::Conv& op, const Call& call);
 void Run(const ir::Pool& op, const Call& call);
 void Run(const ir::AdaptivePool& op, const Call& call);
 void Run(const ir::Resize& op, const Call& call);
 void Run(const ir::MatMul& op, const Call& call);
 void Run(const ir::Attention& op, const Call& call);
+void Run(const ir::Inverse& op, const Call& call);
 void Run(const ir::Reduce& op, const Call& call);
 void Run(const ir::Scan& op, const Call& call);
 void Run(const ir::Softmax& op, const Call& call);
 void Run(const ir::Normalize& op, const Call& call);
 void Run(const ir::TopK& op, const Call& call);
 void Run(const ir::Nms& op, const Call& call);
+void Run(const ir::MatrixNms& op, const Call& call);
+void Run(const ir::RegionPool& op, const Call& call);
 
 // A shape seen as [outer, extent, inner] around one axis.
 struct AroundAxis {

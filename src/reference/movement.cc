@@ -23,6 +23,30 @@ void CopyView(const Call& call, const Ints& shape, const Ints& strides, int64_t 
            call.out[0].raw());
 }
 
+int64_t CheckedIndex(int64_t index, int64_t extent) {
+  Check(index >= -extent && index < extent, "the index {} is out of range for an extent of {}",
+        index, extent);
+  return index < 0 ? index + extent : index;
+}
+
+template <typename T>
+T Combine(ir::Scatter::Combine how, T old, T update) {
+  using enum ir::Scatter::Combine;
+  using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, uint64_t>;
+  switch (how) {
+    case kAdd:
+      return static_cast<T>(static_cast<Wrapping>(old) + static_cast<Wrapping>(update));
+    case kMul:
+      return ConvertElement<T>(static_cast<Wrapping>(old) * static_cast<Wrapping>(update));
+    case kMax:
+      return std::max(old, update);
+    case kMin:
+      return std::min(old, update);
+    default:
+      return update;
+  }
+}
+
 }  // namespace
 
 void Run(const ir::Constant& op, const Call& call) {
@@ -102,11 +126,7 @@ void Run(const ir::Pad& op, const Call& call) {
 void Run(const ir::Gather& op, const Call& call) {
   const AroundAxis x(call.in[0].shape(), op.axis);
   Ints indices = ToInts(call.in[1]);
-  for (int64_t& index : indices) {
-    Check(index >= -x.extent && index < x.extent,
-          "the index {} is out of range for an extent of {}", index, x.extent);
-    if (index < 0) index += x.extent;
-  }
+  for (int64_t& index : indices) index = CheckedIndex(index, x.extent);
   const size_t bytes = x.inner * SizeOf(call.in[0].dtype());
   const std::byte* in = BytesOf(call.in[0]);
   std::byte* out = BytesOf(call.out[0]);
@@ -114,6 +134,24 @@ void Run(const ir::Gather& op, const Call& call) {
     for (int64_t index : indices)
       out = std::copy_n(in + (i * x.extent + index) * bytes, bytes, out);
   }
+}
+
+void Run(const ir::Scatter& op, const Call& call) {
+  const AroundAxis x(call.in[0].shape(), op.axis);
+  const Tensor& indices = call.in[1];
+  std::copy_n(BytesOf(call.in[0]), call.in[0].bytes(), BytesOf(call.out[0]));
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) {
+    const T* update = call.in[2].data<T>();
+    for (int64_t outer = 0; outer < x.outer; ++outer) {
+      for (int64_t i = 0; i < indices.size(); ++i) {
+        const int64_t index = indices.dtype() == DType::kInt64 ? indices.data<int64_t>()[i]
+                                                               : indices.data<int32_t>()[i];
+        T* place =
+            call.out[0].data<T>() + (outer * x.extent + CheckedIndex(index, x.extent)) * x.inner;
+        for (int64_t j = 0; j < x.inner; ++j) place[j] = Combine(op.combine, place[j], *update++);
+      }
+    }
+  });
 }
 
 }  // namespace skiff::reference

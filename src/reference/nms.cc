@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <cstring>
+#include <cmath>
+#include <functional>
 #include <tuple>
 
 #include "reference/kernels.h"
@@ -36,10 +37,8 @@ float Overlap(const float* a, const float* b, float extra) {
 }
 
 // Appends the survivors among one class's candidates, best first.
-void Suppress(const ir::Nms& op, const float* boxes, std::vector<Detection>& candidates,
+void Suppress(const ir::Nms& op, const float* boxes, const std::vector<Detection>& candidates,
               std::vector<Detection>& kept) {
-  KeepBest(candidates, op.candidates);
-  std::ranges::sort(candidates, ScoresHigher);
   const int64_t first = std::ssize(kept);
   const float extra = op.normalized ? 0 : 1;
   float threshold = op.overlap_threshold;
@@ -57,12 +56,35 @@ void Suppress(const ir::Nms& op, const float* boxes, std::vector<Detection>& can
   }
 }
 
-}  // namespace
+// Appends one class's candidates, with each score decayed by the better box that weighs most on it.
+void Decay(const ir::MatrixNms& op, const float* boxes, const std::vector<Detection>& candidates,
+           std::vector<Detection>& kept) {
+  const float extra = op.limits.normalized ? 0 : 1;
+  std::vector<float> most(candidates.size());  // Each one's largest overlap with a better one.
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    float decay = 1;
+    for (size_t j = 0; j < i; ++j) {
+      const float overlap = Overlap(boxes + int64_t{4} * candidates[i].box,
+                                    boxes + int64_t{4} * candidates[j].box, extra);
+      most[i] = std::max(most[i], overlap);
+      decay =
+          std::min(decay, op.gaussian ? std::exp((most[j] * most[j] - overlap * overlap) * op.sigma)
+                                      : (1 - overlap) / (1 - most[j]));
+    }
+    const float score = candidates[i].score * decay;
+    if (score > op.decayed_threshold)
+      kept.push_back({score, candidates[i].label, candidates[i].box});
+  }
+}
 
-void Run(const ir::Nms& op, const Call& call) {
+// `thin` gets each class's candidates, best first. `order` sorts what is kept of an image.
+template <typename Thin, typename Order>
+void Detect(const ir::Nms& op, const Call& call, Thin thin, Order order) {
   const Ints& shape = call.in[1].shape();
   const int64_t count = shape[2];
-  for (Tensor& result : call.out) std::memset(result.raw(), 0, result.bytes());
+  Check(call.in[1].size() <= INT32_MAX, "there are too many boxes");
+  for (Tensor& result : call.out)
+    std::fill_n(static_cast<std::byte*>(result.raw()), result.bytes(), std::byte{});
   auto* row = call.out[0].data<float>();
   auto* index = call.out[1].data<int32_t>();
   std::vector<Detection> candidates;
@@ -77,12 +99,12 @@ void Run(const ir::Nms& op, const Call& call) {
       for (int32_t box = 0; box < count; ++box) {
         if (scores[box] > op.score_threshold) candidates.push_back({scores[box], label, box});
       }
-      Suppress(op, boxes, candidates, kept);
+      KeepBest(candidates, op.candidates);
+      std::ranges::sort(candidates, ScoresHigher);
+      thin(boxes, candidates, kept);
     }
     KeepBest(kept, op.keep);
-    std::ranges::sort(kept, [](const Detection& a, const Detection& b) {
-      return a.label != b.label ? a.label < b.label : ScoresHigher(a, b);
-    });
+    std::ranges::sort(kept, order);
     for (const Detection& detection : kept) {
       *row++ = static_cast<float>(detection.label);
       *row++ = detection.score;
@@ -91,6 +113,18 @@ void Run(const ir::Nms& op, const Call& call) {
     }
     call.out[2].data<int32_t>()[image] = static_cast<int32_t>(kept.size());
   }
+}
+
+}  // namespace
+
+void Run(const ir::Nms& op, const Call& call) {
+  Detect(op, call, std::bind_front(Suppress, op), [](const Detection& a, const Detection& b) {
+    return a.label != b.label ? a.label < b.label : ScoresHigher(a, b);
+  });
+}
+
+void Run(const ir::MatrixNms& op, const Call& call) {
+  Detect(op.limits, call, std::bind_front(Decay, op), ScoresHigher);
 }
 
 }  // namespace skiff::reference

@@ -41,6 +41,30 @@ void Multiply(const Call& call) {
   } while (Advance(row, shape));
 }
 
+// Gauss-Jordan elimination of [matrix | identity], with partial pivoting.
+template <typename T>
+void Invert(const T* matrix, int64_t n, T* inverse) {
+  std::vector<std::vector<double>> rows(n, std::vector<double>(2 * n));
+  for (int64_t i = 0; i < n; ++i) {
+    std::copy_n(matrix + i * n, n, rows[i].begin());
+    rows[i][n + i] = 1;
+  }
+  for (int64_t i = 0; i < n; ++i) {
+    std::swap(rows[i],
+              *std::max_element(rows.begin() + i, rows.end(), [i](const auto& a, const auto& b) {
+                return std::abs(a[i]) < std::abs(b[i]);
+              }));
+    const double pivot = rows[i][i];
+    Check(pivot != 0, "the matrix is singular");
+    for (double& value : rows[i]) value /= pivot;
+    for (int64_t other = 0; other < n; ++other) {
+      const double factor = other == i ? 0 : rows[other][i];
+      for (int64_t j = i; j < 2 * n; ++j) rows[other][j] -= factor * rows[i][j];
+    }
+  }
+  for (int64_t i = 0; i < n; ++i) std::copy_n(rows[i].begin() + n, n, inverse + i * n);
+}
+
 }  // namespace
 
 void Run(const ir::MatMul&, const Call& call) {
@@ -80,6 +104,14 @@ void Run(const ir::Attention& op, const Call& call) {
     }
     q += shape[3];
   } while (Advance(query, shape));
+}
+
+void Run(const ir::Inverse&, const Call& call) {
+  const int64_t n = call.in[0].shape().back();
+  VisitFloat(call.in[0].dtype(), [&]<typename T>(T) {
+    for (int64_t at = 0; at < call.in[0].size(); at += n * n)
+      Invert(call.in[0].data<T>() + at, n, call.out[0].data<T>() + at);
+  });
 }
 
 }  // namespace skiff::reference

@@ -123,6 +123,19 @@ void Run(const ir::TopK& op, const Call& call) {
     const auto above = [](T a, T b) { return a > b || (std::isnan(a) && !std::isnan(b)); };
     Ints order;
     ForEachLine(call.in[0].shape(), op.axis, [&](int64_t at, int64_t extent, int64_t stride) {
+      if (k == 1) {  // An arg max, which can be over every pixel of an image.
+        int64_t best = 0;
+        T top = in[at];
+        for (int64_t i = 1; i < extent; ++i) {
+          const T value = in[at + i * stride];
+          const bool is_better = op.largest ? above(value, top) : above(top, value);
+          best = is_better ? i : best;
+          top = is_better ? value : top;
+        }
+        *values++ = top;
+        *indices++ = best;
+        return;
+      }
       order.resize(extent);
       std::iota(order.begin(), order.end(), 0);
       std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t i, int64_t j) {

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "reference/evaluate.h"
 #include "reference/kernels.h"
+#include "runtime/control_flow.h"
 
 namespace skiff::runtime {
 namespace {
@@ -49,7 +50,7 @@ struct Assignment {
 };
 
 const Backend* ChooseBackend(const ir::Node& node, std::span<const Backend* const> backends) {
-  if (node.As<ir::ReadExtents>() != nullptr) return nullptr;
+  if (node.As<ir::ReadExtents>() != nullptr || ir::NestedOf(node.op) != nullptr) return nullptr;
   const auto backend =
       std::ranges::find_if(backends, [&](const Backend* b) { return b->Takes(node); });
   Check(backend != backends.end(), "{}: no device runs {}", node.origin, NameOf(node.op));
@@ -118,6 +119,9 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
 
     if (backend != nullptr) {
       stage.executable = backend->Compile(partition);
+    } else if (const ir::Nested* nested = ir::NestedOf(partition.nodes[0]->op)) {
+      stage.executable = CompileControlFlow(*partition.nodes[0], backends, bound_symbols);
+      bound_symbols = std::max(bound_symbols, nested->end_symbol);
     } else {
       const ir::Node& node = *partition.nodes[0];
       stage.executable = std::make_unique<ExtentReader>(node);
@@ -125,6 +129,7 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
                       static_cast<int>(ir::Product(node.inputs[0]->shape).value());
     }
   }
+  last_requirements_ = std::move(unchecked);
   for (const ir::Value* output : graph.outputs) {
     outputs_.push_back({slot_of(output), output->producer != nullptr && !output->is_constant});
   }
@@ -173,6 +178,7 @@ void PlanRunner::RunStages(ir::Bindings& bindings, std::vector<StepProfile>* pro
     state.execution->Run({state.inputs, state.outputs, bindings, changed, profile});
     state.has_run = true;
   }
+  for (const ir::Requirement& requirement : plan_.last_requirements_) requirement.Verify(bindings);
 }
 
 size_t PlanRunner::ReleaseMemory() {

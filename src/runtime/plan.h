@@ -37,6 +37,7 @@ class Plan {
   std::vector<Stage> stages_;
   std::vector<Tensor> initial_slots_;  // The graph's inputs come first. Constants are filled in.
   std::vector<Output> outputs_;
+  std::vector<ir::Requirement> last_requirements_;  // On what the last stage binds.
 };
 
 // One session's state for a plan, which must outlive it.
@@ -50,6 +51,12 @@ class PlanRunner {
            std::vector<StepProfile>* profile);
   size_t ReleaseMemory();
 
+  // The parts of Run, for a loop that must not allocate: set the inputs, run, and read the outputs,
+  // which may be inputs or constants and are overwritten by the next run.
+  void SetInput(size_t index, const Tensor& tensor) { slots_[index] = tensor; }
+  void RunStages(ir::Bindings& bindings, std::vector<StepProfile>* profile);
+  const Tensor& output(size_t index) const { return slots_[plan_.outputs_[index].slot]; }
+
  private:
   struct StageState {
     std::unique_ptr<Execution> execution;
@@ -58,8 +65,6 @@ class PlanRunner {
     bool has_run = false;
     Ints symbol_values;  // In its last run.
   };
-
-  void RunStages(ir::Bindings& bindings, std::vector<StepProfile>* profile);
 
   const Plan& plan_;
   std::vector<Tensor> slots_;
