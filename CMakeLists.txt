@@ -3,6 +3,8 @@ project(Skiff VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SKIFF_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SKIFF_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
+option(SKIFF_CUDA "Build the CUDA back end, if nvcc 13 or later is found" ON)
+set(SKIFF_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "As in CUDA_ARCHITECTURES")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -19,6 +21,18 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+
+if(SKIFF_CUDA)
+  find_package(CUDAToolkit 13)
+  set(SKIFF_CUDA ${CUDAToolkit_FOUND})
+endif()
+if(SKIFF_CUDA)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+  set(CMAKE_CUDA_ARCHITECTURES ${SKIFF_CUDA_ARCHITECTURES})
+  enable_language(CUDA)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it only from 3.25.2 on.
+  set(CMAKE_CUDA_EXTENSIONS OFF)
+endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Install.cmake)

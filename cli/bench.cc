@@ -18,6 +18,7 @@ constexpr size_t kMaxProfiledRuns = 200;
 
 struct Figures {
   double ms = 0;
+  double device_ms = 0;  // On a GPU: its kernels alone.
   double first_result_ms = 0;
   double added_mb = 0;
   size_t runs = 0;
@@ -47,13 +48,29 @@ double Median(std::vector<double> values) {
   return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
 }
 
-std::vector<double> TimeRepeats(Session& session, const std::vector<Tensor>& inputs,
-                                double seconds) {
+double Mean(const std::vector<double>& values) {
+  return std::reduce(values.begin(), values.end()) / values.size();
+}
+
+// In milliseconds, of each run.
+struct Times {
+  std::vector<double> whole;
+  std::vector<double> device;
+
+  void Add(Session& session, const std::vector<Tensor>& inputs) {
+    whole.push_back(Milliseconds([&] { session.Run(inputs); }));
+    device.push_back(session.device_seconds() * 1e3);
+  }
+  size_t size() const { return whole.size(); }
+};
+
+Times TimeRepeats(Session& session, const std::vector<Tensor>& inputs, double seconds) {
   Progress progress("timing");
-  std::vector<double> times;
-  for (double total = 0; times.size() < kMinRuns || total < seconds * 1e3; total += times.back()) {
+  Times times;
+  for (double total = 0; times.size() < kMinRuns || total < seconds * 1e3;
+       total += times.whole.back()) {
     progress.Update(std::min(total / (seconds * 1e3), 1.0 * times.size() / kMinRuns), 1);
-    times.push_back(Milliseconds([&] { session.Run(inputs); }));
+    times.Add(session, inputs);
   }
   return times;
 }
@@ -71,13 +88,12 @@ std::vector<fs::path> RequestsOf(const fs::path& stream) {
   return requests;
 }
 
-std::vector<double> TimeStream(Session& session, const std::vector<fs::path>& requests) {
+Times TimeStream(Session& session, const std::vector<fs::path>& requests) {
   Progress progress("timing");
-  std::vector<double> times;
+  Times times;
   for (const fs::path& request : requests) {
     progress.Update(times.size(), requests.size());
-    const std::vector<Tensor> inputs = GatherInputs(session.model(), {}, request);
-    times.push_back(Milliseconds([&] { session.Run(inputs); }));
+    times.Add(session, GatherInputs(session.model(), {}, request));
   }
   return times;
 }
@@ -113,6 +129,9 @@ Figures Measure(const Arguments& arguments) {
   const auto stream =
       arguments.stream.empty() ? std::vector<fs::path>() : RequestsOf(arguments.stream);
   Figures figures;
+  // Any CUDA program pays for starting the driver, once.
+  if (arguments.options.device == Device::kCuda)
+    Tensor(DType::kBool, {1}).ToGpu(arguments.options.gpu);
   const double before_loading = MemoryMb("VmRSS:");
   std::optional<Session> session;
   figures.first_result_ms = Milliseconds([&] { session.emplace(arguments.LoadModel()); });
@@ -124,13 +143,12 @@ Figures Measure(const Arguments& arguments) {
   for (const Tensor& input : inputs) input_mb += input.bytes() / 1048576.0;
   figures.first_result_ms += Milliseconds([&] { session->Run(inputs); });
 
-  const std::vector<double> times = stream.empty()
-                                        ? TimeRepeats(*session, inputs, arguments.seconds)
-                                        : TimeStream(*session, stream);
+  const Times times = stream.empty() ? TimeRepeats(*session, inputs, arguments.seconds)
+                                     : TimeStream(*session, stream);
   figures.added_mb = std::max(peak_of_loading, MemoryMb("VmHWM:") - input_mb) - before_loading;
   figures.runs = times.size();
-  figures.ms =
-      stream.empty() ? Median(times) : std::reduce(times.begin(), times.end()) / times.size();
+  figures.ms = stream.empty() ? Median(times.whole) : Mean(times.whole);
+  figures.device_ms = stream.empty() ? Median(times.device) : Mean(times.device);
   figures.threads = session->model().options().threads;
   if (arguments.profile) {
     figures.steps = ProfileSteps(*session, inputs, std::min(times.size(), kMaxProfiledRuns));
@@ -156,6 +174,7 @@ void PrintJson(const Figures& figures) {
   fmt::print(R"({{"ms": {:.6g}, "first_result_ms": {:.3f}, "added_mb": {:.1f}, "runs": {}, )"
              R"("threads": {})",
              figures.ms, figures.first_result_ms, figures.added_mb, figures.runs, figures.threads);
+  if (figures.device_ms > 0) fmt::print(R"(, "device_ms": {:.6g})", figures.device_ms);
   std::vector<std::string> steps;
   steps.reserve(figures.steps.size());
   for (const auto& [step, seconds, flops, bytes] : figures.steps) {
@@ -202,6 +221,8 @@ void Bench(const Arguments& arguments) {
   fmt::print("{:.3f} ms, the {} of {} runs on {} thread{}\n", figures.ms,
              arguments.stream.empty() ? "median" : "mean", figures.runs, figures.threads,
              figures.threads == 1 ? "" : "s");
+  if (figures.device_ms > 0)
+    fmt::print("{:.3f} ms of it in the GPU's kernels\n", figures.device_ms);
   fmt::print("{:.1f} ms to the first result, {:.1f} MB of memory added\n", figures.first_result_ms,
              figures.added_mb);
 }

@@ -38,6 +38,7 @@ void AddModelOptions(CLI::App& command, Arguments& arguments) {
              {"npu", Device::kNpu},
              {"reference", Device::kReference}},
             "Where to run");
+  command.add_option("--gpu", options.gpu, "Which card, with --device cuda")->type_name("N");
   AddChoice(command, "--precision", options.precision,
             {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}},
             "half has at least fp16's accuracy");

@@ -2,7 +2,7 @@
 add_library(skiff_core OBJECT)
 target_include_directories(skiff_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(skiff_core PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
-target_link_libraries(skiff_core PUBLIC fmt::fmt-header-only Threads::Threads)
+target_link_libraries(skiff_core PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(base)
 add_subdirectory(formats)
@@ -20,3 +20,9 @@ target_compile_features(skiff INTERFACE cxx_std_17)
 target_include_directories(skiff INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 skiff_install_library(skiff)
+
+# Whatever holds the core looks for modules beside itself, or from bin in lib.
+target_link_options(skiff_core INTERFACE "LINKER:-rpath,$ORIGIN:$ORIGIN/../lib")
+if(SKIFF_CUDA)
+  add_subdirectory(backends/cuda)
+endif()

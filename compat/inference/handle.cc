@@ -24,8 +24,12 @@ int ToInt(int64_t count) {
   return static_cast<int>(count);
 }
 
-void ExpectCpu(PlaceType place) {
-  if (place != PlaceType::kCPU) throw skiff::Error("this predictor's tensors are on the CPU");
+// The predictor's card, or -1 for the CPU.
+int CardOf(PlaceType place, const skiff::Model& model) {
+  if (place == PlaceType::kCPU) return -1;
+  if (place == PlaceType::kGPU && model.options().device == skiff::Device::kCuda)
+    return model.options().gpu;
+  throw skiff::Error("this predictor has no tensors in that place");
 }
 
 const std::vector<int64_t>& GivenShape(const detail::Slot& slot) {
@@ -74,7 +78,13 @@ bool Tensor::has_data() const {
   return slots_->Find(*slot_) != nullptr;
 }
 
-PlaceType Tensor::place() const { return PlaceType::kCPU; }
+PlaceType Tensor::place() const {
+  const auto lock = slots_->Enter();
+  const skiff::Tensor* tensor = slots_->Find(*slot_);
+  const bool on_gpu =
+      tensor ? tensor->on_gpu() : slots_->model().options().device == skiff::Device::kCuda;
+  return on_gpu ? PlaceType::kGPU : PlaceType::kCPU;
+}
 
 void Tensor::Reshape(const std::vector<int>& shape) {
   const auto lock = slots_->Enter();
@@ -100,29 +110,33 @@ void Tensor::CopyFromCpu(DataType type, const void* data) {
 }
 
 void* Tensor::mutable_data(DataType type, PlaceType place) {
-  ExpectCpu(place);
+  const int card = CardOf(place, slots_->model());
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
-  if (!slots_->Find(*slot_) || input.dtype() != ToNative(type)) {
-    input.Reset(ToNative(type), GivenShape(*slot_));
+  if (!slots_->Find(*slot_) || input.dtype() != ToNative(type) || input.gpu() != card) {
+    card < 0 ? input.Reset(ToNative(type), GivenShape(*slot_))
+             : input.ResetOnGpu(ToNative(type), GivenShape(*slot_), card);
   }
   return input.raw();
 }
 
 void Tensor::ShareExternalData(DataType type, const void* data, const std::vector<int>& shape,
                                PlaceType place, DataLayout layout) {
-  ExpectCpu(place);
+  const int card = CardOf(place, slots_->model());
   if (layout != DataLayout::kNCHW) throw skiff::Error("shared data must have the layout kNCHW");
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
-  input = skiff::Tensor::Borrow(ToNative(type), {shape.begin(), shape.end()}, data);
+  const std::vector<int64_t> extents(shape.begin(), shape.end());
+  input = card < 0 ? skiff::Tensor::Borrow(ToNative(type), extents, data)
+                   : skiff::Tensor::BorrowOnGpu(ToNative(type), extents, data, card);
   slot_->shape = input.shape();
 }
 
 void Tensor::CopyToCpu(DataType type, void* data) const {
   const auto lock = slots_->Enter();
   const skiff::Tensor& tensor = slots_->Get(*slot_);
-  CopyBytes(data, detail::ElementsOf(tensor, name(), type), tensor.bytes());
+  const void* elements = detail::ElementsOf(tensor, name(), type);
+  tensor.on_gpu() ? tensor.CopyTo(data) : CopyBytes(data, elements, tensor.bytes());
 }
 
 void* Tensor::data(DataType type, PlaceType* place, int* size) const {

@@ -40,6 +40,7 @@ skiff::Options OptionsOf(const Config& config) {
   options.precision = PrecisionOf(config);
   options.threads = std::max(config.cpu_math_library_num_threads(), 1);
   options.optimize = config.ir_optim();
+  options.gpu = config.gpu_device_id();
   return options;
 }
 

@@ -35,7 +35,7 @@ std::vector<paddle::Tensor> WithNames(const Declared& declared,
   std::vector<paddle::Tensor> named;
   named.reserve(tensors.size());
   for (size_t i = 0; i < std::min(declared.size(), tensors.size()); ++i) {
-    named.emplace_back(tensors[i]).set_name(declared[i].name);
+    named.emplace_back(tensors[i].ToHost()).set_name(declared[i].name);
   }
   return named;
 }
@@ -52,13 +52,13 @@ void CallHooks(const std::vector<OutputTensorHookFunc>& hooks, const char* op,
 }  // namespace
 
 Predictor::Predictor(const Config& config)
-    : slots_(std::make_shared<detail::Slots>(detail::LoadModel(config))),
-      stream_(config.GetExecStream()),
+    : slots_(std::make_shared<detail::Slots>(detail::LoadModel(config), config.GetExecStream())),
+      stream_(config.external_stream_enabled() ? config.GetExecStream() : slots_->stream()),
       external_stream_(config.external_stream_enabled()) {}
 
 Predictor::Predictor(const Predictor& original, void* stream)
-    : slots_(std::make_shared<detail::Slots>(original.slots_->model())),
-      stream_(stream),
+    : slots_(std::make_shared<detail::Slots>(original.slots_->model(), stream)),
+      stream_(stream != nullptr ? stream : slots_->stream()),
       external_stream_(original.external_stream_) {}
 
 std::unique_ptr<Predictor> Predictor::Clone(void* stream) const {

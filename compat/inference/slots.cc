@@ -25,8 +25,8 @@ Slot& Named(std::vector<Slot>& slots, const std::string& name, const char* kind)
 
 }  // namespace
 
-Slots::Slots(const skiff::Model& model)
-    : session_(model),
+Slots::Slots(const skiff::Model& model, void* stream)
+    : session_(model, {.stream = stream, .outputs_on_gpu = true}),
       input_slots_(SlotsFor(model.inputs(), true)),
       output_slots_(SlotsFor(model.outputs(), false)),
       inputs_(model.inputs().size()) {}

@@ -22,9 +22,10 @@ struct Slot {
 
 class Slots {
  public:
-  explicit Slots(const skiff::Model& model);
+  Slots(const skiff::Model& model, void* stream);
 
   const skiff::Model& model() const { return session_.model(); }
+  void* stream() const { return session_.stream(); }
   Slot& Input(const std::string& name);
   Slot& Output(const std::string& name);
 

@@ -19,9 +19,13 @@ struct Options {
   int threads = 0;
   // False skips the graph rewrites and keeps the device's fast kernels.
   bool optimize = true;
+  // Which card kCuda means.
+  int gpu = 0;
 };
 
 // The cores that CPU affinity and the container's quota leave to this process.
 SKIFF_API int AvailableThreads();
+// Zero if there is no NVIDIA driver or no CUDA back end.
+SKIFF_API int GpuCount();
 
 }  // namespace skiff

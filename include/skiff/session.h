@@ -17,11 +17,19 @@ struct StepProfile {
   double bytes = 0;  // Inputs, weights and results, each counted once.
 };
 
+// These matter only to a model on a GPU.
+struct SessionOptions {
+  // The cudaStream_t to run on, which must outlive the session. Null gives it one of its own.
+  void* stream = nullptr;
+  // Leaves the results in the GPU's memory.
+  bool outputs_on_gpu = false;
+};
+
 // One caller's working memory and threads for a model. It serves one call at a time: give each
 // thread its own. All sessions of a model share its weights.
 class SKIFF_API Session {
  public:
-  explicit Session(Model model);
+  explicit Session(Model model, const SessionOptions& options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
@@ -33,6 +41,11 @@ class SKIFF_API Session {
   const std::vector<Tensor>& Run(const std::vector<Tensor>& inputs);
   // Runs once, and times each step.
   std::vector<StepProfile> Profile(const std::vector<Tensor>& inputs);
+
+  // The cudaStream_t of a session on a GPU, or null. A run has ended there when it returns.
+  void* stream() const;
+  // How long the GPU took over the kernels of the last run, without the copies in and out.
+  double device_seconds() const;
 
   // Gives back working memory, and returns how many bytes. Results stay valid.
   size_t ReleaseMemory();

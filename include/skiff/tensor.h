@@ -64,12 +64,21 @@ class SKIFF_API Tensor {
     return Borrow(DTypeOf<T>(), shape, data);
   }
 
+  // The same for a GPU's memory. Work on it that is not on the session's stream, or on the default
+  // stream, must have ended before a run.
+  static Tensor BorrowOnGpu(DType dtype, const std::vector<int64_t>& shape, const void* data,
+                            int gpu = 0);
+
   // False for a default-constructed tensor.
   bool defined() const { return defined_; }
   DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t size() const { return size_; }
   size_t bytes() const { return static_cast<size_t>(size_) * SizeOf(dtype_); }
+
+  // If so, raw and data give addresses in the memory of that GPU.
+  bool on_gpu() const { return gpu_ >= 0; }
+  int gpu() const { return gpu_; }
 
   void* raw() { return data_.get(); }
   const void* raw() const { return data_.get(); }
@@ -94,18 +103,27 @@ class SKIFF_API Tensor {
   // Takes a new type and shape, with the elements unset and no LoD. The memory is reused if it is
   // large enough and is neither borrowed nor shared with another tensor.
   void Reset(DType dtype, const std::vector<int64_t>& shape);
+  void ResetOnGpu(DType dtype, const std::vector<int64_t>& shape, int gpu = 0);
   // The same elements, shared, in another shape.
   Tensor Reshaped(const std::vector<int64_t>& shape) const;
   Tensor Clone() const;
+  // The tensor itself if it is there already, and otherwise a copy.
+  Tensor ToHost() const;
+  Tensor ToGpu(int gpu = 0) const;
+  // Copies the elements to host memory, wherever they are.
+  void CopyTo(void* memory) const;
 
  private:
   void ExpectType(DType dtype) const;
+  void ResetIn(DType dtype, const std::vector<int64_t>& shape, int gpu,
+               std::shared_ptr<void> (*allocate)(int gpu, size_t bytes));
 
   std::shared_ptr<void> data_;
   std::vector<int64_t> shape_;
   std::vector<std::vector<int64_t>> lod_;
   int64_t size_ = 0;
   size_t capacity_ = 0;  // Zero for borrowed memory.
+  int gpu_ = -1;
   DType dtype_ = DType::kFloat32;
   bool defined_ = false;
 };

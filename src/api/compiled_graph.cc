@@ -14,6 +14,8 @@ namespace {
 // In order of preference.
 std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options& options) {
   std::vector<std::unique_ptr<runtime::Backend>> backends;
+  if (options.device == Device::kCuda)
+    backends.push_back(runtime::LoadGpuModule().MakeBackend(options));
   backends.push_back(options.device == Device::kReference
                          ? runtime::MakeReferenceBackend()
                          : cpu::MakeBackend(options.threads, options.precision));
@@ -23,7 +25,7 @@ std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options& optio
 }  // namespace
 
 Options ResolveOptions(Options options) {
-  Check(options.device != Device::kCuda, "this build of Skiff has no CUDA back end");
+  if (options.device == Device::kCuda) runtime::LoadGpuModule().Open(options.gpu);
   Check(options.device != Device::kOpenCl, "this build of Skiff has no OpenCL back end");
   Check(options.device != Device::kNpu, "this build of Skiff has no NPU back end");
   Check(options.precision == Precision::kFp32 || options.device != Device::kReference,
@@ -35,7 +37,9 @@ Options ResolveOptions(Options options) {
 }
 
 CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
-    : symbols_(graph.symbols), backends_(MakeBackends(resolved_options)) {
+    : options_(resolved_options),
+      symbols_(graph.symbols),
+      backends_(MakeBackends(resolved_options)) {
   int input_symbols = 0;
   for (const auto& input : graph.inputs) {
     inputs_.push_back(*input);
@@ -53,8 +57,14 @@ CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
   plan_ = std::make_unique<runtime::Plan>(graph, backends, input_symbols);
 }
 
-GraphRunner::GraphRunner(const CompiledGraph& graph)
-    : graph_(graph), bindings_(*graph.symbols_), runner_(*graph.plan_, workspaces_) {}
+GraphRunner::GraphRunner(const CompiledGraph& graph, const SessionOptions& options)
+    : graph_(graph),
+      gpu_(graph.options_.device == Device::kCuda
+               ? &runtime::LoadGpuModule().Attach(workspaces_, graph.options_.gpu, options.stream)
+               : nullptr),
+      outputs_on_gpu_(gpu_ != nullptr && options.outputs_on_gpu),
+      bindings_(*graph.symbols_),
+      runner_(*graph.plan_, workspaces_, outputs_on_gpu_) {}
 
 const std::vector<Tensor>& GraphRunner::Run(std::span<const Tensor> inputs,
                                             std::vector<StepProfile>* profile) {
@@ -65,7 +75,12 @@ const std::vector<Tensor>& GraphRunner::Run(std::span<const Tensor> inputs,
         bindings_.Set(shape[axis].NewestSymbol(), inputs[i].shape()[axis]);
     }
   }
+  if (gpu_ != nullptr) gpu_->device_seconds = 0;
   runner_.Run(inputs, bindings_, outputs_, profile);
+  for (Tensor& output : outputs_) {
+    if (output.on_gpu() != outputs_on_gpu_)
+      output = outputs_on_gpu_ ? output.ToGpu(graph_.options_.gpu) : output.ToHost();
+  }
   return outputs_;
 }
 

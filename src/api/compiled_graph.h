@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "runtime/gpu_module.h"
 #include "runtime/plan.h"
 #include "skiff/options.h"
 
@@ -25,6 +26,7 @@ class CompiledGraph {
  private:
   friend class GraphRunner;
 
+  Options options_;
   std::shared_ptr<const ir::Symbols> symbols_;
   std::vector<ir::Type> inputs_;
   std::vector<std::unique_ptr<runtime::Backend>> backends_;
@@ -33,16 +35,20 @@ class CompiledGraph {
 
 class GraphRunner {
  public:
-  explicit GraphRunner(const CompiledGraph& graph);
+  explicit GraphRunner(const CompiledGraph& graph, const SessionOptions& options = {});
 
   // The inputs have the graph's types, ranks and constant extents.
   const std::vector<Tensor>& Run(std::span<const Tensor> inputs,
                                  std::vector<StepProfile>* profile = nullptr);
   size_t ReleaseMemory() { return runner_.ReleaseMemory() + workspaces_.ReleaseMemory(); }
+  void* stream() const { return gpu_ != nullptr ? gpu_->stream() : nullptr; }
+  double device_seconds() const { return gpu_ != nullptr ? gpu_->device_seconds : 0; }
 
  private:
   const CompiledGraph& graph_;
   runtime::Workspaces workspaces_;
+  runtime::GpuWorkspace* gpu_;
+  bool outputs_on_gpu_;
   ir::Bindings bindings_;
   runtime::PlanRunner runner_;
   std::vector<Tensor> outputs_;

@@ -40,9 +40,10 @@ void CheckInput(const TensorInfo& declared, const Tensor& input) {
 }  // namespace
 
 struct Session::Impl {
-  explicit Impl(Model loaded)
-      : model(std::move(loaded)),
-        runner([this] { return std::make_unique<GraphRunner>(model.impl_->graph); }) {}
+  Impl(Model loaded, const SessionOptions& options)
+      : model(std::move(loaded)), runner([this, options] {
+          return std::make_unique<GraphRunner>(model.impl_->graph, options);
+        }) {}
 
   const std::vector<Tensor>& Run(const std::vector<Tensor>& inputs,
                                  std::vector<StepProfile>* profile) {
@@ -68,7 +69,8 @@ struct Session::Impl {
   std::atomic_flag busy;
 };
 
-Session::Session(Model model) : impl_(std::make_unique<Impl>(std::move(model))) {}
+Session::Session(Model model, const SessionOptions& options)
+    : impl_(std::make_unique<Impl>(std::move(model), options)) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
@@ -84,6 +86,9 @@ std::vector<StepProfile> Session::Profile(const std::vector<Tensor>& inputs) {
   impl_->Run(inputs, &profile);
   return profile;
 }
+
+void* Session::stream() const { return impl_->runner->stream(); }
+double Session::device_seconds() const { return impl_->runner->device_seconds(); }
 
 size_t Session::ReleaseMemory() {
   const ExclusiveUse use(impl_->busy);

@@ -53,14 +53,20 @@ Tensor Tensor::Borrow(DType dtype, const Ints& shape, const void* data) {
 }
 
 void Tensor::Reset(DType dtype, const Ints& shape) {
+  ResetIn(dtype, shape, -1, [](int, size_t bytes) { return Allocate(bytes); });
+}
+
+void Tensor::ResetIn(DType dtype, const Ints& shape, int gpu,
+                     std::shared_ptr<void> (*allocate)(int gpu, size_t bytes)) {
   const int64_t size = CountElements(shape);
   const size_t bytes = CheckedMultiply(size, SizeOf(dtype));
-  if (data_.use_count() != 1 || bytes > capacity_) {
+  if (data_.use_count() != 1 || bytes > capacity_ || gpu != gpu_) {
     // Let go first, so that both blocks are never held at once.
     data_.reset();
     size_ = 0;
     defined_ = false;
-    data_ = Allocate(bytes);
+    data_ = allocate(gpu, bytes);
+    gpu_ = gpu;
     capacity_ = bytes;
   }
   shape_ = shape;
@@ -77,14 +83,6 @@ Tensor Tensor::Reshaped(const Ints& shape) const {
   Tensor tensor = *this;
   tensor.shape_ = shape;
   return tensor;
-}
-
-Tensor Tensor::Clone() const {
-  if (!defined_) return {};
-  Tensor copy(dtype_, shape_);
-  std::copy_n(static_cast<const std::byte*>(raw()), bytes(), static_cast<std::byte*>(copy.raw()));
-  copy.lod_ = lod_;
-  return copy;
 }
 
 void Tensor::ExpectType(DType dtype) const {

@@ -59,6 +59,7 @@ struct Request {
   // False if the last Run of this execution succeeded, and with the same bindings.
   bool extents_changed = true;
   std::vector<StepProfile>* profile = nullptr;  // If set, each step is timed and appended.
+  bool outputs_on_gpu = false;                  // A GPU back end may leave them there.
 };
 
 class Execution {
@@ -74,6 +75,8 @@ class Executable {
   virtual ~Executable() = default;
   virtual std::unique_ptr<Execution> Start(Workspaces& workspaces) const = 0;
   virtual std::vector<StepInfo> Steps() const = 0;
+  // If not, its inputs are brought to the host first.
+  virtual bool ReadsGpuMemory() const { return false; }
 };
 
 class Backend {

@@ -142,8 +142,8 @@ std::vector<StepInfo> Plan::Steps() const {
   return steps;
 }
 
-PlanRunner::PlanRunner(const Plan& plan, Workspaces& workspaces)
-    : plan_(plan), slots_(plan.initial_slots_) {
+PlanRunner::PlanRunner(const Plan& plan, Workspaces& workspaces, bool outputs_on_gpu)
+    : plan_(plan), outputs_on_gpu_(outputs_on_gpu), slots_(plan.initial_slots_) {
   for (const Plan::Stage& stage : plan.stages_) {
     StageState& state = stages_.emplace_back(StageState{stage.executable->Start(workspaces)});
     for (int slot : stage.inputs) state.inputs.push_back(&slots_[slot]);
@@ -175,7 +175,12 @@ void PlanRunner::RunStages(ir::Bindings& bindings, std::vector<StepProfile>* pro
       for (const ir::Requirement& requirement : stage.requirements) requirement.Verify(bindings);
       state.symbol_values.assign(values.begin(), values.end());
     }
-    state.execution->Run({state.inputs, state.outputs, bindings, changed, profile});
+    for (int slot : stage.inputs) {
+      if (slots_[slot].on_gpu() && !stage.executable->ReadsGpuMemory())
+        slots_[slot] = slots_[slot].ToHost();
+    }
+    state.execution->Run({state.inputs, state.outputs, bindings, changed, profile,
+                          outputs_on_gpu_ && i + 1 == stages_.size()});
     state.has_run = true;
   }
   for (const ir::Requirement& requirement : plan_.last_requirements_) requirement.Verify(bindings);

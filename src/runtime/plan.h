@@ -43,7 +43,8 @@ class Plan {
 // One session's state for a plan, which must outlive it.
 class PlanRunner {
  public:
-  PlanRunner(const Plan& plan, Workspaces& workspaces);
+  // `outputs_on_gpu` goes to the last stage.
+  PlanRunner(const Plan& plan, Workspaces& workspaces, bool outputs_on_gpu = false);
 
   // `bindings` describe the inputs. The outputs share no memory with the inputs, and their memory
   // is reused by the next run unless they are still held elsewhere.
@@ -67,6 +68,7 @@ class PlanRunner {
   };
 
   const Plan& plan_;
+  bool outputs_on_gpu_;
   std::vector<Tensor> slots_;
   std::vector<StageState> stages_;
 };

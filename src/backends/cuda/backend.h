@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/backend.h"
+#include "skiff/options.h"
+
+namespace skiff::cuda {
+
+std::unique_ptr<runtime::Backend> MakeBackend(const Options& options);
+
+}  // namespace skiff::cuda

@@ -1,0 +1,46 @@
+// The CUDA runtime, with errors as exceptions and handles that free themselves.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+
+#include "backends/cuda/kernels/queue.h"
+
+namespace skiff::cuda {
+
+// Throws Error, saying what it was doing, unless `status` is success.
+void CheckCuda(cudaError_t status, const char* doing);
+
+template <typename Handle, cudaError_t (*kDestroy)(Handle)>
+struct Destroyer {
+  void operator()(Handle handle) const { kDestroy(handle); }
+};
+template <typename Handle, cudaError_t (*kDestroy)(Handle)>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, kDestroy>>;
+
+using DeviceMemory = Owned<void*, cudaFree>;
+// On the current card.
+DeviceMemory AllocateOnCard(size_t bytes);
+
+// Makes a card the thread's current one, and then puts the caller's back.
+class UsingCard {
+ public:
+  explicit UsingCard(int card);
+  UsingCard(const UsingCard&) = delete;
+  UsingCard& operator=(const UsingCard&) = delete;
+  ~UsingCard();
+
+ private:
+  int card_;
+  int previous_ = 0;
+};
+
+// Throws, saying what is missing, unless the card is there and the kernels run on it.
+void CheckCard(int card);
+
+Queue QueueOf(int card, cudaStream_t stream);
+
+}  // namespace skiff::cuda

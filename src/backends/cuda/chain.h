@@ -1,0 +1,43 @@
+// Elementwise work. As much of a node's epilogue as a Tail can say runs inside the node's kernel;
+// the rest follows in kernels of its own.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "backends/cuda/step.h"
+
+namespace skiff::cuda {
+
+struct Link : ir::Step {
+  std::optional<float> scalar;  // The operand, if it is one constant.
+};
+using Chain = std::vector<Link>;
+
+Link LinkOf(const ir::Step& step, const ir::Node& node);
+Chain EpilogueOf(const ir::Node& node);
+
+// How a kernel lays its results over the matrix of its tail.
+struct ResultForm {
+  Ints shape;
+  int column_axis = 0;
+  int64_t group_width = 0;  // If the columns come in groups, each of which starts a new vector.
+  std::optional<DType> residual;
+};
+
+// Calls `launch` with the tail of a kernel whose results, after `chain`, belong in `out`.
+void WithTail(Call& call, const Chain& chain, const ResultForm& form, const Operand& out,
+              const std::function<void(const Tail&)>& launch);
+
+// On floats. `x` and the operands broadcast to `out`.
+void RunChain(Call& call, const Operand& x, std::span<const Link> chain, const Operand& out);
+void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,
+                 const Operand& out);
+
+// Broadcasts and converts.
+void RunCopy(Call& call, const Operand& from, const Operand& to);
+// A dense copy in scratch memory.
+Operand Densified(Call& call, const Operand& x, DType dtype);
+
+}  // namespace skiff::cuda

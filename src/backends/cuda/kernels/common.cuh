@@ -1,0 +1,221 @@
+// What all kernels share: launching, waiting for the kernel before, and moving elements.
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include <type_traits>
+
+#include "backends/cuda/kernels/kernels.h"
+
+namespace skiff::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kWholeWarp = 0xffffffff;
+
+constexpr int Blocks(int64_t items, int per_block) {
+  return static_cast<int>((items + per_block - 1) / per_block);
+}
+
+template <typename... Args>
+void Start(const Queue& queue, void (*kernel)(Args...), const Grid& grid, const Args&... args) {
+  void* arguments[] = {const_cast<Args*>(&args)...};
+  Enqueue(queue, reinterpret_cast<void*>(kernel), grid, arguments);
+}
+
+// Small work gets small blocks, so that it spreads over the multiprocessors.
+inline Grid ThreadEach(const Queue& queue, int64_t items, int most_threads = kThreads) {
+  const int threads = items < int64_t{most_threads} * queue.multiprocessors ? 64 : most_threads;
+  return {static_cast<unsigned>(Blocks(items, threads)), static_cast<unsigned>(threads)};
+}
+
+__device__ inline unsigned ThreadIndex() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Waits until the last kernel's results can be read, and lets the next one start its prologue.
+// Every block must call it, or the next kernel could overtake the last.
+__device__ inline void AwaitInputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+struct Division {
+  int quotient;
+  int rest;
+};
+__device__ inline Division Divide(int n, const Divisor& d) {
+  const int quotient = (__umulhi(n, d.multiplier) + n) >> d.shift;
+  return {quotient, n - quotient * d.value};
+}
+
+// ---- Floats and halves
+
+// Values beyond the range of a half become its largest, never infinity.
+__device__ inline uint32_t PackHalves(float low, float high) {
+  uint32_t bits;
+  asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+__device__ inline float LoadFloat(const void* data, bool half, int at) {
+  return half ? __half2float(static_cast<const __half*>(data)[at])
+              : static_cast<const float*>(data)[at];
+}
+__device__ inline void StoreFloat(void* data, bool half, int at, float x) {
+  if (half) {
+    static_cast<uint16_t*>(data)[at] = static_cast<uint16_t>(PackHalves(x, 0));
+  } else {
+    static_cast<float*>(data)[at] = x;
+  }
+}
+
+using Lanes = float[kLanes];
+
+// kLanes elements as they lie in memory. Converting them only later keeps their load in flight.
+template <typename T>
+struct Vector {
+  static constexpr int kParts = sizeof(T) / 2;
+  uint4 parts[kParts];
+
+  __device__ static Vector Load(const void* data, int at) {
+    Vector vector;
+#pragma unroll
+    for (int i = 0; i < kParts; ++i)
+      vector.parts[i] = reinterpret_cast<const uint4*>(static_cast<const T*>(data) + at)[i];
+    return vector;
+  }
+  __device__ static void Store(void* data, int at, const Lanes& x) {
+    T* to = static_cast<T*>(data) + at;
+    if constexpr (kParts == 1) {
+      *reinterpret_cast<uint4*>(to) = {PackHalves(x[0], x[1]), PackHalves(x[2], x[3]),
+                                       PackHalves(x[4], x[5]), PackHalves(x[6], x[7])};
+    } else {
+      reinterpret_cast<float4*>(to)[0] = {x[0], x[1], x[2], x[3]};
+      reinterpret_cast<float4*>(to)[1] = {x[4], x[5], x[6], x[7]};
+    }
+  }
+  __device__ void Unpack(Lanes& x) const {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i)
+      x[i] = static_cast<float>(reinterpret_cast<const T*>(parts)[i]);
+  }
+};
+
+// The first `count` lanes, with zeros after them.
+__device__ inline void LoadLanes(const void* data, bool half, bool aligned, int at, int stride,
+                                 int count, Lanes& x) {
+  if (!aligned || count < kLanes) {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) x[i] = i < count ? LoadFloat(data, half, at + i * stride) : 0;
+  } else if (half) {
+    Vector<__half>::Load(data, at).Unpack(x);
+  } else {
+    Vector<float>::Load(data, at).Unpack(x);
+  }
+}
+
+__device__ inline int OffsetOf(const Matrix& m, int row, int column) {
+  const auto [outer, inner] = Divide(row, m.inner);
+  return outer * m.outer_stride + inner * m.inner_stride + column * m.column_stride;
+}
+
+__device__ inline void LoadLanes(const Matrix& m, int row, int column, int count, Lanes& x) {
+  LoadLanes(m.data, m.half, m.aligned, OffsetOf(m, row, column), m.column_stride, count, x);
+}
+
+// ---- Elements of any type
+
+// Computing types are float and int64_t.
+template <typename V>
+__device__ V LoadAs(const Array& array, int at) {
+  switch (array.dtype) {
+    case DType::kFloat32:
+    case DType::kFloat16:
+      return static_cast<V>(LoadFloat(array.data, array.dtype == DType::kFloat16, at));
+    case DType::kInt64:
+      return static_cast<V>(static_cast<const int64_t*>(array.data)[at]);
+    case DType::kInt32:
+      return static_cast<V>(static_cast<const int32_t*>(array.data)[at]);
+    case DType::kInt8:
+      return static_cast<const int8_t*>(array.data)[at];
+    default:
+      return static_cast<const uint8_t*>(array.data)[at];
+  }
+}
+
+// As ConvertElement: floats saturate, NaN gives the lowest integer, and integers wrap around.
+template <typename Integer, typename V>
+__device__ Integer ToInteger(V x) {
+  if constexpr (std::is_floating_point_v<V>) {
+    if (x != x) return Integer{1} << (sizeof(Integer) * 8 - 1);
+  }
+  return static_cast<Integer>(x);
+}
+
+template <typename V>
+__device__ void StoreAs(const Array& array, int at, V x) {
+  switch (array.dtype) {
+    case DType::kFloat32:
+    case DType::kFloat16:
+      return StoreFloat(array.data, array.dtype == DType::kFloat16, at, static_cast<float>(x));
+    case DType::kInt64:
+      static_cast<int64_t*>(array.data)[at] = ToInteger<int64_t>(x);
+      return;
+    case DType::kInt32:
+      static_cast<int32_t*>(array.data)[at] = ToInteger<int32_t>(x);
+      return;
+    case DType::kBool:
+      static_cast<bool*>(array.data)[at] = x != 0;
+      return;
+    default:
+      static_cast<uint8_t*>(array.data)[at] = static_cast<uint8_t>(ToInteger<int32_t>(x));
+  }
+}
+
+constexpr bool HoldsFloats(const Array& array) {
+  return array.dtype == DType::kFloat32 || array.dtype == DType::kFloat16;
+}
+
+template <int kCount>
+struct Offsets {
+  int at[kCount] = {};
+};
+
+// Where element `index` of `space` lies in each of the arrays.
+template <typename... Arrays>
+__device__ Offsets<sizeof...(Arrays)> Locate(const Space& space, int index,
+                                             const Arrays&... arrays) {
+  Offsets<sizeof...(Arrays)> offsets;
+#pragma unroll 1
+  for (int axis = 0; axis < space.rank; ++axis) {
+    const Division position = Divide(index, space.extents[axis]);
+    int i = 0;
+    ((offsets.at[i++] += position.rest * arrays.strides[axis]), ...);
+    index = position.quotient;
+  }
+  return offsets;
+}
+
+__device__ inline void Report(const FaultSink& sink, Fault::Kind kind, int64_t index = 0,
+                              int64_t extent = 0) {
+  *sink.fault = {kind, sink.step, index, extent};
+}
+
+// ---- Functions that both the tail and the general kernel have
+
+__device__ inline float MaxOrNan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+__device__ inline float MinOrNan(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+__device__ inline float Clamp(float x, float low, float high) {
+  return MinOrNan(MaxOrNan(x, low), high);
+}
+__device__ inline float HardSigmoid(float x, float a, float b) { return Clamp(a * x + b, 0, 1); }
+__device__ inline float Sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+__device__ inline float Gelu(float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); }
+
+}  // namespace skiff::cuda

@@ -1,0 +1,367 @@
+// The kernels' arguments and launchers. Offsets and strides count elements and fit 32 bits.
+//
+// Each kernel may start while the one before it still runs (programmatic dependent launch). Until
+// it has waited for that one, it reads only constants.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cuda/kernels/queue.h"
+#include "ir/function.h"
+#include "skiff/tensor.h"
+
+namespace skiff::cuda {
+
+// Division of numbers below 2^31 by a multiplication.
+struct Divisor {
+  Divisor() = default;
+  explicit Divisor(int64_t divisor)
+      : value(std::max(static_cast<int>(divisor), 1)),
+        shift(std::bit_width(static_cast<uint32_t>(value - 1))),
+        multiplier((((uint64_t{1} << shift) - value) << 32) / value + 1) {}
+
+  int value = 1;
+  uint32_t shift = 0;
+  uint32_t multiplier = 1;
+};
+
+// A thread of the float kernels handles this many adjacent columns: 16 bytes of halves.
+inline constexpr int kLanes = 8;
+
+// A matrix of floats or halves. Row r starts at r / inner * outer_stride + r % inner *
+// inner_stride, which covers a slice of a concatenation and an operand for each image.
+struct Matrix {
+  void* data = nullptr;
+  Divisor inner;
+  int outer_stride = 0;
+  int inner_stride = 0;
+  int column_stride = 0;
+  bool half = false;
+  bool aligned = false;  // Whole groups of kLanes columns can move as vectors.
+};
+
+// What a float kernel does with its results: x * scale + bias, then the steps, then the store.
+struct Tail {
+  enum class Op : uint8_t {
+    kAffine,  // a * x + b
+    kClamp,
+    kHardSigmoid,
+    kHardSwish,
+    kLeakyRelu,
+    kSigmoid,
+    kSwish,
+    kGelu,
+    kAddResidual,
+    kAdd,  // a * x + b * operand
+    kMultiply,
+  };
+  struct Step {
+    Op op = Op::kAffine;
+    uint8_t operand = 0;
+    float a = 0;
+    float b = 0;
+  };
+  static constexpr int kMaxSteps = 6;
+  static constexpr int kMaxOperands = 3;
+
+  const float* scale = nullptr;  // Constants, by column, aligned and padded to kLanes.
+  const float* bias = nullptr;
+  Matrix out;
+  // Aligned, so that it can be fetched early. Only products take one, of their weights' type.
+  Matrix residual;
+  int step_count = 0;
+  Step steps[kMaxSteps];
+  Matrix operands[kMaxOperands];
+};
+
+// [N, height, width, channels] of floats or halves.
+struct Image {
+  const void* data = nullptr;
+  int height = 1;
+  int width = 1;
+  int image_stride = 0;
+  int y_stride = 0;
+  int x_stride = 0;
+  int channel_stride = 0;
+  bool half = false;
+  bool aligned = false;  // Each cell's channels are whole vectors of 16 bytes.
+};
+
+struct WindowAxis {
+  Divisor size;
+  Divisor output;
+  int stride = 1;
+  int dilation = 1;
+  int pad = 0;
+};
+
+// ---- product.cu: convolutions and matrix products, as one implicit matrix product
+
+// The depth is consumed in chunks of one 128-byte row of shared memory.
+inline constexpr int kChunkBytes = 128;
+
+// Weights as the product kernel reads them: [group][chunk][plane][column][128 swizzled bytes].
+// Halves have one plane; floats have two, of the high and the low TF32 parts.
+struct PackedShape {
+  int groups = 1;
+  int columns = 0;
+  int depth = 0;
+  bool half = false;
+
+  constexpr int chunks() const { return (depth * (half ? 2 : 4) + kChunkBytes - 1) / kChunkBytes; }
+  constexpr int padded_columns() const { return (columns + 7) / 8 * 8; }
+  constexpr size_t group_bytes() const {
+    return size_t{kChunkBytes} * chunks() * (half ? 1 : 2) * padded_columns();
+  }
+};
+
+// Index k of the depth is channel k % channels of tap k / channels.
+struct PackWeights {
+  const void* source = nullptr;
+  bool source_half = false;
+  int group_stride = 0;
+  int column_stride = 0;
+  int tap_stride = 0;
+  int channel_stride = 0;
+  Divisor channels;
+  PackedShape shape;
+  void* packed = nullptr;
+};
+void Launch(const Queue& queue, const PackWeights& args);
+
+// Keeps the next kernel from starting until those before have ended.
+struct Fence {};
+void Launch(const Queue& queue, Fence);
+
+struct Tiling {
+  int rows = 0;
+  int columns = 0;
+  int splits = 1;  // Blocks of a cluster that share a tile's depth: 1, 2, 4 or 8.
+};
+
+struct ProductArgs {
+  Image in;  // Unless it is aligned and of the weights' type, it is read element by element.
+  WindowAxis y;
+  WindowAxis x;
+  Divisor channels;  // Of a group.
+  int rows = 0;      // Of a group.
+  const void* weights = nullptr;
+  PackedShape shape;
+  // From one group to the next: a convolution's groups are columns, and a batch's are rows.
+  int group_input_step = 0;
+  int group_row_step = 0;
+  int group_column_step = 0;
+  Tail tail;
+
+  constexpr bool gathers() const { return !in.aligned || in.half != shape.half; }
+};
+// The tiles are 64x32 and 128x64; unless it gathers, also 64x64 and, for halves, 128x128.
+void Launch(const Queue& queue, const ProductArgs& args, const Tiling& tiling);
+
+// ---- windows.cu
+
+struct Depthwise {
+  Image in;
+  WindowAxis y;
+  WindowAxis x;
+  int images = 0;
+  int channels = 0;
+  const float* weights = nullptr;  // [tap][channel, padded to kLanes]
+  Tail tail;
+};
+void Launch(const Queue& queue, const Depthwise& args);
+
+// reference::AxisTaps in device memory.
+struct SampleAxis {
+  const int* starts = nullptr;
+  const int2* taps = nullptr;
+  Divisor output;
+};
+
+// Pools and resizes.
+struct Sample {
+  Image in;
+  SampleAxis y;
+  SampleAxis x;
+  int cells = 0;
+  int channels = 0;
+  bool max = false;
+  Tail tail;
+};
+void Launch(const Queue& queue, const Sample& args);
+
+// ---- attention.cu
+
+inline constexpr int kMaxHeadWidth = 128;
+
+struct Attend {
+  // [batch, head, position, width] as [N, height, width, channels]; q, k and v are of one type.
+  Image q;
+  Image k;
+  Image v;
+  Image bias;
+  int batch = 0;
+  int key_width = 0;
+  int value_width = 0;
+  float scale = 1;
+  Tail tail;  // Over [batch * query, head * value_width].
+};
+void Launch(const Queue& queue, const Attend& args);
+
+// ---- elementwise.cu
+
+// A matrix through a tail.
+struct Map {
+  Matrix in;
+  int rows = 0;
+  int columns = 0;
+  Tail tail;
+};
+void Launch(const Queue& queue, const Map& args);
+
+inline constexpr int kMaxAxes = 12;
+
+// Axes from the innermost outwards.
+struct Space {
+  int size = 0;
+  int rank = 0;
+  Divisor extents[kMaxAxes];
+};
+
+struct Array {
+  void* data = nullptr;
+  DType dtype = DType::kFloat32;
+  int strides[kMaxAxes] = {};
+};
+
+// What a kernel found wrong with its data. It lies in host memory that the card can write.
+struct Fault {
+  enum class Kind : int { kNone, kIndexOutOfRange, kDivisionByZero };
+  Kind kind = Kind::kNone;
+  int step = 0;
+  int64_t index = 0;
+  int64_t extent = 0;
+};
+struct FaultSink {
+  Fault* fault = nullptr;
+  int step = 0;
+};
+
+// Any one function, on any type and with any strides.
+struct Apply {
+  Space space;
+  ir::Fn fn{};
+  float alpha = 0;
+  float beta = 0;
+  int arity = 0;
+  Array in[3];
+  Array out;
+  FaultSink sink;
+};
+void Launch(const Queue& queue, const Apply& args);
+
+// ---- movement.cu
+
+// Converts if the types differ.
+struct Copy {
+  Space space;
+  Array in;  // Without data, each element's source is its offset.
+  Array out;
+  bool vectors = false;  // The elements are 16 bytes, whatever the type.
+};
+void Launch(const Queue& queue, const Copy& args);
+
+struct PadArgs {
+  enum class Mode { kConstant, kReflect, kReplicate, kCircular };
+  Space space;
+  Array in;
+  Array out;
+  int before[kMaxAxes] = {};
+  int extents[kMaxAxes] = {};  // Of the input.
+  Mode mode = Mode::kConstant;
+  double value = 0;
+};
+void Launch(const Queue& queue, const PadArgs& args);
+
+// out = in[index * stride], with all three arrays laid over the result's space.
+struct GatherArgs {
+  Space space;
+  Array in;
+  Array indices;
+  Array out;
+  int extent = 0;
+  int stride = 0;
+  FaultSink sink;
+};
+void Launch(const Queue& queue, const GatherArgs& args);
+
+// ---- lines.cu: work along one axis
+
+// `space` and the arrays' strides lead to the start of each line.
+struct Lines {
+  enum class Work { kReduce, kScan, kSoftmax, kBest };
+  enum class Kind { kSum, kMean, kProduct, kMax, kMin };
+  Work work = Work::kReduce;
+  Kind kind = Kind::kSum;
+  Space space;
+  int extent = 0;
+  Array in;
+  Array out;
+  Array indices;  // Of kBest.
+  int in_stride = 0;
+  int out_stride = 0;
+};
+void Launch(const Queue& queue, const Lines& args);
+
+// Row g * parts + p of the result is `factor` times the sum of part p of the rows of group g.
+struct SumRows {
+  Matrix in;
+  int groups = 0;
+  int rows = 0;  // Of a group.
+  int parts = 1;
+  int columns = 0;
+  float factor = 1;
+  Tail tail;
+};
+void Launch(const Queue& queue, const SumRows& args);
+
+struct NormalizeRows {
+  Matrix in;
+  int rows = 0;
+  int columns = 0;
+  float epsilon = 0;
+  Tail tail;
+};
+void Launch(const Queue& queue, const NormalizeRows& args);
+
+// ---- nms.cu
+
+// As ir::Nms, on dense floats, with limits that are not negative.
+struct Suppress {
+  const float* boxes = nullptr;
+  const float* scores = nullptr;
+  int images = 0;
+  int classes = 0;
+  int count = 0;
+  int background = -1;
+  int candidates = 0;
+  int keep = 0;
+  float score_threshold = 0;
+  float overlap_threshold = 0;
+  float eta = 1;
+  float extra = 0;           // Added to widths and heights.
+  int key_capacity = 0;      // The count, rounded up to a power of two.
+  uint64_t* keys = nullptr;  // Scratch: [image][class][key_capacity].
+  int* survivors = nullptr;  // Scratch: [image][class], and the same for those that are chosen.
+  int* chosen = nullptr;
+  int bound = 0;
+  float* rows = nullptr;
+  int* indices = nullptr;
+  int* counts = nullptr;
+};
+void Launch(const Queue& queue, const Suppress& args);
+
+}  // namespace skiff::cuda

@@ -1,0 +1,160 @@
+// The tensor cores' instructions, and the copies that feed them.
+//
+// A float is multiplied as the sum of two TF32 numbers: high * high + high * low + low * high
+// leaves out 2^-22 of the product at most. Tensor cores round their sums towards zero, so long sums
+// of floats are taken outside them.
+#pragma once
+
+#include "backends/cuda/kernels/common.cuh"
+
+namespace skiff::cuda {
+
+// What shared memory is copied and swizzled in.
+inline constexpr int kUnitBytes = 16;
+
+__device__ inline uint32_t SharedAddress(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Writes zeros unless `present`.
+__device__ inline void CopyAsync(uint32_t to, const void* from, bool present = true) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(present ? kUnitBytes : 0)
+               : "memory");
+}
+__device__ inline void CommitCopies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int kPending>
+__device__ void AwaitCopies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// Four blocks of 8 rows by one unit. Lane i gives the address of row i % 8 of block i / 8.
+using Fragment = uint32_t[4];
+__device__ inline void LoadFragment(uint32_t address, Fragment& f) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+               : "r"(address)
+               : "memory");
+}
+__device__ inline void LoadTransposedFragment(uint32_t address, Fragment& f) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+               : "r"(address)
+               : "memory");
+}
+
+__device__ inline uint32_t RoundToTf32(uint32_t bits) { return (bits + 0x1000) & 0xffffe000; }
+__device__ inline void Split(uint32_t bits, uint32_t& high, uint32_t& low) {
+  high = RoundToTf32(bits);
+  low = __float_as_uint(__uint_as_float(bits) - __uint_as_float(high));
+}
+__device__ inline void Split(const Fragment& f, Fragment& high, Fragment& low) {
+#pragma unroll
+  for (int i = 0; i < 4; ++i) Split(f[i], high[i], low[i]);
+}
+
+// A warp's 16x8 sums += 16 rows by 8 columns, two units deep. A lane holds the columns
+// 2 * (lane % 4) and the next, of the rows lane / 4 and 8 below it.
+template <typename T>
+__device__ void MultiplyWarp(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
+#define SKIFF_MMA(kind)                                                                           \
+  asm("mma.sync.aligned." kind " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (sizeof(T) == 2) {
+    SKIFF_MMA("m16n8k16.row.col.f32.f16.f16.f32");
+  } else {
+    SKIFF_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+  }
+#undef SKIFF_MMA
+}
+
+// The same for split floats.
+__device__ inline void MultiplyWarp(float* sums, const Fragment& a_high, const Fragment& a_low,
+                                    const uint32_t* b_high, const uint32_t* b_low) {
+  float part[4] = {};
+  MultiplyWarp<float>(part, a_low, b_high[0], b_high[1]);
+  MultiplyWarp<float>(part, a_high, b_low[0], b_low[1]);
+  MultiplyWarp<float>(part, a_high, b_high[0], b_high[1]);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) sums[i] += part[i];
+}
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+// Hopper multiplies 64 rows at once, for a group of four warps, straight from shared memory. Each
+// warp's sums lie as they would after a row of MultiplyWarp.
+
+// Rows of 128 swizzled bytes.
+__device__ inline uint64_t DescribeTile(uint32_t address) {
+  return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{64} << 32 | uint64_t{1} << 62;
+}
+
+__device__ inline void BeginGroupProducts() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+__device__ inline void CommitGroupProducts() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+template <int kPending, int kCount>
+__device__ void AwaitGroupProducts(float (&sums)[kCount]) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  if constexpr (kPending == 0) {
+#pragma unroll
+    for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  }
+}
+
+#define SKIFF_SUMS4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
+#define SKIFF_SUMS16(i) SKIFF_SUMS4(i), SKIFF_SUMS4(i + 4), SKIFF_SUMS4(i + 8), SKIFF_SUMS4(i + 12)
+#define SKIFF_LIST16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define SKIFF_LIST32 SKIFF_LIST16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define SKIFF_LIST64                                                     \
+  SKIFF_LIST32                                                           \
+      ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+      ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define SKIFF_WGMMA "wgmma.mma_async.sync.aligned."
+
+// Halves: d += a b.
+__device__ inline void MultiplyGroup(float (&d)[16], uint64_t a, uint64_t b) {
+  asm volatile(SKIFF_WGMMA "m64n32k16.f32.f16.f16 {" SKIFF_LIST16 "}, %16, %17, 1, 1, 1, 0, 0;"
+               : SKIFF_SUMS16(0)
+               : "l"(a), "l"(b));
+}
+__device__ inline void MultiplyGroup(float (&d)[32], uint64_t a, uint64_t b) {
+  asm volatile(SKIFF_WGMMA "m64n64k16.f32.f16.f16 {" SKIFF_LIST32 "}, %32, %33, 1, 1, 1, 0, 0;"
+               : SKIFF_SUMS16(0), SKIFF_SUMS16(16)
+               : "l"(a), "l"(b));
+}
+__device__ inline void MultiplyGroup(float (&d)[64], uint64_t a, uint64_t b) {
+  asm volatile(SKIFF_WGMMA "m64n128k16.f32.f16.f16 {" SKIFF_LIST64 "}, %64, %65, 1, 1, 1, 0, 0;"
+               : SKIFF_SUMS16(0), SKIFF_SUMS16(16), SKIFF_SUMS16(32), SKIFF_SUMS16(48)
+               : "l"(a), "l"(b));
+}
+
+// TF32, with a in registers: d = a b, plus d if kAdd.
+template <int kAdd>
+__device__ void MultiplyGroup(float (&d)[16], const Fragment& a, uint64_t b) {
+  asm volatile(SKIFF_WGMMA "m64n32k8.f32.tf32.tf32 {" SKIFF_LIST16
+                           "}, {%16, %17, %18, %19}, %20, %21, 1, 1;"
+               : SKIFF_SUMS16(0)
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kAdd));
+}
+template <int kAdd>
+__device__ void MultiplyGroup(float (&d)[32], const Fragment& a, uint64_t b) {
+  asm volatile(SKIFF_WGMMA "m64n64k8.f32.tf32.tf32 {" SKIFF_LIST32
+                           "}, {%32, %33, %34, %35}, %36, %37, 1, 1;"
+               : SKIFF_SUMS16(0), SKIFF_SUMS16(16)
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kAdd));
+}
+
+#undef SKIFF_SUMS4
+#undef SKIFF_SUMS16
+#undef SKIFF_LIST16
+#undef SKIFF_LIST32
+#undef SKIFF_LIST64
+#undef SKIFF_WGMMA
+
+#endif
+
+}  // namespace skiff::cuda

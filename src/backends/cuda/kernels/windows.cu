@@ -1,0 +1,218 @@
+// Sliding windows that keep channels apart. A thread has kLanes channels.
+#include <cfloat>
+
+#include "backends/cuda/kernels/tail.cuh"
+
+namespace skiff::cuda {
+namespace {
+
+struct Place {
+  int image;
+  int y;
+  int x;
+  int channel;
+};
+
+__device__ Place PlaceOfThread(const Divisor& vectors, const Divisor& width,
+                               const Divisor& height) {
+  const auto [cell, vector] = Divide(ThreadIndex(), vectors);
+  const auto [line, x] = Divide(cell, width);
+  const auto [image, y] = Divide(line, height);
+  return {image, y, x, vector * kLanes};
+}
+
+__device__ int OffsetOf(const Image& in, const Place& place, int y, int x) {
+  return place.image * in.image_stride + y * in.y_stride + x * in.x_stride +
+         place.channel * in.channel_stride;
+}
+
+__device__ bool IsInside(const Image& in, int y, int x) {
+  return static_cast<unsigned>(y) < in.height && static_cast<unsigned>(x) < in.width;
+}
+
+// Any window, strides and number of channels.
+__global__ void DepthwiseKernel(const __grid_constant__ Depthwise args, const Divisor vectors) {
+  const Place place = PlaceOfThread(vectors, args.x.output, args.y.output);
+  AwaitInputs();
+  if (place.image >= args.images) return;
+  const int count = args.channels - place.channel;
+  Lanes sums[1] = {};
+  int weight_at = place.channel;
+  for (int i = 0; i < args.y.size.value; ++i) {
+    for (int j = 0; j < args.x.size.value; ++j, weight_at += vectors.value * kLanes) {
+      const int y = place.y * args.y.stride - args.y.pad + i * args.y.dilation;
+      const int x = place.x * args.x.stride - args.x.pad + j * args.x.dilation;
+      if (!IsInside(args.in, y, x)) continue;
+      Lanes in, weights;
+      Vector<float>::Load(args.weights, weight_at).Unpack(weights);
+      LoadLanes(args.in.data, args.in.half, args.in.aligned, OffsetOf(args.in, place, y, x),
+                args.in.channel_stride, count, in);
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) sums[0][lane] += in[lane] * weights[lane];
+    }
+  }
+  const int row = Divide(ThreadIndex(), vectors).quotient;
+  Finisher<1>(args.tail, place.channel, count).FetchAndFinish({row}, sums);
+}
+
+// Windows of kWidth adjacent cells a line, on aligned images. A thread makes kCells outputs side by
+// side, which share their inputs, and has the loads of kLines lines in flight at once.
+template <typename T, int kWidth, int kLines, int kCells, int kStride>
+__global__ void __launch_bounds__(kThreads / 2)
+    StripKernel(const __grid_constant__ Depthwise args, const Divisor vectors,
+                const Divisor strips) {
+  constexpr int kSpan = (kCells - 1) * kStride + kWidth;
+  const Place place = PlaceOfThread(vectors, strips, args.y.output);
+  const int first_x = place.x * kCells;
+  const int top = place.y * args.y.stride - args.y.pad;
+  const int left = first_x * args.x.stride - args.x.pad;
+  int rows[kCells];
+#pragma unroll
+  for (int c = 0; c < kCells; ++c) {
+    const int row = (place.image * args.y.output.value + place.y) * args.x.output.value + first_x;
+    rows[c] = first_x + c < args.x.output.value ? row + c : -1;
+  }
+  Finisher<kCells> finisher(args.tail, place.channel, kLanes);
+  Vector<float> weights[kLines][kWidth];
+  const auto fetch_weights = [&](int line) {
+#pragma unroll
+    for (int i = 0; i < kLines * kWidth; ++i) {
+      weights[i / kWidth][i % kWidth] = Vector<float>::Load(
+          args.weights, (line * kWidth + i) * vectors.value * kLanes + place.channel);
+    }
+  };
+  if (kCells == 1) finisher.FetchConstants();
+  fetch_weights(0);
+  AwaitInputs();
+  if (place.image >= args.images) return;
+
+  Lanes sums[kCells] = {};
+#pragma unroll 1
+  for (int line = 0; line < args.y.size.value; line += kLines) {
+    Vector<T> in[kLines][kSpan] = {};
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+#pragma unroll
+      for (int j = 0; j < kSpan; ++j) {
+        const int y = top + (line + i) * args.y.dilation;
+        if (IsInside(args.in, y, left + j))
+          in[i][j] = Vector<T>::Load(args.in.data, OffsetOf(args.in, place, y, left + j));
+      }
+    }
+    if (line > 0) fetch_weights(line);
+#pragma unroll
+    for (int i = 0; i < kLines; ++i) {
+#pragma unroll
+      for (int j = 0; j < kSpan; ++j) {
+        Lanes x;
+        in[i][j].Unpack(x);
+#pragma unroll
+        for (int c = 0; c < kCells; ++c) {
+          const int tap = j - c * kStride;
+          if (tap < 0 || tap >= kWidth) continue;
+          Lanes w;
+          weights[i][tap].Unpack(w);
+#pragma unroll
+          for (int lane = 0; lane < kLanes; ++lane) sums[c][lane] += x[lane] * w[lane];
+        }
+      }
+    }
+  }
+  if (kCells > 1) finisher.FetchConstants();
+  finisher.Finish(rows, sums);
+}
+
+template <typename T, int kWidth, int kLines, int kCells, int kStride = 1>
+void LaunchStrips(const Queue& queue, const Depthwise& args) {
+  const Divisor vectors(args.channels / kLanes);
+  const Divisor strips(Blocks(args.x.output.value, kCells));
+  const int64_t items = int64_t{args.images} * args.y.output.value * strips.value * vectors.value;
+  Start(queue, StripKernel<T, kWidth, kLines, kCells, kStride>,
+        ThreadEach(queue, items, kThreads / 2), args, vectors, strips);
+}
+
+template <typename T>
+void LaunchStrips(const Queue& queue, const Depthwise& args) {
+  const int64_t items =
+      int64_t{args.images} * args.y.output.value * args.x.output.value * args.channels / kLanes;
+  // With fewer threads than run at once, a thread's latency is the kernel's.
+  const bool small = items < int64_t{queue.multiprocessors} * 512 || args.x.stride > 2;
+  if (args.x.size.value == 5) {
+    if (small || args.x.stride != 1) return LaunchStrips<T, 5, 1, 1>(queue, args);
+    return LaunchStrips<T, 5, 1, 4>(queue, args);
+  }
+  if (small) return LaunchStrips<T, 3, 3, 1>(queue, args);
+  if (args.x.stride == 1) return LaunchStrips<T, 3, 1, 4>(queue, args);
+  LaunchStrips<T, 3, 1, 2, 2>(queue, args);
+}
+
+__global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor vectors) {
+  const Place place = PlaceOfThread(vectors, args.x.output, args.y.output);
+  const int row = Divide(ThreadIndex(), vectors).quotient;
+  const int first_y = args.y.starts[place.y];
+  const int end_y = args.y.starts[place.y + 1];
+  const int first_x = args.x.starts[place.x];
+  const int end_x = args.x.starts[place.x + 1];
+  AwaitInputs();
+  if (row >= args.cells) return;
+  const int count = args.channels - place.channel;
+  Lanes result[1];
+#pragma unroll
+  for (float& lane : result[0]) lane = args.max ? -FLT_MAX : 0;
+  const auto add = [&](const Lanes& in, float weight) {
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      float& sum = result[0][lane];
+      sum = args.max ? fmaxf(sum, in[lane]) : sum + in[lane] * weight;
+    }
+  };
+  constexpr int kBatch = 3;  // Loads in flight.
+  const bool batches = args.in.half && args.in.aligned && count >= kLanes;
+  for (int i = first_y; i < end_y; ++i) {
+    const int2 y = args.y.taps[i];
+    const auto offset_of = [&](int j) { return OffsetOf(args.in, place, y.x, args.x.taps[j].x); };
+    const auto weight_of = [&](int j) {
+      return __int_as_float(y.y) * __int_as_float(args.x.taps[j].y);
+    };
+    Lanes in;
+    int j = first_x;
+    for (; batches && j + kBatch <= end_x; j += kBatch) {
+      Vector<__half> batch[kBatch];
+#pragma unroll
+      for (int b = 0; b < kBatch; ++b)
+        batch[b] = Vector<__half>::Load(args.in.data, offset_of(j + b));
+#pragma unroll
+      for (int b = 0; b < kBatch; ++b) {
+        batch[b].Unpack(in);
+        add(in, weight_of(j + b));
+      }
+    }
+#pragma unroll 1
+    for (; j < end_x; ++j) {
+      LoadLanes(args.in.data, args.in.half, args.in.aligned, offset_of(j), args.in.channel_stride,
+                count, in);
+      add(in, weight_of(j));
+    }
+  }
+  Finisher<1>(args.tail, place.channel, count).FetchAndFinish({row}, result);
+}
+
+}  // namespace
+
+void Launch(const Queue& queue, const Depthwise& args) {
+  const int width = args.x.size.value;
+  if (args.in.aligned && args.channels % kLanes == 0 && args.x.dilation == 1 &&
+      (width == 5 || (width == 3 && args.y.size.value == 3))) {
+    return args.in.half ? LaunchStrips<__half>(queue, args) : LaunchStrips<float>(queue, args);
+  }
+  const Divisor vectors(Blocks(args.channels, kLanes));
+  const int64_t cells = int64_t{args.images} * args.y.output.value * args.x.output.value;
+  Start(queue, DepthwiseKernel, ThreadEach(queue, cells * vectors.value), args, vectors);
+}
+
+void Launch(const Queue& queue, const Sample& args) {
+  const Divisor vectors(Blocks(args.channels, kLanes));
+  Start(queue, SampleKernel, ThreadEach(queue, int64_t{args.cells} * vectors.value), args, vectors);
+}
+
+}  // namespace skiff::cuda

@@ -1,0 +1,311 @@
+// Which nodes the GPU takes, and the steps of the simpler ones.
+#include <algorithm>
+#include <bit>
+#include <concepts>
+#include <utility>
+
+#include "backends/cuda/chain.h"
+#include "backends/cuda/lines.h"
+#include "backends/cuda/products.h"
+#include "base/dtype.h"
+#include "reference/sampling.h"
+
+namespace skiff::cuda {
+namespace {
+
+using ir::Fn;
+
+// ---- Elementwise
+
+Step Lower(const ir::Elementwise& op, const ir::Node& node, const Compiler&) {
+  const auto is_float = [](const ir::Value* value) { return value->dtype == DType::kFloat32; };
+  if (!is_float(node.inputs[0]) || !is_float(node.output())) {
+    return {[op, arity = node.arity](Call& call) {
+      RunFunction(call, op.function, std::span(call.in).first(arity), call.out[0]);
+    }};
+  }
+  // The function is the first link of a chain, which starts from an operand that is no constant.
+  const int source = node.arity == 2 && node.inputs[0]->is_constant ? 1 : 0;
+  Chain chain = EpilogueOf(node);
+  chain.insert(chain.begin(),
+               LinkOf({op.function, node.arity == 2 ? 1 - source : -1, source == 1}, node));
+  return {[source, chain](Call& call) { RunChain(call, call.in[source], chain, call.out[0]); }};
+}
+
+Step Lower(const ir::Cast&, const ir::Node&, const Compiler&) {
+  return {[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }};
+}
+
+Step Lower(const ir::Iota&, const ir::Node&, const Compiler&) {
+  return {[](Call& call) {
+    RunCopy(call, {nullptr, DType::kInt64, call.out[0].shape, {1}}, call.out[0]);
+  }};
+}
+
+Step Lower(const ir::Extents& op, const ir::Node&, const Compiler&) {
+  return {[op](Call& call) {
+    RunCopy(call,
+            {call.Table(call.bind(op.elements)), DType::kInt64, op.shape, DenseStrides(op.shape)},
+            call.out[0]);
+  }};
+}
+
+// ---- Moving elements
+
+Step Lower(const ir::DepthToSpace& op, const ir::Node&, const Compiler&) {
+  return {[op](Call& call) {
+    const Operand& in = call.in[0];
+    const Operand& out = call.out[0];
+    Operand from = {in.data, in.dtype};
+    Operand to = {out.data, out.dtype};
+    const auto add_axis = [&](int64_t extent, int64_t from_stride, int64_t to_stride) {
+      from.shape.push_back(extent);
+      from.strides.push_back(from_stride);
+      to.strides.push_back(to_stride);
+    };
+    add_axis(in.shape[0], in.strides[0], out.strides[0]);
+    int64_t depth = in.shape.back();
+    for (size_t i = 0; i < op.block.size(); ++i) {
+      depth /= op.block[i];
+      add_axis(in.shape[i + 1], in.strides[i + 1], out.strides[i + 1] * op.block[i]);
+      add_axis(op.block[i], depth * in.strides.back(), out.strides[i + 1]);
+    }
+    add_axis(depth, in.strides.back(), out.strides.back());
+    to.shape = from.shape;
+    RunCopy(call, from, to);
+  }};
+}
+
+Step Lower(const ir::Pad& op, const ir::Node&, const Compiler&) {
+  static_assert(static_cast<int>(PadArgs::Mode::kCircular) ==
+                static_cast<int>(ir::Pad::Mode::kCircular));
+  return {[op](Call& call) {
+    const Operand& in = call.in[0];
+    const Operand& out = call.out[0];
+    PadArgs args = {
+        {static_cast<int>(out.size()), out.rank()}, {in.data, in.dtype}, {out.data, out.dtype}};
+    for (int i = 0; i < out.rank(); ++i) {
+      const int axis = out.rank() - 1 - i;
+      args.space.extents[i] = Divisor(out.shape[axis]);
+      args.in.strides[i] = static_cast<int>(in.strides[axis]);
+      args.out.strides[i] = static_cast<int>(out.strides[axis]);
+      args.before[i] = static_cast<int>(call.bind(op.before[axis]));
+      args.extents[i] = static_cast<int>(in.shape[axis]);
+    }
+    args.mode = static_cast<PadArgs::Mode>(op.mode);
+    args.value = op.value;
+    Launch(call.queue, args);
+  }};
+}
+
+Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
+  return {[axis = op.axis](Call& call) {
+    const Operand& out = call.out[0];
+    Operand in = call.in[0].WithoutAxis(axis);
+    Operand indices = call.in[1];
+    while (in.rank() < out.rank()) in = in.WithAxisAt(axis);
+    for (int i = 0; i < axis; ++i) indices = indices.WithAxisAt(0);
+    while (indices.rank() < out.rank()) indices = indices.WithAxisAt(indices.rank());
+    GatherArgs args;
+    args.space = Place(out.shape, {{in, args.in}, {indices, args.indices}, {out, args.out}});
+    args.extent = static_cast<int>(call.in[0].shape[axis]);
+    args.stride = static_cast<int>(call.in[0].strides[axis]);
+    args.sink = call.sink;
+    Launch(call.queue, args);
+  }};
+}
+
+// ---- Pools and resizes
+
+template <typename Op>
+concept Sampling = std::same_as<Op, ir::Pool> || std::same_as<Op, ir::AdaptivePool> ||
+                   std::same_as<Op, ir::Resize>;
+
+bool TakesMaximum(const ir::Pool& op) { return op.kind == ir::Pool::Kind::kMax; }
+bool TakesMaximum(const ir::AdaptivePool& op) { return op.max; }
+bool TakesMaximum(const ir::Resize&) { return false; }
+
+// Whether the axis becomes one cell, which is the mean of all of it.
+bool IsMeanOfAll(const reference::AxisTaps& axis, int64_t extent) {
+  int32_t index = 0;
+  return axis.starts.size() == 2 && std::ssize(axis.taps) == extent &&
+         std::ranges::all_of(axis.taps, [&](const reference::Tap& tap) {
+           return tap.index == index++ && tap.weight == 1.0F / extent;
+         });
+}
+
+void RunSample(Call& call, const reference::AxisTaps& y, const reference::AxisTaps& x, bool max,
+               const Operand& in, const Operand& out) {
+  if (!max && IsMeanOfAll(y, in.shape[1]) && IsMeanOfAll(x, in.shape[2]))
+    return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, in, out);
+  // One table: both axes' taps, and then both axes' starts.
+  std::vector<int32_t> words;
+  for (const reference::AxisTaps* axis : {&y, &x}) {
+    for (const auto [index, weight] : axis->taps)
+      words.insert(words.end(), {index, std::bit_cast<int32_t>(weight)});
+  }
+  for (const reference::AxisTaps* axis : {&y, &x})
+    words.insert(words.end(), axis->starts.begin(), axis->starts.end());
+  const void* table = call.Table(words);
+  const auto* taps = static_cast<const int2*>(table);
+  const int* starts = static_cast<const int*>(table) + 2 * (y.taps.size() + x.taps.size());
+  WithTail(call, {}, {out.shape, 3}, out, [&](const Tail& tail) {
+    Launch(call.queue,
+           Sample{AsImage(in),
+                  {starts, taps, Divisor(out.shape[1])},
+                  {starts + y.starts.size(), taps + y.taps.size(), Divisor(out.shape[2])},
+                  static_cast<int>(out.size() / out.shape[3]),
+                  static_cast<int>(out.shape[3]),
+                  max,
+                  tail});
+  });
+}
+
+template <Sampling Op>
+Step Lower(const Op& op, const ir::Node&, const Compiler&) {
+  return {[op](Call& call) {
+    const Operand& in = call.in[0];
+    const Operand& out = call.out[0];
+    const auto taps = [&](int axis) {
+      return reference::TapsOf(op, axis, in.shape[axis + 1], out.shape[axis + 1], call.bind);
+    };
+    if (in.rank() == 4) return RunSample(call, taps(0), taps(1), TakesMaximum(op), in, out);
+    const reference::AxisTaps identity = {{{0, 1}}, {0, 1}};
+    RunSample(call, identity, taps(0), TakesMaximum(op), in.WithAxisAt(1), out.WithAxisAt(1));
+  }};
+}
+
+// ---- Detection
+
+Step Lower(const ir::Nms& op, const ir::Node&, const Compiler&) {
+  return {[op](Call& call) {
+    const Ints& shape = call.in[1].shape;
+    const auto limit = [](int64_t value) {
+      return value < 0 || value > INT_MAX ? INT_MAX : static_cast<int>(value);
+    };
+    if (shape[1] == 0)
+      return RunCopy(call, {nullptr, DType::kInt64, {1}, {0}},
+                     call.out[2]);  // No counts but zeros.
+    const auto capacity = static_cast<int64_t>(std::bit_ceil<uint64_t>(shape[2]));
+    const auto per_class = [&] {
+      return static_cast<int*>(call.Scratch(DType::kInt32, {shape[0], shape[1]}).data);
+    };
+    const auto floats = [&](const Operand& x) {
+      return static_cast<const float*>(x.half() ? Densified(call, x, DType::kFloat32).data
+                                                : x.data);
+    };
+    Launch(call.queue, Suppress{
+                           .boxes = floats(call.in[0]),
+                           .scores = floats(call.in[1]),
+                           .images = static_cast<int>(shape[0]),
+                           .classes = static_cast<int>(shape[1]),
+                           .count = static_cast<int>(shape[2]),
+                           .background = limit(op.background),
+                           .candidates = limit(op.candidates),
+                           .keep = limit(op.keep),
+                           .score_threshold = op.score_threshold,
+                           .overlap_threshold = op.overlap_threshold,
+                           .eta = op.eta,
+                           .extra = op.normalized ? 0.0F : 1.0F,
+                           .key_capacity = static_cast<int>(capacity),
+                           .keys = static_cast<uint64_t*>(
+                               call.Scratch(DType::kInt64, {shape[0], shape[1], capacity}).data),
+                           .survivors = per_class(),
+                           .chosen = per_class(),
+                           .bound = static_cast<int>(call.out[0].shape[0]),
+                           .rows = static_cast<float*>(call.out[0].data),
+                           .indices = static_cast<int*>(call.out[1].data),
+                           .counts = static_cast<int*>(call.out[2].data),
+                       });
+  }};
+}
+
+// ---- What the kernels cover
+
+template <typename Op>
+concept HasStep = requires(const Op& op, const ir::Node& node, const Compiler& compiler) {
+  Lower(op, node, compiler);
+};
+
+template <typename Op, typename... Ops>
+concept OneOf = (std::same_as<Op, Ops> || ...);
+
+bool IsStorable(DType dtype) {
+  return dtype == DType::kFloat32 || IsIndex(dtype) || SizeOf(dtype) == 1;
+}
+
+bool Covers(const ir::Elementwise& op, const ir::Node& node) {
+  const Fn fn = op.function.fn;
+  if (fn >= Fn::kEqual) return true;
+  if (node.inputs[0]->dtype == DType::kFloat32) return fn < Fn::kAnd;
+  if (ArityOf(fn) == 2) return fn != Fn::kPow && fn != Fn::kPRelu;
+  return fn == Fn::kAbs || fn == Fn::kClamp || fn == Fn::kCeil || fn == Fn::kFloor ||
+         fn == Fn::kRoundEven;
+}
+
+bool Covers(const ir::Conv& op, const ir::Node& node) {
+  // The kernels keep a tap's place in 15 bits, and a cell's in 30.
+  const auto is_small = [&](size_t axis) {
+    const ir::Window& window = op.window;
+    return std::max(window.size[axis], window.dilation[axis]) < 1 << 15 &&
+           window.size[axis] * window.dilation[axis] < 1 << 15 && window.stride[axis] < 1 << 15 &&
+           std::abs(window.pad_before[axis].Typical()) < 1 << 15;
+  };
+  const size_t rank = op.window.size.size();
+  return node.output()->dtype == DType::kFloat32 && (rank == 1 || rank == 2) && is_small(0) &&
+         is_small(rank - 1);
+}
+
+bool Covers(const ir::TopK& op, const ir::Node&) { return op.k == 1; }
+
+template <typename Op>
+bool Covers(const Op&, const ir::Node& node) {
+  const bool on_floats = !node.inputs.empty() && node.inputs[0]->dtype == DType::kFloat32;
+  if constexpr (Sampling<Op>) {
+    return on_floats && (node.output()->rank() == 3 || node.output()->rank() == 4);
+  } else if constexpr (OneOf<Op, ir::MatMul, ir::Softmax, ir::Normalize>) {
+    return on_floats;
+  } else {
+    return HasStep<Op> || OneOf<Op, ir::Reshape, ir::Transpose, ir::Slice, ir::Expand, ir::Concat>;
+  }
+}
+
+// For steps that leave the node's epilogue to others.
+Step FollowedByEpilogue(const Step& step, const ir::Node& node) {
+  return {[launch = step.launch, shape = node.shape_before_epilogue,
+           chain = EpilogueOf(node)](Call& call) {
+    const Operand out = std::exchange(call.out[0], call.Scratch(DType::kFloat32, call.bind(shape)));
+    launch(call);
+    RunChain(call, call.out[0], chain, out);
+  }};
+}
+
+bool RunsOwnEpilogue(const ir::Node& node) {
+  if (const auto* op = node.As<ir::Elementwise>()) return op->function.fn != Fn::kSelect;
+  return node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
+         node.As<ir::Attention>() != nullptr || node.As<ir::Normalize>() != nullptr;
+}
+
+}  // namespace
+
+bool CanLower(const ir::Node& node) {
+  const auto is_storable = [](const auto& value) { return IsStorable(value->dtype); };
+  return std::ranges::all_of(node.inputs, is_storable) &&
+         std::ranges::all_of(node.outputs, is_storable) &&
+         std::visit([&](const auto& op) { return Covers(op, node); }, node.op);
+}
+
+Step Lower(const ir::Node& node, const Compiler& compiler) {
+  Step step = std::visit(
+      [&]<typename Op>(const Op& op) -> Step {
+        if constexpr (HasStep<Op>) {
+          return Lower(op, node, compiler);
+        } else {
+          Fail("the GPU has no kernel for {}", Op::kName);
+        }
+      },
+      node.op);
+  return node.epilogue.empty() || RunsOwnEpilogue(node) ? step : FollowedByEpilogue(step, node);
+}
+
+}  // namespace skiff::cuda

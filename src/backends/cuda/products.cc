@@ -1,0 +1,282 @@
+#include "backends/cuda/products.h"
+
+#include <utility>
+
+#include "backends/cuda/chain.h"
+#include "backends/cuda/lines.h"
+#include "backends/cuda/tiling.h"
+#include "reference/evaluate.h"
+
+namespace skiff::cuda {
+namespace {
+
+DType FloatType(bool half) { return half ? DType::kFloat16 : DType::kFloat32; }
+
+// ---- Weights
+
+struct Packed {
+  void* data = nullptr;
+  PackedShape shape;
+};
+
+// `w` is [group, column, channel, tap]. The result lacks only its memory.
+PackWeights PackingOf(const Operand& w, bool half) {
+  const auto stride = [&](int axis) { return static_cast<int>(w.strides[axis]); };
+  return {w.data,
+          w.half(),
+          stride(0),
+          stride(1),
+          stride(3),
+          stride(2),
+          Divisor(w.shape[2]),
+          {static_cast<int>(w.shape[0]), static_cast<int>(w.shape[1]),
+           static_cast<int>(w.shape[2] * w.shape[3]), half}};
+}
+
+Packed PackForOneRun(Call& call, const Operand& w, bool half) {
+  PackWeights args = PackingOf(w, half);
+  const auto words = static_cast<int64_t>(args.shape.group_bytes() / sizeof(float));
+  args.packed = call.Scratch(DType::kFloat32, {args.shape.groups, words}).data;
+  Launch(call.queue, args);
+  // The product reads its weights before it waits for the kernel before it.
+  Launch(call.queue, Fence{});
+  return {args.packed, args.shape};
+}
+
+// `arrange` turns the dense constant into [group, column, channel, tap].
+template <typename Arrange>
+Packed PackConstant(const ir::Value* value, const Compiler& compiler, Arrange arrange) {
+  const Tensor weights = reference::Evaluate(value);
+  Operand source = {compiler.constants.Stage(weights), DType::kFloat32, weights.shape(),
+                    DenseStrides(weights.shape())};
+  PackWeights args = PackingOf(arrange(source), compiler.half);
+  args.packed = compiler.constants.Allocate(args.shape.group_bytes() * args.shape.groups);
+  Launch(compiler.queue, args);
+  return {args.packed, args.shape};
+}
+
+// Dense filters.
+Operand ArrangeFilters(const Operand& w, int64_t groups) {
+  const Ints shape = {groups, w.shape[0] / groups, w.shape[1],
+                      Product(std::span(w.shape).subspan(2))};
+  return {w.data, w.dtype, shape, DenseStrides(shape)};
+}
+
+// [batch..., K, N], whose batch is one run.
+Operand ArrangeMatrices(const Operand& b) {
+  const int k = b.rank() - 2;
+  return {b.data,
+          b.dtype,
+          {Product(std::span(b.shape).first(k)), b.shape[k + 1], b.shape[k], 1},
+          {*StrideOf(b, 0, k), b.strides[k + 1], b.strides[k], 0}};
+}
+
+// ---- Convolutions
+
+Operand AsPlanar(const Operand& x) { return x.rank() == 4 ? x : x.WithAxisAt(1); }
+
+std::pair<WindowAxis, WindowAxis> AxesOf(const ir::Window& window, const ir::Bindings& bind) {
+  const auto axis_at = [&](size_t i) {
+    return WindowAxis{Divisor(window.size[i]), Divisor(bind(window.output[i])),
+                      static_cast<int>(window.stride[i]), static_cast<int>(window.dilation[i]),
+                      static_cast<int>(bind(window.pad_before[i]))};
+  };
+  return {window.size.size() == 2 ? axis_at(0) : WindowAxis{}, axis_at(window.size.size() - 1)};
+}
+
+// Reading element by element beats a copy only while the depth is small.
+bool IsWorthCopying(const Operand& x, const Image& image, int64_t channels,
+                    const PackedShape& weights) {
+  return (!image.aligned || x.half() != weights.half) && channels % (weights.half ? 8 : 4) == 0 &&
+         weights.chunks() > 1;
+}
+
+void LaunchProduct(Call& call, ProductArgs args, const Chain& chain, ResultForm form,
+                   const Operand& out) {
+  form.residual = FloatType(args.shape.half);
+  WithTail(call, chain, form, out, [&](const Tail& tail) {
+    args.tail = tail;
+    Launch(call.queue, args, ChooseTiling(call.queue, args));
+  });
+}
+
+Ints ResultShape(const Call& call, const ir::Window& window, int64_t channels) {
+  Ints shape = call.bind(window.output);
+  shape.insert(shape.begin(), call.in[0].shape[0]);
+  shape.push_back(channels);
+  return shape;
+}
+
+void Convolve(Call& call, const ir::Window& window, const Packed& weights, const Chain& chain) {
+  const PackedShape& shape = weights.shape;
+  Operand x = AsPlanar(call.in[0]);
+  const int64_t channels = x.shape[3] / shape.groups;
+  if (IsWorthCopying(x, AsImage(x), channels, shape)) x = Densified(call, x, FloatType(shape.half));
+
+  const auto [y_axis, x_axis] = AxesOf(window, call.bind);
+  ProductArgs args = {AsImage(x), y_axis, x_axis, Divisor(channels)};
+  args.in.aligned = args.in.aligned && IsAligned(x, {channels});
+  args.rows = static_cast<int>(x.shape[0]) * y_axis.output.value * x_axis.output.value;
+  args.weights = weights.data;
+  args.shape = shape;
+  args.group_input_step = static_cast<int>(channels) * args.in.channel_stride;
+  args.group_column_step = shape.columns;
+  LaunchProduct(call, args, chain,
+                {ResultShape(call, window, int64_t{shape.groups} * shape.columns),
+                 call.in[0].rank() - 1, shape.groups > 1 ? shape.columns : 0},
+                call.out[0]);
+}
+
+Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
+  const Tensor filters = reference::Evaluate(node.inputs[1]);
+  const int64_t channels = op.groups;
+  const int64_t taps = Product(op.window.size);
+  Tensor by_tap(DType::kFloat32, {taps, RoundUp(channels, kLanes)});
+  float* to = by_tap.data<float>();
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    for (int64_t c = 0; c < by_tap.shape()[1]; ++c)
+      *to++ = c < channels ? filters.data<float>()[c * taps + tap] : 0;
+  }
+  const auto* weights = static_cast<const float*>(compiler.constants.Upload(by_tap));
+  return {[window = op.window, channels, weights, chain = EpilogueOf(node)](Call& call) {
+            const Operand x = AsPlanar(call.in[0]);
+            const auto axes = AxesOf(window, call.bind);
+            WithTail(call, chain, {ResultShape(call, window, channels), call.in[0].rank() - 1},
+                     call.out[0], [&](const Tail& tail) {
+                       Launch(call.queue, Depthwise{AsImage(x), axes.first, axes.second,
+                                                    static_cast<int>(x.shape[0]),
+                                                    static_cast<int>(channels), weights, tail});
+                     });
+          },
+          true};
+}
+
+// ---- Matrix products
+
+// The rows of `a` from `first_axis` on, as the cells of an image, if its strides allow.
+std::optional<Operand> RowsAsImage(const Operand& a, int first_axis) {
+  std::vector<Run> runs = RunsOf(a, first_axis, a.rank() - 1);
+  if (runs.size() > 3 || !StrideOf(a, 0, first_axis)) return {};
+  runs.resize(3);
+  return Operand{a.data,
+                 a.dtype,
+                 {runs[2].extent, runs[1].extent, runs[0].extent, a.shape.back()},
+                 {runs[2].stride, runs[1].stride, runs[0].stride, a.strides.back()}};
+}
+
+// With more than one group of weights, the axes of `a` before its last two are the groups.
+void Multiply(Call& call, Operand a, const Packed& b, const Chain& chain, const Operand& out) {
+  const int first_axis = b.shape.groups > 1 ? a.rank() - 2 : 0;
+  const auto image_of = [&](const Operand& rows) {
+    Image image = AsImage(rows);
+    image.aligned = image.aligned && IsAligned(rows, {*StrideOf(a, 0, first_axis)});
+    return image;
+  };
+  std::optional<Operand> rows = RowsAsImage(a, first_axis);
+  if (!rows || IsWorthCopying(a, image_of(*rows), a.shape.back(), b.shape)) {
+    a = Densified(call, a, FloatType(b.shape.half));
+    rows = RowsAsImage(a, first_axis);
+  }
+  ProductArgs args = {image_of(*rows),
+                      {{}, Divisor(rows->shape[1])},
+                      {{}, Divisor(rows->shape[2])},
+                      Divisor(a.shape.back())};
+  args.rows = static_cast<int>(Product(std::span(rows->shape).first(3)));
+  args.weights = b.data;
+  args.shape = b.shape;
+  args.group_input_step = static_cast<int>(*StrideOf(a, 0, first_axis));
+  args.group_row_step = args.rows;
+  Ints shape = a.shape;
+  shape.back() = b.shape.columns;
+  LaunchProduct(call, args, chain, {shape, a.rank() - 1}, out);
+}
+
+void MultiplyVariables(Call& call, Operand a, Operand b, bool half, const Chain& chain,
+                       const Operand& out) {
+  const int batch_rank = b.rank() - 2;
+  if (Product(std::span(b.shape).first(batch_rank)) > 1) {
+    Ints a_shape = a.shape;
+    Ints b_shape = b.shape;
+    for (int axis = 0; axis < batch_rank; ++axis)
+      a_shape[axis] = b_shape[axis] = std::max(a_shape[axis], b_shape[axis]);
+    a = a.BroadcastTo(a_shape);
+    b = b.BroadcastTo(b_shape);
+    if (!StrideOf(b, 0, batch_rank)) b = Densified(call, b, b.dtype);
+  }
+  Multiply(call, a, PackForOneRun(call, ArrangeMatrices(b), half), chain, out);
+}
+
+// ---- Attention
+
+// Heads too wide for the fused kernel.
+void AttendInSteps(Call& call, float scale, bool has_bias, bool half, const Operand& out) {
+  const Operand& q = call.in[0];
+  const Operand& k = call.in[1];
+  const Operand scores =
+      call.Scratch(DType::kFloat32, {q.shape[0], q.shape[1], q.shape[2], k.shape[2]});
+  const Link scaling = {{{ir::Fn::kMul}, 0}, scale};
+  const Link biasing = {{{ir::Fn::kAdd}, 3}};
+  if (scores.size() > 0) {
+    MultiplyVariables(call, q, k.WithAxesSwapped(2, 3), half,
+                      has_bias ? Chain{scaling, biasing} : Chain{scaling}, scores);
+    RunLines(call, {Lines::Work::kSoftmax}, 3, scores, scores);
+  }
+  MultiplyVariables(call, scores, call.in[2], half, {}, out.WithAxesSwapped(1, 2));
+}
+
+}  // namespace
+
+Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
+  const ir::Value* filters = node.inputs[1];
+  const auto arrange = [groups = op.groups](const Operand& w) { return ArrangeFilters(w, groups); };
+  if (!filters->is_constant) {
+    return {[op, arrange, half = compiler.half, chain = EpilogueOf(node)](Call& call) {
+      const Operand dense = Densified(call, call.in[1], call.in[1].dtype);
+      Convolve(call, op.window, PackForOneRun(call, arrange(dense), half), chain);
+    }};
+  }
+  if (op.groups > 1 && filters->shape[0] == op.groups && filters->shape[1] == 1)
+    return LowerDepthwise(op, node, compiler);
+  return {[window = op.window, weights = PackConstant(filters, compiler, arrange),
+           chain = EpilogueOf(node)](Call& call) { Convolve(call, window, weights, chain); },
+          true};
+}
+
+Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
+  const ir::Value* b = node.inputs[1];
+  if (!b->is_constant || ir::Product(std::span(b->shape).first(b->rank() - 2)) != 1) {
+    return {[half = compiler.half, chain = EpilogueOf(node)](Call& call) {
+      MultiplyVariables(call, call.in[0], call.in[1], half, chain, call.out[0]);
+    }};
+  }
+  return {[weights = PackConstant(b, compiler, ArrangeMatrices), chain = EpilogueOf(node)](
+              Call& call) { Multiply(call, call.in[0], weights, chain, call.out[0]); },
+          true};
+}
+
+Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compiler) {
+  return {[scale = op.scale, has_bias = node.arity > 3, half = compiler.half,
+           chain = EpilogueOf(node)](Call& call) {
+    const Ints& q = call.in[0].shape;
+    const int64_t value_width = call.in[2].shape[3];
+    const Ints shape = {q[0], q[2], q[1], value_width};
+    if (std::max(q[3], value_width) > kMaxHeadWidth || call.in[1].shape[2] == 0) {
+      const Operand result = call.Scratch(DType::kFloat32, shape);
+      AttendInSteps(call, scale, has_bias, half, result);
+      return RunChain(call, result, chain, call.out[0]);
+    }
+    const auto image_of = [&](const Operand& x) {
+      return AsImage(x.half() == half ? x : Densified(call, x, FloatType(half)));
+    };
+    Attend args = {image_of(call.in[0]),          image_of(call.in[1]),
+                   image_of(call.in[2]),          has_bias ? AsImage(call.in[3]) : Image{},
+                   static_cast<int>(q[0]),        static_cast<int>(q[3]),
+                   static_cast<int>(value_width), scale};
+    WithTail(call, chain, {shape, 2, value_width}, call.out[0], [&](const Tail& tail) {
+      args.tail = tail;
+      Launch(call.queue, args);
+    });
+  }};
+}
+
+}  // namespace skiff::cuda

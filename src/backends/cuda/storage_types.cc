@@ -1,0 +1,124 @@
+#include "backends/cuda/storage_types.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "reference/evaluate.h"
+
+namespace skiff::cuda {
+namespace {
+
+using ir::Fn;
+using runtime::Operation;
+using runtime::View;
+
+bool IsProduct(const Operation& operation) {
+  const ir::Node& node = *operation.node;
+  return !operation.is_copy &&
+         (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
+          node.As<ir::Attention>() != nullptr);
+}
+
+// Whether its results are about as large as its operands, and as tolerant of rounding.
+bool IsMild(const ir::Function& function) {
+  switch (function.fn) {
+    case Fn::kExp:
+    case Fn::kPow:
+    case Fn::kLog:
+    case Fn::kDiv:
+    case Fn::kFloorDiv:
+    case Fn::kMod:
+      return false;
+    default:
+      return true;
+  }
+}
+
+// Such as a mask's minus a billion.
+bool IsLargeConstant(const ir::Value* value) {
+  constexpr float kLarge = 1e3;
+  if (!value->is_constant || value->dtype != DType::kFloat32) return false;
+  const Tensor tensor = reference::Evaluate(value);
+  return std::ranges::any_of(std::span(tensor.data<float>(), tensor.size()),
+                             [](float x) { return std::abs(x) > kLarge; });
+}
+
+// Whether its results fit halves, provided that the operands from FirstFollowed on do.
+bool MayGiveHalves(const Operation& operation) {
+  const ir::Node& node = *operation.node;
+  if (operation.is_copy) return true;
+  if (node.As<ir::Scan>() != nullptr || node.As<ir::Nms>() != nullptr) return false;
+  if (const auto* reduce = node.As<ir::Reduce>()) {
+    if (reduce->kind == ir::Reduce::Kind::kSum || reduce->kind == ir::Reduce::Kind::kProduct)
+      return false;
+  }
+  const auto* elementwise = node.As<ir::Elementwise>();
+  if (elementwise != nullptr) {
+    const bool squares = elementwise->function.fn == Fn::kMul && node.inputs[0] == node.inputs[1];
+    if (squares || !IsMild(elementwise->function)) return false;
+  }
+  return std::ranges::all_of(node.epilogue, IsMild, &ir::Step::function) &&
+         std::ranges::none_of(
+             node.inputs | std::views::drop(elementwise != nullptr ? 0 : node.arity),
+             IsLargeConstant);
+}
+
+// A product or a normalisation gives halves whatever it is given.
+size_t FirstFollowed(const Operation& operation) {
+  const bool normalizes = !operation.is_copy && operation.node->As<ir::Normalize>() != nullptr;
+  return IsProduct(operation) || normalizes ? operation.node->arity : 0;
+}
+
+}  // namespace
+
+std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) {
+  using Kind = runtime::Storage::Kind;
+  std::vector<DType> types;
+  types.reserve(layout.storages.size());
+  for (const runtime::Storage& storage : layout.storages) types.push_back(storage.dtype);
+  if (!half) return types;
+
+  // Backwards: everything that leads to a product is a candidate.
+  for (const Operation& operation : std::views::reverse(layout.operations)) {
+    const bool leads =
+        IsProduct(operation) || std::ranges::any_of(operation.outputs, [&](const View& v) {
+          return types[v.storage] == DType::kFloat16;
+        });
+    for (const View& input : operation.inputs) {
+      if (leads && input.dtype == DType::kFloat32 &&
+          layout.storages[input.storage].kind == Kind::kArena)
+        types[input.storage] = DType::kFloat16;
+    }
+  }
+
+  // Forwards: one writer that needs floats decides for its buffer, and so for those downstream.
+  std::vector<bool> may_give_halves;
+  may_give_halves.reserve(layout.operations.size());
+  for (const Operation& operation : layout.operations)
+    may_give_halves.push_back(MayGiveHalves(operation));
+  const auto is_half = [&](const View& view) { return types[view.storage] == DType::kFloat16; };
+  const auto is_constant = [&](const View& view) {
+    return layout.storages[view.storage].kind == Kind::kConstant;
+  };
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (size_t i = 0; i < layout.operations.size(); ++i) {
+      const Operation& operation = layout.operations[i];
+      const auto followed = std::span(operation.inputs).subspan(FirstFollowed(operation));
+      const bool gives_halves =
+          may_give_halves[i] &&
+          (FirstFollowed(operation) > 0 || std::ranges::any_of(followed, is_half)) &&
+          std::ranges::all_of(followed,
+                              [&](const View& v) { return is_half(v) || is_constant(v); });
+      for (const View& output : operation.outputs) {
+        if (gives_halves || !is_half(output)) continue;
+        types[output.storage] = DType::kFloat32;
+        changed = true;
+      }
+    }
+  }
+  return types;
+}
+
+}  // namespace skiff::cuda

@@ -1,0 +1,70 @@
+#include "backends/cuda/workspace.h"
+
+#include <utility>
+
+#include "base/integer.h"
+
+namespace skiff::cuda {
+namespace {
+
+Event MakeEvent() {
+  cudaEvent_t event = nullptr;
+  CheckCuda(cudaEventCreate(&event), "making an event");
+  return Event(event);
+}
+
+}  // namespace
+
+Workspace::Workspace(int card, void* stream) : card_(card) {
+  const UsingCard current(card);
+  queue_ = QueueOf(card, static_cast<cudaStream_t>(stream));
+  if (stream == nullptr) {
+    // It waits for the default stream, where callers' own kernels go unless they choose another.
+    CheckCuda(cudaStreamCreate(&queue_.stream), "making a stream");
+    own_stream_.reset(queue_.stream);
+  }
+  start_ = MakeEvent();
+  stop_ = MakeEvent();
+  void* mapped = nullptr;
+  CheckCuda(cudaHostAlloc(&mapped, sizeof(Fault), cudaHostAllocMapped), "allocating host memory");
+  fault_.reset(mapped);
+}
+
+std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes) {
+  if (bytes > buffer.capacity) {
+    // Moving stalls the whole card, so a slightly larger shape should not need it again.
+    const size_t capacity = RoundUp(bytes, std::max<size_t>(std::bit_floor(bytes) / 4, 16 << 10));
+    if (buffer.memory != nullptr) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
+    ++generation_;
+    buffer = {};
+    buffer = {AllocateOnCard(capacity), capacity};
+  }
+  return static_cast<std::byte*>(buffer.memory.get());
+}
+
+std::byte* Workspace::ReserveScratch(size_t slot, size_t bytes) {
+  if (slot >= scratch_.size()) scratch_.resize(slot + 1);
+  return Reserve(scratch_[slot], bytes);
+}
+
+void Workspace::StartTimer() { CheckCuda(cudaEventRecord(start_.get(), queue_.stream), "timing"); }
+void Workspace::StopTimer() { CheckCuda(cudaEventRecord(stop_.get(), queue_.stream), "timing"); }
+
+double Workspace::Wait() {
+  CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
+  float milliseconds = 0;
+  CheckCuda(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), "timing");
+  device_seconds += milliseconds / 1e3;
+  return milliseconds / 1e3;
+}
+
+size_t Workspace::ReleaseMemory() {
+  const UsingCard current(card_);
+  size_t bytes = std::exchange(arena_, {}).capacity;
+  for (const GrowingBuffer& buffer : scratch_) bytes += buffer.capacity;
+  scratch_.clear();
+  ++generation_;
+  return bytes;
+}
+
+}  // namespace skiff::cuda

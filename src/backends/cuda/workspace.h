@@ -1,0 +1,57 @@
+// One session's stream and working memory.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "backends/cuda/card.h"
+#include "backends/cuda/kernels/kernels.h"
+#include "runtime/gpu_module.h"
+
+namespace skiff::cuda {
+
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+// Memory that grows to the largest size asked of it.
+struct GrowingBuffer {
+  DeviceMemory memory;
+  size_t capacity = 0;
+};
+
+class Workspace final : public runtime::GpuWorkspace {
+ public:
+  // Without a stream, it makes its own.
+  Workspace(int card, void* stream);
+
+  int card() const { return card_; }
+  const Queue& queue() const { return queue_; }
+  Fault& fault() { return *static_cast<Fault*>(fault_.get()); }
+
+  // Growing loses the contents.
+  std::byte* Reserve(GrowingBuffer& buffer, size_t bytes);
+  std::byte* ReserveArena(size_t bytes) { return Reserve(arena_, bytes); }
+  std::byte* ReserveScratch(size_t slot, size_t bytes);
+  // Changes whenever memory moves, which outdates recorded graphs.
+  uint64_t generation() const { return generation_; }
+
+  // Around work on the stream. Once it is done, Wait returns how long the card took over it.
+  void StartTimer();
+  void StopTimer();
+  double Wait();
+
+  void* stream() const override { return queue_.stream; }
+  size_t ReleaseMemory() override;
+
+ private:
+  int card_;
+  Owned<cudaStream_t, cudaStreamDestroy> own_stream_;
+  Queue queue_;
+  Event start_;
+  Event stop_;
+  Owned<void*, cudaFreeHost> fault_;
+  GrowingBuffer arena_;
+  std::deque<GrowingBuffer> scratch_;
+  uint64_t generation_ = 1;
+};
+
+}  // namespace skiff::cuda

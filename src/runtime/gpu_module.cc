@@ -1,0 +1,77 @@
+// Loading the module, and the parts of the native API that are calls into it.
+#include "runtime/gpu_module.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/integer.h"
+
+namespace skiff {
+
+const runtime::GpuModule& runtime::LoadGpuModule() {
+  static const GpuModule* const module = [] {
+    // It stays loaded: tensors and errors that it made may outlive every model.
+    void* library = dlopen("libskiff_cuda.so", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) Fail("this installation of Skiff has no CUDA back end: {}", dlerror());
+    using Entry = const GpuModule* (*)(std::string_view version);
+    const auto entry = reinterpret_cast<Entry>(dlsym(library, "SkiffGpuModule"));
+    const GpuModule* found = entry != nullptr ? entry(SKIFF_VERSION) : nullptr;
+    Check(found != nullptr, "libskiff_cuda.so is not the one of Skiff {}", SKIFF_VERSION);
+    return found;
+  }();
+  return *module;
+}
+
+int GpuCount() try { return runtime::LoadGpuModule().CountCards(); } catch (const Error&) {
+  return 0;
+}
+
+Tensor Tensor::BorrowOnGpu(DType dtype, const Ints& shape, const void* data, int gpu) {
+  Check(gpu >= 0, "there is no GPU {}", gpu);
+  Tensor tensor = Borrow(dtype, shape, data);
+  tensor.gpu_ = gpu;
+  return tensor;
+}
+
+void Tensor::ResetOnGpu(DType dtype, const Ints& shape, int gpu) {
+  Check(gpu >= 0, "there is no GPU {}", gpu);
+  ResetIn(dtype, shape, gpu,
+          [](int card, size_t bytes) { return runtime::LoadGpuModule().Allocate(card, bytes); });
+}
+
+void Tensor::CopyTo(void* memory) const {
+  if (bytes() == 0) return;
+  Check(memory != nullptr, "a tensor's data is a null pointer");
+  if (on_gpu()) return runtime::LoadGpuModule().Copy(gpu_, memory, raw(), bytes());
+  std::copy_n(static_cast<const std::byte*>(raw()), bytes(), static_cast<std::byte*>(memory));
+}
+
+Tensor Tensor::ToHost() const {
+  if (!on_gpu()) return *this;
+  Tensor copy(dtype_, shape_);
+  CopyTo(copy.raw());
+  copy.lod_ = lod_;
+  return copy;
+}
+
+Tensor Tensor::ToGpu(int gpu) const {
+  if (!defined_ || (on_gpu() && gpu_ == gpu)) return *this;
+  Tensor copy;
+  copy.ResetOnGpu(dtype_, shape_, gpu);
+  runtime::LoadGpuModule().Copy(gpu, copy.raw(), raw(), bytes());
+  copy.lod_ = lod_;
+  return copy;
+}
+
+Tensor Tensor::Clone() const {
+  if (!defined_) return {};
+  Tensor copy;
+  on_gpu() ? copy.ResetOnGpu(dtype_, shape_, gpu_) : copy.Reset(dtype_, shape_);
+  CopyTo(copy.raw());
+  copy.lod_ = lod_;
+  return copy;
+}
+
+}  // namespace skiff
