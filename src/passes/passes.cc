@@ -27,6 +27,7 @@ void RunPasses(ir::Graph& graph, bool optimize) {
   HoistSlices(graph);
   MergeSiblings(graph);
   FuseEpilogues(graph);
+  OrderNodes(graph);
 }
 
 }  // namespace skiff::passes

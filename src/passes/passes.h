@@ -19,5 +19,6 @@ void FuseAttention(ir::Graph& graph);
 void HoistSlices(ir::Graph& graph);
 void MergeSiblings(ir::Graph& graph);
 void FuseEpilogues(ir::Graph& graph);
+void OrderNodes(ir::Graph& graph);
 
 }  // namespace skiff::passes

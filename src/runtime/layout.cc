@@ -96,7 +96,7 @@ class Planner {
     ir::Dim start;
     for (const ir::Value* part : concat.inputs) {
       parts.push_back(Sliced(homes_.at(concat.output()), {axis, start, part->shape[axis]}));
-      parts.back().shape = part->shape;
+
       start = start + part->shape[axis];
     }
     return parts;

@@ -7,7 +7,7 @@ target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
 # Compiles the vector kernels for one instruction set, into a namespace of that name.
 function(skiff_add_kernels isa)
   add_library(skiff_kernels_${isa} OBJECT kernels/depthwise.cc kernels/elementwise.cc kernels/gemm.cc
-    kernels/rows.cc kernels/table.cc kernels/winograd.cc)
+    kernels/rows.cc kernels/scaling.cc kernels/table.cc kernels/winograd.cc)
   target_include_directories(skiff_kernels_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(skiff_kernels_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_definitions(skiff_kernels_${isa} PRIVATE

@@ -1,10 +1,7 @@
 #include "backends/cpu/executable.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <numeric>
-#include <tuple>
 #include <utility>
 
 #include "backends/cpu/bands.h"
@@ -21,29 +18,14 @@ using Kind = runtime::Storage::Kind;
 
 class Workspace final : public runtime::Workspace {
  public:
-  explicit Workspace(int threads) : threads_(threads) {}
-  ~Workspace() override { ForgetThreadsOfParent(); }
+  explicit Workspace(int threads) : pool_(threads) {}
 
   size_t ReleaseMemory() override { return arena_.Release(); }
   Buffer& arena() { return arena_; }
-
-  ThreadPool& pool() {
-    ForgetThreadsOfParent();
-    if (!pool_) pool_ = std::make_unique<ThreadPool>(threads_);
-    return *pool_;
-  }
+  ThreadPool& pool() { return pool_; }
 
  private:
-  // After a fork the workers are gone, and could be neither used nor joined.
-  void ForgetThreadsOfParent() {
-    if (threads_ == 1) return;
-    const pid_t process = getpid();
-    if (std::exchange(process_, process) != process) std::ignore = pool_.release();
-  }
-
-  int threads_;
-  pid_t process_ = 0;
-  std::unique_ptr<ThreadPool> pool_;
+  ThreadPool pool_;
   Buffer arena_;
 };
 

@@ -16,8 +16,8 @@ namespace {
 struct Isa {
   std::string_view name;
   bool is_present;
-  kernels::Table (*make_table)(bool has_dot_product);
-  bool has_dot_product = false;
+  kernels::Table (*make_table)(kernels::Features);
+  kernels::Features features;
 };
 
 #ifdef __x86_64__
@@ -28,12 +28,15 @@ std::vector<Isa> InstructionSets() {
                     __builtin_cpu_supports("bmi2");
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
-  return {
-      {"baseline", true, kernels::baseline::MakeTable},
-      {"sse4", __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt"),
-       kernels::sse4::MakeTable},
-      {"avx2", avx2, kernels::avx2::MakeTable},
-      {"avx512", avx512, kernels::avx512::MakeTable, __builtin_cpu_supports("avx512vnni") != 0}};
+  return {{"baseline", true, kernels::baseline::MakeTable},
+          {"sse4", __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt"),
+           kernels::sse4::MakeTable},
+          {"avx2", avx2, kernels::avx2::MakeTable},
+          {"avx512",
+           avx512,
+           kernels::avx512::MakeTable,
+           {.dot_product = __builtin_cpu_supports("avx512vnni") != 0,
+            .separate_adders = __builtin_cpu_is("amd") != 0}}};
 }
 
 constexpr uint64_t kFlushBits = 0x8040;  // Flush to zero, and denormals are zero.
@@ -61,7 +64,7 @@ kernels::Table ChooseKernels() {
     sets.erase(capped + 1, sets.end());
   }
   std::erase_if(sets, [](const Isa& isa) { return !isa.is_present; });
-  return sets.back().make_table(sets.back().has_dot_product);
+  return sets.back().make_table(sets.back().features);
 }
 
 int64_t CacheBytes() {

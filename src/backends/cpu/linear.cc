@@ -12,9 +12,6 @@
 namespace skiff::cpu {
 namespace {
 
-// Whole tiles of every height that the kernel uses.
-constexpr int64_t kRowUnit = 24;
-
 struct Linear {
   std::optional<ir::Window> window;
   std::vector<PackedMatrix> groups;
@@ -44,12 +41,12 @@ class LinearTask final : public Task {
     const int64_t weight_bytes = matrix_.size() * std::ssize(layer.groups) * sizeof(float);
     const int64_t depth = std::max<int64_t>(1, matrix_.Block(0).size());
     is_resident_ = weight_bytes <= cache * 2 / 5;
-    block_rows_ =
-        is_resident_
-            ? std::clamp<int64_t>(4096 / depth, 2 * kRowUnit, 8 * kRowUnit) / kRowUnit * kRowUnit
-            : std::clamp<int64_t>(cache / 12 / depth, 4 * kRowUnit, 12 * kRowUnit);
+    const int64_t unit = matrix_.row_unit();
+    block_rows_ = RoundUp(is_resident_ ? std::clamp<int64_t>(4096 / depth, 40, 192)
+                                       : std::clamp<int64_t>(cache / 12 / depth, 96, 240),
+                          unit);
     patch_pitch_ = RoundUp(depth, kernels::kMaxLanes);
-    const int64_t most_rows = std::min(out_.rows(), block_rows_ + kRowUnit);
+    const int64_t most_rows = std::min(out_.rows(), block_rows_);
     patches_at_ = AddScratch(patches_ ? most_rows * patch_pitch_ : 0);
     prepared_at_ = AddScratch(matrix_.PrepareSize(most_rows));
 
@@ -102,7 +99,7 @@ class LinearTask final : public Task {
     const int64_t down = sharers / column_parts_;
     const int64_t cuts = std::clamp<int64_t>(rows / down / block_rows_, 1, parts / sharers);
     parts = std::min(rows, down * cuts) * column_parts_;
-    row_unit_ = rows / (down * cuts) >= 8 * kRowUnit ? kRowUnit : 1;
+    row_unit_ = rows / (down * cuts) >= 8 * matrix_.row_unit() ? matrix_.row_unit() : 1;
   }
 
   void Run(Range rows, Range panels, const Lane& lane) const {
@@ -111,7 +108,7 @@ class LinearTask final : public Task {
         is_resident_
             ? block_rows_
             : RoundUp(CeilDiv(rows.size(), std::max<int64_t>(1, CeilDiv(rows.size(), block_rows_))),
-                      6);
+                      matrix_.row_unit());
     for (int64_t row = rows.begin; row < rows.end;) {
       int64_t count = std::min({block_rows, rows.end - row, out_.At(lane, row).count});
       if (!patches_) count = std::min(count, in_.At(lane, row).count);
@@ -145,12 +142,26 @@ class LinearTask final : public Task {
         kernels::GemmArgs args{.rows = rows.size(),
                                .bias = block == 0 ? out_.bias() + column : nullptr,
                                .accumulate = block > 0,
-                               .out = out_.At(lane, rows.begin, column).target};
+                               .out = out_.At(lane, rows.begin, column).target,
+                               .is_target_cold = matrix.depth() >= 32};
         if (!is_last) args.out.head = {};
-        matrix.Multiply(left, block, panel, is_cold, args);
+        if (is_cold)
+          matrix.FetchNextPanel(block, panel, args);
+        else if (!patches_)
+          FetchNextRows(in, panel, args);
+        matrix.Multiply(left, block, panel, args);
         if (is_last) out_.ApplyTail(lane, rows, {column, column + columns.size()});
       }
     }
+  }
+
+  // Each panel fetches its share of the block of rows after those at `in`.
+  void FetchNextRows(const float* in, int64_t panel, kernels::GemmArgs& args) const {
+    if (in_.pitch() > 2 * matrix_.depth()) return;
+    const int64_t floats = args.rows * in_.pitch();
+    const int64_t share = floats / matrix_.panels();
+    args.upcoming = in + floats + panel * share;
+    args.upcoming_bytes = share * sizeof(float);
   }
 
   const Linear& layer_;
@@ -167,6 +178,17 @@ class LinearTask final : public Task {
   int64_t row_unit_ = 1;
   int64_t row_cells_ = 0;
 };
+
+// The error of the faster formats is relative to a whole row of the input. That is a plain
+// product's too if each result draws on most of the row, but not if the weights pick a few elements
+// out of it.
+bool IsDense(const Tensor& weights) {
+  constexpr int64_t kSamples = 509;
+  int64_t zeros = 0;
+  for (int64_t i = 0; i < kSamples; ++i)
+    zeros += weights.data<float>()[i * 7919 % weights.size()] == 0;
+  return zeros < kSamples * 3 / 4;
+}
 
 // Groups narrower than a vector would leave lanes idle, so neighbours join, with zeros between
 // them.
@@ -204,13 +226,17 @@ std::unique_ptr<Kernel> MakeLinear(Source& source) {
     name = "conv " + WindowName(conv->window);
   }
   const int64_t depth = weights.size() / channels;
+  const auto format = IsDense(weights)
+                          ? PackedMatrix::Fastest(depth, channels / groups, source.precision)
+                          : PackedMatrix::Format::kPlain;
   for (int64_t group = 0; group < groups; ++group) {
-    PackedMatrix& matrix = layer.groups.emplace_back(depth, channels / groups, source.precision);
+    PackedMatrix& matrix = layer.groups.emplace_back(depth, channels / groups, format);
     const float* data = weights.data<float>() + group * depth * matrix.columns();
     matrix.Pack(conv != nullptr ? MatrixView{data, 1, depth} : MatrixView{data, channels, 1},
                 source.store.Allocate(matrix.size()));
   }
-  if (layer.groups[0].is_int16()) name += " int16";
+  if (format != PackedMatrix::Format::kPlain)
+    name += format == PackedMatrix::Format::kInt16 ? " int16" : " paired";
   return MakeKernel<LinearTask>(std::move(layer), name);
 }
 

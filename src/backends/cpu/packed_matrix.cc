@@ -1,6 +1,8 @@
 #include "backends/cpu/packed_matrix.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <vector>
 
 #include "backends/cpu/host.h"
@@ -8,44 +10,79 @@
 namespace skiff::cpu {
 namespace {
 
-// Below these, scaling the rows costs more than the integer products save.
-constexpr int64_t kLeastInt16Depth = 32;
-constexpr int64_t kLeastInt16Columns = 32;
-// The error of int16 grows with the root of a block's depth.
-constexpr int64_t kDeepestBlock = 1024;
+using kernels::kMaxLanes;
 
-// Two panels and a hundred rows of the left operand share the second-level cache.
-int64_t DeepestBlock(bool is_int16) {
-  const int64_t words = ThisHost().cache_bytes / 2048;
-  return std::min(kDeepestBlock, std::max<int64_t>(256, is_int16 ? 2 * words : words));
+// Two panels and a hundred rows of the left operand share the second-level cache. The error of
+// int16 grows with the root of a block's depth.
+int64_t DeepestBlock(PackedMatrix::Format format) {
+  using Format = PackedMatrix::Format;
+  if (format == Format::kPaired) return kernels::kPairedPitch;
+  const int64_t words = std::clamp<int64_t>(ThisHost().cache_bytes / 2048, 256, 1024);
+  return format == Format::kInt16 ? std::min<int64_t>(2 * words, 1024) : words;
 }
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Precision precision)
-    : depth_(depth),
+// Below these sizes, scaling the rows costs more than the product saves.
+PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Precision precision) {
+  const int64_t lanes = Kernels().lanes;
+  if (precision == Precision::kHalf && Kernels().gemm_int16 != nullptr && depth >= 32 &&
+      columns >= 3 * lanes)
+    return Format::kInt16;
+  if (Kernels().gemm_paired != nullptr && depth >= 96 && columns >= 6 * lanes)
+    return Format::kPaired;
+  return Format::kPlain;
+}
+
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
+    : format_(format),
+      depth_(depth),
       columns_(columns),
       lanes_(Kernels().lanes),
-      is_int16_(precision == Precision::kHalf && Kernels().gemm_int16 != nullptr &&
-                depth >= kLeastInt16Depth && columns >= kLeastInt16Columns),
-      blocks_(std::max<int64_t>(1, CeilDiv(depth, DeepestBlock(is_int16_)))),
-      block_depth_(blocks_ == 1 ? depth : RoundUp(CeilDiv(depth, blocks_), kernels::kMaxLanes)),
-      panels_(CeilDiv(columns, Kernels().panel_width)) {}
+      blocks_(std::max<int64_t>(1, CeilDiv(depth, DeepestBlock(format)))),
+      block_depth_(blocks_ == 1 ? depth : RoundUp(CeilDiv(depth, blocks_), kMaxLanes)) {
+  blocks_ = depth == 0 ? 1 : CeilDiv(depth, block_depth_);
+  const int64_t vectors = CeilDiv(columns, lanes_);
+  panels_ = CeilDiv(vectors,
+                    format == Format::kPaired ? kernels::kPairedVectors : Kernels().panel_vectors);
+  panel_vectors_ = vectors / std::max<int64_t>(1, panels_);
+  wider_panels_ = vectors - panels_ * panel_vectors_;
+  const bool is_scaled = format != Format::kPlain;
+  factors_size_ = is_scaled ? RoundUp(block_depth_, kMaxLanes) + kMaxLanes : 0;
+  panel_rows_ = Steps(block_depth_) * (format == Format::kPaired ? 3 : 1) + (is_scaled ? 2 : 0);
+  block_size_ = factors_size_ + panel_rows_ * vectors * lanes_;
+  scaled_pitch_ =
+      format == Format::kPaired ? kernels::kPairedPitch : RoundUp(Steps(block_depth_), kMaxLanes);
+}
+
+int64_t PackedMatrix::Steps(int64_t depth) const {
+  return format_ == Format::kPaired  ? CeilDiv(depth, 3)
+         : format_ == Format::kInt16 ? CeilDiv(depth, 2)
+                                     : depth;
+}
+
+double PackedMatrix::Cycles(int64_t rows) const {
+  // Two multiplications a cycle, and the store of each vector.
+  const double products = Steps(depth_) * (format_ == Format::kPaired ? 1.15 : 0.5) + 1;
+  return rows * (CeilDiv(columns_, lanes_) * products +
+                 (format_ == Format::kPlain ? 0 : 3.0 * depth_ / lanes_));
+}
 
 void PackedMatrix::Pack(const MatrixView& source, float* memory) {
   data_ = memory;
   for (int64_t block = 0; block < blocks_; ++block) {
+    const Range depths = Block(block);
+    const float* start = source.data + depths.begin * source.depth_stride;
+    if (format_ != Format::kPlain) {
+      PackScaled({start, source.depth_stride, source.column_stride}, block, memory);
+      continue;
+    }
     for (int64_t panel = 0; panel < panels_; ++panel) {
-      const Range depths = Block(block);
       const Range columns = Panel(panel);
-      const float* corner =
-          source.data + depths.begin * source.depth_stride + columns.begin * source.column_stride;
+      const float* corner = start + columns.begin * source.column_stride;
       float* out = memory + PanelOffset(block, panel);
       const int64_t width = RoundUp(columns.size(), lanes_);
-      if (is_int16_) {
-        PackInt16({corner, source.depth_stride, source.column_stride}, depths.size(),
-                  columns.size(), out);
-      } else if (source.column_stride == 1) {
+      if (source.column_stride == 1) {
         Kernels().copy({corner, source.depth_stride, out, width, depths.size(), columns.size()});
       } else {
         Kernels().transpose(
@@ -56,61 +93,88 @@ void PackedMatrix::Pack(const MatrixView& source, float* memory) {
 }
 
 // A column is scaled just as a row of the left operand is.
-void PackedMatrix::PackInt16(const MatrixView& source, int64_t depth, int64_t columns,
-                             float* panel) const {
-  const int64_t width = RoundUp(columns, lanes_);
-  kernels::MoveArgs rows{source.data, source.column_stride, nullptr, Int16Pitch(), columns, depth};
-  std::vector<float> transposed;
-  if (source.depth_stride != 1) {
-    transposed.resize(columns * depth);
-    Kernels().transpose(
-        {source.data, source.depth_stride, transposed.data(), depth, depth, columns});
-    rows.in = transposed.data();
-    rows.in_pitch = depth;
+void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* memory) const {
+  const kernels::Table& table = Kernels();
+  const int64_t depth = Block(block).size();
+  const int64_t widest = PanelStart(1);
+  std::vector<float> transposed(source.depth_stride == 1 ? 0 : widest * depth);
+  const auto as_rows = [&](Range columns) {
+    const float* corner = source.data + columns.begin * source.column_stride;
+    if (source.depth_stride == 1)
+      return kernels::MoveArgs{corner, source.column_stride, nullptr, 0, columns.size(), depth};
+    table.transpose({corner, source.depth_stride, transposed.data(), depth, depth, columns.size()});
+    return kernels::MoveArgs{transposed.data(), depth, nullptr, 0, columns.size(), depth};
+  };
+
+  float* factors = memory + block * block_size_;
+  for (int64_t panel = 0; panel < panels_; ++panel) {
+    kernels::MoveArgs rows = as_rows(Panel(panel));
+    rows.out = factors;
+    table.add_unit_squares(rows);
   }
-  std::vector<float> words(columns * rows.out_pitch);
-  rows.out = words.data();
-  Kernels().quantize_rows(rows, panel + (PanelRows() - 1) * width);
-  Kernels().transpose({words.data(), rows.out_pitch, panel, width, columns, Words(depth)});
-}
+  std::vector<float> inverses(factors_size_);
+  for (int64_t k = 0; k < depth; ++k) {
+    // A power of two is exact. The mixed signs keep the sum of a0 a1 small where all values are
+    // positive.
+    const float size = std::ldexp(1.0F, std::ilogb(std::max(factors[k] / columns_, 0x1p-60F)) / 2);
+    factors[k] = std::popcount(static_cast<uint32_t>(k) * 0x9e3779b1U) % 2 == 0 ? size : -size;
+    inverses[k] = 1 / factors[k];
+  }
 
-double PackedMatrix::Cycles(int64_t rows) const {
-  // Two products a cycle, and the store of each vector.
-  return static_cast<double>(rows) * CeilDiv(columns_, lanes_) * (Words(depth_) / 2.0 + 1);
-}
-
-int64_t PackedMatrix::Int16Pitch() const {
-  return RoundUp(Words(block_depth_), kernels::kMaxLanes);
+  std::vector<float> scratch(PrepareSize(widest));
+  for (int64_t panel = 0; panel < panels_; ++panel) {
+    const kernels::MoveArgs rows = as_rows(Panel(panel));
+    const LeftBlock scaled =
+        Scale(rows.in, rows.in_pitch, rows.rows, depth, inverses.data(), scratch.data());
+    float* out = memory + PanelOffset(block, panel);
+    const int64_t width = RoundUp(rows.rows, lanes_);
+    const int64_t pieces = format_ == Format::kPaired ? 3 : 1;
+    for (int64_t piece = 0; piece < pieces; ++piece) {
+      table.transpose({scratch.data() + piece * kernels::kPairedThird, scaled.pitch,
+                       out + piece * width, pieces * width, rows.rows, Steps(depth)});
+    }
+    std::copy_n(scaled.scales, rows.rows, out + (panel_rows_ - 2) * width);
+    std::copy_n(scaled.offsets, rows.rows, out + (panel_rows_ - 1) * width);
+  }
 }
 
 int64_t PackedMatrix::PrepareSize(int64_t rows) const {
-  return is_int16_ ? rows * (Int16Pitch() + 1) : 0;
+  return format_ == Format::kPlain ? 0 : rows * (scaled_pitch_ + 2);
+}
+
+LeftBlock PackedMatrix::Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
+                              const float* factors, float* scratch) const {
+  float* scales = scratch + count * scaled_pitch_;
+  const auto scale = format_ == Format::kPaired ? Kernels().scale_paired : Kernels().scale_int16;
+  scale({{rows, pitch, scratch, scaled_pitch_, count, depth}, factors, scales, scales + count});
+  return {scratch, scaled_pitch_, scales, scales + count};
 }
 
 LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, int64_t block,
                                 float* scratch) const {
-  if (!is_int16_) return {left, pitch};
-  float* scales = scratch + rows * Int16Pitch();
-  Kernels().quantize_rows({left, pitch, scratch, Int16Pitch(), rows, Block(block).size()}, scales);
-  return {scratch, Int16Pitch(), scales};
+  if (format_ == Format::kPlain) return {left, pitch};
+  return Scale(left, pitch, rows, Block(block).size(), data_ + block * block_size_, scratch);
 }
 
-void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel, bool is_cold,
+void PackedMatrix::FetchNextPanel(int64_t block, int64_t panel, kernels::GemmArgs& args) const {
+  args.upcoming = PanelData(block, panel + 1);
+  args.upcoming_bytes = (PanelStart(panel + 1) - PanelStart(panel)) * panel_rows_ * sizeof(float);
+}
+
+void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
                             kernels::GemmArgs args) const {
-  const Range columns = Panel(panel);
-  const float* weights = data_ + block * BlockSize() + columns.begin * PanelRows();
-  const int64_t width = RoundUp(columns.size(), lanes_);
-  const float* end = weights + PanelRows() * width;
   args.a = left.data;
   args.a_pitch = left.pitch;
+  args.b = PanelData(block, panel);
+  args.depth = Steps(Block(block).size());
+  args.columns = Panel(panel).size();
+  if (format_ == Format::kPlain) return Kernels().gemm(args);
+  const int64_t width = PanelStart(panel + 1) - PanelStart(panel);
   args.row_scales = left.scales;
-  args.b = weights;
-  args.column_scales = end - width;
-  args.depth = Words(Block(block).size());
-  args.columns = columns.size();
-  if (args.upcoming == nullptr) args.upcoming = end;
-  args.upcoming_bytes = is_cold ? (end - weights) * sizeof(float) : 0;
-  (is_int16_ ? Kernels().gemm_int16 : Kernels().gemm)(args);
+  args.row_offsets = left.offsets;
+  args.column_scales = PanelData(block, panel + 1) - 2 * width;
+  args.column_offsets = args.column_scales + width;
+  (format_ == Format::kPaired ? Kernels().gemm_paired : Kernels().gemm_int16)(args);
 }
 
 void PackedMatrix::Multiply(const float* left, int64_t pitch, int64_t rows, float* out,
@@ -118,7 +182,7 @@ void PackedMatrix::Multiply(const float* left, int64_t pitch, int64_t rows, floa
   for (int64_t block = 0; block < blocks_; ++block) {
     for (int64_t panel = 0; panel < panels_; ++panel) {
       Multiply(
-          {left + Block(block).begin, pitch}, block, panel, false,
+          {left + Block(block).begin, pitch}, block, panel,
           {.rows = rows, .accumulate = block > 0, .out = {out + Panel(panel).begin, out_pitch}});
     }
   }

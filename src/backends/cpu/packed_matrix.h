@@ -21,26 +21,35 @@ struct LeftBlock {
   const void* data;
   int64_t pitch;
   const float* scales = nullptr;
+  const float* offsets = nullptr;
 };
 
 class PackedMatrix {
  public:
-  // With kHalf it holds int16, if that is faster for this size on this CPU.
-  PackedMatrix(int64_t depth, int64_t columns, Precision precision = Precision::kFp32);
+  // The last two (see kernels::Table) scale each row and column to a standard length, and their
+  // error is relative to that. So that a channel with large values and small weights does not drown
+  // the others, the size of each channel's weights is first moved over to the left operand.
+  enum class Format { kPlain, kPaired, kInt16 };
+  static Format Fastest(int64_t depth, int64_t columns, Precision precision);
 
-  // How many floats of memory Pack needs.
-  int64_t size() const { return blocks_ * BlockSize(); }
+  PackedMatrix(int64_t depth, int64_t columns, Format format = Format::kPlain);
+
+  // How many floats of memory Pack needs. For a scaled format they must be zeros.
+  int64_t size() const { return blocks_ * block_size_; }
   void Pack(const MatrixView& source, float* memory);
 
-  bool is_int16() const { return is_int16_; }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t blocks() const { return blocks_; }
   int64_t panels() const { return panels_; }
+  // Whole tiles of the kernel.
+  int64_t row_unit() const { return format_ == Format::kPaired ? 7 : 24; }
   Range Block(int64_t block) const {
     return {block * block_depth_, std::min(depth_, (block + 1) * block_depth_)};
   }
-  Range Panel(int64_t panel) const { return Range{0, columns_}.Part(panel, panels_, lanes_); }
+  Range Panel(int64_t panel) const {
+    return {PanelStart(panel), std::min(columns_, PanelStart(panel + 1))};
+  }
   const float* PanelData(int64_t block, int64_t panel) const {
     return data_ + PanelOffset(block, panel);
   }
@@ -51,32 +60,42 @@ class PackedMatrix {
   // `rows` rows of the block's depth each, converted into `scratch` if need be.
   LeftBlock Prepare(const float* left, int64_t pitch, int64_t rows, int64_t block,
                     float* scratch) const;
-  // `args` has the rows, the target, the bias and `accumulate`. If `is_cold`, the next panel,
-  // or args.upcoming, is fetched from memory meanwhile.
-  void Multiply(const LeftBlock& left, int64_t block, int64_t panel, bool is_cold,
-                kernels::GemmArgs args) const;
-  // The whole product, for a matrix that holds floats.
+  // `args` has the rows and all that concerns the result.
+  void Multiply(const LeftBlock& left, int64_t block, int64_t panel, kernels::GemmArgs args) const;
+  // Has the product of this panel fetch the one after it from memory.
+  void FetchNextPanel(int64_t block, int64_t panel, kernels::GemmArgs& args) const;
+  // The whole product, in the plain format.
   void Multiply(const float* left, int64_t pitch, int64_t rows, float* out,
                 int64_t out_pitch) const;
 
  private:
-  int64_t Words(int64_t depth) const { return is_int16_ ? CeilDiv(depth, 2) : depth; }
-  // A panel of int16 ends in a row with the scales of its columns.
-  int64_t PanelRows() const { return Words(block_depth_) + (is_int16_ ? 1 : 0); }
-  int64_t BlockSize() const { return PanelRows() * RoundUp(columns_, lanes_); }
-  int64_t PanelOffset(int64_t block, int64_t panel) const {
-    return block * BlockSize() + Panel(panel).begin * PanelRows();
+  // How many turns of the kernel's loop a depth takes.
+  int64_t Steps(int64_t depth) const;
+  int64_t PanelStart(int64_t panel) const {
+    return (panel * panel_vectors_ + std::min(panel, wider_panels_)) * lanes_;
   }
-  int64_t Int16Pitch() const;
-  void PackInt16(const MatrixView& source, int64_t depth, int64_t columns, float* panel) const;
+  int64_t PanelOffset(int64_t block, int64_t panel) const {
+    return block * block_size_ + factors_size_ + PanelStart(panel) * panel_rows_;
+  }
+  LeftBlock Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
+                  const float* factors, float* scratch) const;
+  void PackScaled(const MatrixView& source, int64_t block, float* memory) const;
 
+  Format format_;
   int64_t depth_;
   int64_t columns_;
   int64_t lanes_;
-  bool is_int16_;
   int64_t blocks_;
   int64_t block_depth_;
   int64_t panels_;
+  int64_t panel_vectors_;
+  int64_t wider_panels_;  // The first few have one vector more.
+  // In a scaled format, a block starts with the factors for the left operand, and a panel ends in a
+  // row of scales and a row of offsets.
+  int64_t factors_size_;
+  int64_t panel_rows_;
+  int64_t block_size_;
+  int64_t scaled_pitch_;
   const float* data_ = nullptr;
 };
 

@@ -191,15 +191,16 @@ class WinogradTask final : public Task {
                                             in_pitch_, tiles, 0, lane.ScratchAt(prepared_at_));
       float* out = lane.ScratchAt(out_at_) + position * out_position_pitch_;
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        // After this thread's last panel comes its first of the next position.
-        const bool is_last = panel + 1 == panels.end && position + 1 < method_.positions();
-        const void* upcoming =
-            is_last ? pass.matrices[position + 1].PanelData(0, panels.begin) : nullptr;
-        matrix.Multiply(left, 0, panel, is_cold,
-                        {.rows = tiles,
-                         .accumulate = &pass != layer_.passes.data(),
-                         .out = {out + matrix.Panel(panel).begin, out_pitch_},
-                         .upcoming = upcoming});
+        kernels::GemmArgs args{.rows = tiles,
+                               .accumulate = &pass != layer_.passes.data(),
+                               .out = {out + matrix.Panel(panel).begin, out_pitch_}};
+        if (is_cold) {
+          matrix.FetchNextPanel(0, panel, args);
+          // After this thread's last panel comes its first of the next position.
+          if (panel + 1 == panels.end && position + 1 < method_.positions())
+            args.upcoming = pass.matrices[position + 1].PanelData(0, panels.begin);
+        }
+        matrix.Multiply(left, 0, panel, args);
       }
     }
   }
@@ -251,8 +252,8 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const ir::Shape& shape = node.shape_before_epilogue;
   const Ints kernel = ir::ToInts(node.inputs[1]->shape);
   const int64_t lanes = Kernels().lanes;
-  const auto product = [&](int64_t rows, int64_t depth, Precision as) {
-    const PackedMatrix matrix(depth, kernel[0], as);
+  const auto product = [&](int64_t rows, int64_t depth, PackedMatrix::Format format) {
+    const PackedMatrix matrix(depth, kernel[0], format);
     constexpr double kBytesPerCycle = 8;  // From memory, which the products can hide.
     return std::max(matrix.Cycles(rows), matrix.size() * sizeof(float) / kBytesPerCycle);
   };
@@ -260,7 +261,8 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const int64_t height = std::max<int64_t>(1, shape[1].Typical());
   const int64_t width = std::max<int64_t>(1, shape[2].Typical());
   const int64_t depth = kernel[1] * kernel[2] * kernel[3];
-  double least = 0.85 * (product(batch * height * width, depth, precision) +
+  double least = 0.85 * (product(batch * height * width, depth,
+                                 PackedMatrix::Fastest(depth, kernel[0], precision)) +
                          static_cast<double>(batch * height * width) * depth / lanes);
   std::optional<Method> best;
   for (const Method& method : kMethods) {
@@ -269,7 +271,8 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
     const double transforms =
         3.0 * tiles * (pieces * CeilDiv(kernel[1], lanes) + CeilDiv(kernel[0], lanes));
     const double cost =
-        method.positions() * (product(tiles, pieces * kernel[1], Precision::kFp32) + transforms);
+        method.positions() *
+        (product(tiles, pieces * kernel[1], PackedMatrix::Format::kPlain) + transforms);
     if (cost < least) {
       least = cost;
       best = method;

@@ -28,8 +28,7 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
       SKIFF_UNROLL for (int k = 0; k < Width; ++k) taps[k] = Load(weights + k * kLanes);
       const float* in = args.rows[row] + left * pitch + channel;
       SKIFF_UNROLL for (int i = 0; i < kSpan; ++i, in += pitch) {
-        // Keeps the compiler from holding an address for each cell, and spilling them.
-        asm("" : "+r"(in));
+        Opaque(in);
         if (IsEdge && (inside >> i & 1) == 0) continue;
         Vector x = part.Load(in);
         SKIFF_UNROLL for (int cell = 0; cell < kCells; ++cell) {

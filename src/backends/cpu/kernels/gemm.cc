@@ -5,48 +5,135 @@
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
-constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+// Walks down the depth of a tile with one word of each operand at a time.
+template <typename Product>
+struct WordByWord {
+  static constexpr int kVectors = kRegisters == 32 ? 4 : 2;
+  // The sums, the vectors of b and a broadcast must fit the registers.
+  static constexpr int RowsFor(int vectors) { return vectors == kVectors ? 6 : 8; }
 
-// What a word holds, and how the product of two is added to a sum.
-struct FloatWords {
-  using Tag = Floats;
-  static HWY_INLINE Vector Accumulate(Vector sum, Vector a, Vector b) {
-    return hn::MulAdd(a, b, sum);
+  template <int Rows, int Vectors, typename Sum>
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
+                                    int64_t upcoming_step, Sum (&sums)[Rows * Vectors]) {
+    const typename Product::Tag tag;
+    using T = hn::TFromD<decltype(tag)>;
+    // Two bases with offsets of up to three pitches need few enough registers for eight rows.
+    const int64_t pitch = args.a_pitch;
+    const T* upper = static_cast<const T*>(args.a) + row * pitch;
+    const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
+    const T* b = static_cast<const T*>(args.b);
+    for (const T* end = upper + args.depth; upper != end; ++upper, ++lower, b += Vectors * kLanes) {
+      Opaque(upper);
+      Opaque(lower);
+      Sum columns[Vectors];
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] = hn::Load(tag, b + v * kLanes);
+      __builtin_prefetch(upcoming, 0, 2);
+      upcoming += upcoming_step;
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+        const Sum a = hn::Set(tag, (r < 4 ? upper : lower)[r % 4 * pitch]);
+        SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
+            Product::Add(a, columns[v], sums[r * Vectors + v]);
+      }
+    }
   }
+};
+
+struct Plain : WordByWord<Plain> {
+  using Tag = Floats;
+  static constexpr bool kIsScaled = false;
+  static HWY_INLINE void Add(Vector a, Vector b, Vector& sum) { sum = hn::MulAdd(a, b, sum); }
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-#define SKIFF_HAS_INT16 1
 using Integers = hn::Vec<Words>;
 
-struct Int16Pairs {
+struct Int16Pairs : WordByWord<Int16Pairs> {
   using Tag = Words;
-  static HWY_INLINE Integers Accumulate(Integers sum, Integers a, Integers b) {
+  static constexpr bool kIsScaled = true;
+  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
     Integers products;
-    asm("vpmaddwd %2, %1, %0" : "=v"(products.raw) : "v"(a.raw), "v"(b.raw));
-    // In assembly too, or the compiler reorders the additions and runs out of registers.
-    asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(products.raw));
-    return sum;
-  }
-};
-
-// As assembly, this needs no compiler flag and so no copy of every other kernel.
-struct Int16DotProducts {
-  using Tag = Words;
-  static HWY_INLINE Integers Accumulate(Integers sum, Integers a, Integers b) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
+    // As one statement, or the compiler multiplies ahead and runs out of registers.
+    asm("vpmaddwd %3, %2, %1\n vpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(products.raw)
+        : "v"(a.raw), "v"(b.raw));
   }
 };
 #endif
 
-// Calls visit(part, r, v) over a tile. Only the last vector of a row can be partial.
-template <int Rows, int Vectors, typename Visitor>
-HWY_INLINE void ForTile(int64_t columns, Visitor visit) {
-  const auto with_last = [&](const auto& last) SKIFF_INLINE {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+// As assembly, this needs no compiler flag and so no copy of every other kernel.
+struct Int16DotProducts : WordByWord<Int16DotProducts> {
+  using Tag = Words;
+  static constexpr bool kIsScaled = true;
+  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+};
+
+// Three terms of a sum for two multiplications: see Table::gemm_paired.
+struct Paired {
+  using Tag = Floats;
+  static constexpr bool kIsScaled = true;
+  static constexpr int kVectors = kPairedVectors;
+  static constexpr int RowsFor(int) { return 7; }
+
+  template <int Rows, int Vectors>
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
+                                    int64_t upcoming_step, Vector (&sums)[Rows * Vectors]) {
+    const float* a = static_cast<const float*>(args.a) + row * kPairedPitch;
+    const float* b = static_cast<const float*>(args.b);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-      SKIFF_UNROLL for (int v = 0; v + 1 < Vectors; ++v) visit(Whole{}, r, v);
-      visit(last, r, Vectors - 1);
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+        sums[r * Vectors + v] =
+            Splat(args.row_offsets[row + r]) + Load(args.column_offsets + v * kLanes);
+      }
+    }
+    // The statements are volatile to keep their order, which is what fits the registers.
+    for (const float* end = a + args.depth; a != end; ++a, b += 3 * Vectors * kLanes) {
+      Opaque(a);
+      Vector first[Vectors];
+      Vector second[Vectors];
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+        first[v] = Load(b + v * kLanes);
+        second[v] = Load(b + (Vectors + v) * kLanes);
+      }
+      SKIFF_UNROLL for (int i = 0; i < 3; ++i) __builtin_prefetch(upcoming + i * 64, 0, 2);
+      upcoming += upcoming_step;
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+        const Vector x = Splat(a[r * kPairedPitch]);
+        const Vector y = Splat(a[r * kPairedPitch + kPairedThird]);
+        SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+          Vector left;
+          Vector right;
+          asm volatile("vaddps %3, %4, %1\n vaddps %5, %6, %2\n vfmadd231ps %1, %2, %0"
+                       : "+v"(sums[r * Vectors + v].raw), "=&v"(left.raw), "=&v"(right.raw)
+                       : "v"(x.raw), "v"(second[v].raw), "v"(y.raw), "v"(first[v].raw));
+        }
+      }
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) first[v] =
+          Load(b + (2 * Vectors + v) * kLanes);
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+        const Vector z = Splat(a[r * kPairedPitch + 2 * kPairedThird]);
+        SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+          asm volatile("vfmadd231ps %1, %2, %0"
+                       : "+v"(sums[r * Vectors + v].raw)
+                       : "v"(z.raw), "v"(first[v].raw));
+        }
+      }
+    }
+  }
+};
+#endif
+
+// Calls visit(part, address, index) over a tile. Only the last vector of a row can be partial.
+template <int Rows, int Vectors, typename Float, typename Visitor>
+HWY_INLINE void ForTile(Float* at, int64_t pitch, int64_t columns, Visitor visit) {
+  const auto with_last = [&](const auto& last) SKIFF_INLINE {
+    SKIFF_UNROLL for (int r = 0; r < Rows; ++r, at += pitch) {
+      Opaque(at);
+      SKIFF_UNROLL for (int v = 0; v + 1 < Vectors; ++v)
+          visit(Whole{}, at + v * kLanes, r * Vectors + v);
+      visit(last, at + (Vectors - 1) * kLanes, r * Vectors + Vectors - 1);
     }
   };
   if (kLanes == 1 || columns == Vectors * kLanes)
@@ -55,120 +142,106 @@ HWY_INLINE void ForTile(int64_t columns, Visitor visit) {
     with_last(Partial(columns - (Vectors - 1) * kLanes));
 }
 
-template <typename Word, int Rows, int Vectors>
+template <int Rows, int Vectors>
+HWY_INLINE void PrefetchTile(const float* at, int64_t pitch) {
+  for (int r = 0; r < Rows; ++r, at += pitch) {
+    SKIFF_UNROLL for (int i = 0; i < Vectors * kLanes; i += 16) __builtin_prefetch(at + i);
+  }
+}
+
+template <typename Method, int Rows, int Vectors>
 HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, const char* upcoming,
                        int64_t upcoming_step) {
-  using Tag = typename Word::Tag;
-  using T = hn::TFromD<Tag>;
-  constexpr bool kIsFloat = hwy::IsSame<T, float>();
-  const Tag tag;
-  const int64_t out_pitch = args.out.pitch;
-  float* out = args.out.data + row * out_pitch;
-  const float* bias = args.bias;
+  using Sum = hn::Vec<typename Method::Tag>;
+  const Head& head = args.out.head;
+  float* out = args.out.data + row * args.out.pitch;
+  const auto bias = [&](int v) SKIFF_INLINE {
+    return args.bias != nullptr ? Load(args.bias + v * kLanes) : Zeros();
+  };
+  if (args.is_target_cold) {
+    PrefetchTile<Rows, Vectors>(out, args.out.pitch);
+    if (head.residual != nullptr)
+      PrefetchTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch);
+  }
 
-  hn::Vec<Tag> products[Rows * Vectors];
+  Sum products[Rows * Vectors];
   SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-    hn::Vec<Tag> start = hn::Zero(tag);
-    if constexpr (kIsFloat) {
-      if (bias != nullptr) start = Load(bias + v * kLanes);
-    }
+    const Sum start = hn::BitCast(typename Method::Tag(), Method::kIsScaled ? Zeros() : bias(v));
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) products[r * Vectors + v] = start;
   }
-
-  // Two bases with offsets of up to three pitches need few enough registers for eight rows.
-  const int64_t pitch = args.a_pitch;
-  const T* upper = static_cast<const T*>(args.a) + row * pitch;
-  const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
-  const T* b = static_cast<const T*>(args.b);
-  for (const T* end = upper + args.depth; upper != end; ++upper, ++lower, b += Vectors * kLanes) {
-    asm("" : "+r"(upper), "+r"(lower));
-    hn::Vec<Tag> columns[Vectors];
-    SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] = hn::Load(tag, b + v * kLanes);
-    __builtin_prefetch(upcoming, 0, 2);
-    upcoming += upcoming_step;
-    SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-      const auto a = hn::Set(tag, (r < 4 ? upper : lower)[r % 4 * pitch]);
-      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-        products[r * Vectors + v] = Word::Accumulate(products[r * Vectors + v], a, columns[v]);
-      }
-    }
-  }
+  Method::template Accumulate<Rows, Vectors>(args, row, upcoming, upcoming_step, products);
 
   Vector sums[Rows * Vectors];
   SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+    const Vector shift = Method::kIsScaled ? bias(v) : Zeros();
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-      if constexpr (kIsFloat) {
-        sums[r * Vectors + v] = products[r * Vectors + v];
-      } else {
-        const Vector scaled =
-            hn::ConvertTo(kFloats, products[r * Vectors + v]) * Splat(args.row_scales[row + r]);
-        sums[r * Vectors + v] = hn::MulAdd(scaled, Load(args.column_scales + v * kLanes),
-                                           bias != nullptr ? Load(bias + v * kLanes) : Zeros());
-      }
+      Vector& sum = sums[r * Vectors + v];
+      if constexpr (hwy::IsSame<Sum, Vector>())
+        sum = products[r * Vectors + v];
+      else
+        sum = hn::ConvertTo(kFloats, products[r * Vectors + v]);
+      if (Method::kIsScaled)
+        sum = hn::MulAdd(sum * Splat(args.row_scales[row + r]),
+                         Load(args.column_scales + v * kLanes), shift);
     }
   }
-  const auto add = [&](const float* from, int64_t from_pitch) SKIFF_INLINE {
-    ForTile<Rows, Vectors>(args.columns, [&](const auto& part, int r, int v) SKIFF_INLINE {
-      sums[r * Vectors + v] += part.Load(from + r * from_pitch + v * kLanes);
-    });
-  };
-  const Head& head = args.out.head;
-  if (args.accumulate) add(out, out_pitch);
-  if (head.residual != nullptr) add(head.residual + row * head.residual_pitch, head.residual_pitch);
+  const auto add = [&](const auto& part, const float* from, int i)
+                       SKIFF_INLINE { sums[i] += part.Load(from); };
+  if (args.accumulate) ForTile<Rows, Vectors>(out, args.out.pitch, args.columns, add);
+  if (head.residual != nullptr)
+    ForTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch,
+                           args.columns, add);
   Activate(head, sums);
-  ForTile<Rows, Vectors>(args.columns, [&](const auto& part, int r, int v) SKIFF_INLINE {
-    part.Store(sums[r * Vectors + v], out + r * out_pitch + v * kLanes);
-  });
+  ForTile<Rows, Vectors>(out, args.out.pitch, args.columns,
+                         [&](const auto& part, float* to, int i)
+                             SKIFF_INLINE { part.Store(sums[i], to); });
 }
 
-template <typename Word, int Vectors>
+template <typename Method, int Vectors>
 void Panel(const GemmArgs& args) {
-  // The sums, the vectors of b and a broadcast must fit the registers.
-  constexpr int kRows = Vectors == kPanelVectors ? 6 : 8;
-  constexpr int64_t kLine = 64;
-  const int64_t tiles = (args.rows + kRows - 1) / kRows;
-  const int64_t fetches = tiles * args.depth;
-  const int64_t step = args.upcoming_bytes == 0 || fetches == 0
-                           ? 0
-                           : Least(kLine, (args.upcoming_bytes + fetches - 1) / fetches);
+  constexpr int kRows = Method::RowsFor(Vectors);
+  const int64_t fetches = (args.rows + kRows - 1) / kRows * args.depth;
+  const int64_t step =
+      args.upcoming_bytes == 0 || fetches == 0 ? 0 : (args.upcoming_bytes + fetches - 1) / fetches;
   const char* upcoming = static_cast<const char*>(step == 0 ? args.b : args.upcoming);
   for (int64_t row = 0; row < args.rows; upcoming += step * args.depth) {
     const int64_t left = args.rows - row;
-    // Two tiles of four run at full rate, where one of six and one of two would not.
+    // Two tiles of four run at full rate, where a tall one and a short one would not.
     if (left >= kRows && (kRows == 8 || left != 8)) {
-      Tile<Word, kRows, Vectors>(args, row, upcoming, step);
+      Tile<Method, kRows, Vectors>(args, row, upcoming, step);
       row += kRows;
     } else if (left >= 4) {
-      Tile<Word, 4, Vectors>(args, row, upcoming, step);
+      Tile<Method, 4, Vectors>(args, row, upcoming, step);
       row += 4;
     } else if (left >= 2) {
-      Tile<Word, 2, Vectors>(args, row, upcoming, step);
+      Tile<Method, 2, Vectors>(args, row, upcoming, step);
       row += 2;
     } else {
-      Tile<Word, 1, Vectors>(args, row, upcoming, step);
+      Tile<Method, 1, Vectors>(args, row, upcoming, step);
       row += 1;
     }
   }
 }
 
-template <typename Word, int Vectors = kPanelVectors>
+template <typename Method, int Vectors = Method::kVectors>
 void Gemm(const GemmArgs& args) {
   if constexpr (Vectors > 1) {
-    if (args.columns <= (Vectors - 1) * kLanes) return Gemm<Word, Vectors - 1>(args);
+    if (args.columns <= (Vectors - 1) * kLanes) return Gemm<Method, Vectors - 1>(args);
   }
-  Panel<Word, Vectors>(args);
+  Panel<Method, Vectors>(args);
 }
 
 }  // namespace
 
-void AddGemm(Table& table, [[maybe_unused]] bool has_dot_product) {
-  table.panel_width = kPanelVectors * kLanes;
-  table.gemm = Gemm<FloatWords>;
-#ifdef SKIFF_HAS_INT16
+void AddGemm(Table& table, [[maybe_unused]] Features features) {
+  table.panel_vectors = Plain::kVectors;
+  table.gemm = Gemm<Plain>;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   table.gemm_int16 = Gemm<Int16Pairs>;
-  if constexpr (kLanes == 16) {
-    if (has_dot_product) table.gemm_int16 = Gemm<Int16DotProducts>;
-  }
+#endif
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if (features.dot_product) table.gemm_int16 = Gemm<Int16DotProducts>;
+  if (features.separate_adders) table.gemm_paired = Gemm<Paired>;
 #endif
 }
 

@@ -115,42 +115,6 @@ void ReduceColumns(const MoveArgs& args, bool max) {
   FoldColumns(args, Zeros(), kAdd);
 }
 
-// The Euclidean length of a row, also where its squares would overflow or vanish.
-float Length(const float* row, int64_t count) {
-  const float squares = hn::GetLane(SumOfSquares(row, count, Zeros()));
-  if (squares > 1e-30F && squares < kInfinity) [[likely]]
-    return __builtin_sqrtf(squares);
-  const auto step = [](Vector top, Vector x) SKIFF_INLINE { return hn::Max(top, hn::Abs(x)); };
-  const Vector top = hn::MaxOfLanes(kFloats, Fold(row, count, Zeros(), Zeros(), step, kMax));
-  if (!(hn::GetLane(top) > 0)) return squares;
-  const auto scaled = [&](Vector sum, Vector x)
-                          SKIFF_INLINE { return hn::MulAdd(x / top, x / top, sum); };
-  return hn::GetLane(
-      top * hn::Sqrt(hn::SumOfLanes(kFloats, Fold(row, count, Zeros(), Zeros(), scaled, kAdd))));
-}
-
-void QuantizeRows(const MoveArgs& shared, float* scales) {
-  const MoveArgs args = shared;
-  // Rounding adds at most half of the root of the depth to this, and 46340 squared fits 32 bits.
-  constexpr float kLength = 32767;
-  // Below this the factor would overflow; such a row counts as zeros.
-  constexpr float kShortest = 1e-33F;
-  const hn::Rebind<int16_t, Floats> narrow;
-  for (int64_t row = 0; row < args.rows; ++row)
-    scales[row] = Length(args.in + row * args.in_pitch, args.columns);
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* in = args.in + row * args.in_pitch;
-    auto* out = reinterpret_cast<int16_t*>(args.out + row * args.out_pitch);
-    // A row that is not finite has a scale that is not, and so NaN for its results.
-    const Vector factor = Splat(scales[row] < kShortest ? 0 : kLength / scales[row]);
-    scales[row] *= 1 / kLength;
-    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      hn::StoreU(hn::DemoteTo(narrow, hn::NearestInt(part.Load(in + at) * factor)), narrow,
-                 out + at);
-    });
-  }
-}
-
 }  // namespace
 
 void AddRowKernels(Table& table) {
@@ -158,7 +122,6 @@ void AddRowKernels(Table& table) {
   table.normalize = Normalize;
   table.reduce_rows = ReduceRows;
   table.reduce_columns = ReduceColumns;
-  table.quantize_rows = QuantizeRows;
 }
 
 }  // namespace skiff::cpu::kernels::SKIFF_ISA

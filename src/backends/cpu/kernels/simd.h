@@ -24,7 +24,8 @@ inline constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 3
 static_assert(kLanes <= kMaxLanes);
 
 // Each file of this folder fills in its part of the table.
-void AddGemm(Table& table, bool has_dot_product);
+void AddGemm(Table& table, Features features);
+void AddScaling(Table& table);
 void AddDepthwise(Table& table);
 void AddWinograd(Table& table);
 void AddElementwise(Table& table);
@@ -35,6 +36,13 @@ HWY_INLINE Vector Zeros() { return hn::Zero(kFloats); }
 HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(Vector x, float* to) { hn::StoreU(x, kFloats, to); }
 HWY_INLINE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+// Hides where a pointer came from. The compiler then steps one address along, where it would work
+// out one for each element of an unrolled loop and spill them.
+template <typename T>
+HWY_INLINE void Opaque(T*& pointer) {
+  asm("" : "+r"(pointer));
+}
 
 // The two ways to touch memory, with one interface: a whole vector, and its first lanes.
 struct Whole {
@@ -124,15 +132,17 @@ HWY_INLINE void StoreCells(const Target& target, int64_t first, int64_t count, i
   if (const float* residual = target.head.residual) {
     const int64_t pitch = target.head.residual_pitch;
     residual += first * pitch + channel;
-    SKIFF_UNROLL for (int i = 0; i < N; ++i) {
-      if (i < count) sums[i] += part.Load(residual + i * pitch);
+    SKIFF_UNROLL for (int i = 0; i < N; ++i, residual += pitch) {
+      Opaque(residual);
+      if (i < count) sums[i] += part.Load(residual);
     }
   }
   Activate(target.head, sums);
   const int64_t pitch = target.pitch;
   float* out = target.data + first * pitch + channel;
-  SKIFF_UNROLL for (int i = 0; i < N; ++i) {
-    if (i < count) part.Store(sums[i], out + i * pitch);
+  SKIFF_UNROLL for (int i = 0; i < N; ++i, out += pitch) {
+    Opaque(out);
+    if (i < count) part.Store(sums[i], out);
   }
 }
 

@@ -4,9 +4,10 @@
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
 
-Table MakeTable(bool has_dot_product) {
+Table MakeTable(Features features) {
   Table table{HWY_STR(SKIFF_ISA), kLanes};
-  AddGemm(table, has_dot_product);
+  AddGemm(table, features);
+  AddScaling(table);
   AddDepthwise(table);
   AddWinograd(table);
   AddElementwise(table);

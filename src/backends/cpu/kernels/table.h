@@ -14,6 +14,17 @@ namespace skiff::cpu::kernels {
 
 inline constexpr int kMaxLanes = 16;
 
+// What a CPU may have beyond its instruction set's least.
+struct Features {
+  bool dot_product = false;
+  bool separate_adders = false;  // Additions do not take the multipliers' turns.
+};
+
+// A row for Table::gemm_paired lies in three thirds, at fixed distances.
+inline constexpr int kPairedThird = 176;
+inline constexpr int kPairedPitch = 3 * kPairedThird;
+inline constexpr int kPairedVectors = 3;  // In a panel.
+
 // The part of an epilogue that is applied in registers: activation(sum + residual) * scale + shift.
 struct Head {
   enum class Activation { kNone, kClamp, kHardSwish };
@@ -42,13 +53,16 @@ struct GemmArgs {
   const void* b = nullptr;  // [depth][columns, padded to whole vectors]
   int64_t depth = 0;
   int64_t rows = 0;
-  int64_t columns = 0;  // Up to Table::panel_width.
+  int64_t columns = 0;  // Up to a whole panel.
   const float* bias = nullptr;
   bool accumulate = false;  // Adds what `out` holds.
   Target out;
-  // An integer sum is multiplied by the scales of its row and of its column.
+  bool is_target_cold = false;  // It and the residual are worth fetching early.
+  // Of operands that ScaleArgs made.
   const float* row_scales = nullptr;
   const float* column_scales = nullptr;
+  const float* row_offsets = nullptr;
+  const float* column_offsets = nullptr;
   // Memory that the next call will read, to be fetched little by little during this one.
   const void* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
@@ -145,18 +159,38 @@ struct MoveArgs {
   int64_t columns = 0;
 };
 
+// Multiplies each row by `factors`, and then brings it to a standard Euclidean length.
+struct ScaleArgs {
+  MoveArgs move;
+  const float* factors = nullptr;  // One for each column, padded with zeros to whole vectors.
+  float* scales = nullptr;         // Gets what undoes that, for each row.
+  float* offsets = nullptr;
+};
+
 struct Table {
   const char* name;
   int lanes;
-  int panel_width;
+  int panel_vectors;
 
   void (*gemm)(const GemmArgs&);
+
   // Null where pairs of int16 are no faster than floats.
   void (*gemm_int16)(const GemmArgs&);
-  // Scales each row to the greatest length whose products cannot overflow 32 bits, rounds it to
-  // int16, pads it with zeros to whole words, and stores the inverse of the scale. `out_pitch`
-  // counts words and allows for whole vectors.
-  void (*quantize_rows)(const MoveArgs&, float* scales);
+  // Rounds to int16, at the greatest length whose products cannot overflow 32 bits. `out_pitch`
+  // counts words, and allows for whole vectors.
+  void (*scale_int16)(const ScaleArgs&);
+
+  // Winograd's inner product, a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1, in which the
+  // last two terms are summed once for each row and column. Two thirds of the depth go that way and
+  // one third the plain way, which keeps adders and multipliers equally busy: half as many terms
+  // again in each cycle. `depth` is one third, and b is [depth][third][columns]. Null without
+  // Features::separate_adders.
+  void (*gemm_paired)(const GemmArgs&);
+  // To length 1, so that neither a nor b drowns the other in those sums.
+  void (*scale_paired)(const ScaleArgs&);
+  // Adds the squares of each row, brought to length 1, to the one row of `out`.
+  void (*add_unit_squares)(const MoveArgs&);
+
   void (*depthwise)(const DepthwiseArgs&);
   void (*winograd_input)(int tile, const WinogradInputArgs&);
   void (*winograd_output)(int tile, int outputs, const WinogradOutputArgs&);
@@ -174,16 +208,16 @@ struct Table {
 
 // Each is defined only on its own architecture.
 namespace baseline {
-Table MakeTable(bool has_dot_product);
+Table MakeTable(Features features);
 }
 namespace sse4 {
-Table MakeTable(bool has_dot_product);
+Table MakeTable(Features features);
 }
 namespace avx2 {
-Table MakeTable(bool has_dot_product);
+Table MakeTable(Features features);
 }
 namespace avx512 {
-Table MakeTable(bool has_dot_product);
+Table MakeTable(Features features);
 }
 
 }  // namespace skiff::cpu::kernels

@@ -88,7 +88,7 @@ void TransformInput(const WinogradInputArgs& args) {
       SKIFF_UNROLL for (int y = 0; y < Tile; ++y) {
         Forward(halfway[y], result);
         SKIFF_UNROLL for (int x = 0; x < Tile; ++x, out += position_pitch) {
-          asm("" : "+r"(out));  // One running address, not a spilled one for each position.
+          Opaque(out);
           part.Store(result[x], out);
         }
       }
@@ -108,7 +108,7 @@ void TransformOutput(const WinogradOutputArgs& args) {
       SKIFF_UNROLL for (int x = 0; x < Tile; ++x, in += position_pitch) {
         const float* at = in;
         SKIFF_UNROLL for (int y = 0; y < Tile; ++y, at += Tile * position_pitch) {
-          asm("" : "+r"(at));
+          Opaque(at);
           line[y] = Load(at);
         }
         Backward(line, result);

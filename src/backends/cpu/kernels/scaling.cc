@@ -1,0 +1,125 @@
+// Bringing the rows of an operand to a standard length, for the products that need it.
+#include "backends/cpu/kernels/simd.h"
+
+namespace skiff::cpu::kernels::SKIFF_ISA {
+namespace {
+
+// A row that is shorter counts as zeros: the inverse of its length would overflow.
+constexpr float kShortest = 1e-33F;
+// Rows that stay in the first-level cache from being measured to being scaled.
+constexpr int64_t kBatch = 8;
+
+// `element(part, at)` gives the row's vectors.
+template <typename Element>
+HWY_INLINE float SumOfSquares(int64_t count, Element element) {
+  Vector even = Zeros();
+  Vector odd = Zeros();
+  ForEachVector(count, [&](const auto& part, int64_t at) SKIFF_INLINE {
+    const Vector x = element(part, at);
+    const Vector sum = hn::MulAdd(x, x, even);
+    even = odd;
+    odd = sum;
+  });
+  return hn::GetLane(hn::SumOfLanes(kFloats, even + odd));
+}
+
+// The Euclidean length, also where the squares would overflow or vanish. Not finite if the row is
+// not.
+template <typename Element>
+HWY_INLINE float Length(int64_t count, Element element) {
+  const float squares = SumOfSquares(count, element);
+  if (squares > 0x1p-80F && squares < __builtin_inff()) [[likely]]
+    return __builtin_sqrtf(squares);
+  const float zoom = squares < 1 ? 0x1p80F : 0x1p-80F;
+  return __builtin_sqrtf(
+             SumOfSquares(count, [&](const auto& part, int64_t at)
+                                     SKIFF_INLINE { return element(part, at) * Splat(zoom); })) /
+         zoom;
+}
+
+// Calls write(row, scaled) for each row, where scaled(part, at) gives its vectors at `length`.
+template <typename Writer>
+HWY_INLINE void ScaleRows(const ScaleArgs args, float length, Writer write) {
+  const MoveArgs& move = args.move;
+  const auto element = [&](int64_t row, const auto& part, int64_t at) SKIFF_INLINE {
+    return part.Load(move.in + row * move.in_pitch + at) * Load(args.factors + at);
+  };
+  for (int64_t first = 0; first < move.rows; first += kBatch) {
+    const int64_t count = Least(kBatch, move.rows - first);
+    float gains[kBatch];
+    for (int64_t i = 0; i < count; ++i) {
+      const float own = Length(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+        return element(first + i, part, at);
+      });
+      gains[i] = own < kShortest ? 0 : length / own;
+      args.scales[first + i] = own * (1 / length);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const Vector gain = Splat(gains[i]);
+      write(first + i, [&](const auto& part, int64_t at)
+                           SKIFF_INLINE { return element(first + i, part, at) * gain; });
+    }
+  }
+}
+
+void ScaleToInt16(const ScaleArgs& args) {
+  // Rounding lengthens a row by at most half the root of its depth, and 46340 squared fits 32 bits.
+  constexpr float kLength = 32767;
+  const hn::Rebind<int16_t, Floats> narrow;
+  const MoveArgs move = args.move;
+  ScaleRows(args, kLength, [&](int64_t row, auto scaled) SKIFF_INLINE {
+    auto* out = reinterpret_cast<int16_t*>(move.out + row * move.out_pitch);
+    ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      // Adding 1.5 * 2^23 rounds, and leaves the integer in the low bits.
+      const auto bits = hn::BitCast(kWords, scaled(part, at) + Splat(0x1.8p23F));
+      hn::StoreU(hn::DemoteTo(narrow, bits - hn::Set(kWords, 0x4b400000)), narrow, out + at);
+    });
+  });
+}
+
+void ScaleToThirds(const ScaleArgs& args) {
+  const MoveArgs move = args.move;
+  const int64_t third = (move.columns + 2) / 3;
+  ScaleRows(args, 1, [&](int64_t row, auto scaled) SKIFF_INLINE {
+    float* out = move.out + row * kPairedPitch;
+    Vector products = Zeros();
+    ForEachVector(third, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      const Vector first = scaled(part, at);
+      const Vector second = scaled(part, third + at);
+      products = hn::NegMulAdd(first, second, products);
+      Store(first, out + at);
+      Store(second, out + kPairedThird + at);
+    });
+    float* last = out + 2 * kPairedThird;
+    Store(Zeros(), last + (third - 1) / kLanes * kLanes);
+    ForEachVector(move.columns - 2 * third, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      Store(scaled(part, 2 * third + at), last + at);
+    });
+    args.offsets[row] = hn::GetLane(hn::SumOfLanes(kFloats, products));
+  });
+}
+
+void AddUnitSquares(const MoveArgs& shared) {
+  const MoveArgs args = shared;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* in = args.in + row * args.in_pitch;
+    const float length = Length(args.columns, [&](const auto& part, int64_t at)
+                                                  SKIFF_INLINE { return part.Load(in + at); });
+    if (!(length >= kShortest && length < __builtin_inff())) continue;
+    const Vector gain = Splat(1 / length);
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      const Vector x = part.Load(in + at) * gain;
+      part.Store(hn::MulAdd(x, x, part.Load(args.out + at)), args.out + at);
+    });
+  }
+}
+
+}  // namespace
+
+void AddScaling(Table& table) {
+  table.scale_int16 = ScaleToInt16;
+  table.scale_paired = ScaleToThirds;
+  table.add_unit_squares = AddUnitSquares;
+}
+
+}  // namespace skiff::cpu::kernels::SKIFF_ISA

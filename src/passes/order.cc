@@ -1,0 +1,119 @@
+// Orders the nodes so that large values live briefly: a node that shrinks its input runs as soon as
+// it can, and one that does not waits until it is needed. That saves memory, and makes neighbours
+// of the steps that a back end can run together.
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "passes/passes.h"
+#include "passes/patterns.h"
+
+namespace skiff::passes {
+namespace {
+
+using Nodes = std::vector<std::unique_ptr<Node>>;
+
+bool BindsSymbols(const Node& node) {
+  return node.As<ir::ReadExtents>() != nullptr || NestedOf(node.op) != nullptr;
+}
+
+// Constants, and the nodes that bind symbols or have several results, stay where they are.
+bool IsFixed(const Node& node) {
+  return node.outputs.size() != 1 || node.is_constant() || BindsSymbols(node);
+}
+
+double TypicalSize(const Value* value) {
+  double size = value->is_constant ? 0 : 1;
+  for (const ir::Dim& extent : value->shape) size *= static_cast<double>(extent.Typical());
+  return size;
+}
+
+bool Shrinks(const Node& node) {
+  return std::ranges::any_of(node.inputs, [&](const Value* x) {
+    return TypicalSize(x) >= 1.5 * TypicalSize(node.output());
+  });
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(Nodes nodes) : nodes_(std::move(nodes)), missing_(nodes_.size()) {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      for (const Value* input : nodes_[i]->inputs) {
+        if (!index_.contains(input->producer)) continue;
+        readers_[input->producer].push_back(i);
+        ++missing_[i];
+      }
+      index_[nodes_[i].get()] = i;
+    }
+  }
+
+  Nodes Run() {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (nodes_[i] && nodes_[i]->is_constant()) Emit(i);
+    }
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      // A node may use the symbols that were bound before it, so none moves up past such a node.
+      if (i >= horizon_) {
+        for (horizon_ = i;
+             horizon_ < nodes_.size() && !(nodes_[horizon_] && BindsSymbols(*nodes_[horizon_]));)
+          ++horizon_;
+      }
+      if (nodes_[i] && !Waits(*nodes_[i])) Demand(i);
+    }
+    for (size_t i = 0; i < nodes_.size(); ++i) Demand(i);
+    return std::move(order_);
+  }
+
+ private:
+  static bool Waits(const Node& node) {
+    return !IsFixed(node) && node.output()->uses == 1 && !Shrinks(node);
+  }
+
+  // Emits the node, after what it waits for, the smallest operand first.
+  void Demand(size_t root) {
+    for (std::vector<size_t> stack = {root}; !stack.empty();) {
+      const size_t i = stack.back();
+      const Value* smallest = nullptr;
+      if (nodes_[i]) {
+        for (const Value* input : nodes_[i]->inputs) {
+          const bool is_due =
+              index_.contains(input->producer) && nodes_[index_.at(input->producer)];
+          if (is_due && (smallest == nullptr || TypicalSize(input) < TypicalSize(smallest)))
+            smallest = input;
+        }
+      }
+      if (smallest != nullptr) {
+        stack.push_back(index_.at(smallest->producer));
+        continue;
+      }
+      stack.pop_back();
+      if (nodes_[i]) Emit(i);
+    }
+  }
+
+  // Emits the node, and then those that it makes ready and that shrink their input.
+  void Emit(size_t first) {
+    std::vector<size_t> queue = {first};
+    for (size_t next = 0; next < queue.size(); ++next) {
+      const Node* node = order_.emplace_back(std::move(nodes_[queue[next]])).get();
+      for (size_t reader : readers_[node]) {
+        if (--missing_[reader] == 0 && reader < horizon_ && !IsFixed(*nodes_[reader]) &&
+            Shrinks(*nodes_[reader]))
+          queue.push_back(reader);
+      }
+    }
+  }
+
+  Nodes nodes_;  // Null once emitted.
+  Nodes order_;
+  std::unordered_map<const Node*, size_t> index_;
+  std::unordered_map<const Node*, std::vector<size_t>> readers_;
+  std::vector<int> missing_;  // How many of a node's inputs are yet to be emitted.
+  size_t horizon_ = 0;
+};
+
+}  // namespace
+
+void OrderNodes(ir::Graph& graph) { graph.nodes = Scheduler(std::move(graph.nodes)).Run(); }
+
+}  // namespace skiff::passes
