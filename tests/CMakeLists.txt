@@ -15,6 +15,7 @@ function(add_pytest name)
 endfunction()
 
 add_subdirectory(api)
+add_subdirectory(backends)
 add_subdirectory(cli)
 add_subdirectory(install)
 add_subdirectory(upstream)

@@ -1,0 +1,288 @@
+#include <cmath>
+
+#include "harness.h"
+
+namespace skiff::testing {
+namespace {
+
+using Values = std::vector<Value*>;
+using Cases = std::vector<Case>;
+using Requests = std::vector<std::vector<Ints>>;
+
+// Declared at a size at which the fast algorithms pay, and then run small, odd and in a batch.
+Requests Images(int64_t channels) {
+  return {{{1, 30, 37, channels}},
+          {{3, 7, 5, channels}},
+          {{1, 1, 1, channels}},
+          {{2, 9, 2, channels}},
+          {{0, 4, 4, channels}}};
+}
+
+void AddConvolutions(Cases& cases) {
+  struct Layer {
+    int64_t channels;
+    int64_t filters;
+    Net::Sliding sliding;
+    int64_t groups = 1;
+  };
+  const std::vector<Layer> layers = {{3, 16, {{3, 3}, 2}},      {3, 64, {{7, 7}, 2}},
+                                     {17, 5, {{1, 1}}},         {100, 130, {{1, 1}}},
+                                     {600, 97, {{1, 1}}},       {24, 40, {{1, 1}, 2}},
+                                     {8, 8, {{1, 1}, 1, 1, 1}}, {24, 24, {{3, 3}}},
+                                     {150, 33, {{3, 3}}},       {20, 70, {{3, 3}, 1, 1, 2}},
+                                     {32, 32, {{5, 5}}},        {20, 32, {{9, 9}}},
+                                     {48, 48, {{2, 2}}},        {16, 20, {{1, 7}}},
+                                     {16, 20, {{5, 1}}},        {70, 100, {{3, 3}, 2}},
+                                     {12, 18, {{3, 3}, 1, 2}},  {32, 32, {{3, 3}}, 8},
+                                     {96, 192, {{1, 1}}, 2},    {6, 18, {{3, 3}}, 6},
+                                     {40, 40, {{3, 3}}, 40},    {7, 7, {{3, 3}, 2}, 7},
+                                     {33, 33, {{5, 5}}, 33},    {16, 16, {{5, 5}, 2}, 16},
+                                     {20, 20, {{7, 7}}, 20},    {18, 18, {{3, 3}, 1, 3}, 18},
+                                     {24, 24, {{2, 4}, 3}, 24}, {16, 16, {{3, 3}, 1, 1, 4}, 16}};
+  for (const Layer& layer : layers) {
+    const Net::Sliding& sliding = layer.sliding;
+    const std::string name =
+        Format("conv_{}to{}_{}x{}_stride{}_dilation{}_groups{}", layer.channels, layer.filters,
+               sliding.size[0], sliding.size[1], sliding.stride, sliding.dilation, layer.groups);
+    cases.push_back(
+        {name, Images(layer.channels),
+         [=](Net& n) -> Values {
+           const auto conv = [&] {
+             return n.Conv(n.Input(), layer.channels, layer.filters, sliding, layer.groups);
+           };
+           Value* scaled = n.Binary(
+               Fn::kAdd,
+               n.Binary(Fn::kMul, n.Unary(Fn::kHardSwish, n.Bias(conv()), 1 / 6.0F, 0.5F), 1.5),
+               -0.25);
+           return {scaled, n.Relu(n.Binary(Fn::kAdd, n.Bias(conv()), scaled))};
+         },
+         4e-5});
+  }
+  cases.push_back({"conv1d", {{{2, 50, 12}}, {{1, 1, 12}}}, [](Net& n) -> Values {
+                     return {n.Conv(n.Conv(n.Input(), 12, 20, {{5}, 2}), 20, 20, {{3}}, 20)};
+                   }});
+  cases.push_back(
+      {"conv3d", {{{2, 5, 6, 7, 4}}, {{1, 1, 2, 1, 4}}}, [](Net& n) -> Values {
+         return {n.Bias(n.Conv(n.Conv(n.Input(), 4, 20, {{3, 3, 3}}), 20, 20, {{3, 1, 2}, 2}, 20))};
+       }});
+  for (const int64_t size : {2, 3, 4}) {
+    cases.push_back(
+        {Format("conv_transpose_{}", size), Images(12),
+         [=](Net& n) -> Values {
+           const auto up = [&](Value* x, int64_t channels, int64_t filters, int64_t groups) {
+             const ir::Window window{{size, size},
+                                     {2, 2},
+                                     {1, 1},
+                                     {size / 4, size / 4},
+                                     {x->shape[1] * 2, x->shape[2] * 2}};
+             return n.Bias(n.ConvTranspose(
+                 x, n.Weights({channels, filters / groups, size, size}, 0.3F), window, groups));
+           };
+           return {n.Unary(Fn::kSigmoid, up(n.Relu(up(n.Input(), 12, 8, 1)), 8, 1, 1)),
+                   up(n.Input(), 12, 6, 3)};
+         },
+         4e-5});
+  }
+}
+
+void AddProducts(Cases& cases) {
+  for (const auto& [inputs, outputs] :
+       {std::pair{1, 1}, {31, 10}, {96, 96}, {257, 211}, {1100, 120}}) {
+    cases.push_back({Format("dense_{}to{}", inputs, outputs),
+                     {{{2, 61, inputs}}, {{1, 1, inputs}}, {{3, 5, inputs}}},
+                     [inputs = inputs, outputs = outputs](Net& n) -> Values {
+                       return {n.Unary(Fn::kGelu, n.Dense(n.Input(), inputs, outputs))};
+                     }});
+  }
+  // Features in their natural units: each column's weights undo its size.
+  cases.push_back(
+      {"dense_on_uneven_channels", {{{40, 192}}}, [](Net& n) -> Values {
+         Value* sizes = n.Unary(Fn::kExp, n.Weights({192}, 4));
+         return {n.MatMul(n.Binary(Fn::kMul, n.Input(), sizes),
+                          n.Binary(Fn::kDiv, n.Weights({192, 128}), n.Unsqueeze(sizes, 1)))};
+       }});
+  cases.push_back({"batched_products",
+                   {{{2, 3, 17, 20}, {2, 3, 33, 20}},
+                    {{2, 1, 60, 9}, {1, 3, 5, 9}},
+                    {{1, 1, 1, 600}, {1, 1, 2, 600}},
+                    {{1, 2, 3, 0}, {1, 2, 4, 0}}},
+                   [](Net& n) -> Values {
+                     return {n.Relu(n.MatMul(n.Input(0), n.MoveAxis(n.Input(1), 3, 2)))};
+                   }});
+  cases.push_back({"product_with_constant_on_the_left", {{{3, 10, 21}}}, [](Net& n) -> Values {
+                     return {n.MatMul(n.Weights({7, 10}), n.Input())};
+                   }});
+  cases.push_back(
+      {"attention",
+       {{{2, 70, 60}, {2, 70}}, {{1, 1, 60}, {1, 1}}, {{3, 13, 60}, {1, 13}}},
+       [](Net& n) -> Values {
+         const ir::Shape shape = n.Input()->shape;
+         const auto heads = [&] {
+           return n.MoveAxis(n.Reshape(n.Dense(n.Input(), 60, 60), {shape[0], shape[1], 4, 15}), 2,
+                             1);
+         };
+         Value* q = n.Binary(Fn::kMul, heads(), 0.25);
+         Value* k = heads();
+         Value* v = heads();
+         Value* mask =
+             n.Expand(n.Unsqueeze(n.Unsqueeze(n.Input(1), 1), 1), {shape[0], 1, 1, shape[1]});
+         Value* weights =
+             n.Add(ir::Softmax{3}, {n.Binary(Fn::kAdd, n.MatMul(q, n.MoveAxis(k, 2, 3)), mask)});
+         return {
+             n.Unary(Fn::kHardSwish,
+                     n.Reshape(n.MoveAxis(n.MatMul(weights, v), 1, 2), {shape[0], shape[1], 60}),
+                     0.2F, 0.5F)};
+       }});
+}
+
+void AddElementwise(Cases& cases) {
+  for (int code = 0; code <= static_cast<int>(Fn::kPRelu); ++code) {
+    const auto fn = static_cast<Fn>(code);
+    if (!ir::CanBeStep(fn)) continue;
+    const Requests requests = {{{2, 5, 37}, {2, 5, 37}},
+                               {{2, 5, 37}, {2, 1, 1}},
+                               {{1, 1, 3}, {4, 2, 3}},
+                               {{3, 9, 1}, {1, 1, 1}},
+                               {{1, 1, 9000}, {1, 1, 9000}}};
+    cases.push_back({std::string(NameOf(fn)), requests,
+                     [=](Net& n) -> Values {
+                       if (ArityOf(fn) == 2)
+                         return {n.Binary(fn, n.Input(0), n.Input(1)),
+                                 n.Binary(fn, n.Input(1), n.Unary(Fn::kAbs, n.Input(0)))};
+                       return {n.Unary(fn, n.Input(), 0.3F, 0.6F),
+                               n.Unary(fn, n.Binary(Fn::kMul, n.Input(), 4), 0.3F, 0.6F)};
+                     },
+                     1e-6});
+  }
+  cases.push_back(
+      {"softmax_and_normalize", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
+         Value* x = n.Input();
+         return {n.Add(ir::Softmax{2}, {x}), n.Add(ir::Softmax{1}, {x}),
+                 n.Binary(Fn::kMul, n.Add(ir::Normalize{1e-5F}, {x}), x)};
+       }});
+  // The result of the product is what turns out to be broadcast.
+  cases.push_back({"epilogue_that_broadcasts",
+                   {{{2, 6, 6, 20}, {2, 6, 6, 20}},
+                    {{1, 1, 5, 20}, {3, 4, 5, 20}},
+                    {{2, 3, 1, 20}, {2, 1, 4, 20}},
+                    {{1, 1, 1, 20}, {0, 2, 2, 20}}},
+                   [](Net& n) -> Values {
+                     Values results = {n.Conv(n.Input(), 20, 20, {{3, 3}}),
+                                       n.Conv(n.Input(), 20, 20, {{3, 3}}, 20),
+                                       n.Dense(n.Input(), 20, 20),
+                                       n.Add(ir::Normalize{1e-5F}, {n.Input()})};
+                     for (Value*& result : results)
+                       result = n.Relu(n.Binary(Fn::kAdd, result, n.Input(1)));
+                     return results;
+                   }});
+}
+
+void AddResampling(Cases& cases) {
+  using Pool = ir::Pool::Kind;
+  for (const Pool kind : {Pool::kMax, Pool::kAverage, Pool::kAverageWithPadding}) {
+    cases.push_back(
+        {Format("pool_{}", static_cast<int>(kind)), Images(21), [=](Net& n) -> Values {
+           Values results;
+           for (const Net::Sliding& sliding : {Net::Sliding{{3, 3}, 2}, {{2, 2}}, {{13, 5}}})
+             results.push_back(
+                 n.Add(ir::Pool{kind, n.WindowOver(n.Input(), sliding)}, {n.Input()}));
+           results.push_back(n.Add(ir::AdaptivePool{kind == Pool::kMax, {3, 4}}, {n.Input()}));
+           return results;
+         }});
+  }
+  using Filter = ir::Resize::Filter;
+  using Grid = ir::Resize::Grid;
+  for (const Filter filter : {Filter::kNearest, Filter::kLinear, Filter::kCubic}) {
+    cases.push_back(
+        {Format("resize_{}", static_cast<int>(filter)), Images(5), [=](Net& n) -> Values {
+           Values results;
+           for (const Grid grid : {Grid::kAsymmetric, Grid::kHalfPixel, Grid::kCorners}) {
+             const ir::Shape& shape = n.Input()->shape;
+             for (const ir::Shape& size : {ir::Shape{shape[1] * 2, shape[2] * 4}, ir::Shape{11, 6}})
+               results.push_back(n.Add(ir::Resize{filter, grid, size}, {n.Input()}));
+           }
+           return results;
+         }});
+  }
+  cases.push_back(
+      {"pad", {{{2, 9, 11, 19}}, {{1, 4, 4, 1}}}, [](Net& n) -> Values {
+         using enum ir::Pad::Mode;
+         Values results = {n.Add(ir::Pad{{1, 0, 2, 1}, {0, 1, 0, 3}, kConstant, 2.5}, {n.Input()})};
+         for (const auto mode : {kConstant, kReflect, kReplicate, kCircular})
+           results.push_back(n.Add(ir::Pad{{0, 3, 0, 0}, {0, 1, 2, 0}, mode}, {n.Input()}));
+         return results;
+       }});
+  cases.push_back(
+      {"reduce", {{{2, 90, 70, 19}}, {{1, 1, 1, 1}}, {{3, 2, 5, 70}}}, [](Net& n) -> Values {
+         using enum ir::Reduce::Kind;
+         Values results;
+         for (const auto kind : {kSum, kMean, kMax, kMin}) {
+           for (const ir::Axes& axes : {ir::Axes{1, 2}, {3}, {0}, {0, 2}})
+             results.push_back(n.Reduce(kind, n.Input(), axes));
+         }
+         return results;
+       }});
+}
+
+void AddMovement(Cases& cases) {
+  cases.push_back(
+      {"views", {{{2, 19, 35, 18}}, {{1, 3, 40, 3}}, {{1, 3, 3, 3}}}, [](Net& n) -> Values {
+         Value* x = n.Input();
+         const ir::Shape shape = x->shape;
+         Value* reversed = n.Slice(x, 2, shape[2] - 1, FloorDiv(shape[2], 2), -2);
+         return {x,
+                 n.ChannelsFirst(x),
+                 n.ChannelsLast(x),
+                 n.Transpose(x, {2, 0, 1, 3}),
+                 reversed,
+                 n.Relu(n.Slice(x, 3, 1, 2)),
+                 n.Reshape(n.Transpose(reversed, {3, 2, 1, 0}), {ir::Product(reversed->shape)}),
+                 n.Expand(n.Slice(x, 1, 2, 1), shape),
+                 n.ChannelsFirst(n.Cast(n.Binary(Fn::kMul, x, 64), DType::kInt64))};
+       }});
+  cases.push_back(
+      {"concat", Images(20), [](Net& n) -> Values {
+         Value* a = n.Conv(n.Input(), 20, 13, {{1, 1}});
+         Value* b = n.Conv(a, 13, 13, {{3, 3}}, 13);
+         Value* inner = n.Concat({a, b, a}, 3);
+         Value* outer = n.Concat(
+             {n.Input(), inner,
+              n.Add(ir::Pool{ir::Pool::Kind::kMax, n.WindowOver(inner, {{3, 3}})}, {inner})},
+             3);
+         return {n.Conv(outer, 98, 7, {{3, 3}, 2}), b, n.Concat({a, b}, 0),
+                 n.Concat({n.Relu(a), b}, 2)};
+       }});
+}
+
+// Images that are larger than a core's cache, which a back end may run in bands.
+void AddLargeImages(Cases& cases) {
+  cases.push_back(
+      {"feature_pyramid",
+       {{{1, 3, 256, 320}}, {{3, 3, 104, 200}}},
+       [](Net& n) -> Values {
+         Value* fine = n.Relu(n.Bias(n.Conv(n.ChannelsLast(n.Input()), 3, 16, {{3, 3}, 2})));
+         Value* wide = n.Relu(n.Conv(n.Conv(fine, 16, 16, {{3, 3}}, 16), 16, 40, {{1, 1}}));
+         Value* coarse = n.Conv(n.Conv(wide, 40, 40, {{5, 5}, 2}, 40), 40, 24, {{1, 1}});
+         Value* gate = n.Unary(Fn::kSigmoid, n.Reduce(ir::Reduce::Kind::kMean, coarse, {1, 2}));
+         Value* up = n.Upsample(n.Binary(Fn::kMul, coarse, gate), 2);
+         Value* sum = n.Binary(Fn::kAdd, n.Conv(wide, 40, 24, {{1, 1}}), up);
+         Value* both = n.Concat(
+             {up, n.Add(ir::Pool{ir::Pool::Kind::kMax, n.WindowOver(sum, {{3, 3}})}, {sum})}, 3);
+         Value* mixed = n.Unary(Fn::kSwish, n.Conv(both, 48, 16, {{3, 3}}), 1);
+         return {n.Add(ir::DepthToSpace{{2, 2}},
+                       {n.Binary(Fn::kAdd, mixed, n.Conv(n.Relu(mixed), 16, 16, {{3, 3}}, 16))})};
+       },
+       4e-5});
+}
+
+}  // namespace
+
+std::vector<Case> KernelCases() {
+  Cases cases;
+  for (const auto add :
+       {AddConvolutions, AddProducts, AddElementwise, AddResampling, AddMovement, AddLargeImages})
+    add(cases);
+  return cases;
+}
+
+}  // namespace skiff::testing

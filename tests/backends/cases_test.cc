@@ -1,0 +1,36 @@
+// The one list of cases, on each device.
+#include <gtest/gtest.h>
+
+#include <tuple>
+
+#include "harness.h"
+
+namespace skiff::testing {
+namespace {
+
+class Kernels : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
+ public:
+  static const std::vector<Case>& Cases() {
+    static const std::vector<Case> cases = KernelCases();
+    return cases;
+  }
+  static auto On(Device device) {
+    return ::testing::Combine(::testing::Values(device),
+                              ::testing::Range<size_t>(0, Cases().size()));
+  }
+  static std::string Name(const ::testing::TestParamInfo<ParamType>& info) {
+    return Cases()[std::get<1>(info.param)].name;
+  }
+};
+
+TEST_P(Kernels, MatchTheNaiveOnes) {
+  const auto [device, index] = GetParam();
+  ExpectRightResults(Cases()[index], {{.device = device},
+                                      {.device = device, .precision = Precision::kHalf},
+                                      {.device = device, .threads = 1, .optimize = false}});
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Kernels, Kernels::On(Device::kCpu), Kernels::Name);
+
+}  // namespace
+}  // namespace skiff::testing

@@ -1,0 +1,163 @@
+// What the CPU back end promises beyond right results.
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+
+#include "api/compiled_graph.h"
+#include "backends/cpu/backend.h"
+#include "backends/cpu/thread_pool.h"
+#include "base/cores.h"
+#include "harness.h"
+#include "passes/passes.h"
+#include "runtime/arena_plan.h"
+
+namespace skiff::testing {
+namespace {
+
+using Values = std::vector<Value*>;
+
+// With any number of threads, even more than this machine would be given.
+std::vector<Tensor> RunOnThreads(const Case& test, const std::vector<Tensor>& inputs, int threads) {
+  ir::Graph graph = BuildGraph(test);
+  passes::RunPasses(graph, true);
+  return RunOn(*cpu::MakeBackend(threads, Precision::kFp32), graph, inputs);
+}
+
+TEST(Cpu, GivesTheSameBitsOnAnyNumberOfThreads) {
+  for (const Case& test : KernelCases()) {
+    const std::vector<Tensor> inputs = RandomInputs(test.requests[0], 1);
+    const std::vector<Tensor> alone = RunOnThreads(test, inputs, 1);
+    for (int threads : {3, 16})
+      EXPECT_TRUE(HaveSameBits(alone, RunOnThreads(test, inputs, threads)))
+          << test.name << " on " << threads;
+  }
+}
+
+TEST(Cpu, RunsLargeImagesInBands) {
+  const Case test = KernelCases().back();
+  const CompiledGraph graph(BuildGraph(test), ResolveOptions({.threads = 1}));
+  std::vector<StepProfile> profile;
+  GraphRunner(graph).Run(RandomInputs(test.requests[0], 1), &profile);
+  EXPECT_GE(std::ranges::count_if(
+                profile, [](const StepProfile& step) { return step.step.kernel.starts_with("|"); }),
+            4);
+}
+
+TEST(Cpu, FunctionsTakeExtremeValues) {
+  const std::vector<float> values = {0,   1e-20F, -1e-3F, 0.5F, -2.5F, 20,     -20,      80,
+                                     -80, 88.6F,  100,    -200, 3e38F, -3e38F, INFINITY, NAN};
+  const std::vector<Tensor> inputs = {Tensor::Borrow({std::ssize(values)}, values.data())};
+  for (Fn fn : {Fn::kExp, Fn::kSigmoid, Fn::kTanh, Fn::kSwish, Fn::kGelu, Fn::kGeluTanh, Fn::kClamp,
+                Fn::kRoundEven}) {
+    const Case test{"function", {{inputs[0].shape()}}, [&](Net& n) -> Values {
+                      return {n.Unary(fn, n.Input(), 1, 6)};
+                    }};
+    const Tensor expected = Interpret(BuildGraph(test), inputs)[0];
+    const Tensor actual = RunOnThreads(test, inputs, 1)[0];
+    for (size_t i = 0; i < values.size(); ++i) {
+      const float want = expected.data<float>()[i];
+      const float got = actual.data<float>()[i];
+      const float floor = fn == Fn::kGelu || fn == Fn::kGeluTanh ? 2e-7F : 1e-30F;
+      EXPECT_TRUE(want == got || (std::isnan(want) && std::isnan(got)) ||
+                  std::abs(want - got) <= 1e-6F * std::abs(want) + floor)
+          << NameOf(fn) << " of " << values[i] << " is " << got << ", not " << want;
+    }
+  }
+}
+
+TEST(Cpu, ScaledProductsTakeRowsOfAnySizeEachOnItsOwn) {
+  constexpr int64_t kWidth = 128;
+  const std::vector<float> sizes = {1, 0, 1e-28F, 1e30F, NAN, 1e-3F};
+  const Case test{"dense", {{{std::ssize(sizes), kWidth}}}, [](Net& n) -> Values {
+                    return {n.MatMul(n.Input(), n.Weights({kWidth, kWidth}))};
+                  }};
+  std::vector<Tensor> inputs = RandomInputs(test.requests[0], 1);
+  for (int64_t i = 0; i < inputs[0].size(); ++i) inputs[0].data<float>()[i] *= sizes[i / kWidth];
+  const Tensor expected = Interpret(BuildGraph(test), inputs)[0];
+  for (const auto& [precision, tolerance] :
+       {std::pair{Precision::kFp32, 2e-6F}, {Precision::kHalf, 5e-4F}}) {
+    const Tensor actual = RunOn(*cpu::MakeBackend(1, precision), BuildGraph(test), inputs)[0];
+    for (int64_t i = 0; i < actual.size(); ++i) {
+      const float size = sizes[i / kWidth];
+      const float error = std::abs(actual.data<float>()[i] - expected.data<float>()[i]);
+      // A sum of 128 products reaches about 20.
+      ASSERT_TRUE(std::isnan(size) ? std::isnan(actual.data<float>()[i])
+                                   : error <= tolerance * 20 * size)
+          << "a row of size " << size;
+    }
+  }
+}
+
+TEST(Cpu, WeightsThatOnlyPickElementsGiveThemExactly) {
+  constexpr int64_t kWidth = 128;
+  const Case test{
+      "identity", {{{4, kWidth}}}, [](Net& n) -> Values {
+        Value* index = n.Add(ir::Iota{DType::kFloat32, kWidth}, {});
+        return {n.MatMul(n.Input(), n.Cast(n.Binary(Fn::kEqual, index, n.Unsqueeze(index, 1)),
+                                           DType::kFloat32))};
+      }};
+  const std::vector<Tensor> inputs = RandomInputs(test.requests[0], 1);
+  EXPECT_TRUE(HaveSameBits(inputs, RunOnThreads(test, inputs, 1)));
+}
+
+TEST(Cpu, LeavesTheCallersFloatModeAlone) {
+  const Case test = KernelCases().front();
+  RunOnThreads(test, RandomInputs(test.requests[0], 1), 2);
+  const volatile float tiny = 1e-38F;
+  EXPECT_GT(tiny / 16, 0);
+}
+
+TEST(ThreadPool, RunsEachPartOnce) {
+  cpu::ThreadPool pool(5);
+  for (int64_t parts = 0; parts < 300; ++parts) {
+    std::vector<std::atomic<int>> runs(parts);
+    pool.Run(parts, [&](int64_t part, int) { ++runs[part]; });
+    ASSERT_TRUE(
+        std::ranges::all_of(runs, [](const std::atomic<int>& count) { return count == 1; }));
+  }
+}
+
+TEST(ArenaPlan, NeverOverlapsBlocksThatLiveTogether) {
+  std::mt19937 random(1);
+  std::vector<runtime::ArenaBlock> blocks(300);
+  for (runtime::ArenaBlock& block : blocks) {
+    const int first = static_cast<int>(random() % 200);
+    block = {static_cast<int64_t>(1 + random() % 5000), first,
+             first + static_cast<int>(random() % 9)};
+  }
+  const int64_t size = PlanArena(blocks, 64);
+  EXPECT_LT(size, 100000);  // Side by side they would take 750,000.
+  for (const auto& a : blocks) {
+    ASSERT_TRUE(a.offset % 64 == 0 && a.offset + a.bytes <= size);
+    for (const auto& b : blocks) {
+      const bool together = &a != &b && a.first_step <= b.last_step && b.first_step <= a.last_step;
+      ASSERT_FALSE(together && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes);
+    }
+  }
+}
+
+TEST(Cores, TakeTheTightestQuotaOfTheGroupAndItsAncestors) {
+  const std::filesystem::path root =
+      std::filesystem::path(::testing::TempDir()) / Format("skiff-cores-{}", getpid());
+  const auto write = [&](const std::string& name, const std::string& text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+    return root / name;
+  };
+  write("pod/cpu.max", "350000 100000\n");
+  write("pod/app/cpu.max", "max 100000\n");
+  write("cpu/old/cpu.cfs_quota_us", "50000\n");
+  write("cpu/old/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(QuotaInCores(write("v2", "0::/pod/app\n"), root), 3);
+  EXPECT_EQ(QuotaInCores(write("v1", "5:cpuset:/pod\n4:cpu,cpuacct:/old\n"), root), 1);
+  EXPECT_EQ(QuotaInCores(write("none", "0::/\n"), root), std::nullopt);
+  std::filesystem::remove_all(root);
+}
+
+}  // namespace
+}  // namespace skiff::testing
