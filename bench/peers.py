@@ -1,0 +1,162 @@
+"""Times one CPU peer on one model, in this process, and prints the figures as JSON.
+
+The figures are those of `skiff bench --json`. Run through race.py.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+Runner = Callable[[Arrays], list[NDArray[Any]]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    program: Path
+    weights: Path | None
+    onnx: Path
+    threads: int
+    bf16: bool
+    fixed_shapes: Arrays | None
+
+
+def paddle_runner(setup: Setup, *, optimised: bool) -> Callable[[], Runner]:
+    from paddle import inference
+
+    def load() -> Runner:
+        files = [setup.program, setup.weights] if setup.weights else [setup.program.parent]
+        config = inference.Config(*map(str, files))
+        config.disable_glog_info()
+        config.set_cpu_math_library_num_threads(setup.threads)
+        if optimised:
+            config.enable_mkldnn()
+            config.set_mkldnn_cache_capacity(10)
+            if setup.bf16:
+                config.enable_mkldnn_bfloat16()
+        else:
+            config.switch_ir_optim(False)
+            config.disable_mkldnn()
+        predictor = inference.create_predictor(config)
+
+        def run(inputs: Arrays) -> list[NDArray[Any]]:
+            for name in predictor.get_input_names():
+                handle = predictor.get_input_handle(name)
+                handle.copy_from_cpu(inputs[name])
+                if f"{name}.lod" in inputs:
+                    handle.set_lod([inputs[f"{name}.lod"].tolist()])
+            predictor.run()
+            names = predictor.get_output_names()
+            return [predictor.get_output_handle(name).copy_to_cpu() for name in names]
+
+        return run
+
+    return load
+
+
+def onnxruntime_runner(setup: Setup) -> Callable[[], Runner]:
+    import onnxruntime
+
+    def load() -> Runner:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = setup.threads
+        session = onnxruntime.InferenceSession(setup.onnx, options)
+        return lambda inputs: list(session.run(None, inputs))
+
+    return load
+
+
+def openvino_runner(setup: Setup) -> Callable[[], Runner]:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # no usage reports
+    import openvino
+
+    def load() -> Runner:
+        core = openvino.Core()
+        try:
+            model = core.read_model(setup.onnx)
+        except RuntimeError:  # paddle2onnx breaks some old programs that OpenVINO reads itself
+            model = core.read_model(setup.program)
+        if setup.fixed_shapes:
+            model.reshape({name: list(array.shape) for name, array in setup.fixed_shapes.items()})
+        settings = {
+            "INFERENCE_NUM_THREADS": setup.threads,
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "bf16" if setup.bf16 else "f32",
+        }
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
+        return lambda inputs: list(
+            request.infer(inputs, share_inputs=True, share_outputs=True).values()
+        )
+
+    return load
+
+
+# Each imports its library, which is not timed, and returns what loads the model.
+PEERS: dict[str, Callable[[Setup], Callable[[], Runner]]] = {
+    "paddle": lambda setup: paddle_runner(setup, optimised=True),
+    "onnxruntime": onnxruntime_runner,
+    "openvino": openvino_runner,
+    "reference": lambda setup: paddle_runner(setup, optimised=False),
+}
+
+
+def read_inputs(folder: Path) -> Arrays:
+    return {path.stem: np.load(path) for path in folder.glob("*.npy")}
+
+
+def memory_mb(field: str) -> float:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def milliseconds(run: Runner, inputs: Arrays) -> float:
+    start = time.perf_counter()
+    run(inputs)
+    return (time.perf_counter() - start) * 1e3
+
+
+def measure(args: argparse.Namespace) -> dict[str, float]:
+    inputs = read_inputs(args.inputs)
+    fixed = None if args.stream else inputs
+    load = PEERS[args.peer](
+        Setup(args.program, args.weights, args.onnx, args.threads, args.bf16, fixed)
+    )
+    before, start = memory_mb("VmRSS"), time.perf_counter()
+    run = load()
+    outputs = run(inputs)
+    first_result_ms = (time.perf_counter() - start) * 1e3
+    args.outputs.mkdir(parents=True, exist_ok=True)
+    for position, output in enumerate(outputs):
+        np.save(args.outputs / f"{position}.npy", output)
+    if args.peer == "reference":
+        return {}
+
+    if args.stream:
+        requests = sorted(args.stream.iterdir())
+        ms = statistics.mean(milliseconds(run, read_inputs(case / "in")) for case in requests)
+    else:
+        times: list[float] = []
+        while len(times) < 5 or sum(times) < args.seconds * 1e3:
+            times.append(milliseconds(run, inputs))
+        ms = statistics.median(times)
+    return {"ms": ms, "first_result_ms": first_result_ms, "added_mb": memory_mb("VmHWM") - before}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    for path in ("program", "weights", "onnx", "inputs", "outputs", "stream"):
+        parser.add_argument(f"--{path}", type=Path)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--bf16", action="store_true")
+    print(json.dumps(measure(parser.parse_args())))

@@ -1,0 +1,180 @@
+"""Races Skiff against Paddle with oneDNN, ONNX Runtime and OpenVINO on the CPU.
+
+Each side runs in a process of its own, and the sides take turns, so that a machine whose speed
+drifts treats them alike. A side whose outputs differ from plain Paddle's sets no mark. Prints
+Markdown tables. Needs the packages of bench/requirements.txt.
+
+A model folder holds its inputs as cases/0/in/<input name>.npy, unless --inputs names them, and for
+--stream further requests as stream/*/in/.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from accuracy import folder_error
+
+HERE = Path(__file__).resolve().parent
+PEERS = {"paddle": "Paddle", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+# Of accuracy.error. bf16 is timed whatever its error, which the table shows.
+FP32_TOLERANCE = 1e-3
+HALF_TOLERANCE = 2e-2
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Side:
+    engine: str
+    precision: str = "fp32"
+
+    @property
+    def title(self) -> str:
+        return f"{PEERS.get(self.engine, 'Skiff')} {self.precision}"
+
+
+def figures_of(command: list[str | Path]) -> Figures | None:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else None
+
+
+class Race:
+    """One model, with the files and the reference outputs that every side needs."""
+
+    def __init__(self, folder: Path, args: argparse.Namespace, scratch: Path) -> None:
+        self.folder, self.args, self.scratch = folder, args, scratch
+        self.inputs: Path = args.inputs or folder / "cases/0/in"
+        patterns = ("*.pdmodel", "__model__", "model", "*.json")
+        program = next(path for pattern in patterns for path in sorted(folder.glob(pattern)))
+        names = (f"{program.stem}.pdiparams", "__params__", "params")
+        weights = next((folder / name for name in names if (folder / name).exists()), None)
+        onnx = args.cache / f"{folder.name}.onnx"
+        self.files: list[str | Path] = ["--program", program, "--onnx", onnx]
+        if weights:
+            self.files += ["--weights", weights]
+            if not onnx.exists() or onnx.stat().st_mtime < weights.stat().st_mtime:
+                convert_to_onnx(program, weights, onnx)
+        self.expected = self.inputs.parent / "out"
+        if not self.expected.is_dir():
+            self.expected = scratch / "expected"
+            if figures_of(self.peer_command("reference", self.expected)) is None:
+                sys.exit(f"Paddle cannot run {folder}")
+
+    def peer_command(self, peer: str, outputs: Path) -> list[str | Path]:
+        script: list[str | Path] = [sys.executable, HERE / "peers.py", peer, *self.files]
+        return [*script, "--inputs", self.inputs, "--outputs", outputs]
+
+    def turn(self, side: Side, threads: int) -> Figures | None:
+        """The side's figures, or None if it fails or is wrong."""
+        outputs = Path(tempfile.mkdtemp(dir=self.scratch))
+        timing: list[str | Path] = ["--threads", str(threads), "--seconds", str(self.args.seconds)]
+        if self.args.stream:
+            timing += ["--stream", self.folder / "stream"]
+        if side.engine == "skiff":
+            model = [self.folder, "--inputs", self.inputs, "--precision", side.precision]
+            check = [self.args.skiff, "run", *model, *timing[:2], "--outputs", outputs]
+            subprocess.run(check, capture_output=True, check=False)
+            figures = figures_of([self.args.skiff, "bench", *model, *timing, "--json"])
+        else:
+            bf16 = ["--bf16"] * (side.precision == "bf16")
+            figures = figures_of([*self.peer_command(side.engine, outputs), *timing, *bf16])
+        error = folder_error(self.expected, outputs, loose=side.precision != "fp32")
+        limit = {"fp32": FP32_TOLERANCE, "half": HALF_TOLERANCE}.get(side.precision, error)
+        return figures | {"error": error} if figures and error <= limit else None
+
+    def run(self, sides: list[Side], threads: int) -> dict[Side, Figures]:
+        """Each side's best figures over the rounds."""
+        best: dict[Side, Figures] = {}
+        for number in range(self.args.rounds):
+            for side in sides if number == 0 else list(best):
+                if figures := self.turn(side, threads):
+                    earlier = best.get(side, figures)
+                    best[side] = {key: min(figures[key], earlier[key]) for key in figures}
+                elif side.engine == "skiff":
+                    sys.exit(f"{side.title} fails or is wrong on {self.folder}")
+        return best
+
+
+def convert_to_onnx(program: Path, weights: Path, onnx: Path) -> None:
+    """The peers that need the file fail later if this does."""
+    onnx.parent.mkdir(parents=True, exist_ok=True)
+    command: list[str | Path] = [Path(sys.executable).with_name("paddle2onnx")]
+    command += ["--model_dir", program.parent, "--model_filename", program.name]
+    command += ["--params_filename", weights.name, "--save_file", onnx]
+    command += ["--opset_version", "17", "--optimize_tool", "None"]
+    subprocess.run(command, capture_output=True, check=False)
+
+
+def mark(results: dict[Side, Figures], figure: str) -> float | None:
+    """The best figure of a correct fp32 peer."""
+    peers = [f for side, f in results.items() if side.engine in PEERS and side.precision == "fp32"]
+    return min((figures[figure] for figures in peers), default=None)
+
+
+def print_table(
+    rows: dict[tuple[str, int], dict[Side, Figures]], sides: list[Side], figure: str, unit: str
+) -> None:
+    """The figure of each side, and for each of Skiff's the mark over it."""
+    ours = [side for side in sides if side.engine == "skiff"]
+    ratios: dict[Side, list[float]] = {side: [] for side in ours}
+    titles = [side.title for side in sides] + [f"Ratio, {side.precision}" for side in ours]
+    print(f"| {unit} | Threads | {' | '.join(titles)} |\n|---|{'--:|' * (len(titles) + 1)}")
+    for (model, threads), results in rows.items():
+        cells = [f"{results[side][figure]:.3g}" if side in results else "-" for side in sides]
+        cells = [f"{float(cell):.0f}" if "e+" in cell else cell for cell in cells]
+        best = mark(results, figure)
+        for side in ours:
+            if best:
+                ratios[side].append(best / results[side][figure])
+            cells.append(f"{ratios[side][-1]:.2f}" if best else "-")
+        print(f"| {model} | {threads} | {' | '.join(cells)} |")
+    means = [f"**{statistics.geometric_mean(r):.2f}**" if r else "-" for r in ratios.values()]
+    print(f"| **Geometric mean** | {'| ' * (len(sides) + 1)}{' | '.join(means)} |\n")
+
+
+def main() -> None:
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "skiff/onnx"
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--skiff", type=Path, default=HERE.parent / "build/bin/skiff")
+    parser.add_argument("--inputs", type=Path, help="a folder of <input name>.npy")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")
+    parser.add_argument("--stream", action="store_true", help="requests of changing shape")
+    parser.add_argument("--rounds", type=int, default=3, help="turns of each side; the best counts")
+    parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs in a turn")
+    parser.add_argument("--cache", type=Path, default=cache, help="for the ONNX files")
+    parser.add_argument("--json", type=Path, help="also append each row's figures to this file")
+    args = parser.parse_args()
+
+    sides = [Side(peer) for peer in args.peers] + [Side("skiff")]
+    if args.half:
+        sides += [Side("openvino", "bf16"), Side("skiff", "half")]
+    rows = {}
+    for folder in args.folders:
+        with tempfile.TemporaryDirectory() as scratch:
+            race = Race(folder.resolve(), args, Path(scratch))
+            for threads in args.threads:
+                print(f"{folder.name}, threads: {threads}", file=sys.stderr)
+                results = rows[race.folder.name, threads] = race.run(sides, threads)
+                if args.json:
+                    row = {side.title: figures for side, figures in results.items()}
+                    with args.json.open("a") as lines:
+                        print(json.dumps({"model": folder.name, "threads": threads} | row), file=lines)
+    print_table(rows, sides, "ms", "Milliseconds")
+    last = {key: results for key, results in rows.items() if key[1] == args.threads[-1]}
+    print_table(last, sides, "first_result_ms", "Milliseconds to the first result")
+    print_table(last, sides, "added_mb", "Added MB")
+
+
+if __name__ == "__main__":
+    main()
