@@ -46,6 +46,7 @@ Choice Choose(const ir::Node& node) {
     const ir::Shape& weights = node.inputs[1]->shape;
     const bool is_depthwise =
         rank <= 4 && conv->groups > 1 && weights[0] == conv->groups && weights[1] == 1;
+    if (IsStem(node)) return {MakeStem, {Access::kAny, Access::kLastAxis, Access::kRows}};
     return {is_depthwise ? MakeDepthwise : MakeConv, kRows};
   }
   if (node.As<ir::MatMul>() != nullptr) {

@@ -87,15 +87,8 @@ class CopyTask final : public Task {
 
   void RunRows(Range rows, const Lane& lane) const override {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const auto start = [&](const Operand& x) {
-        const int64_t ring = lane.storages[x.storage].ring_rows;
-        const int64_t height = x.shape[1];
-        const int64_t offset = ring != 0
-                                   ? row % ring * x.strides[1]
-                                   : row / height * x.strides[0] + row % height * x.strides[1];
-        return x.Bytes(lane) + offset * int64_t{sizeof(float)};
-      };
-      row_.Copy(start(in_), start(out_));
+      row_.Copy(reinterpret_cast<std::byte*>(in_.ImageRow(lane, row)),
+                reinterpret_cast<std::byte*>(out_.ImageRow(lane, row)));
     }
   }
 

@@ -12,7 +12,7 @@ struct Depthwise {
   const float* weights;
 };
 
-class DepthwiseTask final : public ImageTask {
+class DepthwiseTask final : public Task {
  public:
   DepthwiseTask(const Depthwise& layer, const Call& call)
       : layer_(layer),
@@ -21,45 +21,64 @@ class DepthwiseTask final : public ImageTask {
         out_(layer.epilogue, call),
         slides_(layer.window, call.bind) {
     const int64_t taps = slides_.y.size * slides_.x.size;
-    AddScratch(slides_.y.size * sizeof(float*) / sizeof(float));
+    const Slide& y = slides_.y;
+    // Neighbouring rows of the result share the loads of the input rows that they both see.
+    pairs_rows_ = y.dilation == 1 && y.stride < y.size;
+    // Rows that do not fit the first-level cache are worth fetching one call ahead.
+    fetches_ahead_ =
+        in_.pitch() == in_.channels && in_.width * in_.channels * y.size * sizeof(float) > 32 << 10;
+    AddScratch(4 * y.size * sizeof(float*) / sizeof(float));
     const double vectors =
         static_cast<double>(out_.rows()) * CeilDiv(shape_.channels, Kernels().lanes);
-    DivideRows(vectors * (taps * 0.6 + 2 + out_.TailCycles()), call.threads, shape_.rows());
+    Divide(vectors * (taps * 0.6 + 2 + out_.TailCycles()), call.threads, shape_.rows());
     if (call.outputs[0].shape.size() == 4)
-      banding = Banding{.cells = 1,
+      banding = Banding{.cells = pairs_rows_ ? 2 * shape_.width : 1,
                         .cache_bytes = taps * shape_.channels * int64_t{sizeof(float)},
                         .has_window = true};
   }
 
   Range InputRows(Range rows) const override { return slides_.y.Reach(rows, in_.height); }
 
- private:
-  void RunRow(int64_t row, const Lane& lane) const override {
-    const auto** rows = reinterpret_cast<const float**>(lane.scratch);
-    const Range cells{row * shape_.width, (row + 1) * shape_.width};
-    kernels::DepthwiseArgs args{rows,
-                                0,
-                                layer_.weights,
-                                slides_.y.size * slides_.x.size,
-                                out_.bias(),
-                                in_.width,
-                                in_.pitch(),
-                                shape_.width,
-                                shape_.channels,
-                                slides_.x.size,
-                                slides_.x.stride,
-                                slides_.x.dilation,
-                                slides_.x.pad,
-                                out_.At(lane, cells.begin).target};
-    for (int64_t tap = 0; tap < slides_.y.size; ++tap) {
-      const int64_t y = slides_.y.InputIndex(row % shape_.height, tap);
-      if (y < 0)
-        args.weights += slides_.x.size * Kernels().lanes;
-      else if (y < in_.height)
-        rows[args.row_count++] = in_.Row(lane, row / shape_.height * in_.height + y);
+  void RunPart(int64_t part, const Lane& lane) const override {
+    RunRows(Range{0, shape_.rows()}.Part(part, parts), lane);
+  }
+
+  void RunRows(Range rows, const Lane& lane) const override {
+    for (int64_t row = rows.begin; row < rows.end;) {
+      const int64_t count =
+          pairs_rows_ && row + 1 < rows.end && (row + 1) % shape_.height != 0 ? 2 : 1;
+      Run(row, count, lane);
+      row += count;
     }
+  }
+
+ private:
+  void Run(int64_t row, int64_t count, const Lane& lane) const {
+    const Slide& down = slides_.y;
+    const Slide& across = slides_.x;
+    const int64_t shift = count == 2 ? down.stride : 0;
+    const int64_t first_row = row / shape_.height * in_.height;
+    const auto** rows = reinterpret_cast<const float**>(lane.scratch);
+    for (int64_t tap = 0; tap < down.size + shift; ++tap) {
+      const int64_t y = down.InputIndex(row % shape_.height, tap);
+      rows[tap] = y >= 0 && y < in_.height ? in_.Row(lane, first_row + y) : nullptr;
+    }
+    const float** upcoming = rows + down.size + shift;
+    kernels::DepthwiseArgs args{rows,           shift,           upcoming,        0,
+                                layer_.weights, down.size,       out_.bias(),     in_.width,
+                                in_.pitch(),    shape_.width,    shape_.channels, across.size,
+                                across.stride,  across.dilation, across.pad};
+    if (fetches_ahead_ && !in_.IsRing(lane)) {
+      const int64_t next = first_row + InputRows({0, row % shape_.height + count}).end;
+      for (; args.upcoming_count < std::min({count * down.stride, down.size, in_.rows() - next});
+           ++args.upcoming_count) {
+        upcoming[args.upcoming_count] = in_.Row(lane, next + args.upcoming_count);
+      }
+    }
+    for (int64_t i = 0; i < count; ++i)
+      args.out[i] = out_.At(lane, (row + i) * shape_.width).target;
     Kernels().depthwise(args);
-    out_.ApplyTail(lane, cells, {0, shape_.channels});
+    out_.ApplyTail(lane, {row * shape_.width, (row + count) * shape_.width}, {0, shape_.channels});
   }
 
   const Depthwise& layer_;
@@ -67,6 +86,8 @@ class DepthwiseTask final : public ImageTask {
   ImageShape shape_;
   Output out_;
   Slides slides_;
+  bool pairs_rows_ = false;
+  bool fetches_ahead_ = false;
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ class Image : public ImageShape {
 
   // Between the cells of a row.
   int64_t pitch() const { return width == 1 ? channels : cells_.pitch(); }
+  bool IsRing(const Lane& lane) const { return cells_.IsRing(lane); }
   // Rows count through the whole batch.
   float* Row(const Lane& lane, int64_t row) const { return cells_.At(lane, row * width).data; }
 

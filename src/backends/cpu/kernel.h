@@ -72,10 +72,9 @@ class Task {
 class ImageTask : public Task {
  public:
   void RunPart(int64_t part, const Lane& lane) const final {
-    const Range rows = Range{0, rows_}.Part(part, parts);
-    for (int64_t row = rows.begin; row < rows.end; ++row) RunRow(row, lane);
+    RunRows(Range{0, rows_}.Part(part, parts), lane);
   }
-  void RunRows(Range rows, const Lane& lane) const final {
+  void RunRows(Range rows, const Lane& lane) const override {
     for (int64_t row = rows.begin; row < rows.end; ++row) RunRow(row, lane);
   }
 

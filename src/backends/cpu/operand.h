@@ -55,6 +55,12 @@ struct Operand {
   float* Floats(const Lane& lane) const {
     return reinterpret_cast<float*>(lane.storages[storage].data) + offset;
   }
+  // Of a rank-4 operand with any strides. Rows count through the whole batch.
+  float* ImageRow(const Lane& lane, int64_t row) const {
+    const int64_t ring = lane.storages[storage].ring_rows;
+    return Floats(lane) + (ring != 0 ? row % ring * strides[1]
+                                     : row / shape[1] * strides[0] + row % shape[1] * strides[1]);
+  }
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const {
     return Product(std::span(shape).first(shape.empty() ? 0 : shape.size() - 1));
@@ -76,6 +82,7 @@ class Rows {
   Rows(const Operand& operand, const Ints& shape);
 
   int64_t pitch() const { return loops_.row().strides[0]; }
+  bool IsRing(const Lane& lane) const { return lane.storages[storage_].ring_rows != 0; }
   bool is_scalar() const { return is_scalar_; }
 
   Run At(const Lane& lane, int64_t row) const {

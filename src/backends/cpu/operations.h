@@ -11,6 +11,9 @@ namespace skiff::cpu {
 std::unique_ptr<Kernel> MakeLinear(Source& source);
 // Conv with fewer multiplications, or null where that would not be faster.
 std::unique_ptr<Kernel> TryWinograd(Source& source);
+// Conv of an image with a few channels, in any strides.
+bool IsStem(const ir::Node& conv);
+std::unique_ptr<Kernel> MakeStem(Source& source);
 // Conv with one filter for each channel.
 std::unique_ptr<Kernel> MakeDepthwise(Source& source);
 // MatMul of two operands that are known only at run time.

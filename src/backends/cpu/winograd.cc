@@ -79,9 +79,10 @@ class WinogradTask final : public Task {
     out_pitch_ = RoundUp(shape_.channels, kMaxLanes);
     const int64_t tile_bytes = method_.positions() * (in_pitch_ + out_pitch_) * sizeof(float);
     is_resident_ = weight_bytes <= cache / 2;
-    block_tiles_ = std::min(
-        tiles, is_resident_ ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 8, 48)
-                            : std::clamp<int64_t>(cache * 2 / 3 / tile_bytes / 6 * 6, 24, 96));
+    block_tiles_ =
+        std::min(tiles, is_resident_ ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 8, 48)
+                                     : std::clamp<int64_t>(cache * 2 / 3 / tile_bytes / 6 * 6,
+                                                           weight_bytes > 4 * cache ? 48 : 24, 96));
     // The odd line keeps the positions out of each other's cache sets.
     const auto position_pitch = [&](int64_t pitch) {
       return (block_tiles_ * pitch / kMaxLanes | 1) * kMaxLanes;
@@ -153,7 +154,9 @@ class WinogradTask final : public Task {
       const Range block = tiles.Part(i, blocks, block_tiles_ % 2 == 0 ? 2 : 1);
       for (const Pass& pass : layer_.passes) {
         ForEachStrip(block, [&](const Strip& strip) { TransformInput(strip, pass, lane); });
-        Multiply(pass, block.size(), panels, !is_resident_ || i == 0, lane);
+        const int64_t ahead =
+            &pass == &layer_.passes.back() ? std::min(block.size(), tiles.end - block.end) : 0;
+        Multiply(pass, block.size(), panels, {block.end, block.end + ahead}, lane);
       }
       ForEachStrip(block, [&](const Strip& strip) { TransformOutput(strip, columns, lane); });
     }
@@ -183,9 +186,24 @@ class WinogradTask final : public Task {
     }
   }
 
-  void Multiply(const Pass& pass, int64_t tiles, Range panels, bool is_cold,
-                const Lane& lane) const {
+  // One position's share of the input cells that these tiles are the first to read.
+  void FetchInput(Range tiles, int64_t position, const Lane& lane) const {
+    const int64_t row = position / method_.tile;
+    ForEachStrip(tiles, [&](const Strip& strip) {
+      const int64_t y = slides_.y.InputIndex(strip.y, row);
+      if (y < 0 || y >= in_.height) return;
+      const Range cells = Range{strip.x, strip.x + strip.count * method_.outputs}.Part(
+          position % method_.tile, method_.tile);
+      const float* start = in_.Row(lane, strip.image * in_.height + y);
+      for (int64_t at = cells.begin * in_.pitch(); at < cells.end * in_.pitch(); at += kMaxLanes)
+        __builtin_prefetch(start + at, 0, 2);
+    });
+  }
+
+  // The transforms would wait for memory, so the products fetch the input of the `next` tiles.
+  void Multiply(const Pass& pass, int64_t tiles, Range panels, Range next, const Lane& lane) const {
     for (int64_t position = 0; position < method_.positions(); ++position) {
+      if (in_.pitch() <= 2 * in_.channels) FetchInput(next, position, lane);
       const PackedMatrix& matrix = pass.matrices[position];
       const LeftBlock left = matrix.Prepare(lane.ScratchAt(in_at_) + position * in_position_pitch_,
                                             in_pitch_, tiles, 0, lane.ScratchAt(prepared_at_));
@@ -194,12 +212,10 @@ class WinogradTask final : public Task {
         kernels::GemmArgs args{.rows = tiles,
                                .accumulate = &pass != layer_.passes.data(),
                                .out = {out + matrix.Panel(panel).begin, out_pitch_}};
-        if (is_cold) {
-          matrix.FetchNextPanel(0, panel, args);
-          // After this thread's last panel comes its first of the next position.
-          if (panel + 1 == panels.end && position + 1 < method_.positions())
-            args.upcoming = pass.matrices[position + 1].PanelData(0, panels.begin);
-        }
+        matrix.FetchNextPanel(0, panel, args);
+        // After this thread's last panel comes its first of the next position.
+        if (panel + 1 == panels.end && position + 1 < method_.positions())
+          args.upcoming = pass.matrices[position + 1].PanelData(0, panels.begin);
         matrix.Multiply(left, 0, panel, args);
       }
     }
@@ -247,6 +263,16 @@ class WinogradTask final : public Task {
   int64_t prepared_at_ = 0;
 };
 
+// Paired products would add their error to the transforms'. Scaling to int16 is one more pass over
+// the tiles, which needs wider layers to pay than elsewhere.
+PackedMatrix::Format FormatOf(int64_t depth, int64_t filters, Precision precision) {
+  using enum PackedMatrix::Format;
+  return PackedMatrix::Fastest(depth, filters, precision) == kInt16 &&
+                 filters >= 4 * Kernels().lanes
+             ? kInt16
+             : kPlain;
+}
+
 // The cheapest method at the typical shape, if it clearly beats the direct product.
 std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const ir::Shape& shape = node.shape_before_epilogue;
@@ -272,7 +298,8 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
         3.0 * tiles * (pieces * CeilDiv(kernel[1], lanes) + CeilDiv(kernel[0], lanes));
     const double cost =
         method.positions() *
-        (product(tiles, pieces * kernel[1], PackedMatrix::Format::kPlain) + transforms);
+        (product(tiles, pieces * kernel[1], FormatOf(pieces * kernel[1], kernel[0], precision)) +
+         transforms);
     if (cost < least) {
       least = cost;
       best = method;
@@ -321,7 +348,7 @@ std::vector<Pass> CutIntoPasses(const Ints& size, int64_t channels, const Method
 }
 
 // `weights` are [filter][tap][channel].
-void PackPass(const Tensor& weights, const Ints& size, const Method& method, WeightStore& store,
+void PackPass(const Tensor& weights, const Ints& size, const Method& method, Source& source,
               Pass& pass) {
   const auto transform = KernelTransform(method);
   const int64_t filters = weights.shape()[0];
@@ -350,8 +377,9 @@ void PackPass(const Tensor& weights, const Ints& size, const Method& method, Wei
                        out, pass.depth, filters, segment.channels.size()});
       out += segment.channels.size();
     }
-    PackedMatrix& matrix = pass.matrices.emplace_back(pass.depth, filters);
-    matrix.Pack({transformed.data(), 1, pass.depth}, store.Allocate(matrix.size()));
+    PackedMatrix& matrix = pass.matrices.emplace_back(
+        pass.depth, filters, FormatOf(pass.depth, filters, source.precision));
+    matrix.Pack({transformed.data(), 1, pass.depth}, source.store.Allocate(matrix.size()));
   }
 }
 
@@ -370,7 +398,7 @@ std::unique_ptr<Kernel> TryWinograd(Source& source) {
   Winograd layer{conv.window, *method, Epilogue::WithHead(source, weights.shape()[0]),
                  CutIntoPasses(conv.window.size, channels, *method),
                  source.store.Allocate(channels)};
-  for (Pass& pass : layer.passes) PackPass(weights, conv.window.size, *method, source.store, pass);
+  for (Pass& pass : layer.passes) PackPass(weights, conv.window.size, *method, source, pass);
   return MakeKernel<WinogradTask>(
       std::move(layer), Format("conv {} winograd{}", WindowName(conv.window), method->tile));
 }

@@ -78,26 +78,47 @@ void Apply(const ApplyArgs& args) {
   }
 }
 
-void Blend(const BlendArgs& shared) {
-  const BlendArgs args = shared;
-  ForBlock(
-      args.rows, args.columns, [&](const auto& part, int64_t row, int64_t column) SKIFF_INLINE {
-        const int64_t at = row * args.source_pitch + column;
-        Vector result = Zeros();
-        if (args.weights == nullptr) {
-          result = Splat(-__FLT_MAX__);
-          for (int64_t i = 0; i < args.count; ++i)
-            result = AtLeast(result, part.Load(args.sources[i] + at));
-        } else {
-          for (int64_t i = 0; i < args.count; ++i)
-            result = hn::MulAdd(part.Load(args.sources[i] + at), Splat(args.weights[i]), result);
-        }
-        part.Store(result, args.out + row * args.out_pitch + column);
-      });
+// With a Count, the sources are in registers; 0 is any number.
+template <int Count, bool IsMax>
+void BlendSources(const BlendArgs args) {
+  const float* sources[Count + 1] = {};
+  SKIFF_UNROLL for (int i = 0; i < Count; ++i) sources[i] = args.sources[i];
+  ForBlock(args.rows, args.columns,
+           [&](const auto& part, int64_t row, int64_t column) SKIFF_INLINE {
+             const int64_t at = row * args.source_pitch + column;
+             Vector result = Splat(IsMax ? -__FLT_MAX__ : 0);
+             const auto add = [&](const float* source, int64_t i) SKIFF_INLINE {
+               result = IsMax ? AtLeast(result, part.Load(source + at))
+                              : hn::MulAdd(part.Load(source + at), Splat(args.weights[i]), result);
+             };
+             SKIFF_UNROLL for (int i = 0; i < Count; ++i) add(sources[i], i);
+             for (int64_t i = 0; Count == 0 && i < args.count; ++i) add(args.sources[i], i);
+             part.Store(result, args.out + row * args.out_pitch + column);
+           });
+}
+
+void Blend(const BlendArgs& args) {
+  const bool is_max = args.weights == nullptr;
+  if (args.count == 2) return is_max ? BlendSources<2, true>(args) : BlendSources<2, false>(args);
+  if (args.count == 3) return is_max ? BlendSources<3, true>(args) : BlendSources<3, false>(args);
+  is_max ? BlendSources<0, true>(args) : BlendSources<0, false>(args);
+}
+
+template <int Columns>
+void CopyShortRows(const MoveArgs args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    __builtin_memcpy(args.out + row * args.out_pitch, args.in + row * args.in_pitch,
+                     Columns * sizeof(float));
+  }
 }
 
 void Copy(const MoveArgs& shared) {
   const MoveArgs args = shared;
+  // A masked store that overlaps the one before it is several times slower than these.
+  if (args.columns == 1) return CopyShortRows<1>(args);
+  if (args.columns == 2) return CopyShortRows<2>(args);
+  if (args.columns == 4) return CopyShortRows<4>(args);
+  if (args.columns == 8) return CopyShortRows<8>(args);
   ForBlock(args.rows, args.columns,
            [&](const auto& part, int64_t row, int64_t column) SKIFF_INLINE {
              part.Store(part.Load(args.in + row * args.in_pitch + column),

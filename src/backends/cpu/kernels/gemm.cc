@@ -12,28 +12,34 @@ struct WordByWord {
   // The sums, the vectors of b and a broadcast must fit the registers.
   static constexpr int RowsFor(int vectors) { return vectors == kVectors ? 6 : 8; }
 
+  // Two bases with offsets of up to three pitches need few enough registers for eight rows.
+  template <int Rows, int Vectors, typename T, typename Sum>
+  static HWY_INLINE void AddStep(const T* upper, const T* lower, int64_t pitch, const T* b,
+                                 Sum (&sums)[Rows * Vectors]) {
+    const typename Product::Tag tag;
+    Opaque(upper);
+    Opaque(lower);
+    Sum columns[Vectors];
+    SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] = hn::Load(tag, b + v * kLanes);
+    SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+      const Sum a = hn::Set(tag, (r < 4 ? upper : lower)[r % 4 * pitch]);
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
+          Product::Add(a, columns[v], sums[r * Vectors + v]);
+    }
+  }
+
   template <int Rows, int Vectors, typename Sum>
   static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
                                     int64_t upcoming_step, Sum (&sums)[Rows * Vectors]) {
-    const typename Product::Tag tag;
-    using T = hn::TFromD<decltype(tag)>;
-    // Two bases with offsets of up to three pitches need few enough registers for eight rows.
+    using T = hn::TFromD<typename Product::Tag>;
     const int64_t pitch = args.a_pitch;
     const T* upper = static_cast<const T*>(args.a) + row * pitch;
     const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
     const T* b = static_cast<const T*>(args.b);
     for (const T* end = upper + args.depth; upper != end; ++upper, ++lower, b += Vectors * kLanes) {
-      Opaque(upper);
-      Opaque(lower);
-      Sum columns[Vectors];
-      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] = hn::Load(tag, b + v * kLanes);
       __builtin_prefetch(upcoming, 0, 2);
       upcoming += upcoming_step;
-      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-        const Sum a = hn::Set(tag, (r < 4 ? upper : lower)[r % 4 * pitch]);
-        SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
-            Product::Add(a, columns[v], sums[r * Vectors + v]);
-      }
+      AddStep<Rows, Vectors>(upper, lower, pitch, b, sums);
     }
   }
 };
@@ -42,6 +48,21 @@ struct Plain : WordByWord<Plain> {
   using Tag = Floats;
   static constexpr bool kIsScaled = false;
   static HWY_INLINE void Add(Vector a, Vector b, Vector& sum) { sum = hn::MulAdd(a, b, sum); }
+};
+
+// For GemmArgs::a_offsets.
+struct Scattered : Plain {
+  template <int Rows, int Vectors>
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char*, int64_t,
+                                    Vector (&sums)[Rows * Vectors]) {
+    const int64_t pitch = args.a_pitch;
+    const float* a = static_cast<const float*>(args.a) + row * pitch;
+    const float* b = static_cast<const float*>(args.b);
+    for (int64_t k = 0; k < args.depth; ++k, b += Vectors * kLanes) {
+      const float* upper = a + args.a_offsets[k];
+      AddStep<Rows, Vectors>(upper, upper + (Rows > 4 ? 4 * pitch : 0), pitch, b, sums);
+    }
+  }
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -235,7 +256,9 @@ void Gemm(const GemmArgs& args) {
 
 void AddGemm(Table& table, [[maybe_unused]] Features features) {
   table.panel_vectors = Plain::kVectors;
-  table.gemm = Gemm<Plain>;
+  table.gemm = [](const GemmArgs& args) {
+    args.a_offsets != nullptr ? Gemm<Scattered>(args) : Gemm<Plain>(args);
+  };
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   table.gemm_int16 = Gemm<Int16Pairs>;
 #endif

@@ -50,6 +50,8 @@ struct Target {
 struct GemmArgs {
   const void* a = nullptr;
   int64_t a_pitch = 0;
+  const int64_t* a_offsets =
+      nullptr;              // Where the elements of a row are, if not side by side. Floats only.
   const void* b = nullptr;  // [depth][columns, padded to whole vectors]
   int64_t depth = 0;
   int64_t rows = 0;
@@ -68,12 +70,17 @@ struct GemmArgs {
   int64_t upcoming_bytes = 0;
 };
 
-// One output row of a depthwise convolution.
+// One or two output rows of a depthwise convolution.
 struct DepthwiseArgs {
-  const float* const* rows = nullptr;  // The input rows that exist, under the kernel's rows.
-  int64_t row_count = 0;
-  const float* weights = nullptr;  // [channel vector][tap][lane], at the first of those rows.
-  int64_t taps = 0;                // Of the whole kernel.
+  const float* const* rows =
+      nullptr;  // The input row under each row of the kernel; null for padding.
+  // If not zero, a second output row has its input rows this much further on. Below kernel_height.
+  int64_t row_shift = 0;
+  const float* const* upcoming =
+      nullptr;  // Input rows that the next call will be the first to read.
+  int64_t upcoming_count = 0;
+  const float* weights = nullptr;  // [channel vector][tap][lane]
+  int64_t kernel_height = 0;
   const float* bias = nullptr;
   int64_t in_width = 0;
   int64_t in_pitch = 0;
@@ -83,7 +90,7 @@ struct DepthwiseArgs {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad_left = 0;
-  Target out;
+  Target out[2];
 };
 
 // Winograd's transforms work on tiles of 4, 6 or 8 input cells a side. They interpolate at zero, at

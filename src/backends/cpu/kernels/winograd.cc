@@ -65,13 +65,21 @@ HWY_INLINE void Backward(const Vector (&x)[Tile], Vector (&y)[Outputs]) {
 
 template <int Tile>
 void TransformInput(const WinogradInputArgs& args) {
+  const bool has_all_rows = args.rows[0] != nullptr && args.rows[Tile - 1] != nullptr;
   for (int64_t tile = 0; tile < args.count; ++tile) {
     const float* cells[Tile][Tile];
     const int64_t left = args.first_x + tile * args.step;
-    SKIFF_UNROLL for (int y = 0; y < Tile; ++y) {
-      SKIFF_UNROLL for (int x = 0; x < Tile; ++x) {
-        const bool is_inside = args.rows[y] != nullptr && left + x >= 0 && left + x < args.width;
-        cells[y][x] = is_inside ? args.rows[y] + (left + x) * args.pitch : args.zeros;
+    if (has_all_rows && left >= 0 && left + Tile <= args.width) {
+      SKIFF_UNROLL for (int y = 0; y < Tile; ++y) {
+        SKIFF_UNROLL for (int x = 0; x < Tile; ++x) cells[y][x] =
+            args.rows[y] + (left + x) * args.pitch;
+      }
+    } else {
+      for (int y = 0; y < Tile; ++y) {
+        for (int x = 0; x < Tile; ++x) {
+          const bool is_inside = args.rows[y] != nullptr && left + x >= 0 && left + x < args.width;
+          cells[y][x] = is_inside ? args.rows[y] + (left + x) * args.pitch : args.zeros;
+        }
       }
     }
     const int64_t position_pitch = args.position_pitch;
