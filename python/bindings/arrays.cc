@@ -67,9 +67,21 @@ InputArray::InputArray(nb::handle object, const std::string& name) {
   }
   dtype_ = *dtype;
   const int device = array_.device_type();
-  if (device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
-    throw Error("the input '" + name + "' is not in the CPU's memory");
+  if (gpu() < 0 && device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
+    throw Error("the input '" + name + "' is on a device that Skiff cannot read");
   }
+  // Asked for again on stream 1, CUDA's default: that then waits for whatever is still computing
+  // the array, and a session waits for that stream.
+  if (gpu() >= 0 && nb::hasattr(object, "__dlpack__")) {
+    array_ = nb::cast<nb::ndarray<nb::ro>>(object.attr("__dlpack__")(nb::arg("stream") = 1), false);
+  }
+}
+
+int InputArray::gpu() const {
+  const int device = array_.device_type();
+  const bool on_gpu =
+      device == nb::device::cuda::value || device == nb::device::cuda_managed::value;
+  return on_gpu ? array_.device_id() : -1;
 }
 
 std::vector<int64_t> InputArray::shape() const {
@@ -87,21 +99,37 @@ bool InputArray::is_dense() const {
 
 void InputArray::CopyTo(void* target) const {
   if (array_.size() == 0) return;
-  if (is_dense()) {
-    std::memcpy(target, data(), array_.nbytes());
-    return;
+  const auto* first = static_cast<const std::byte*>(data());
+  if (gpu() < 0) return GatherFrom(first, target);
+  // Brings over all that lies between the lowest element and the highest.
+  const auto width = static_cast<int64_t>(array_.itemsize());
+  int64_t lowest = 0;
+  int64_t highest = 0;
+  for (size_t axis = 0; axis < array_.ndim(); ++axis) {
+    const int64_t reach = (array_.shape_ptr()[axis] - 1) * array_.stride(axis) * width;
+    (reach < 0 ? lowest : highest) += reach;
   }
+  const Tensor span =
+      Tensor::BorrowOnGpu(DType::kUInt8, {highest - lowest + width}, first + lowest, gpu())
+          .ToHost();
+  GatherFrom(static_cast<const std::byte*>(span.raw()) - lowest, target);
+}
+
+void InputArray::GatherFrom(const std::byte* first, void* target) const {
   const size_t width = array_.itemsize();
   const auto gather = width == 8   ? Gather<8>
                       : width == 4 ? Gather<4>
                       : width == 2 ? Gather<2>
                                    : Gather<1>;
-  gather(static_cast<const std::byte*>(data()), array_.shape_ptr(), array_.stride_ptr(),
-         array_.ndim(), static_cast<std::byte*>(target));
+  gather(first, array_.shape_ptr(), array_.stride_ptr(), array_.ndim(),
+         static_cast<std::byte*>(target));
 }
 
 Tensor InputArray::ToTensor() const {
-  if (is_dense()) return Tensor::Borrow(dtype_, shape(), data());
+  if (is_dense()) {
+    return gpu() < 0 ? Tensor::Borrow(dtype_, shape(), data())
+                     : Tensor::BorrowOnGpu(dtype_, shape(), data(), gpu());
+  }
   Tensor tensor(dtype_, shape());
   CopyTo(tensor.raw());
   return tensor;

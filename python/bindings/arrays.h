@@ -22,14 +22,18 @@ class InputArray {
   std::vector<int64_t> shape() const;
   // Whether the elements are aligned and in row-major order, so that Skiff can read them in place.
   bool is_dense() const;
+  // The card whose memory holds the elements, or -1.
+  int gpu() const;
   const void* data() const { return array_.data(); }
 
-  // In row-major order.
+  // To host memory, in row-major order.
   void CopyTo(void* target) const;
   // Borrows the elements if it can.
   Tensor ToTensor() const;
 
  private:
+  void GatherFrom(const std::byte* first, void* target) const;
+
   nb::ndarray<nb::ro> array_;
   DType dtype_;
 };

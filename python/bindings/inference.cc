@@ -11,6 +11,7 @@
 #include "bindings.h"
 #include "inference/types.h"
 #include "paddle_inference_api.h"
+#include "skiff/model.h"
 
 namespace skiff::python {
 namespace {
@@ -38,7 +39,7 @@ struct Handle {
     const DataType type = FromNative(array.dtype());
     if (shared) Unshare(type);
     tensor->Reshape(IntShape(array));
-    if (array.is_dense()) return tensor->CopyFromCpu(type, array.data());
+    if (array.is_dense() && array.gpu() < 0) return tensor->CopyFromCpu(type, array.data());
     array.CopyTo(tensor->mutable_data(type, PlaceType::kCPU));
   }
 
@@ -46,8 +47,11 @@ struct Handle {
     InputArray array(object, tensor->name());
     if (!array.is_dense())
       throw Error("only a C-contiguous array can be shared: use copy_from_cpu");
+    if (array.gpu() >= 0 && array.gpu() != gpu)
+      throw Error("the array is on another GPU than the predictor");
     tensor->ShareExternalData(FromNative(array.dtype()), array.data(), IntShape(array),
-                              PlaceType::kCPU, paddle_infer::DataLayout::kNCHW);
+                              array.gpu() < 0 ? PlaceType::kCPU : PlaceType::kGPU,
+                              paddle_infer::DataLayout::kNCHW);
     shared = std::move(array);
   }
 
@@ -69,6 +73,7 @@ struct Handle {
   }
 
   std::unique_ptr<paddle_infer::Tensor> tensor;
+  int gpu = -1;  // The predictor's card.
   std::optional<InputArray> shared;
 };
 
@@ -185,7 +190,11 @@ void BindInferenceApi(nb::module_& module) {
       .def("input_names", &Predictor::GetInputNames)
       .def("output_names", &Predictor::GetOutputNames)
       .def("input_handle",
-           [](Predictor& p, const std::string& name) { return Handle{p.GetInputHandle(name)}; })
+           [](Predictor& p, const std::string& name) {
+             const Options& options = p.native_model().options();
+             return Handle{p.GetInputHandle(name),
+                           options.device == Device::kCuda ? options.gpu : -1};
+           })
       .def("output_handle",
            [](Predictor& p, const std::string& name) { return Handle{p.GetOutputHandle(name)}; })
       .def("run", nb::overload_cast<>(&Predictor::Run), Unlocked())

@@ -26,7 +26,7 @@ T Choose(const std::string& option, const std::string& name,
 }
 
 Options MakeOptions(const std::string& device, const std::string& precision, int threads,
-                    bool optimize) {
+                    bool optimize, int gpu) {
   Options options;
   options.device = Choose<Device>("device", device,
                                   {{"cpu", Device::kCpu},
@@ -38,6 +38,7 @@ Options MakeOptions(const std::string& device, const std::string& precision, int
                                         {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}});
   options.threads = threads;
   options.optimize = optimize;
+  options.gpu = gpu;
   return options;
 }
 
@@ -102,6 +103,7 @@ class Engine {
 
 void BindNativeApi(nb::module_& module) {
   module.attr("version") = Version();
+  module.def("gpu_count", &GpuCount);
 
   nb::class_<TensorInfo>(module, "TensorInfo")
       .def_ro("name", &TensorInfo::name)
@@ -115,7 +117,7 @@ void BindNativeApi(nb::module_& module) {
       .def(nb::init<nb::object, std::vector<int64_t>>(), "rows"_a, "offsets"_a);
 
   nb::class_<Options>(module, "Options")
-      .def(nb::new_(&MakeOptions), "device"_a, "precision"_a, "threads"_a, "optimize"_a);
+      .def(nb::new_(&MakeOptions), "device"_a, "precision"_a, "threads"_a, "optimize"_a, "gpu"_a);
 
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   using Path = std::filesystem::path;

@@ -6,7 +6,7 @@ model = skiff.load("ch_PP-OCRv4_det_infer")
 
 from . import _native
 from ._model import Model, load
-from ._native import Error, Sequences, TensorInfo
+from ._native import Error, Sequences, TensorInfo, gpu_count
 
 __version__: str = _native.version
-__all__ = ["Error", "Model", "Sequences", "TensorInfo", "load"]
+__all__ = ["Error", "Model", "Sequences", "TensorInfo", "gpu_count", "load"]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Device = Literal["cpu", "cuda", "opencl", "npu", "reference"]
 Precision = Literal["fp32", "half"]
-Settings = tuple[Device, Precision, int, bool]
+Settings = tuple[Device, Precision, int, bool, int]
 Contents = tuple[bytes, bytes]
 
 
@@ -58,13 +58,14 @@ def load(
     precision: Precision = "fp32",
     threads: int = 0,
     optimize: bool = True,
+    gpu: int = 0,
 ) -> Model:
     """Loads a model's folder, its program file, or "hf://OWNER/NAME[@REVISION][/PATH]".
 
     `weights` is needed only if the file has an unusual name. Each call of the model uses `threads`
-    threads; zero means all available cores.
+    threads; zero means all available cores. `gpu` is the card that "cuda" means.
     """
-    settings = (device, precision, threads, optimize)
+    settings = (device, precision, threads, optimize, gpu)
     options = Options(*settings)
     if isinstance(path, str) and path.startswith("hf://"):
         path = _download(path)

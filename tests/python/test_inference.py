@@ -36,7 +36,7 @@ def test_handles_are_live_and_results_are_copies(predictor, lookup):
         predictor.get_input_handle("y")
 
 
-@pytest.mark.parametrize("dtype", "f2 f4 f8 i1 i4 i8 u1 b1".split())
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i4", "i8", "u1", "b1"])
 def test_every_layout_gives_the_same_result(echo, layouts, dtype):
     predictor = inference.create_predictor(inference.Config(echo(dtype, [-1] * 3), ""))
     for array in layouts(dtype):

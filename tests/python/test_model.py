@@ -52,7 +52,7 @@ class Dlpack:
         return self.array.__dlpack_device__()
 
 
-@pytest.mark.parametrize("dtype", "f2 f4 f8 i1 i2 i4 i8 u1 b1".split())
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "b1"])
 def test_every_layout_gives_the_same_result(echo, layouts, dtype):
     model = skiff.load(echo(dtype, [-1] * 3))
     for array in layouts(dtype):

@@ -1,2 +1,3 @@
-def device_count() -> int:
-    return 0
+from skiff import gpu_count
+
+device_count = gpu_count
