@@ -31,18 +31,21 @@ python_environment() {
   cp "$requirements" "$folder/requirements.txt"
 }
 
-# configure [CMAKE_OPTION...]
-configure() {
+prepare_to_build() {
   install_packages g++ git cmake ninja-build libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev \
     libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev
-  local options=("$@")
-  [[ -e $root/build/CMakeCache.txt ]] || options+=(-G Ninja)
   if command -v ccache >/dev/null; then
-    options+=(-DCMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache)
+    export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache
     # Lets checkouts at different paths share the cache.
     export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
   fi
-  cmake -S "$root" -B "$root/build" --log-level=WARNING --no-warn-unused-cli "${options[@]}"
+}
+
+# configure [CMAKE_OPTION...]
+configure() {
+  prepare_to_build
+  [[ -e $root/build/CMakeCache.txt ]] || set -- -G Ninja "$@"
+  cmake -S "$root" -B "$root/build" --log-level=WARNING "$@"
 }
 
 # With the tests and the Python module.
@@ -53,7 +56,7 @@ configure_everything() {
     -DPython_EXECUTABLE="$cache/tools/bin/python"
 }
 
-# build [TARGET...]
+# build TARGET...
 build() {
-  cmake --build "$root/build" --parallel "$(nproc)" --target "${@:-all}"
+  cmake --build "$root/build" --parallel "$(nproc)" --target "$@"
 }

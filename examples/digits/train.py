@@ -43,7 +43,7 @@ def train(images: np.ndarray, labels: np.ndarray) -> nn.Layer:
 
 def main() -> None:
     digits = load_digits()
-    pixels = np.uint8(255 - digits.images * 255 / 16)[:, None]  # Dark ink on white paper.
+    pixels = (255 - digits.images[:, None] * 255 / 16).astype(np.uint8)  # Ink is dark.
     images = pixels.astype(np.float32) / 255
     classifier = train(images[:-HELD_OUT], digits.target[:-HELD_OUT])
     signature = [paddle.static.InputSpec([None, 1, 8, 8], "float32", "image")]

@@ -14,7 +14,9 @@ def npy_bytes(array, version=None):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("dtype", "f2 f4 f8 i1 i2 i4 i8 u1 b1 >f4 >i8".split())
+@pytest.mark.parametrize(
+    "dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "b1", ">f4", ">i8"]
+)
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(), (5,), (2, 3, 4), (2, 0)])
 def test_arrays_come_back_unchanged(first_output, echo, tmp_path, dtype, order, shape):
