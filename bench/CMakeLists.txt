@@ -1,0 +1,3 @@
+add_library(bench_interfaces MODULE EXCLUDE_FROM_ALL interfaces.cc)
+target_link_libraries(bench_interfaces PRIVATE
+  Skiff::skiff Skiff::paddle_inference Skiff::paddle_inference_c Skiff::paddle_light_api_shared)
