@@ -3,8 +3,8 @@
 Usage: ninja -C build bench_interfaces
        PYTHONPATH=build/python python bench/interfaces.py MODEL 1x3x32x32
 
-The interfaces take turns, and each figure is the best of its turns. "Added" is over native C++
-with the same copies: none for skiff.load, and the input and the output for the rest.
+Each takes turns with native C++ making the same copies: none for skiff.load, and the input and the
+output for the rest. "Added" is the median difference, with its quartiles.
 """
 
 import argparse
@@ -44,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("shape")
-    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--seconds", type=float, default=1, help="for each interface")
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     args = parser.parse_args()
     shape = np.array(args.shape.split("x"), np.int32)
@@ -68,15 +68,20 @@ def main() -> None:
     timers["skiff.inference"] = python_timer(request)
 
     repeats = max(1, int(1e-3 / timers[PLAIN](3)))
-    best = dict.fromkeys(timers, np.inf)
-    end = time.monotonic() + args.seconds
-    while time.monotonic() < end:
-        for name, timer in timers.items():
-            timer(1)  # Each has its own weights to bring into the cache.
-            best[name] = min(best[name], timer(repeats) * 1e6)
-    for name, microseconds in best.items():
-        baseline = best[PLAIN if name in (PLAIN, COPYING, "skiff.load") else COPYING]
-        print(f"{name:24} {microseconds:10.2f}  added {microseconds - baseline:7.2f}")
+
+    def microseconds(name: str) -> float:
+        timers[name](2)  # Each has its own weights to bring into the cache.
+        return timers[name](repeats) * 1e6
+
+    for name in list(timers)[1:]:
+        baseline = PLAIN if name in (COPYING, "skiff.load") else COPYING
+        end = time.monotonic() + args.seconds
+        turns = [(microseconds(name), microseconds(baseline))]
+        while time.monotonic() < end:
+            turns.append((microseconds(name), microseconds(baseline)))
+        whole, native = np.transpose(turns)
+        low, added, high = np.percentile(whole - native, [25, 50, 75])
+        print(f"{name:24} {np.median(whole):9.2f}  added {added:6.2f} ({low:.2f} to {high:.2f})")
 
 
 if __name__ == "__main__":

@@ -129,7 +129,7 @@ bool Predictor::Run(const std::vector<paddle::Tensor>& inputs,
 
 uint64_t Predictor::TryShrinkMemory() {
   const auto lock = slots_->Enter();
-  return slots_->ReleaseMemory();
+  return slots_->TryShrinkMemory();
 }
 
 void Predictor::ClearIntermediateTensor() {

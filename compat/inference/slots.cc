@@ -1,5 +1,7 @@
 #include "slots.h"
 
+#include <algorithm>
+
 #include "skiff/error.h"
 
 namespace paddle_infer::detail {
@@ -73,8 +75,23 @@ const std::vector<skiff::Tensor>& Slots::Inputs() {
 const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& inputs) {
   // After a failed run, nobody must take the earlier results for its own.
   outputs_ = nullptr;
+  ++runs_since_shrinking_;
+  latest_request_ = 0;
+  for (const skiff::Tensor& input : inputs) latest_request_ += input.bytes();
+  largest_request_ = std::max(largest_request_, latest_request_);
   outputs_ = &session_.Run(inputs);
   return *outputs_;
+}
+
+// Some clients call this after every run, so that one huge request does not hold memory for ever.
+// Having the system clear the same pages for each next run can take as long as the run itself.
+size_t Slots::TryShrinkMemory() {
+  const bool is_habit = has_shrunk_ && runs_since_shrinking_ == 1;
+  has_shrunk_ = true;
+  runs_since_shrinking_ = 0;
+  if (is_habit && 4 * latest_request_ >= largest_request_) return 0;
+  largest_request_ = 0;
+  return session_.ReleaseMemory();
 }
 
 void Slots::Clear() {

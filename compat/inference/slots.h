@@ -42,7 +42,7 @@ class Slots {
   // The inputs as the handles have set them. Throws if one is missing.
   const std::vector<skiff::Tensor>& Inputs();
   const std::vector<skiff::Tensor>& Run(const std::vector<skiff::Tensor>& inputs);
-  size_t ReleaseMemory() { return session_.ReleaseMemory(); }
+  size_t TryShrinkMemory();
   void Clear();
 
  private:
@@ -52,6 +52,12 @@ class Slots {
   std::vector<Slot> output_slots_;
   std::vector<skiff::Tensor> inputs_;
   const std::vector<skiff::Tensor>* outputs_ = nullptr;  // The session's, after a good run.
+
+  // What TryShrinkMemory goes by. A request's size is that of its inputs.
+  bool has_shrunk_ = false;
+  int64_t runs_since_shrinking_ = 0;
+  size_t latest_request_ = 0;
+  size_t largest_request_ = 0;
 };
 
 }  // namespace paddle_infer::detail

@@ -57,6 +57,16 @@ def test_a_shared_array_is_kept_alive_and_never_written(predictor, lookup):
     assert shared.tolist() == lookup.x.tolist()
 
 
+def test_shrinking_after_every_run_keeps_memory_until_requests_get_small(digits):
+    predictor = inference.create_predictor(inference.Config(digits.model))
+    released = []
+    for rows in 10, 10, 5, 1, 10:
+        predictor.run([digits.images[:rows]])
+        released.append(predictor.try_shrink_memory() > 0)
+    assert released == [True, False, False, True, False]
+    assert predictor.try_shrink_memory() > 0
+
+
 def test_a_pool_from_memory(lookup):
     program, weights = [file.read_bytes() for file in sorted(lookup.model.iterdir(), reverse=True)]
     config = inference.Config()

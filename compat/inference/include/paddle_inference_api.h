@@ -51,7 +51,8 @@ class PD_INFER_DECL Predictor {
   std::unique_ptr<Predictor> Clone(void* stream = nullptr) const;
   void* GetExecStream() const { return stream_; }
 
-  // Gives back working memory, and returns how many bytes. Inputs and outputs stay.
+  // Gives back working memory, and returns how many bytes. Inputs and outputs stay. If it is called
+  // after every run, it keeps the memory while requests are at least a quarter of the largest.
   uint64_t TryShrinkMemory();
   // Gives back the inputs and outputs too.
   void ClearIntermediateTensor();
