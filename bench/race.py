@@ -4,8 +4,8 @@ Each side runs in a process of its own, and the sides take turns, so that a mach
 drifts treats them alike. A side whose outputs differ from plain Paddle's sets no mark. Prints
 Markdown tables. Needs the packages of bench/requirements.txt.
 
-A model folder holds its inputs as cases/0/in/<input name>.npy, unless --inputs names them, and for
---stream further requests as stream/*/in/.
+A model folder holds its inputs as cases/<case>/in/<input name>.npy, unless --inputs names them, and
+for --stream further requests as stream/*/in/.
 """
 
 import argparse
@@ -49,7 +49,7 @@ class Race:
 
     def __init__(self, folder: Path, args: argparse.Namespace, scratch: Path) -> None:
         self.folder, self.args, self.scratch = folder, args, scratch
-        self.inputs: Path = args.inputs or folder / "cases/0/in"
+        self.inputs: Path = args.inputs or folder / "cases" / args.case / "in"
         patterns = ("*.pdmodel", "__model__", "model", "*.json")
         program = next(path for pattern in patterns for path in sorted(folder.glob(pattern)))
         names = (f"{program.stem}.pdiparams", "__params__", "params")
@@ -146,6 +146,7 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--skiff", type=Path, default=HERE.parent / "build/bin/skiff")
     parser.add_argument("--inputs", type=Path, help="a folder of <input name>.npy")
+    parser.add_argument("--case", default="0", help="which of the model's cases/")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")

@@ -1,5 +1,4 @@
 // softmax(q k' * scale + bias) v becomes one primitive, whose scores never leave the cache.
-#include <algorithm>
 
 #include "passes/passes.h"
 #include "passes/patterns.h"
@@ -52,21 +51,23 @@ Value* Fuse(Builder& b, const Node& node) {
     scores = scores->Operand(side);
   }
   const Value* product = ScaledProduct(scores);
-  if (product == nullptr ||
-      !std::equal(product->shape.begin(), product->shape.end() - 1, weights->shape.begin()))
+  if (product == nullptr || product->Operand(1)->rank() != rank || node.inputs[1]->rank() != rank)
     return nullptr;
-  for (const Value* operand : {product->Operand(0), product->Operand(1), node.inputs[1]}) {
-    if (operand->rank() != rank ||
-        !std::equal(product->shape.begin(), product->shape.end() - 2, operand->shape.begin()))
-      return nullptr;
-  }
-  if (product->shape.back() != node.inputs[1]->shape[rank - 2]) return nullptr;
 
+  // Whatever the products or the bias would have broadcast is expanded, which is only a view.
+  const auto expanded = [&](Value* x, const ir::Dim& length) {
+    ir::Shape shape = node.output()->shape;
+    shape[rank - 2] = length;
+    shape[rank - 1] = x->shape.back();
+    return b.Expand(x, shape);
+  };
+  const ir::Dim& keys = weights->shape.back();
   float scale = 1;
   WithoutScale(b, scores, scale);
-  std::vector<Value*> inputs = {WithoutScale(b, product->Operand(0), scale),
-                                b.MoveAxis(WithoutScale(b, product->Operand(1), scale), -1, -2),
-                                node.inputs[1]};
+  std::vector<Value*> inputs = {
+      expanded(WithoutScale(b, product->Operand(0), scale), weights->shape[rank - 2]),
+      expanded(b.MoveAxis(WithoutScale(b, product->Operand(1), scale), -1, -2), keys),
+      expanded(node.inputs[1], node.inputs[1]->shape[rank - 2])};
   if (bias != nullptr) inputs.push_back(bias);
   if (rank == 3) {
     for (Value*& input : inputs) input = b.Unsqueeze(input, 1);

@@ -135,6 +135,32 @@ void AddProducts(Cases& cases) {
        }});
 }
 
+// Steps are powers of two, so that every device rounds alike. Without int8 the CPU takes int16.
+void AddQuantized(Cases& cases) {
+  const auto quantize = [](Net& n, Value* x, float step) {
+    return n.Binary(
+        Fn::kMul,
+        n.Unary(Fn::kClamp, n.Unary(Fn::kRoundEven, n.Binary(Fn::kMul, x, 1 / step)), -128, 127),
+        step);
+  };
+  cases.push_back({"quantized", Images(70),
+                   [=](Net& n) -> Values {
+                     Value* x = quantize(n, n.Input(), 1 / 64.0F);
+                     Values results;
+                     for (const auto& [filters, size] : {std::pair{40, 1}, {130, 4}}) {
+                       Value* weights = n.Binary(
+                           Fn::kMul,
+                           quantize(n, n.Weights({filters, 70, size, size}, 1.1F), 1 / 128.0F),
+                           n.Weights({filters, 1, 1, 1}));
+                       results.push_back(n.Bias(
+                           n.Add(ir::Conv{n.WindowOver(x, {{size, size}, 2})}, {x, weights})));
+                     }
+                     results.push_back(n.MatMul(x, quantize(n, n.Weights({70, 50}), 1 / 32.0F)));
+                     return results;
+                   },
+                   5e-4});
+}
+
 void AddElementwise(Cases& cases) {
   for (int code = 0; code <= static_cast<int>(Fn::kPRelu); ++code) {
     const auto fn = static_cast<Fn>(code);
@@ -279,8 +305,8 @@ void AddLargeImages(Cases& cases) {
 
 std::vector<Case> KernelCases() {
   Cases cases;
-  for (const auto add :
-       {AddConvolutions, AddProducts, AddElementwise, AddResampling, AddMovement, AddLargeImages})
+  for (const auto add : {AddConvolutions, AddProducts, AddQuantized, AddElementwise, AddResampling,
+                         AddMovement, AddLargeImages})
     add(cases);
   return cases;
 }

@@ -10,6 +10,7 @@
 
 #include "api/compiled_graph.h"
 #include "backends/cpu/backend.h"
+#include "backends/cpu/host.h"
 #include "backends/cpu/thread_pool.h"
 #include "base/cores.h"
 #include "harness.h"
@@ -46,6 +47,19 @@ TEST(Cpu, RunsLargeImagesInBands) {
   EXPECT_GE(std::ranges::count_if(
                 profile, [](const StepProfile& step) { return step.step.kernel.starts_with("|"); }),
             4);
+}
+
+TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
+  if (cpu::Kernels().gemm_int8 == nullptr) GTEST_SKIP() << "this CPU has no int8 dot product";
+  const std::vector<Case> cases = KernelCases();
+  Case test = *std::ranges::find(cases, "quantized", &Case::name);
+  const std::vector<StepInfo> steps = CompiledGraph(BuildGraph(test), ResolveOptions({})).Steps();
+  EXPECT_EQ(std::ranges::count_if(
+                steps,
+                [](const StepInfo& step) { return step.kernel.find("int8") != std::string::npos; }),
+            3);
+  test.tolerance = 1e-6;
+  ExpectRightResults(test, {{}});
 }
 
 TEST(Cpu, FunctionsTakeExtremeValues) {

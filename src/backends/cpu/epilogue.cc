@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/host.h"
+#include "backends/cpu/quantized.h"
 
 namespace skiff::cpu {
 namespace {
@@ -26,7 +27,18 @@ void JoinRows(kernels::ApplyArgs& args) {
   args.columns *= std::exchange(args.rows, 1);
 }
 
+std::vector<Epilogue::Pass> TailOf(const ir::Node& node, std::span<const ir::Step> steps) {
+  std::vector<Epilogue::Pass> tail;
+  while (!steps.empty()) {
+    const auto rounding = TakeRounding(node, steps);
+    tail.push_back({rounding ? ir::Step() : std::exchange(steps, steps.subspan(1))[0], rounding});
+  }
+  return tail;
+}
+
 }  // namespace
+
+Epilogue Epilogue::AllTail(const ir::Node& node) { return {.tail = TailOf(node, AllSteps(node))}; }
 
 Epilogue Epilogue::WithHead(Source& source, int64_t channels) {
   const ir::Node& node = source.node;
@@ -61,7 +73,7 @@ Epilogue Epilogue::WithHead(Source& source, int64_t channels) {
   while (next_is(Fn::kMul) && is_constant_of(1)) head.scale *= take_scalar();
   if (next_is(Fn::kAdd) && is_constant_of(1)) head.shift = take_scalar();
   head.is_scaled = head.scale != 1 || head.shift != 0;
-  epilogue.tail.assign(steps.begin(), steps.end());
+  epilogue.tail = TailOf(node, steps);
   return epilogue;
 }
 
@@ -99,7 +111,7 @@ void Output::ApplyTail(const Lane& lane, Range rows, Range columns, const Rows* 
   for (int64_t first = rows.begin; first < rows.end; first += block_rows) {
     const int64_t end = std::min(rows.end, first + block_rows);
     for (size_t i = 0; i < epilogue_.tail.size(); ++i) {
-      const ir::Step& step = epilogue_.tail[i];
+      const Epilogue::Pass& step = epilogue_.tail[i];
       for (int64_t row = first; row < end;) {
         const Rows::Run out = out_.At(lane, row);
         kernels::ApplyArgs args{&step.function,
@@ -108,7 +120,8 @@ void Output::ApplyTail(const Lane& lane, Range rows, Range columns, const Rows* 
                                 out.data + columns.begin,
                                 out_.pitch(),
                                 std::min(end - row, out.count),
-                                columns.size()};
+                                columns.size(),
+                                step.rounding ? &*step.rounding : nullptr};
         const auto block_of = [&](const Rows& source) {
           const Rows::Run run = source.At(lane, row);
           args.rows = std::min(args.rows, run.count);

@@ -3,6 +3,7 @@
 // pass for each step, over a block of results that is still in the first-level cache.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/kernel.h"
@@ -11,15 +12,19 @@
 namespace skiff::cpu {
 
 struct Epilogue {
-  // For a kernel that takes no head.
-  static Epilogue AllTail(const ir::Epilogue& steps) { return {.tail = steps}; }
+  struct Pass : ir::Step {
+    std::optional<kernels::Rounding> rounding;  // Several steps in one.
+  };
+
+  // For a kernel that takes no head. An Elementwise is its own first step.
+  static Epilogue AllTail(const ir::Node& node);
   // `channels` is the last extent of the result.
   static Epilogue WithHead(Source& source, int64_t channels);
 
   const float* bias = nullptr;  // Padded to whole vectors; zeros if there is none.
   int residual = -1;            // Which input.
   kernels::Head head;
-  ir::Epilogue tail;
+  std::vector<Pass> tail;
 };
 
 // A task's result, as rows along its last axis, with its epilogue bound.

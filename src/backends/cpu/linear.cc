@@ -8,6 +8,7 @@
 #include "backends/cpu/operations.h"
 #include "backends/cpu/packed_matrix.h"
 #include "backends/cpu/patches.h"
+#include "backends/cpu/quantized.h"
 
 namespace skiff::cpu {
 namespace {
@@ -226,17 +227,33 @@ std::unique_ptr<Kernel> MakeLinear(Source& source) {
     name = "conv " + WindowName(conv->window);
   }
   const int64_t depth = weights.size() / channels;
-  const auto format = IsDense(weights)
-                          ? PackedMatrix::Fastest(depth, channels / groups, source.precision)
-                          : PackedMatrix::Format::kPlain;
-  for (int64_t group = 0; group < groups; ++group) {
-    PackedMatrix& matrix = layer.groups.emplace_back(depth, channels / groups, format);
-    const float* data = weights.data<float>() + group * depth * matrix.columns();
-    matrix.Pack(conv != nullptr ? MatrixView{data, 1, depth} : MatrixView{data, channels, 1},
-                source.store.Allocate(matrix.size()));
+  const auto from_column = [&](int64_t first) {
+    return conv != nullptr ? MatrixView{weights.data<float>() + first * depth, 1, depth}
+                           : MatrixView{weights.data<float>() + first, channels, 1};
+  };
+  const std::optional<float> input_step = StepOf(source.node.inputs[0]);
+  std::vector<float> column_steps;
+  while (input_step && std::ssize(column_steps) < channels) {
+    const MatrixView column = from_column(std::ssize(column_steps));
+    const std::optional<float> step = StepOf(column.data, depth, column.depth_stride);
+    if (!step) break;
+    column_steps.push_back(*step);
   }
-  if (format != PackedMatrix::Format::kPlain)
-    name += format == PackedMatrix::Format::kInt16 ? " int16" : " paired";
+
+  using Format = PackedMatrix::Format;
+  Format format = PackedMatrix::Fastest(depth, channels / groups, source.precision,
+                                        std::ssize(column_steps) == channels);
+  if (format != Format::kInt8 && !IsDense(weights)) format = Format::kPlain;
+  for (int64_t first = 0; first < channels; first += channels / groups) {
+    PackedMatrix& matrix = layer.groups.emplace_back(depth, channels / groups, format);
+    float* memory = source.store.Allocate(matrix.size());
+    if (format == Format::kInt8)
+      matrix.PackInt8(from_column(first), *input_step, std::span(column_steps).subspan(first),
+                      memory);
+    else
+      matrix.Pack(from_column(first), memory);
+  }
+  name += PackedMatrix::Suffix(format);
   return MakeKernel<LinearTask>(std::move(layer), name);
 }
 

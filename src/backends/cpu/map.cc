@@ -8,7 +8,7 @@ namespace {
 
 struct Map {
   ir::Op op;
-  Epilogue epilogue;  // An Elementwise is its first step.
+  Epilogue epilogue;
 };
 
 class MapTask final : public Task {
@@ -73,11 +73,7 @@ class MapTask final : public Task {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeMap(Source& source) {
-  const ir::Node& node = source.node;
-  ir::Epilogue steps = node.epilogue;
-  if (const auto* elementwise = node.As<ir::Elementwise>())
-    steps.insert(steps.begin(), {elementwise->function, node.arity == 2 ? 1 : -1});
-  return MakeKernel<MapTask>(Map{node.op, Epilogue::AllTail(steps)});
+  return MakeKernel<MapTask>(Map{source.node.op, Epilogue::AllTail(source.node)});
 }
 
 }  // namespace skiff::cpu

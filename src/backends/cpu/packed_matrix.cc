@@ -1,6 +1,7 @@
 #include "backends/cpu/packed_matrix.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <vector>
@@ -18,20 +19,28 @@ int64_t DeepestBlock(PackedMatrix::Format format) {
   using Format = PackedMatrix::Format;
   if (format == Format::kPaired) return kernels::kPairedPitch;
   const int64_t words = std::clamp<int64_t>(ThisHost().cache_bytes / 2048, 256, 1024);
-  return format == Format::kInt16 ? std::min<int64_t>(2 * words, 1024) : words;
+  return format == Format::kPlain ? words : std::min<int64_t>(2 * words, 1024);
 }
 
 }  // namespace
 
 // Below these sizes, scaling the rows costs more than the product saves.
-PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Precision precision) {
+PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Precision precision,
+                                           bool is_quantized) {
   const int64_t lanes = Kernels().lanes;
-  if (precision == Precision::kHalf && Kernels().gemm_int16 != nullptr && depth >= 32 &&
-      columns >= 3 * lanes)
+  if (is_quantized && Kernels().gemm_int8 != nullptr && depth >= 16 && columns > lanes)
+    return Format::kInt8;
+  // The error of int16 is far below a step of int8.
+  if ((precision == Precision::kHalf || is_quantized) && Kernels().gemm_int16 != nullptr &&
+      depth >= 32 && columns >= 3 * lanes)
     return Format::kInt16;
   if (Kernels().gemm_paired != nullptr && depth >= 96 && columns >= 6 * lanes)
     return Format::kPaired;
   return Format::kPlain;
+}
+
+const char* PackedMatrix::Suffix(Format format) {
+  return std::array{"", " paired", " int16", " int8"}[static_cast<size_t>(format)];
 }
 
 PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
@@ -56,9 +65,8 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
 }
 
 int64_t PackedMatrix::Steps(int64_t depth) const {
-  return format_ == Format::kPaired  ? CeilDiv(depth, 3)
-         : format_ == Format::kInt16 ? CeilDiv(depth, 2)
-                                     : depth;
+  constexpr std::array<int64_t, 4> kDepthOfStep = {1, 3, 2, 4};  // In the order of Format.
+  return CeilDiv(depth, kDepthOfStep[static_cast<size_t>(format_)]);
 }
 
 double PackedMatrix::Cycles(int64_t rows) const {
@@ -97,21 +105,16 @@ void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* me
   const kernels::Table& table = Kernels();
   const int64_t depth = Block(block).size();
   const int64_t widest = PanelStart(1);
-  std::vector<float> transposed(source.depth_stride == 1 ? 0 : widest * depth);
-  const auto as_rows = [&](Range columns) {
-    const float* corner = source.data + columns.begin * source.column_stride;
-    if (source.depth_stride == 1)
-      return kernels::MoveArgs{corner, source.column_stride, nullptr, 0, columns.size(), depth};
-    table.transpose({corner, source.depth_stride, transposed.data(), depth, depth, columns.size()});
-    return kernels::MoveArgs{transposed.data(), depth, nullptr, 0, columns.size(), depth};
-  };
+  Tensor transposed(DType::kFloat32, {source.depth_stride == 1 ? 0 : columns_, depth});
+  MatrixView columns = source;
+  if (source.depth_stride != 1) {
+    table.transpose(
+        {source.data, source.depth_stride, transposed.data<float>(), depth, depth, columns_});
+    columns = {transposed.data<float>(), 1, depth};
+  }
 
   float* factors = memory + block * block_size_;
-  for (int64_t panel = 0; panel < panels_; ++panel) {
-    kernels::MoveArgs rows = as_rows(Panel(panel));
-    rows.out = factors;
-    table.add_unit_squares(rows);
-  }
+  table.add_unit_squares({columns.data, columns.column_stride, factors, 0, columns_, depth});
   std::vector<float> inverses(factors_size_);
   for (int64_t k = 0; k < depth; ++k) {
     // A power of two is exact. The mixed signs keep the sum of a0 a1 small where all values are
@@ -123,18 +126,48 @@ void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* me
 
   std::vector<float> scratch(PrepareSize(widest));
   for (int64_t panel = 0; panel < panels_; ++panel) {
-    const kernels::MoveArgs rows = as_rows(Panel(panel));
+    const int64_t count = Panel(panel).size();
     const LeftBlock scaled =
-        Scale(rows.in, rows.in_pitch, rows.rows, depth, inverses.data(), scratch.data());
+        Scale(columns.data + PanelStart(panel) * columns.column_stride, columns.column_stride,
+              count, depth, inverses.data(), scratch.data());
     float* out = memory + PanelOffset(block, panel);
-    const int64_t width = RoundUp(rows.rows, lanes_);
+    const int64_t width = RoundUp(count, lanes_);
     const int64_t pieces = format_ == Format::kPaired ? 3 : 1;
     for (int64_t piece = 0; piece < pieces; ++piece) {
       table.transpose({scratch.data() + piece * kernels::kPairedThird, scaled.pitch,
-                       out + piece * width, pieces * width, rows.rows, Steps(depth)});
+                       out + piece * width, pieces * width, count, Steps(depth)});
     }
-    std::copy_n(scaled.scales, rows.rows, out + (panel_rows_ - 2) * width);
-    std::copy_n(scaled.offsets, rows.rows, out + (panel_rows_ - 1) * width);
+    std::copy_n(scaled.scales, count, out + (panel_rows_ - 2) * width);
+    std::copy_n(scaled.offsets, count, out + (panel_rows_ - 1) * width);
+  }
+}
+
+void PackedMatrix::PackInt8(const MatrixView& source, float input_step,
+                            std::span<const float> column_steps, float* memory) {
+  data_ = memory;
+  for (int64_t block = 0; block < blocks_; ++block) {
+    const Range depths = Block(block);
+    std::fill_n(memory + block * block_size_, depths.size(), 1 / input_step);
+    for (int64_t panel = 0; panel < panels_; ++panel) {
+      const Range columns = Panel(panel);
+      const int64_t width = RoundUp(columns.size(), lanes_);
+      float* out = memory + PanelOffset(block, panel);
+      for (int64_t j = 0; j < columns.size(); ++j) {
+        const float* column = source.data + (columns.begin + j) * source.column_stride +
+                              depths.begin * source.depth_stride;
+        const float step = column_steps[columns.begin + j];
+        int32_t sum = 0;
+        for (int64_t k = 0; k < depths.size(); ++k) {
+          const auto multiple =
+              static_cast<int8_t>(std::rint(column[k * source.depth_stride] / step));
+          reinterpret_cast<int8_t*>(out + k / 4 * width + j)[k % 4] = multiple;
+          sum += multiple;
+        }
+        out[(panel_rows_ - 2) * width + j] = step * input_step;
+        // This takes back the 128 that makes the left operand unsigned.
+        out[(panel_rows_ - 1) * width + j] = std::bit_cast<float>(-128 * sum);
+      }
+    }
   }
 }
 
@@ -145,7 +178,9 @@ int64_t PackedMatrix::PrepareSize(int64_t rows) const {
 LeftBlock PackedMatrix::Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
                               const float* factors, float* scratch) const {
   float* scales = scratch + count * scaled_pitch_;
-  const auto scale = format_ == Format::kPaired ? Kernels().scale_paired : Kernels().scale_int16;
+  const auto scale = format_ == Format::kPaired  ? Kernels().scale_paired
+                     : format_ == Format::kInt16 ? Kernels().scale_int16
+                                                 : Kernels().scale_int8;
   scale({{rows, pitch, scratch, scaled_pitch_, count, depth}, factors, scales, scales + count});
   return {scratch, scaled_pitch_, scales, scales + count};
 }
@@ -174,7 +209,9 @@ void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
   args.row_offsets = left.offsets;
   args.column_scales = PanelData(block, panel + 1) - 2 * width;
   args.column_offsets = args.column_scales + width;
-  (format_ == Format::kPaired ? Kernels().gemm_paired : Kernels().gemm_int16)(args);
+  (format_ == Format::kPaired  ? Kernels().gemm_paired
+   : format_ == Format::kInt16 ? Kernels().gemm_int16
+                               : Kernels().gemm_int8)(args);
 }
 
 void PackedMatrix::Multiply(const float* left, int64_t pitch, int64_t rows, float* out,

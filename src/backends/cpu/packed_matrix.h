@@ -26,17 +26,24 @@ struct LeftBlock {
 
 class PackedMatrix {
  public:
-  // The last two (see kernels::Table) scale each row and column to a standard length, and their
-  // error is relative to that. So that a channel with large values and small weights does not drown
-  // the others, the size of each channel's weights is first moved over to the left operand.
-  enum class Format { kPlain, kPaired, kInt16 };
-  static Format Fastest(int64_t depth, int64_t columns, Precision precision);
+  // kPaired and kInt16 (see kernels::Table) scale each row and column to a standard length, and
+  // their error is relative to that. So that a channel with large values and small weights does not
+  // drown the others, the size of each channel's weights is first moved over to the left operand.
+  // kInt8 is exact, for operands that are multiples of a step.
+  enum class Format { kPlain, kPaired, kInt16, kInt8 };
+  static Format Fastest(int64_t depth, int64_t columns, Precision precision,
+                        bool is_quantized = false);
+
+  // For a kernel's name: " int8".
+  static const char* Suffix(Format format);
 
   PackedMatrix(int64_t depth, int64_t columns, Format format = Format::kPlain);
 
   // How many floats of memory Pack needs. For a scaled format they must be zeros.
   int64_t size() const { return blocks_ * block_size_; }
   void Pack(const MatrixView& source, float* memory);
+  void PackInt8(const MatrixView& source, float input_step, std::span<const float> column_steps,
+                float* memory);
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }

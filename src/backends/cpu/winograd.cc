@@ -14,6 +14,7 @@
 #include "backends/cpu/image.h"
 #include "backends/cpu/operations.h"
 #include "backends/cpu/packed_matrix.h"
+#include "backends/cpu/quantized.h"
 
 namespace skiff::cpu {
 namespace {
@@ -263,14 +264,14 @@ class WinogradTask final : public Task {
   int64_t prepared_at_ = 0;
 };
 
-// Paired products would add their error to the transforms'. Scaling to int16 is one more pass over
-// the tiles, which needs wider layers to pay than elsewhere.
-PackedMatrix::Format FormatOf(int64_t depth, int64_t filters, Precision precision) {
+// Scaling is one more pass over the tiles, which needs wider layers to pay than elsewhere. Only the
+// smallest tile leaves room for the error of paired products.
+PackedMatrix::Format FormatOf(const Method& method, int64_t depth, int64_t filters,
+                              Precision precision) {
   using enum PackedMatrix::Format;
-  return PackedMatrix::Fastest(depth, filters, precision) == kInt16 &&
-                 filters >= 4 * Kernels().lanes
-             ? kInt16
-             : kPlain;
+  const PackedMatrix::Format fastest = PackedMatrix::Fastest(depth, filters, precision);
+  return filters < 4 * Kernels().lanes || (fastest == kPaired && method.tile > 4) ? kPlain
+                                                                                  : fastest;
 }
 
 // The cheapest method at the typical shape, if it clearly beats the direct product.
@@ -280,7 +281,7 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const int64_t lanes = Kernels().lanes;
   const auto product = [&](int64_t rows, int64_t depth, PackedMatrix::Format format) {
     const PackedMatrix matrix(depth, kernel[0], format);
-    constexpr double kBytesPerCycle = 8;  // From memory, which the products can hide.
+    constexpr double kBytesPerCycle = 4.5;  // From memory, which the products can hide.
     return std::max(matrix.Cycles(rows), matrix.size() * sizeof(float) / kBytesPerCycle);
   };
   const int64_t batch = std::max<int64_t>(1, shape[0].Typical());
@@ -288,7 +289,8 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const int64_t width = std::max<int64_t>(1, shape[2].Typical());
   const int64_t depth = kernel[1] * kernel[2] * kernel[3];
   double least = 0.85 * (product(batch * height * width, depth,
-                                 PackedMatrix::Fastest(depth, kernel[0], precision)) +
+                                 PackedMatrix::Fastest(depth, kernel[0], precision,
+                                                       StepOf(node.inputs[0]).has_value())) +
                          static_cast<double>(batch * height * width) * depth / lanes);
   std::optional<Method> best;
   for (const Method& method : kMethods) {
@@ -297,9 +299,9 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
     const double transforms =
         3.0 * tiles * (pieces * CeilDiv(kernel[1], lanes) + CeilDiv(kernel[0], lanes));
     const double cost =
-        method.positions() *
-        (product(tiles, pieces * kernel[1], FormatOf(pieces * kernel[1], kernel[0], precision)) +
-         transforms);
+        method.positions() * (product(tiles, pieces * kernel[1],
+                                      FormatOf(method, pieces * kernel[1], kernel[0], precision)) +
+                              transforms);
     if (cost < least) {
       least = cost;
       best = method;
@@ -378,7 +380,7 @@ void PackPass(const Tensor& weights, const Ints& size, const Method& method, Sou
       out += segment.channels.size();
     }
     PackedMatrix& matrix = pass.matrices.emplace_back(
-        pass.depth, filters, FormatOf(pass.depth, filters, source.precision));
+        pass.depth, filters, FormatOf(method, pass.depth, filters, source.precision));
     matrix.Pack({transformed.data(), 1, pass.depth}, source.store.Allocate(matrix.size()));
   }
 }

@@ -40,7 +40,12 @@ HWY_NOINLINE void Binary(const ApplyArgs args, Function function) {
 }
 
 void Apply(const ApplyArgs& args) {
-  if (args.function == nullptr) return Unary(args, [](Vector x) SKIFF_INLINE { return x; });
+  if (args.rounding != nullptr) {
+    return Unary(args, [r = *args.rounding](Vector x) SKIFF_INLINE {
+      return AtMost(AtLeast(hn::Round(x * Splat(r.scale)), Splat(r.low)), Splat(r.high)) *
+             Splat(r.step);
+    });
+  }
   const Vector a = Splat(args.function->alpha);
   const Vector b = Splat(args.function->beta);
 #define SKIFF_UNARY(fn, formula) \

@@ -5,12 +5,21 @@
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
+HWY_INLINE Vector Bias(const GemmArgs& args, int v) {
+  return args.bias != nullptr ? Load(args.bias + v * kLanes) : Zeros();
+}
+
 // Walks down the depth of a tile with one word of each operand at a time.
 template <typename Product>
 struct WordByWord {
   static constexpr int kVectors = kRegisters == 32 ? 4 : 2;
   // The sums, the vectors of b and a broadcast must fit the registers.
   static constexpr int RowsFor(int vectors) { return vectors == kVectors ? 6 : 8; }
+
+  // The bits that a column's sums start from.
+  static HWY_INLINE Vector Start(const GemmArgs& args, int v) {
+    return Product::kIsScaled ? Zeros() : Bias(args, v);
+  }
 
   // Two bases with offsets of up to three pitches need few enough registers for eight rows.
   template <int Rows, int Vectors, typename T, typename Sum>
@@ -91,12 +100,26 @@ struct Int16DotProducts : WordByWord<Int16DotProducts> {
   }
 };
 
+struct Int8DotProducts : WordByWord<Int8DotProducts> {
+  using Tag = Words;
+  static constexpr bool kIsScaled = true;
+  static HWY_INLINE Vector Start(const GemmArgs& args, int v) {
+    return Load(args.column_offsets + v * kLanes);
+  }
+  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+};
+
 // Three terms of a sum for two multiplications: see Table::gemm_paired.
 struct Paired {
   using Tag = Floats;
   static constexpr bool kIsScaled = true;
   static constexpr int kVectors = kPairedVectors;
   static constexpr int RowsFor(int) { return 7; }
+  static HWY_INLINE Vector Start(const GemmArgs& args, int v) {
+    return Load(args.column_offsets + v * kLanes);
+  }
 
   template <int Rows, int Vectors>
   static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
@@ -105,8 +128,7 @@ struct Paired {
     const float* b = static_cast<const float*>(args.b);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
       SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-        sums[r * Vectors + v] =
-            Splat(args.row_offsets[row + r]) + Load(args.column_offsets + v * kLanes);
+        sums[r * Vectors + v] += Splat(args.row_offsets[row + r]);
       }
     }
     // The statements are volatile to keep their order, which is what fits the registers.
@@ -176,9 +198,6 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, const char* upcoming,
   using Sum = hn::Vec<typename Method::Tag>;
   const Head& head = args.out.head;
   float* out = args.out.data + row * args.out.pitch;
-  const auto bias = [&](int v) SKIFF_INLINE {
-    return args.bias != nullptr ? Load(args.bias + v * kLanes) : Zeros();
-  };
   if (args.is_target_cold) {
     PrefetchTile<Rows, Vectors>(out, args.out.pitch);
     if (head.residual != nullptr)
@@ -187,14 +206,14 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, const char* upcoming,
 
   Sum products[Rows * Vectors];
   SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-    const Sum start = hn::BitCast(typename Method::Tag(), Method::kIsScaled ? Zeros() : bias(v));
+    const Sum start = hn::BitCast(typename Method::Tag(), Method::Start(args, v));
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) products[r * Vectors + v] = start;
   }
   Method::template Accumulate<Rows, Vectors>(args, row, upcoming, upcoming_step, products);
 
   Vector sums[Rows * Vectors];
   SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-    const Vector shift = Method::kIsScaled ? bias(v) : Zeros();
+    const Vector shift = Method::kIsScaled ? Bias(args, v) : Zeros();
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
       Vector& sum = sums[r * Vectors + v];
       if constexpr (hwy::IsSame<Sum, Vector>())
@@ -263,7 +282,10 @@ void AddGemm(Table& table, [[maybe_unused]] Features features) {
   table.gemm_int16 = Gemm<Int16Pairs>;
 #endif
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  if (features.dot_product) table.gemm_int16 = Gemm<Int16DotProducts>;
+  if (features.dot_product) {
+    table.gemm_int16 = Gemm<Int16DotProducts>;
+    table.gemm_int8 = Gemm<Int8DotProducts>;
+  }
   if (features.separate_adders) table.gemm_paired = Gemm<Paired>;
 #endif
 }

@@ -6,6 +6,8 @@ namespace {
 
 // A row that is shorter counts as zeros: the inverse of its length would overflow.
 constexpr float kShortest = 1e-33F;
+// Adding this rounds, and leaves the integer in the low bits.
+constexpr float kRounder = 0x1.8p23F;
 // Rows that stay in the first-level cache from being measured to being scaled.
 constexpr int64_t kBatch = 8;
 
@@ -65,16 +67,32 @@ HWY_INLINE void ScaleRows(const ScaleArgs args, float length, Writer write) {
 void ScaleToInt16(const ScaleArgs& args) {
   // Rounding lengthens a row by at most half the root of its depth, and 46340 squared fits 32 bits.
   constexpr float kLength = 32767;
-  const hn::Rebind<int16_t, Floats> narrow;
+  const hn::Rebind<uint16_t, Floats> narrow;
   const MoveArgs move = args.move;
   ScaleRows(args, kLength, [&](int64_t row, auto scaled) SKIFF_INLINE {
-    auto* out = reinterpret_cast<int16_t*>(move.out + row * move.out_pitch);
+    auto* out = reinterpret_cast<uint16_t*>(move.out + row * move.out_pitch);
     ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      // Adding 1.5 * 2^23 rounds, and leaves the integer in the low bits.
-      const auto bits = hn::BitCast(kWords, scaled(part, at) + Splat(0x1.8p23F));
-      hn::StoreU(hn::DemoteTo(narrow, bits - hn::Set(kWords, 0x4b400000)), narrow, out + at);
+      const auto bits =
+          hn::BitCast(hn::RebindToUnsigned<Floats>(), scaled(part, at) + Splat(kRounder));
+      hn::StoreU(hn::TruncateTo(narrow, bits), narrow, out + at);
     });
   });
+}
+
+void ScaleToInt8(const ScaleArgs& shared) {
+  const ScaleArgs args = shared;
+  const MoveArgs& move = args.move;
+  const hn::Rebind<uint8_t, Floats> narrow;
+  for (int64_t row = 0; row < move.rows; ++row) {
+    auto* out = reinterpret_cast<uint8_t*>(move.out + row * move.out_pitch);
+    ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      const Vector rounded = hn::MulAdd(part.Load(move.in + row * move.in_pitch + at),
+                                        Load(args.factors + at), Splat(kRounder + 128));
+      hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)),
+                 narrow, out + at);
+    });
+    args.scales[row] = 1;
+  }
 }
 
 void ScaleToThirds(const ScaleArgs& args) {
@@ -118,6 +136,7 @@ void AddUnitSquares(const MoveArgs& shared) {
 
 void AddScaling(Table& table) {
   table.scale_int16 = ScaleToInt16;
+  table.scale_int8 = ScaleToInt8;
   table.scale_paired = ScaleToThirds;
   table.add_unit_squares = AddUnitSquares;
 }

@@ -133,7 +133,15 @@ struct Block {
   bool is_scalar = false;  // One number for each row, not one for each column.
 };
 
-// out = function(x, operand), or just x without a function. `out` may be `x`.
+// A quantised model's clamp(round(x * scale), low, high) * step.
+struct Rounding {
+  float scale = 1;
+  float low = 0;
+  float high = 0;
+  float step = 1;
+};
+
+// out = function(x, operand), or x rounded. `out` may be `x`.
 struct ApplyArgs {
   const ir::Function* function = nullptr;
   Block x;
@@ -142,6 +150,7 @@ struct ApplyArgs {
   int64_t out_pitch = 0;
   int64_t rows = 0;
   int64_t columns = 0;
+  const Rounding* rounding = nullptr;  // In place of the function.
 };
 
 // For each of `rows` rows, with the pitches as steps: out = the weighted sum or the maximum of the
@@ -186,6 +195,12 @@ struct Table {
   // Rounds to int16, at the greatest length whose products cannot overflow 32 bits. `out_pitch`
   // counts words, and allows for whole vectors.
   void (*scale_int16)(const ScaleArgs&);
+
+  // a is uint8 and b is int8, and a sum starts at its column's offset, an int32. Null without
+  // Features::dot_product.
+  void (*gemm_int8)(const GemmArgs&);
+  // Only multiplies by the factors, rounds and adds 128.
+  void (*scale_int8)(const ScaleArgs&);
 
   // Winograd's inner product, a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1, in which the
   // last two terms are summed once for each row and column. Two thirds of the depth go that way and
