@@ -23,8 +23,8 @@ MODELS = [
     "squeezenet1_1",
     "vgg11",
 ]
-# These end in a layer that takes only the usual size.
-FIXED_SIZE = {"alexnet", "googlenet"}
+# These take only the usual size.
+FIXED_SIZE = {"alexnet", "googlenet", "shufflenet_v2_x1_0"}
 
 
 def export(name: str, folder: Path) -> None:
