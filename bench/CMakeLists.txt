@@ -1,3 +1,6 @@
 add_library(bench_interfaces MODULE EXCLUDE_FROM_ALL interfaces.cc)
 target_link_libraries(bench_interfaces PRIVATE
   Skiff::skiff Skiff::paddle_inference Skiff::paddle_inference_c Skiff::paddle_light_api_shared)
+
+add_executable(skiff_scaling scaling.cc)
+target_link_libraries(skiff_scaling PRIVATE skiff Threads::Threads)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "backends/cpu/host.h"
 
@@ -111,21 +112,23 @@ class RowGraph {
   std::vector<std::vector<int64_t>> writers_;
 };
 
-// The cycles that are saved if `bytes` stay in a core's cache between their writer and their
-// reader.
-double TrafficCycles(double bytes, int threads) {
-  const double cache = ThisHost().cache_bytes;
-  if (bytes < threads * cache / 4) return 0;
-  return bytes / (bytes < 8 * cache ? 16 : 6);
+// The cycles that a ring saves on an image of `bytes`: by keeping it in the core's own cache, and
+// by keeping it out of main memory, which even a ring that outgrows that cache does.
+double CacheCycles(double bytes, int threads) {
+  return bytes < threads * ThisHost().cache_bytes / 4.0 ? 0 : bytes / 16;
 }
+double MemoryCycles(double bytes) { return bytes < 8.0 * ThisHost().cache_bytes ? 0 : bytes / 8; }
 
-// Calls offer(begin, cycles saved) for each chain that can end at `end`.
+// Calls offer(begin, cycles saved, strips) for each chain that can end at `end`.
 template <typename Offer>
 void ForChainsEndingAt(const RowGraph& graph, int64_t end, int threads, Offer offer) {
   const double cache = ThisHost().cache_bytes;
   std::vector<double> shared_rows;  // That two neighbouring strips both compute; from the end.
-  double saved = 0;
-  double lost = 0;
+  double saved_in_cache = 0;
+  double saved_anyway = 0;
+  double cycles = 0;
+  double cut_cycles = 0;  // That each cut between strips adds.
+  double uneven_cycles = 0;
   double footprint = 0;
   int64_t latest_begin = end - 2;
   for (int64_t step = end - 1;
@@ -150,20 +153,28 @@ void ForChainsEndingAt(const RowGraph& graph, int64_t end, int threads, Offer of
       window = std::max<int64_t>(window, read + 1);
     }
     shared_rows.push_back(shared);
+    cycles += task.cycles;
     footprint += task.banding->cache_bytes;
     const double row_bytes = shape[2] * shape[3] * sizeof(float);
     if (window > 0) {
       footprint += (window + graph.BandRows(step) - 2) * row_bytes;
-      saved += TrafficCycles(rows * row_bytes, threads);
-      if (shape[0] % threads != 0) lost += task.cycles * shared * (threads - 1) / rows;
+      saved_in_cache += CacheCycles(rows * row_bytes, threads);
+      saved_anyway += MemoryCycles(rows * row_bytes);
+      cut_cycles += task.cycles * shared / rows;
     } else {
       // Strips of whole bands are uneven.
       const double units = rows / task.banding->multiple;
-      lost += task.cycles * (std::ceil(units / threads) * threads / units - 1);
+      uneven_cycles += task.cycles * (std::ceil(units / threads) * threads / units - 1);
     }
-    // Rings that outgrow the cache still beat memory, but by less.
-    const double gain = saved * std::min(1.0, 0.8 * cache / footprint) - lost;
-    if (step <= latest_begin && gain > 0) offer(step, gain);
+    const int64_t cuts =
+        threads - std::gcd<int64_t>(shape[0], threads);  // Those between images are free.
+    const double gain = saved_in_cache * std::min(1.0, 0.8 * cache / footprint) + saved_anyway -
+                        cut_cycles * cuts - uneven_cycles;
+    // Spare strips let a fast core relieve a slow one, which is worth a fiftieth more work.
+    const double spare =
+        threads == 1 ? 0 : std::min(3.0, cycles / 50 / (cut_cycles * threads + 1e4));
+    if (step <= latest_begin && gain > 0)
+      offer(step, gain, threads * (1 + static_cast<int>(spare)));
   }
 }
 
@@ -247,7 +258,7 @@ class StripScheduler {
   std::vector<Band> bands_;
 };
 
-Chain Schedule(const RowGraph& graph, Range steps, int threads) {
+Chain Schedule(const RowGraph& graph, Range steps, int strips) {
   std::map<int, int64_t> ring_rows;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     const int target = graph.Target(step);
@@ -257,8 +268,8 @@ Chain Schedule(const RowGraph& graph, Range steps, int threads) {
       ring_rows[target] = 1;
   }
   Chain chain{steps};
-  for (int strip = 0; strip < threads; ++strip)
-    chain.strips.push_back(StripScheduler(graph, steps, ring_rows).Schedule(strip, threads));
+  for (int strip = 0; strip < strips; ++strip)
+    chain.strips.push_back(StripScheduler(graph, steps, ring_rows).Schedule(strip, strips));
   for (const auto& [storage, rows] : ring_rows)
     chain.rings.push_back({storage, rows, RoundUp(rows * graph.RowBytes(storage), kAlignment)});
   return chain;
@@ -270,7 +281,7 @@ std::vector<Chain> PlanChains(std::span<const BoundStep> steps,
                               std::span<const BoundStorage> storages, int threads) {
   const bool has_large_image = std::ranges::any_of(storages, [&](const BoundStorage& storage) {
     return storage.may_be_ring && storage.shape.size() == 4 &&
-           TrafficCycles(4.0 * Product(storage.shape), threads) > 0;
+           CacheCycles(4.0 * Product(storage.shape), threads) > 0;
   });
   if (!has_large_image) return {};
 
@@ -278,19 +289,21 @@ std::vector<Chain> PlanChains(std::span<const BoundStep> steps,
   struct Prefix {
     double gain = 0;
     int64_t last_begin = 0;
+    int strips = 0;
   };
   const RowGraph graph(steps, storages);
   std::vector<Prefix> best(steps.size() + 1);
   for (int64_t end = 1; end <= graph.size(); ++end) {
     best[end] = {best[end - 1].gain, end - 1};
-    ForChainsEndingAt(graph, end, threads, [&](int64_t begin, double gain) {
-      if (best[begin].gain + gain > best[end].gain) best[end] = {best[begin].gain + gain, begin};
+    ForChainsEndingAt(graph, end, threads, [&](int64_t begin, double gain, int strips) {
+      if (best[begin].gain + gain > best[end].gain)
+        best[end] = {best[begin].gain + gain, begin, strips};
     });
   }
   std::vector<Chain> chains;
   for (int64_t end = graph.size(); end > 0; end = best[end].last_begin) {
     if (end - best[end].last_begin > 1)
-      chains.push_back(Schedule(graph, {best[end].last_begin, end}, threads));
+      chains.push_back(Schedule(graph, {best[end].last_begin, end}, best[end].strips));
   }
   std::ranges::reverse(chains);
   return chains;

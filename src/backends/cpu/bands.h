@@ -2,8 +2,8 @@
 // each of them out to memory and back. A chain of steps instead runs in turns, a band of rows at a
 // time, and of the images inside it only the last few rows exist, in a ring.
 //
-// Each thread takes a strip of the chain's results, and computes for itself the rows that it shares
-// with its neighbours. So a chain has no barrier, and gives the same bits as its steps do one by
+// Threads take strips of the chain's results, and each computes for itself the rows that its strip
+// shares with the next. So a chain has no barrier, and gives the same bits as its steps do one by
 // one.
 #pragma once
 
@@ -32,7 +32,7 @@ struct Band {
   Range rows;
 };
 
-// Each strip has its own copy.
+// Each thread has its own copy.
 struct Ring {
   int storage;
   int64_t rows;

@@ -24,10 +24,11 @@ class DepthwiseTask final : public Task {
     const Slide& y = slides_.y;
     // Neighbouring rows of the result share the loads of the input rows that they both see.
     pairs_rows_ = y.dilation == 1 && y.stride < y.size;
-    // Rows that do not fit the first-level cache are worth fetching one call ahead.
-    fetches_ahead_ =
-        in_.pitch() == in_.channels && in_.width * in_.channels * y.size * sizeof(float) > 32 << 10;
-    AddScratch(4 * y.size * sizeof(float*) / sizeof(float));
+    const int64_t bytes = Product(call.inputs[0].shape) * sizeof(float);
+    const int64_t cache = ThisHost().cache_bytes;
+    is_tensor_cold_ = in_.pitch() == in_.channels && bytes > call.threads * cache / 2;
+    is_ring_cold_ = is_tensor_cold_ && bytes / in_.rows() * (y.size + 1) > cache / 4;
+    AddScratch(2 * y.size * sizeof(float*) / sizeof(float));
     const double vectors =
         static_cast<double>(out_.rows()) * CeilDiv(shape_.channels, Kernels().lanes);
     Divide(vectors * (taps * 0.6 + 2 + out_.TailCycles()), call.threads, shape_.rows());
@@ -63,18 +64,21 @@ class DepthwiseTask final : public Task {
       const int64_t y = down.InputIndex(row % shape_.height, tap);
       rows[tap] = y >= 0 && y < in_.height ? in_.Row(lane, first_row + y) : nullptr;
     }
-    const float** upcoming = rows + down.size + shift;
-    kernels::DepthwiseArgs args{rows,           shift,           upcoming,        0,
-                                layer_.weights, down.size,       out_.bias(),     in_.width,
-                                in_.pitch(),    shape_.width,    shape_.channels, across.size,
-                                across.stride,  across.dilation, across.pad};
-    if (fetches_ahead_ && !in_.IsRing(lane)) {
-      const int64_t next = first_row + InputRows({0, row % shape_.height + count}).end;
-      for (; args.upcoming_count < std::min({count * down.stride, down.size, in_.rows() - next});
-           ++args.upcoming_count) {
-        upcoming[args.upcoming_count] = in_.Row(lane, next + args.upcoming_count);
-      }
-    }
+
+    kernels::DepthwiseArgs args{rows,
+                                shift,
+                                in_.IsRing(lane) ? is_ring_cold_ : is_tensor_cold_,
+                                layer_.weights,
+                                down.size,
+                                out_.bias(),
+                                in_.width,
+                                in_.pitch(),
+                                shape_.width,
+                                shape_.channels,
+                                across.size,
+                                across.stride,
+                                across.dilation,
+                                across.pad};
     for (int64_t i = 0; i < count; ++i)
       args.out[i] = out_.At(lane, (row + i) * shape_.width).target;
     Kernels().depthwise(args);
@@ -87,7 +91,9 @@ class DepthwiseTask final : public Task {
   Output out_;
   Slides slides_;
   bool pairs_rows_ = false;
-  bool fetches_ahead_ = false;
+  // Whether the input is likely to be outside the core's cache.
+  bool is_tensor_cold_ = false;
+  bool is_ring_cold_ = false;
 };
 
 }  // namespace

@@ -77,7 +77,10 @@ BoundStep BindStep(const Step& step, const ir::Bindings& bind, int threads) {
 class Execution final : public runtime::Execution {
  public:
   Execution(const Program& program, Workspace& workspace)
-      : program_(program), workspace_(workspace), memory_(program.storages.size()) {}
+      : program_(program),
+        workspace_(workspace),
+        memory_(program.storages.size()),
+        band_memory_(program.threads) {}
 
   void Run(const runtime::Request& request) override {
     if (request.extents_changed) Bind(request.bindings);
@@ -146,7 +149,7 @@ class Execution final : public runtime::Execution {
     }
     for (const Chain& chain : chains_) {
       for (const Ring& ring : chain.rings)
-        blocks_[ring.storage].bytes = ring.bytes * std::ssize(chain.strips);
+        blocks_[ring.storage].bytes = ring.bytes * program_.threads;
     }
     tensor_bytes_ = runtime::PlanArena(blocks_, kAlignment);
   }
@@ -190,16 +193,15 @@ class Execution final : public runtime::Execution {
   }
 
   void RunChain(const Chain& chain, ThreadPool& pool, std::vector<double>& seconds) {
-    strip_memory_.resize(std::max(strip_memory_.size(), chain.strips.size()));
-    for (size_t strip = 0; strip < chain.strips.size(); ++strip) {
-      strip_memory_[strip] = memory_;
+    for (int thread = 0; thread < program_.threads; ++thread) {
+      band_memory_[thread] = memory_;
       for (const Ring& ring : chain.rings)
-        strip_memory_[strip][ring.storage] = {memory_[ring.storage].data + strip * ring.bytes,
+        band_memory_[thread][ring.storage] = {memory_[ring.storage].data + thread * ring.bytes,
                                               ring.rows};
     }
     const Stopwatch whole;
     pool.Run(std::ssize(chain.strips), [&](int64_t strip, int thread) {
-      const Lane lane = LaneOf(thread, strip_memory_[strip].data());
+      const Lane lane = LaneOf(thread, band_memory_[thread].data());
       for (const Band& band : chain.strips[strip]) {
         const Task& task = *steps_[band.step].tasks[0];
         if (seconds.empty() || strip > 0) {
@@ -231,7 +233,7 @@ class Execution final : public runtime::Execution {
   int64_t scratch_bytes_ = 0;  // For each thread.
   // For the current run.
   std::vector<Memory> memory_;
-  std::vector<std::vector<Memory>> strip_memory_;
+  std::vector<std::vector<Memory>> band_memory_;  // For each thread.
   std::byte* scratch_ = nullptr;
 };
 

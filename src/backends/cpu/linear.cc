@@ -78,24 +78,11 @@ class LinearTask final : public Task {
  private:
   int64_t AllPanels() const { return matrix_.panels() * std::ssize(layer_.groups); }
 
-  // Threads that share rows each read all of those, and threads that share columns all their
-  // weights.
   void ChooseSplit(int threads) {
     const int64_t sharers = std::min<int64_t>(parts, threads);
     const int64_t rows = out_.rows();
-    const double panel_width = static_cast<double>(out_.columns()) / AllPanels();
-    double best = 0;
-    for (int64_t across = 1; across <= std::min(sharers, AllPanels()); ++across) {
-      const double own_rows = CeilDiv(rows, sharers / across);
-      const double own_columns = CeilDiv(AllPanels(), across) * panel_width;
-      // For each unit of depth: the products, the rows from another core, the weights from memory.
-      const double cost = own_rows * own_columns / (2 * Kernels().lanes) +
-                          own_rows * (patches_ ? 0.3 : 0.2) + own_columns * 0.3;
-      if (across == 1 || cost < best) {
-        best = cost;
-        column_parts_ = across;
-      }
-    }
+    column_parts_ =
+        matrix_.ColumnShares(sharers, rows, std::ssize(layer_.groups), patches_ ? 0.3 : 0.2);
     // Only a thread with several blocks of rows has anything to cut further.
     const int64_t down = sharers / column_parts_;
     const int64_t cuts = std::clamp<int64_t>(rows / down / block_rows_, 1, parts / sharers);

@@ -76,6 +76,23 @@ double PackedMatrix::Cycles(int64_t rows) const {
                  (format_ == Format::kPlain ? 0 : 3.0 * depth_ / lanes_));
 }
 
+int64_t PackedMatrix::ColumnShares(int64_t sharers, int64_t rows, int64_t groups,
+                                   double row_cycles) const {
+  constexpr double kWeightCycles = 0.4;
+  const auto cycles = [&](int64_t shares) {
+    const double own_rows = CeilDiv(rows, sharers / shares);
+    const double own_columns =
+        static_cast<double>(CeilDiv(panels_ * groups, shares)) * columns_ / panels_;
+    return own_rows * own_columns / (2 * lanes_) + own_rows * row_cycles +
+           own_columns * kWeightCycles;
+  };
+  int64_t best = 1;
+  for (int64_t shares = 2; shares <= std::min(sharers, panels_ * groups); ++shares) {
+    if (cycles(shares) < cycles(best)) best = shares;
+  }
+  return best;
+}
+
 void PackedMatrix::Pack(const MatrixView& source, float* memory) {
   data_ = memory;
   for (int64_t block = 0; block < blocks_; ++block) {

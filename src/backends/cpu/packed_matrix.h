@@ -62,6 +62,12 @@ class PackedMatrix {
   }
   double Cycles(int64_t rows) const;
 
+  // Into how many shares `sharers` threads best cut the columns of `groups` such matrices; they cut
+  // the
+  // rows for the rest. Threads with the same rows each fetch those, at `row_cycles` an element, and
+  // threads with the same columns each fetch their weights.
+  int64_t ColumnShares(int64_t sharers, int64_t rows, int64_t groups, double row_cycles) const;
+
   // How many floats of scratch Prepare needs.
   int64_t PrepareSize(int64_t rows) const;
   // `rows` rows of the block's depth each, converted into `scratch` if need be.

@@ -96,15 +96,13 @@ class WinogradTask final : public Task {
       prepare_size_ = std::max(prepare_size_, pass.matrices[0].PrepareSize(block_tiles_));
     prepared_at_ = AddScratch(prepare_size_);
 
-    // With few tiles, threads share the weights out instead, and each transforms all the input.
     Divide(cost, call.threads, tiles * matrix_.panels());
     const int64_t sharers = std::min<int64_t>(parts, call.threads);
-    while (!is_resident_ && tiles * column_parts_ < 20 * sharers &&
-           sharers % (2 * column_parts_) == 0 && matrix_.panels() % (2 * column_parts_) == 0) {
-      column_parts_ *= 2;
-    }
-    parts = sharers * std::clamp<int64_t>(tiles * column_parts_ / sharers / block_tiles_ / 4, 1,
-                                          parts / sharers);
+    // Threads that share the columns out each transform all of their tiles.
+    column_parts_ = matrix_.ColumnShares(sharers, tiles, 1, 0.4);
+    const int64_t down = sharers / column_parts_;
+    parts = down * std::clamp<int64_t>(tiles / down / block_tiles_ / 2, 1, parts / sharers) *
+            column_parts_;
     banding = Banding{method_.outputs, block_tiles_ * method_.outputs * method_.outputs,
                       std::min(weight_bytes, cache / 2) + scratch_bytes, true};
   }

@@ -6,6 +6,8 @@ namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
 constexpr int kCells = 8;
+// In floats, beyond the next run: with few channels that alone is too near to hide memory.
+constexpr int kFetchDistance = 512;
 
 // A run of cells along one input row. With IsEdge, it may reach outside the image.
 template <int Width, int Stride, bool IsEdge>
@@ -46,13 +48,9 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
     sweep.inside |= static_cast<uint32_t>(left + i >= 0 && left + i < args.in_width) << i;
   ForEachVector(args.channels, [&](const auto& part, int64_t channel) SKIFF_INLINE {
     const int64_t at = left * sweep.pitch + channel;
-    for (int64_t row = 0; row < args.upcoming_count; ++row) {
-      // In the order of memory, a little for each vector of channels.
-      const float* upcoming =
-          args.upcoming[row] + (first * sweep.pitch + channel * kCells) * Stride;
-      SKIFF_UNROLL for (int i = 0; i < kCells * Stride * kLanes; i += 16)
-          __builtin_prefetch(upcoming + i, 0, 2);
-    }
+    // What a later run will read, in the order of memory, a share with each vector of channels.
+    const int64_t ahead = (left + Width - 1 + kCells * Stride) * sweep.pitch + kFetchDistance +
+                          channel * kCells * Stride;
     Vector sums[Rows][kCells];
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
       SKIFF_UNROLL for (Vector& sum : sums[r]) sum = Load(args.bias + channel);
@@ -61,6 +59,10 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
     const auto add = [&]<int First, int Last>(int64_t begin, int64_t end) SKIFF_INLINE {
       for (int64_t row = begin; row < end; ++row) {
         if (args.rows[row] == nullptr) continue;
+        if (args.is_input_cold) {
+          SKIFF_UNROLL for (int i = 0; i < kCells * Stride * kLanes; i += 16)
+              __builtin_prefetch(args.rows[row] + ahead + i, 0, 2);
+        }
         const float* const weights[2] = {filter + row * Width * kLanes,
                                          filter + (row - args.row_shift) * Width * kLanes};
         sweep.template Add<First, Last>(part, args.rows[row] + at, weights, sums);
@@ -126,7 +128,7 @@ void Depthwise(const DepthwiseArgs& args) {
     Depthwise(single);
     single.rows += args.row_shift;
     single.out[0] = args.out[1];
-    single.upcoming_count = 0;
+
     return Depthwise(single);
   }
   if (is(3, 1)) return RunAlong<3, 1, 1>(args);

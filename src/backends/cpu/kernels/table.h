@@ -76,9 +76,7 @@ struct DepthwiseArgs {
       nullptr;  // The input row under each row of the kernel; null for padding.
   // If not zero, a second output row has its input rows this much further on. Below kernel_height.
   int64_t row_shift = 0;
-  const float* const* upcoming =
-      nullptr;  // Input rows that the next call will be the first to read.
-  int64_t upcoming_count = 0;
+  bool is_input_cold = false;
   const float* weights = nullptr;  // [channel vector][tap][lane]
   int64_t kernel_height = 0;
   const float* bias = nullptr;
