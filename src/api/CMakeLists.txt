@@ -1,1 +1,1 @@
-target_sources(skiff_core PRIVATE compiled_graph.cc model.cc session.cc)
+target_sources(skiff_core PRIVATE compiled_graph.cc model.cc sequences.cc session.cc)

@@ -19,6 +19,8 @@ std::shared_ptr<const Model::Impl> Compile(const formats::Program& program,
                   std::move(model.outputs),
                   std::move(model.operators),
                   {program.files.begin(), program.files.end()},
+                  std::move(model.sequence_inputs),
+                  std::move(model.sequence_outputs),
                   CompiledGraph(std::move(model.graph), resolved)});
 }
 

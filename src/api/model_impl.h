@@ -15,6 +15,8 @@ struct Model::Impl {
   std::vector<TensorInfo> outputs;
   std::map<std::string, int> operators;
   std::vector<std::filesystem::path> files;
+  std::vector<size_t> sequence_inputs;  // See sequences.h.
+  std::vector<size_t> sequence_outputs;
   CompiledGraph graph;
 };
 

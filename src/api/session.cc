@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "api/model_impl.h"
+#include "api/sequences.h"
 #include "base/check.h"
 #include "base/per_process.h"
 
@@ -53,7 +54,13 @@ struct Session::Impl {
           inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) CheckInput(declared[i], inputs[i]);
     try {
-      return runner->Run(inputs, profile);
+      const Model::Impl& loaded = *model.impl_;
+      if (loaded.sequence_inputs.empty() && loaded.sequence_outputs.empty())
+        return runner->Run(inputs, profile);
+      const std::vector<Tensor> extended = WithOffsetsAppended(loaded, inputs);
+      if (&inputs != &results_with_lod)
+        results_with_lod.clear();  // So that their memory is reused.
+      return results_with_lod = WithOffsetsAttached(loaded, runner->Run(extended, profile));
     } catch (const Error& error) {
       std::string shapes;
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -66,6 +73,7 @@ struct Session::Impl {
 
   Model model;
   PerProcess<GraphRunner> runner;
+  std::vector<Tensor> results_with_lod;
   std::atomic_flag busy;
 };
 

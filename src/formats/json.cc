@@ -182,14 +182,18 @@ class Reader {
   }
 
   // Several operators may name one weight.
-  void DefineWeight(Element result, std::string_view name) {
+  void DefineWeight(Element source) {
+    const Element result = source["O"];
+    const std::string_view name = source["A"].at(3);
     const auto [known, is_new] = weights_.try_emplace(std::string(name));
     if (!is_new) return Alias(result, known->second);
     known->second = Define(result);
     Check(known->second.size() == 1, "the weight '{}' is not a tensor", name);
     Variable& variable = program_.variables[known->second[0]];
     variable.name = name;
-    variable.is_stored = true;
+    int64_t is_persistable = 0;
+    variable.is_stored =
+        source["OA"].at(0).get(is_persistable) != simdjson::SUCCESS || is_persistable != 0;
   }
 
   Operator ReadOperands(Element source, std::string_view tag) {
@@ -239,7 +243,7 @@ class Reader {
     Check(++operator_count_ <= kMaxOperators, "the program has more than {} operators",
           kMaxOperators);
     const std::string_view tag = Tag(source);
-    if (tag == "p") return DefineWeight(source["O"], source["A"].at(3));
+    if (tag == "p") return DefineWeight(source);
 
     Operator op = ReadOperands(source, tag);
     const std::vector<Element> results = Items(source, "O");

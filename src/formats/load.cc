@@ -8,6 +8,7 @@
 #include "base/check.h"
 #include "formats/contents.h"
 #include "formats/json.h"
+#include "formats/lite.h"
 #include "formats/protobuf.h"
 #include "formats/source.h"
 #include "formats/weights.h"
@@ -91,15 +92,19 @@ fs::path FindWeights(const fs::path& program_file, const Program& program) {
            : "");
 }
 
+Program Decode(const std::shared_ptr<const Source>& source, ProgramFormat format) {
+  if (format == ProgramFormat::kLite) return ReadLiteProgram(source);
+  Check(source->size() <= kMaxProgramBytes, "it has {} bytes; the limit is {}", source->size(),
+        kMaxProgramBytes);
+  const std::string bytes = source->ReadUpTo(0, source->size());
+  return format == ProgramFormat::kJson ? ReadJsonProgram(WithoutByteOrderMark(bytes))
+                                        : ReadProtobufProgram(bytes);
+}
+
 Program ReadProgram(const std::shared_ptr<const Source>& source) {
   const ProgramFormat format = ExpectProgram(*source);
-  Check(source->size() <= kMaxProgramBytes, "{} has {} bytes; the limit for a program is {}",
-        source->name(), source->size(), kMaxProgramBytes);
   try {
-    Check(format != ProgramFormat::kLite, "Paddle-Lite's .nb files are not supported");
-    const std::string bytes = source->ReadUpTo(0, source->size());
-    Program program = format == ProgramFormat::kJson ? ReadJsonProgram(WithoutByteOrderMark(bytes))
-                                                     : ReadProtobufProgram(bytes);
+    Program program = Decode(source, format);
     Check(!program.outputs.empty(),
           "it has no outputs: save it with paddle.jit.save or save_inference_model");
     return program;

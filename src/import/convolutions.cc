@@ -1,4 +1,4 @@
-#include <utility>
+#include <cmath>
 
 #include "import/image.h"
 
@@ -40,42 +40,22 @@ Expr ConvTranspose(Op& op) {
   return ImageResult(op, WithBias(op, y));
 }
 
-Expr GlobalPool(const Expr& x, bool max) {
-  const Axes axes = x.AllAxes();
-  return x.Reduce(max ? Reduction::kMax : Reduction::kMean, {axes.begin() + 1, axes.end() - 1});
+Expr PoolInput(Op& op) {
+  return ImageResult(op,
+                     Pool(op, ImageInput(op, "X"), op.Choice("pooling_type", {"max", "avg"}) == 0));
 }
 
-ir::Window PoolWindow(Op& op, const Shape& input) {
-  PaddedWindow window = ReadWindow(op, input, PerAxis(op, "ksize|kernel_size", input.size()));
-  const bool rounds_up = op.Flag("ceil_mode");
-  for (size_t i = 0; i < input.size(); ++i) {
-    const int64_t stride = window.stride[i];
-    const Dim room = input[i] + window.pad_before[i] + window.pad_after[i] - window.size[i] +
-                     (rounds_up ? stride - 1 : 0);
-    // Paddle divides towards zero, so an input a little smaller than the window still gives one
-    // cell. The formula is kept simple where no input of one cell or more could tell.
-    const bool may_be_negative = stride > 1 && !(room - input[i] + 1).IsNonNegative() &&
-                                 op.String("padding_algorithm") != "SAME";
-    window.output.push_back(
-        (may_be_negative ? ir::TruncDiv(room, stride) : ir::FloorDiv(room, stride)) + 1);
-  }
-  return window;
-}
-
-Expr Pool(Op& op) {
+// The p-norm of each window.
+Expr PowerPool(Op& op) {
   const Expr x = ImageInput(op, "X");
-  const bool max = op.Choice("pooling_type", {"max", "avg"}) == 0;
-  if (op.Flag("global_pooling")) return ImageResult(op, GlobalPool(x, max));
-  if (op.Flag("adaptive")) {
-    const Shape output = op.Dims("ksize|kernel_size");
-    if (output == Shape(x.rank() - 2, 1)) return ImageResult(op, GlobalPool(x, max));
-    return ImageResult(op, x.Apply(ir::AdaptivePool{max, output}));
-  }
-  using enum ir::Pool::Kind;
-  const ir::Pool::Kind kind = max                          ? kMax
-                              : op.Flag("exclusive", true) ? kAverage
-                                                           : kAverageWithPadding;
-  return ImageResult(op, x.Apply(ir::Pool{kind, PoolWindow(op, SpatialExtents(x))}));
+  const double p = op.Float("norm_type");
+  if (std::isinf(p)) return ImageResult(op, Pool(op, x, true));
+  const ir::Window window = PoolWindow(op, SpatialExtents(x));
+  const Expr planes = Pow(x, p).MoveAxis(-1, 1).Merge(0, 2).Unsqueeze(-1);
+  const Expr sums = planes.Apply(ir::Conv{window},
+                                 {op.Fill(Join({{1, 1}, ir::ToShape(window.size)}), 1, x.dtype())});
+  return ImageResult(
+      op, Pow(sums.Squeeze(-1).Unmerge(0, {x.extent(0), x.extent(-1)}).MoveAxis(1, -1), 1 / p));
 }
 
 constexpr Rule kRules[] = {
@@ -84,7 +64,8 @@ constexpr Rule kRules[] = {
     {"conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
      "conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
      "Input Filter output_size > Output", ConvTranspose},
-    {"pool2d pool3d", "pool2d pool3d", "X kernel_size", Pool},
+    {"pool2d pool3d", "pool2d pool3d", "X kernel_size", PoolInput},
+    {"", "lp_pool2d", "X", PowerPool},
 };
 
 }  // namespace

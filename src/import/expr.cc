@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/dtype.h"
 
 namespace skiff::import {
 namespace {
@@ -38,7 +39,8 @@ Expr Expr::Like(const Operand& operand) const {
   if (const auto* expr = std::get_if<Expr>(&operand.value_)) return *expr;
   if (const auto* number = std::get_if<double>(&operand.value_))
     return Sibling(builder_->Scalar(*number, dtype()));
-  return Sibling(builder_->Add(ir::Extents{dtype(), {}, {std::get<Dim>(operand.value_)}}, {}));
+  return Sibling(builder_->Add(ir::Extents{DType::kInt64, {}, {std::get<Dim>(operand.value_)}}, {}))
+      .Cast(dtype());
 }
 
 Expr Expr::Iota(Dim count, DType dtype) const {
@@ -146,7 +148,16 @@ Expr MatMul(const Expr& a, const Expr& b) {
 
 Expr Concat(const std::vector<Expr>& parts, int64_t axis) {
   Check(!parts.empty(), "there is nothing to concatenate");
-  return parts[0].Sibling(parts[0].builder().Concat(ValuesOf(parts), parts[0].Axis(axis)));
+  DType dtype = parts[0].dtype();
+  for (const Expr& part : parts) dtype = CommonType(dtype, part.dtype());
+  std::vector<ir::Value*> values;
+  for (const Expr& part : parts) {
+    // Paddle lets an empty part have any shape.
+    if (part.size() != 0) values.push_back(part.Cast(dtype).value());
+  }
+  if (values.empty()) values = ValuesOf(parts);
+  return parts[0].Sibling(
+      parts[0].builder().Concat(values, ir::NormalizeAxis(axis, values[0]->rank())));
 }
 
 Expr Stack(std::vector<Expr> parts, int64_t axis) {
@@ -154,9 +165,19 @@ Expr Stack(std::vector<Expr> parts, int64_t axis) {
   return Concat(parts, axis);
 }
 
+Expr RoundHalfAway(const Expr& x) {
+  const Expr even = x.Apply(Fn::kRoundEven);
+  return Select(Equal(Abs(x - even), 0.5), Select(x < 0, x - 0.5, x + 0.5), even);
+}
+
 Expr Affine(Expr x, double factor, double shift) {
   if (factor != 1) x = x * factor;
   return shift != 0 ? x + shift : x;
+}
+
+DType CommonType(DType a, DType b) {
+  if (IsFloat(a) != IsFloat(b)) return IsFloat(a) ? a : b;
+  return a == DType::kBool || SizeOf(b) > SizeOf(a) ? b : a;
 }
 
 Shape Join(std::initializer_list<Shape> shapes) {

@@ -108,6 +108,7 @@ Expr Binary(Fn fn, const Expr& x, const Operand& y);
 Expr Select(const Expr& condition, const Expr& then, const Operand& otherwise);
 Expr MatMul(const Expr& a, const Expr& b);
 
+// The parts take their common type.
 Expr Concat(const std::vector<Expr>& parts, int64_t axis);
 Expr Stack(std::vector<Expr> parts, int64_t axis);
 
@@ -126,6 +127,7 @@ inline Expr operator&(const Expr& x, const Expr& y) { return Binary(Fn::kAnd, x,
 inline Expr operator|(const Expr& x, const Expr& y) { return Binary(Fn::kOr, x, y); }
 inline Expr Equal(const Expr& x, const Operand& y) { return Binary(Fn::kEqual, x, y); }
 inline Expr Not(const Expr& x) { return Equal(x, 0); }
+inline Expr IsNan(const Expr& x) { return Not(Equal(x, x)); }
 inline Expr Max(const Expr& x, const Operand& y) { return Binary(Fn::kMax, x, y); }
 inline Expr Min(const Expr& x, const Operand& y) { return Binary(Fn::kMin, x, y); }
 inline Expr Pow(const Expr& x, const Operand& y) { return Binary(Fn::kPow, x, y); }
@@ -138,8 +140,13 @@ inline Expr Tanh(const Expr& x) { return x.Apply(Fn::kTanh); }
 inline Expr Sigmoid(const Expr& x) { return x.Apply(Fn::kSigmoid); }
 inline Expr Relu(const Expr& x) { return x.Apply(Fn::kClamp, 0, kInfinity); }
 
+Expr RoundHalfAway(const Expr& x);
+
 // x * factor + shift, without the steps that do nothing.
 Expr Affine(Expr x, double factor, double shift = 0);
+
+// The type that holds the values of both.
+DType CommonType(DType a, DType b);
 
 // Shapes side by side.
 Shape Join(std::initializer_list<Shape> shapes);

@@ -13,6 +13,14 @@ Expr ImageInput(const Op& op, Op::Name name) {
 
 Expr ImageResult(const Op& op, const Expr& y) { return op.ChannelsLast() ? y : y.MoveAxis(-1, 1); }
 
+int ChannelAxis(const Op& op, const Expr& x) {
+  return x.Axis(op.ChannelsLast() || x.rank() < 2 ? -1 : 1);
+}
+
+Expr PerChannel(const Op& op, const Expr& x, const Expr& values) {
+  return values.Flat().AlignedAt(ChannelAxis(op, x), x.rank());
+}
+
 Ints PerAxis(const Op& op, Op::Name name, size_t count) {
   Ints values = op.IntList(name, {1});
   if (values.size() == 1) values.assign(count, int64_t{values[0]});
@@ -57,6 +65,38 @@ ir::Window Slide(PaddedWindow window, const Shape& input) {
     window.output.push_back(ir::FloorDiv(room, window.stride[i]) + 1);
   }
   return window;
+}
+
+ir::Window PoolWindow(const Op& op, const Shape& input) {
+  PaddedWindow window = ReadWindow(op, input, PerAxis(op, "ksize|kernel_size", input.size()));
+  const bool rounds_up = op.Flag("ceil_mode");
+  for (size_t i = 0; i < input.size(); ++i) {
+    const int64_t stride = window.stride[i];
+    const Dim room = input[i] + window.pad_before[i] + window.pad_after[i] - window.size[i] +
+                     (rounds_up ? stride - 1 : 0);
+    // Paddle divides towards zero, so an input a little smaller than the window still gives one
+    // cell. The formula is kept simple where no input of one cell or more could tell.
+    const bool may_be_negative = stride > 1 && !(room - input[i] + 1).IsNonNegative() &&
+                                 op.String("padding_algorithm") != "SAME";
+    window.output.push_back(
+        (may_be_negative ? ir::TruncDiv(room, stride) : ir::FloorDiv(room, stride)) + 1);
+  }
+  return window;
+}
+
+Expr Pool(const Op& op, const Expr& x, bool max) {
+  const bool is_adaptive = op.Flag("adaptive");
+  if (op.Flag("global_pooling") ||
+      (is_adaptive && op.Dims("ksize|kernel_size") == Shape(x.rank() - 2, 1))) {
+    const Axes axes = x.AllAxes();
+    return x.Reduce(max ? Reduction::kMax : Reduction::kMean, {axes.begin() + 1, axes.end() - 1});
+  }
+  if (is_adaptive) return x.Apply(ir::AdaptivePool{max, op.Dims("ksize|kernel_size")});
+  using enum ir::Pool::Kind;
+  const ir::Pool::Kind kind = max                          ? kMax
+                              : op.Flag("exclusive", true) ? kAverage
+                                                           : kAverageWithPadding;
+  return x.Apply(ir::Pool{kind, PoolWindow(op, SpatialExtents(x))});
 }
 
 }  // namespace skiff::import

@@ -1,5 +1,7 @@
 #include "import/import.h"
 
+#include <algorithm>
+
 #include "base/check.h"
 #include "import/rule.h"
 #include "import/scope.h"
@@ -30,6 +32,17 @@ void RefuseUnsupported(formats::Dialect dialect, const std::map<std::string, int
   Check(missing.empty(), "the model uses operators that Skiff does not support: {}", missing);
 }
 
+// Many programs declare sequences and never look at them. Their callers need not give any.
+bool ReadsSequences(const std::map<std::string, int>& operators) {
+  return std::ranges::any_of(operators, [](const auto& entry) {
+    const std::string& type = entry.first;
+    return (type.starts_with("sequence_") && type != "sequence_mask") || type.starts_with("roi_") ||
+           type.ends_with("_fpn_proposals") || type == "gru" || type == "lstm" ||
+           type == "crf_decoding" || type == "ctc_align" || type == "lod_reset" ||
+           type == "box_clip" || type.starts_with("multiclass_nms");
+  });
+}
+
 void AddInputs(Scope& scope, ImportedModel& model) {
   for (const formats::Port& port : scope.program().inputs) {
     const formats::Variable& variable = scope.program().variables[port.variable];
@@ -40,6 +53,15 @@ void AddInputs(Scope& scope, ImportedModel& model) {
                      model.graph.AddInput(port.name, *variable.dtype, *variable.shape));
     scope.Write(port.variable, {input.Cast(ComputeType(input.dtype()))});
   }
+  if (!ReadsSequences(model.operators)) return;
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
+    const formats::Port& port = scope.program().inputs[i];
+    if (!scope.program().variables[port.variable].has_sequences) continue;
+    const Expr offsets(scope.builder(),
+                       model.graph.AddInput(port.name + ".lod", DType::kInt64, {2}));
+    scope.Write(port.variable, {scope.Read(port.variable).tensor, offsets});
+    model.sequence_inputs.push_back(i);
+  }
 }
 
 void AddOutputs(Scope& scope, ImportedModel& model) {
@@ -47,6 +69,7 @@ void AddOutputs(Scope& scope, ImportedModel& model) {
   for (const formats::Port& port : scope.program().outputs) {
     const formats::Variable& variable = scope.program().variables[port.variable];
     Expr output = scope.Read(port.variable).tensor;
+    Check(output.defined(), "the output '{}' is an array of tensors", port.name);
     if (variable.dtype && ComputeType(*variable.dtype) == output.dtype())
       output = output.Cast(*variable.dtype);
     Ints shape;
@@ -59,6 +82,12 @@ void AddOutputs(Scope& scope, ImportedModel& model) {
     model.outputs.push_back({port.name, output.dtype(), shape});
     model.graph.AddOutput(output.value());
   }
+  for (size_t i = 0; i < model.outputs.size(); ++i) {
+    const Expr offsets = scope.OffsetsOf(scope.program().outputs[i].variable);
+    if (!offsets.defined()) continue;
+    model.graph.AddOutput(offsets.value());
+    model.sequence_outputs.push_back(i);
+  }
 }
 
 }  // namespace
@@ -67,9 +96,12 @@ ImportedModel Import(const formats::Program& program) {
   ImportedModel model;
   model.operators = CountOperators(program);
   RefuseUnsupported(program.dialect, model.operators);
-  Scope scope(program, model.graph);
+  Translation translation(program);
+  ir::Builder builder(model.graph);
+  Scope scope(translation, builder);
   AddInputs(scope, model);
-  scope.Run(program.blocks[0]);
+  translation.input_symbols = model.graph.symbols->count();
+  scope.Emit(program.blocks[0]);
   AddOutputs(scope, model);
   model.graph.RemoveUnusedNodes();
   return model;

@@ -16,6 +16,10 @@ struct ImportedModel {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::map<std::string, int> operators;
+  // The inputs and outputs that have sequence offsets (LoD). The graph takes and gives those as
+  // int64 vectors, in this order, after all the others.
+  std::vector<size_t> sequence_inputs;
+  std::vector<size_t> sequence_outputs;
 };
 
 // If operators are not supported, the error lists them all.

@@ -1,7 +1,8 @@
 #include "import/op.h"
 
 #include <algorithm>
-#include <cmath>
+#include <array>
+#include <charconv>
 
 #include "base/dtype.h"
 #include "reference/evaluate.h"
@@ -56,6 +57,13 @@ Tensor TensorOf(const std::vector<From>& elements, DType dtype) {
 
 }  // namespace
 
+double ParseNumber(std::string_view text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  Check(std::from_chars(text.data(), end, value).ptr == end, "'{}' is not a number", text);
+  return value;
+}
+
 void Op::Emit() {
   const Expr result = rule_.emit(*this);
   std::string_view names = ResultNames();
@@ -97,7 +105,54 @@ const std::vector<int>& Op::InputVariables(Name name) const {
   return found.variables != nullptr ? *found.variables : kNoVariables;
 }
 
-Expr Op::Read(int variable) const { return scope_.Read(variable).tensor; }
+Expr Op::Read(int id) const {
+  const formats::Variable& variable = scope_.program().variables[id];
+  const Expr x = scope_.Read(id).tensor;
+  Check(x.defined(), "'{}' is an array, not a tensor", variable.name);
+  if (!variable.weight || (x.dtype() != DType::kInt8 && x.dtype() != DType::kInt16) || x.rank() < 2)
+    return x;
+
+  // Weight-only quantisation and Paddle-Lite leave a weight's scales on each operator that reads
+  // it.
+  const formats::Attribute* scales =
+      Find(variable.name + "_quant_scale|Filter0_scale|W0_scale|Y0_scale|weight_scale").attribute;
+  if (scales == nullptr) return x;
+  const bool is_filter = type().ends_with("conv2d");
+  return x.Cast(DType::kFloat32) *
+         Constant(NumbersOf<double>(*scales)).AlignedAt(is_filter ? 0 : 1, x.rank());
+}
+
+bool Op::IsArray(Name name) const {
+  const std::vector<int>& variables = InputVariables(name);
+  return variables.size() == 1 && scope_.Read(variables[0]).array.has_value();
+}
+
+Expr Op::Offsets(Name name) const {
+  Input(name);
+  const Expr offsets = scope_.OffsetsOf(InputVariables(name)[0]);
+  Check(offsets.defined(), "the operand '{}' has no sequence offsets (LoD)", name);
+  return offsets;
+}
+
+int64_t Op::DeclaredExtent(Name name, int64_t axis) const {
+  const Expr x = Input(name);
+  const std::optional<Ints>& declared = scope_.program().variables[InputVariables(name)[0]].shape;
+  if (x.extent(axis).is_constant()) return x.extent(axis).value();
+  return declared && std::ssize(*declared) == x.rank() ? (*declared)[x.Axis(axis)] : -1;
+}
+
+Expr Op::WithStaticShape(const Expr& x) const {
+  if (ir::IsConstant(x.shape())) return x;
+  for (const formats::Slot& slot : source_.inputs) {
+    for (int variable : slot.variables) {
+      const std::optional<Ints>& declared = scope_.program().variables[variable].shape;
+      if (declared && std::ranges::count(*declared, -1) == 0 &&
+          scope_.Read(variable).tensor.value() == x.value())
+        return x.Reshape(ir::ToShape(*declared));
+    }
+  }
+  return x;
+}
 
 Expr Op::Input(Name name) const {
   const Expr input = Optional(name);
@@ -182,6 +237,12 @@ DType Op::Type(Name name, DType fallback) const {
   return ComputeType(*dtype);
 }
 
+DType Op::DeclaredType(Name result, DType fallback) const {
+  const std::vector<int>& variables = OutputVariables(result);
+  if (variables.empty() || scope_.program().dialect == formats::Dialect::kLite) return fallback;
+  return ComputeType(scope_.program().variables[variables[0]].dtype.value_or(fallback));
+}
+
 bool Op::ChannelsLast() const {
   // Some releases write both attributes, and leave at its default the one that they do not read.
   constexpr int kLayoutsWithChannelsLast = 4;
@@ -198,7 +259,7 @@ std::vector<Dim> Op::Dims(Name name) const {
     return ir::ToShape(NumbersOf<int64_t>(*attribute));
   std::vector<Dim> dims;
   for (const Expr& input : Inputs(name))
-    std::ranges::move(scope_.ReadExtents(input), std::back_inserter(dims));
+    std::ranges::move(scope_.ReadExtents(WithStaticShape(input)), std::back_inserter(dims));
   return dims;
 }
 
@@ -229,6 +290,35 @@ Expr Op::Extents(std::vector<Dim> elements, DType dtype) const {
   return Wrap(builder().Extents(std::move(elements), dtype));
 }
 
+Expr Op::ListedValues(DType dtype) const {
+  for (Name name : {"values", "fp32_values", "fp64_values", "fp16_values", "int64_values",
+                    "int32_values", "bool_values"}) {
+    const Expr values = IsFloat(dtype) || dtype == DType::kBool ? Constant(FloatList(name), dtype)
+                                                                : Constant(IntList(name), dtype);
+    if (values.size() != 0) return values.Reshape(Dims("shape"));
+  }
+  return Constant(Ints{}, dtype).Reshape(Dims("shape"));
+}
+
+bool Op::Wants(Name name) const {
+  return std::ranges::any_of(OutputVariables(name),
+                             [&](int variable) { return scope_.usage().reads(variable) > 0; });
+}
+
+Expr Op::InheritedOffsets(const Expr& result) const {
+  if (is_pir() || result.rank() == 0) return {};
+  const Dim& rows = result.extent(0);
+  for (const formats::Slot& slot : source_.inputs) {
+    for (int variable : slot.variables) {
+      const Expr offsets = scope_.OffsetsOf(variable);
+      if (!offsets.defined() || Read(variable).rank() == 0) continue;
+      const Dim own = Read(variable).extent(0);
+      if (own == rows || (!rows.is_constant() && ir::Broadcast(rows, own) == rows)) return offsets;
+    }
+  }
+  return {};
+}
+
 const std::vector<int>& Op::OutputVariables(Name names) const {
   while (!names.empty()) {
     if (const auto* variables = FindSlot(source_.outputs, ResultNames(), TakeWord(names, '|')))
@@ -244,7 +334,7 @@ void Op::Write(int variable, Expr value, Expr offsets) const {
       program.variables[variable].shape == Ints{1}) {
     value = value.Reshape({1});
   }
-  scope_.Write(variable, {value, offsets});
+  scope_.Write(variable, {value, offsets.defined() ? offsets : InheritedOffsets(value)});
 }
 
 void Op::Set(Name name, const Expr& value, const Expr& offsets) const {

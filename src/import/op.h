@@ -44,6 +44,14 @@ class Op {
   Expr Optional(Name name) const;
   std::vector<Expr> Inputs(Name name) const;
   const std::vector<int>& InputVariables(Name name) const;
+  bool IsArray(Name name) const;
+  // Paddle's LoD. Throws if the operand has none.
+  Expr Offsets(Name name) const;
+  // For an extent that decides a rank, and so cannot stay a symbol: its value if that is constant,
+  // else as the program declares it, else -1.
+  int64_t DeclaredExtent(Name name, int64_t axis) const;
+  // A list of numbers that is an input of the model must have its declared length.
+  Expr WithStaticShape(const Expr& x) const;
 
   // ---- Attributes, and operands that stand for them. Without a default, they must be present.
 
@@ -59,6 +67,7 @@ class Op {
   int Choice(Name name, std::initializer_list<std::string_view> choices, int fallback = 0) const;
   // The type to compute in. The fallback also stands for Paddle's "undefined".
   DType Type(Name name, DType fallback) const;
+  DType DeclaredType(Name result, DType fallback) const;
   // Whether `data_format` or `data_layout` puts the channels last.
   bool ChannelsLast() const;
 
@@ -77,11 +86,15 @@ class Op {
   Expr Constant(const std::vector<double>& elements, DType dtype = DType::kFloat32) const;
   Expr Constant(const Ints& elements, DType dtype = DType::kInt64) const;
   Expr Extents(std::vector<Dim> elements, DType dtype = DType::kInt64) const;
+  // The tensor that the attributes `shape` and `values` spell out.
+  Expr ListedValues(DType dtype) const;
 
   // ---- Results. Setting one that the program does not ask for does nothing.
 
   const std::vector<int>& OutputVariables(Name name) const;
-  bool Wants(Name name) const { return !OutputVariables(name).empty(); }
+  // Whether anything reads it.
+  bool Wants(Name name) const;
+  // Without `offsets`, it keeps those of an operand with as many rows.
   void Set(Name name, const Expr& value, const Expr& offsets = {}) const;
   void Set(Name name, const std::vector<Expr>& values) const;
 
@@ -97,11 +110,15 @@ class Op {
   std::string_view ResultNames() const;
   Argument Find(Name name) const;
   Expr Read(int variable) const;
+  Expr InheritedOffsets(const Expr& result) const;
   void Write(int variable, Expr value, Expr offsets) const;
 
   Scope& scope_;
   const formats::Operator& source_;
   const Rule& rule_;
 };
+
+// Some protobuf attributes hold numbers as text.
+double ParseNumber(std::string_view text);
 
 }  // namespace skiff::import

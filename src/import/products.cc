@@ -1,3 +1,4 @@
+#include "import/einsum.h"
 #include "import/op.h"
 
 namespace skiff::import {
@@ -22,9 +23,65 @@ Expr FlattenedProduct(Op& op) {
       .Unmerge(-1, y.Extents(y_split, y.rank()));
 }
 
+Expr ProductPlus(Op& op) {
+  return Affine(MatMul(op.Input(), op.Input("Y")), op.Float("Alpha|alpha", 1)) +
+         Affine(op.Input("Input"), op.Float("Beta|beta", 1));
+}
+
+Expr Chain(Op& op) {
+  Expr product;
+  for (const Expr& x : op.Inputs("X")) product = product.defined() ? MatMul(product, x) : x;
+  Check(product.defined(), "there is nothing to multiply");
+  return product;
+}
+
+Expr Bilinear(Op& op) {
+  const Expr y = (MatMul(op.Input(), op.Input("Weight").ExpectRank(3)) * op.Input("Y"))
+                     .Sum(-1, false)
+                     .SwapLastAxes();
+  return op.Has("Bias") ? y + op.Input("Bias") : y;
+}
+
+Expr Cross(Op& op) {
+  constexpr int64_t kFirstOfThree = 9;
+  const Expr x = op.Input();
+  const Expr y = op.Input("Y");
+  int64_t axis = op.Int("dim|axis", kFirstOfThree);
+  if (axis == kFirstOfThree) {
+    for (axis = 0; op.DeclaredExtent("X", axis) != 3;) ++axis;
+  }
+  op.builder().RequireEqual(x.extent(axis), 3, "the length of the vectors");
+  const Expr next = op.Constant(Ints{1, 2, 0});
+  const Expr last = op.Constant(Ints{2, 0, 1});
+  return x.Gather(next, axis) * y.Gather(last, axis) - x.Gather(last, axis) * y.Gather(next, axis);
+}
+
+Expr Kronecker(Op& op) {
+  const int rank = std::max(op.Input().rank(), op.Input("Y").rank());
+  const Expr x = op.Input().AlignedAt(rank - op.Input().rank(), rank);
+  const Expr y = op.Input("Y").AlignedAt(rank - op.Input("Y").rank(), rank);
+  Shape outer, inner, shape;
+  for (int axis = 0; axis < rank; ++axis) {
+    outer.insert(outer.end(), {x.extent(axis), 1});
+    inner.insert(inner.end(), {1, y.extent(axis)});
+    shape.push_back(x.extent(axis) * y.extent(axis));
+  }
+  return (x.Reshape(outer) * y.Reshape(inner)).Reshape(shape);
+}
+
 constexpr Rule kRules[] = {
-    {"matmul matmul_v2 bmm", "matmul legacy_matmul bmm", "X Y", Product},
-    {"mul", "matmul_with_flatten", "X Y", FlattenedProduct},
+    {"matmul matmul_v2 bmm", "matmul bmm", "X Y", Product},
+    {"mul", "", "X Y", FlattenedProduct},
+    {"addmm", "addmm baddbmm", "Input X Y", ProductPlus},
+    {"mv", "mv", "X Vec", [](Op& op) { return MatMul(op.Input(), op.Input("Vec")); }},
+    {"dot", "dot", "X Y", [](Op& op) { return (op.Input() * op.Input("Y")).Sum(-1, false); }},
+    {"multi_dot", "multi_dot", "X", Chain},
+    {"bilinear_tensor_product", "bilinear", "X Y Weight Bias", Bilinear},
+    {"einsum", "einsum", "Operands", Einsum},
+    {"cross", "cross", "X Y", Cross},
+    {"kron", "kron", "X Y", Kronecker},
+    {"inverse", "inverse", "Input > Output",
+     [](Op& op) { return op.Input("Input").Apply(ir::Inverse{}); }},
 };
 
 }  // namespace

@@ -1,34 +1,122 @@
+#include <cmath>
+
 #include "base/dtype.h"
-#include "import/op.h"
+#include "import/indices.h"
 
 namespace skiff::import {
 namespace {
 
 Axes ReducedAxes(Op& op, const Expr& x) {
   const Axes axes = op.AxisList("AxisTensor|AxisTensorList|dim|axis");
-  return axes.empty() || x.rank() == 0 || op.Flag("reduce_all") ? x.AllAxes() : axes;
+  return axes.empty() || x.rank() == 0 || op.Flag("reduce_all|asvector") ? x.AllAxes() : axes;
 }
+
+Expr Reduced(Op& op, const Expr& x, Reduction kind) {
+  return x.Reduce(kind, ReducedAxes(op, x), op.Flag("keep_dim|keepdim"));
+}
+
+Expr Whole(const Expr& x, Reduction kind) { return x.Reduce(kind, x.AllAxes(), false); }
 
 template <Reduction kKind>
 Expr Reduce(Op& op) {
-  const Expr x = op.Input();
-  return x.Reduce(kKind, ReducedAxes(op, x), op.Flag("keep_dim|keepdim"));
+  return Reduced(op, op.Input(), kKind);
 }
 
-Expr CumulativeSum(Op& op) {
-  Expr x = op.Input();
+template <Reduction kKind>
+Expr ReduceTruth(Op& op) {
+  return Reduced(op, op.Input().Cast(DType::kBool), kKind);
+}
+
+// Whether narrow integers are summed as int64 depends on the release, and the program says which.
+Expr Summands(Op& op) {
+  const Expr x = op.Input();
+  return x.Cast(op.Type("out_dtype|dtype",
+                        IsFloat(x.dtype()) ? x.dtype() : op.DeclaredType("Out", DType::kInt64)));
+}
+
+// What to subtract before exponentiating. An infinite maximum would give NaN.
+Expr Peak(const Expr& x, const Axes& axes) {
+  const Expr top = x.Reduce(Reduction::kMax, axes);
+  return Select(Abs(top) < kInfinity, top, 0);
+}
+
+Expr LogSumExp(Op& op) {
+  const Expr x = op.Input();
+  const Expr peak = Peak(x, ReducedAxes(op, x));
+  const Expr total = Reduced(op, Exp(x - peak), Reduction::kSum);
+  return Log(total) + peak.Reshape(total.shape());
+}
+
+template <typename Fold>
+Expr VectorNorm(const Expr& x, double p, Fold fold) {
+  if (p == 0) return fold(Not(Equal(x, 0)).Cast(x.dtype()), Reduction::kSum);
+  if (std::isinf(p)) return fold(Abs(x), p > 0 ? Reduction::kMax : Reduction::kMin);
+  if (p == 1) return fold(Abs(x), Reduction::kSum);
+  if (p == 2) return Sqrt(fold(x * x, Reduction::kSum));
+  return Pow(fold(Pow(Abs(x), p), Reduction::kSum), 1 / p);
+}
+
+Expr Norm(Op& op) {
+  return VectorNorm(op.Input(), op.Float("porder", 2), std::bind_front(Reduced, std::ref(op)));
+}
+
+Expr Accumulate(Op& op, Expr x, Reduction kind) {
+  const bool is_scalar = x.rank() == 0 && !op.Flag("flatten");
   if (op.Flag("flatten") || x.rank() == 0) x = x.Flat();
-  const int axis = x.Axis(op.Int("axis", -1));
+  const int axis = x.Axis(op.Int("axis|dim", -1));
   const bool reverse = op.Flag("reverse");
   if (reverse) x = x.Reverse(axis);
-  if (op.Flag("exclusive")) x = x.Pad(axis, 1, 0).Slice(axis, 0, x.extent(axis));
-  x = x.Apply(ir::Scan{Reduction::kSum, axis});
-  return reverse ? x.Reverse(axis) : x;
+  if (op.Flag("exclusive"))
+    x = x.Pad(axis, 1, 0, kind == Reduction::kProduct ? 1 : 0).Slice(axis, 0, x.extent(axis));
+  x = x.Apply(ir::Scan{kind, axis});
+  return is_scalar ? x.Reshape({}) : reverse ? x.Reverse(axis) : x;
+}
+
+// In float64, whose range spares it a running maximum.
+Expr LogCumulativeSumExp(Op& op) {
+  const Expr x = (op.Flag("flatten") ? op.Input().Flat() : op.Input()).Cast(DType::kFloat64);
+  const Expr peak = Peak(x, x.rank() == 0 ? Axes{} : Axes{x.Axis(op.Int("axis", -1))});
+  return (Log(Accumulate(op, Exp(x - peak), Reduction::kSum)) + peak).Cast(op.Input().dtype());
+}
+
+template <Reduction kKind>
+Expr RunningBest(Op& op) {
+  const Expr x = op.Input("x");
+  const int axis = x.Axis(op.Int("axis", -1));
+  const Expr best = x.Apply(ir::Scan{kKind, axis});
+  const Expr places = Select(Equal(x, best) | IsNan(x), x.Positions(axis), 0);
+  op.Set("indices",
+         places.Apply(ir::Scan{Reduction::kMax, axis}).Cast(op.Type("dtype", DType::kInt64)));
+  return best;
+}
+
+Expr Trace(Op& op) {
+  return Diagonal(op.Input("Input"), op.Int("axis1", 0), op.Int("axis2", 1), op.Int("offset", 0))
+      .Sum(-1, false);
 }
 
 constexpr Rule kRules[] = {
+    {"reduce_sum", "sum", "X axis",
+     [](Op& op) { return Reduced(op, Summands(op), Reduction::kSum); }},
     {"reduce_mean", "mean", "X axis", Reduce<Reduction::kMean>},
-    {"cumsum", "cumsum", "X axis", CumulativeSum},
+    {"reduce_prod", "prod", "X axis", Reduce<Reduction::kProduct>},
+    {"reduce_max reduce_amax", "max amax", "X axis", Reduce<Reduction::kMax>},
+    {"reduce_min reduce_amin", "min amin", "X axis", Reduce<Reduction::kMin>},
+    {"reduce_all", "all", "X", ReduceTruth<Reduction::kMin>},
+    {"reduce_any", "any", "X", ReduceTruth<Reduction::kMax>},
+    {"mean", "mean_all", "X", [](Op& op) { return Whole(op.Input(), Reduction::kMean); }},
+    {"logsumexp", "logsumexp", "X", LogSumExp},
+    {"p_norm frobenius_norm", "p_norm frobenius_norm", "X axis", Norm},
+    {"dist", "dist", "X Y",
+     [](Op& op) { return VectorNorm(op.Input() - op.Input("Y"), op.Float("p", 2), Whole); }},
+    {"trace", "trace", "Input", Trace},
+    {"cumsum", "cumsum", "X axis",
+     [](Op& op) { return Accumulate(op, Summands(op), Reduction::kSum); }},
+    {"cumprod", "cumprod", "X",
+     [](Op& op) { return Accumulate(op, op.Input(), Reduction::kProduct); }},
+    {"logcumsumexp", "logcumsumexp", "X", LogCumulativeSumExp},
+    {"cummax", "cummax", "x > out indices", RunningBest<Reduction::kMax>},
+    {"cummin", "cummin", "x > out indices", RunningBest<Reduction::kMin>},
 };
 
 }  // namespace

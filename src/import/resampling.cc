@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "import/image.h"
 
@@ -45,6 +46,124 @@ Expr Interpolate(Op& op) {
   return ImageResult(op, resize.output == SpatialExtents(x) ? x : x.Apply(resize));
 }
 
+// Reads images [N, axes..., C] at points whose coordinates, in cells, are [N, P] for each axis.
+// Gives [N, P, C]. Outside, the images are zero.
+Expr Sample(const Expr& images, const std::vector<Expr>& coordinates, bool nearest = false) {
+  struct Corner {
+    Expr row;
+    Expr weight;
+  };
+  std::vector<Corner> corners = {{images.Iota(images.extent(0)).Unsqueeze(1), images.Like(1)}};
+  for (int axis = 1; axis + 1 < images.rank(); ++axis) {
+    const Expr& position = coordinates[axis - 1];
+    const Dim& extent = images.extent(axis);
+    const Expr low = nearest ? position : Floor(position);
+    std::vector<Corner> next;
+    for (int side = 0; side < (nearest ? 1 : 2); ++side) {
+      const Expr cell = Affine(low, 1, side);
+      const Expr inside = (cell >= 0) & (cell < extent);
+      const Expr weight = Select(inside, side == 0 ? 1 - (position - low) : position - low, 0);
+      const Expr index = Select(inside, cell, 0).Cast(DType::kInt64);
+      for (const Corner& corner : corners)
+        next.push_back({corner.row * extent + index, corner.weight * weight});
+    }
+    corners = std::move(next);
+  }
+  const Expr rows = images.Merge(0, images.rank() - 1);
+  Expr sum;
+  for (const Corner& corner : corners) {
+    const Expr term = rows.Gather(corner.row) * corner.weight.Unsqueeze(-1);
+    sum = sum.defined() ? sum + term : term;
+  }
+  return sum;
+}
+
+// From [-1, 1] to cells, with what is outside brought back as the padding mode says.
+Expr GridPosition(Op& op, const Expr& grid, const Dim& extent) {
+  enum { kZeros, kBorder, kReflection };
+  const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});
+  const double margin = op.Flag("align_corners", true) ? 0 : 0.5;
+  const Expr span = grid.Like(margin == 0 ? extent - 1 : extent);
+  Expr position = (grid + 1) * (span / 2);
+  if (padding == kReflection) {
+    const Expr phase = Binary(Fn::kMod, Abs(position), Max(span * 2, 1));
+    position = Min(phase, span * 2 - phase);
+  }
+  position = Affine(position, 1, -margin);
+  return padding == kZeros ? position : Min(Max(position, 0), extent - 1);
+}
+
+Expr GridSample(Op& op) {
+  const Expr x = ImageInput(op, "X");
+  const int count = x.rank() - 2;
+  Check(count <= 3, "the input has {} axes", x.rank());
+  const Expr grid = op.Input("Grid").ExpectRank(x.rank());
+  op.builder().RequireEqual(grid.extent(-1), count, "the number of coordinates");
+  const bool nearest = op.Choice("mode", {"bilinear", "nearest"}) == 1;
+  std::vector<Expr> coordinates;
+  for (int axis = 1; axis <= count; ++axis) {
+    const Expr position =
+        GridPosition(op, grid.Merge(1, count + 1).At(-1, count - axis), x.extent(axis));
+    coordinates.push_back(nearest ? op.is_pir() ? position.Apply(Fn::kRoundEven)
+                                                : RoundHalfAway(position)
+                                  : position);
+  }
+  return ImageResult(op, Sample(x, coordinates, nearest).Unmerge(1, SpatialExtents(grid)));
+}
+
+Expr AffineGrid(Op& op) {
+  const Expr theta = op.Input("Theta").ExpectRank(3);
+  const Shape shape = op.Dims("OutputShape|output_shape");
+  Check(shape.size() == 4 || shape.size() == 5, "the output must have 2 or 3 spatial axes");
+  const Shape image(shape.begin() + 2, shape.end());
+  const Expr ones = op.Fill(image, 1, theta.dtype());
+  std::vector<Expr> basis;
+  for (int axis = ones.rank(); axis-- > 0;) {
+    const Expr twice = ones.Positions(axis, theta.dtype()) * 2;
+    const Expr place = op.Flag("align_corners", true) ? twice / ir::Max(image[axis] - 1, 1)
+                                                      : (twice + 1) / image[axis];
+    basis.push_back((place - 1).Expand(image));
+  }
+  basis.push_back(ones);
+  return MatMul(Stack(basis, -1).Merge(0, ones.rank()), theta.SwapLastAxes()).Unmerge(1, image);
+}
+
+// Samples each tap of each window where its offset says, and multiplies as a 1 x 1 convolution.
+Expr DeformableConv(Op& op) {
+  const Expr x = ImageInput(op, "Input").ExpectRank(4);
+  const Expr filter = op.Input("Filter").ExpectRank(4);
+  const Shape input = SpatialExtents(x);
+  const ir::Window window = Slide(ReadWindow(op, input, ir::ToInts(filter.Extents(2, 4))), input);
+  const int64_t sets = op.Int("deformable_groups", 1);
+  const int64_t groups = op.Int("groups", 1);
+  const Dim images = x.extent(0) * sets;
+  const auto by_tap = [&](Op::Name name, int64_t values) {
+    return op.Input(name)
+        .Reshape(Join({{images}, filter.Extents(2, 4), {values}, window.output}))
+        .Transpose({0, 4, 5, 1, 2, 3});
+  };
+  std::vector<Expr> coordinates;
+  for (int i = 0; i < 2; ++i) {
+    const Expr offset = by_tap("Offset", 2).At(-1, i);
+    const Expr place = offset.Positions(1 + i) * Dim(window.stride[i]) - window.pad_before[i] +
+                       offset.Positions(3 + i) * Dim(window.dilation[i]);
+    coordinates.push_back((offset + place.Cast(x.dtype())).Merge(1, 5));
+  }
+  const Dim channels = filter.extent(1) * groups;
+  Expr samples = Sample(
+      x.Unmerge(-1, {sets, ir::FloorDiv(channels, sets)}).MoveAxis(3, 1).Merge(0, 2), coordinates);
+  if (op.Has("Mask")) samples = samples * by_tap("Mask", 1).Merge(1, 5);
+  const Shape cells = Join({{x.extent(0)}, window.output});
+  const Expr columns = samples.Unmerge(0, {x.extent(0), sets})
+                           .MoveAxis(1, 2)
+                           .Reshape(Join({cells, {Product(window.size), groups, filter.extent(1)}}))
+                           .MoveAxis(4, 3)
+                           .Merge(3, 6);
+  const ir::Conv pointwise{{{1, 1}, {1, 1}, {1, 1}, {0, 0}, window.output}, groups};
+  return ImageResult(
+      op, columns.Apply(pointwise, {filter.MoveAxis(1, -1).Merge(1, 4).AlignedAt(0, 4)}));
+}
+
 constexpr std::string_view kInterpolateSlots = "X OutSize SizeTensor Scale";
 
 constexpr Rule kRules[] = {
@@ -56,6 +175,10 @@ constexpr Rule kRules[] = {
      Interpolate<Filter::kLinear>},
     {"bicubic_interp bicubic_interp_v2", "bicubic_interp", kInterpolateSlots,
      Interpolate<Filter::kCubic>},
+    {"grid_sampler", "grid_sample", "X Grid > Output", GridSample},
+    {"affine_grid", "affine_grid", "Theta OutputShape > Output", AffineGrid},
+    {"deformable_conv deformable_conv_v1", "deformable_conv", "Input Offset Filter Mask > Output",
+     DeformableConv},
 };
 
 }  // namespace

@@ -4,14 +4,16 @@
 #include <array>
 #include <unordered_map>
 
+#include "import/fused.h"
+
 namespace skiff::import {
 namespace {
 
 using Index = std::unordered_map<std::string_view, const Rule*>;
 
-Index IndexBy(std::string_view Rule::* names) {
+Index IndexBy(std::span<const Family> families, std::string_view Rule::* names) {
   Index index;
-  for (const Family& family : Families()) {
+  for (const Family& family : families) {
     for (const Rule& rule : family.rules) {
       for (std::string_view name : Words(rule.*names)) index.emplace(name, &rule);
     }
@@ -22,18 +24,27 @@ Index IndexBy(std::string_view Rule::* names) {
 }  // namespace
 
 std::span<const Family> Families() {
-  static const std::array kFamilies = {Activations(),   Arithmetic(), Convolutions(), Resampling(),
-                                       Normalization(), Products(),   Reductions(),   Creation(),
-                                       Shaping(),       Slicing(),    Indexing(),     Detection()};
+  static const std::array kFamilies = {
+      Activations(),   Functions(),    Arithmetic(),  Convolutions(), Windows(),  Resampling(),
+      Normalization(), Products(),     Reductions(),  Ordering(),     Creation(), Shaping(),
+      Slicing(),       Indexing(),     Boxes(),       Suppression(),  Regions(),  Recurrent(),
+      Sequences(),     Quantization(), ControlFlow(), TensorArrays()};
   return kFamilies;
 }
 
 const Rule* FindRule(formats::Dialect dialect, std::string_view type) {
-  static const Index kFluid = IndexBy(&Rule::fluid_names);
-  static const Index kPir = IndexBy(&Rule::pir_names);
-  const Index& index = dialect == formats::Dialect::kPir ? kPir : kFluid;
-  const auto found = index.find(type);
-  return found == index.end() ? nullptr : found->second;
+  static const Index kFluid = IndexBy(Families(), &Rule::fluid_names);
+  static const Index kPir = IndexBy(Families(), &Rule::pir_names);
+  static const Index kFused = IndexBy(std::array{Fused()}, &Rule::fluid_names);
+  const auto in = [&](const Index& index) {
+    const auto found = index.find(type);
+    return found == index.end() ? nullptr : found->second;
+  };
+  if (dialect == formats::Dialect::kPir) return in(kPir);
+  const Rule* standard = in(kFluid);
+  const Rule* fused = in(kFused);
+  return standard == nullptr || (fused != nullptr && dialect == formats::Dialect::kLite) ? fused
+                                                                                         : standard;
 }
 
 std::vector<std::string_view> Words(std::string_view text, char separator) {

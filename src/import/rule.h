@@ -30,16 +30,26 @@ struct Family {
 
 Family Activations();
 Family Arithmetic();
+Family Boxes();
+Family ControlFlow();
 Family Convolutions();
 Family Creation();
-Family Detection();
+Family Functions();
 Family Indexing();
 Family Normalization();
+Family Ordering();
 Family Products();
+Family Quantization();
+Family Recurrent();
 Family Reductions();
+Family Regions();
 Family Resampling();
+Family Sequences();
 Family Shaping();
 Family Slicing();
+Family Suppression();
+Family TensorArrays();
+Family Windows();
 
 std::span<const Family> Families();
 // Null if the operator is not supported.

@@ -1,6 +1,7 @@
 #include "import/scope.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/check.h"
 #include "base/dtype.h"
@@ -10,54 +11,115 @@
 #include "reference/kernels.h"
 
 namespace skiff::import {
+namespace {
 
-const Content& Scope::Read(int id) {
-  if (const auto found = contents_.find(id); found != contents_.end()) return found->second;
-  const formats::Variable& variable = program_.variables[id];
+// Whether the value has the elements of its operands, one after another.
+bool OnlyJoins(const ir::Value& value) {
+  const auto is_sized = [](const ir::Value* operand) { return ir::IsConstant(operand->shape); };
+  if (value.producer == nullptr || !std::ranges::all_of(value.producer->inputs, is_sized))
+    return false;
+  if (const auto* concat = value.From<ir::Concat>()) return concat->axis == 0;
+  // A float holds any extent that an image or a text can have.
+  if (value.From<ir::Cast>() != nullptr) {
+    return IsIndex(value.Operand(0)->dtype) &&
+           (IsIndex(value.dtype) ||
+            (IsFloat(value.dtype) && value.Operand(0)->From<ir::Extents>() != nullptr));
+  }
+  return value.From<ir::Reshape>() != nullptr;
+}
+
+}  // namespace
+
+std::vector<Expr> JoinedParts(const Expr& x) {
+  Check(x.size().value() <= ir::kMaxTrackedExtents, "a shape has {} entries; the limit is {}",
+        x.size().value(), ir::kMaxTrackedExtents);
+  std::vector<Expr> parts;
+  for (std::vector<ir::Value*> pending = {x.value()}; !pending.empty();) {
+    const Expr part = x.Sibling(pending.back());
+    pending.pop_back();
+    if (part.size() == 0) continue;
+    if (OnlyJoins(*part.value())) {
+      std::ranges::reverse_copy(part.value()->producer->inputs, std::back_inserter(pending));
+    } else {
+      parts.push_back(part);
+    }
+  }
+  return parts;
+}
+
+bool IsKnownFromShapes(const Expr& x) {
+  return std::ranges::all_of(JoinedParts(x), [](const Expr& part) {
+    return part.value()->is_constant || part.value()->From<ir::Extents>() != nullptr;
+  });
+}
+
+bool Scope::IsSet(int id) const {
+  if (contents_.contains(id)) return true;
+  if (outer_ != nullptr) return outer_->IsSet(id);
+  return program().variables[id].weight || program().variables[id].is_array;
+}
+
+const Content& Scope::Read(int variable) {
+  if (const auto found = contents_.find(variable); found != contents_.end()) return found->second;
+  return contents_[variable] = Fetch(variable);
+}
+
+Content Scope::Fetch(int id) {
+  if (outer_ != nullptr) {
+    Content content = outer_->Read(id);
+    std::vector<Expr*> parts = {&content.tensor, &content.offsets};
+    if (content.array) {
+      parts = {&content.array->rows, &content.array->lengths};
+      for (Expr& item : content.array->items) parts.push_back(&item);
+    }
+    for (Expr* part : parts) *part = subgraph_->Capture(*part);
+    return content;
+  }
+  const formats::Variable& variable = program().variables[id];
+  if (variable.is_array) return {.array = TensorArray{}};
   Check(variable.weight.has_value(), "the variable '{}' is read before it is set", variable.name);
   const formats::Weight& weight = *variable.weight;
   const Expr stored(builder_,
                     builder_.Add(ir::Constant{weight.dtype, weight.shape, weight.load}, {}));
-  return contents_[id] = {stored.Cast(ComputeType(weight.dtype))};
+  return {stored.Cast(ComputeType(weight.dtype))};
 }
 
-void Scope::Run(const formats::Block& block) {
-  for (const formats::Operator& source : block.operators) {
-    try {
-      builder_.set_origin(source.type);
-      Op(*this, source, *FindRule(program_.dialect, source.type)).Emit();
-    } catch (const Error& error) {
-      const auto result = std::ranges::find_if(
-          source.outputs, [](const formats::Slot& slot) { return !slot.variables.empty(); });
-      if (result == source.outputs.end()) Fail("{}: {}", source.type, error.what());
-      Fail("{} (giving '{}'): {}", source.type, program_.variables[result->variables[0]].name,
-           error.what());
-    }
-  }
+Expr Scope::OffsetsOf(int variable) const {
+  const auto found = contents_.find(variable);
+  return found == contents_.end() ? Expr() : found->second.offsets;
+}
+
+void Scope::Emit(const formats::Operator& source) try {
+  Check(++translation_.emitted <= formats::kMaxOperators,
+        "the program's loops are nested too deeply");
+  builder_.set_origin(source.type);
+  Op(*this, source, *FindRule(program().dialect, source.type)).Emit();
+} catch (const Error& error) {
+  const auto result = std::ranges::find_if(
+      source.outputs, [](const formats::Slot& slot) { return !slot.variables.empty(); });
+  if (result == source.outputs.end()) Fail("{}: {}", source.type, error.what());
+  Fail("{} (giving '{}'): {}", source.type, program().variables[result->variables[0]].name,
+       error.what());
+}
+
+void Scope::Emit(const formats::Block& block) {
+  for (const formats::Operator& op : block.operators) Emit(op);
 }
 
 std::vector<Dim> Scope::ReadExtents(const Expr& x, bool non_negative) {
   if (auto tracked = ir::TrackedExtents(x.value())) return *tracked;
-  if (const auto known = read_extents_.find(x.value()); known != read_extents_.end())
-    return known->second;
-  Check(x.size().value() <= ir::kMaxTrackedExtents, "a shape has {} entries; the limit is {}",
-        x.size().value(), ir::kMaxTrackedExtents);
-
-  // Only the parts that really depend on data are read when the model runs.
   std::vector<Dim> extents;
-  const ir::Value* value = x.value();
-  if (value->is_constant) {
-    extents = ir::ToShape(reference::ToInts(reference::Evaluate(x.Cast(DType::kInt64).value())));
-  } else if (value->From<ir::Reshape>() != nullptr ||
-             (value->From<ir::Cast>() != nullptr && IsIndex(value->dtype) &&
-              IsIndex(value->Operand(0)->dtype)) ||
-             (value->From<ir::Concat>() != nullptr && value->From<ir::Concat>()->axis == 0)) {
-    for (ir::Value* part : value->producer->inputs)
-      std::ranges::move(ReadExtents(x.Sibling(part), non_negative), std::back_inserter(extents));
-  } else {
-    extents = builder_.ReadExtents(x.value(), non_negative);
+  for (const Expr& part : JoinedParts(x)) {
+    std::vector<Dim>& known = read_extents_[part.value()];
+    if (known.empty()) {
+      known = part.value()->is_constant
+                  ? ir::ToShape(
+                        reference::ToInts(reference::Evaluate(part.Cast(DType::kInt64).value())))
+                  : builder_.ReadExtents(part.value(), non_negative);
+    }
+    extents.insert(extents.end(), known.begin(), known.end());
   }
-  return read_extents_[value] = extents;
+  return extents;
 }
 
 }  // namespace skiff::import

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <functional>
+#include <array>
 
-#include "import/op.h"
+#include "import/image.h"
 
 namespace skiff::import {
 namespace {
@@ -9,13 +9,25 @@ namespace {
 Expr Reshape(Op& op) {
   const Expr x = op.Input();
   Shape shape = op.Dims("ShapeTensor|Shape|shape");
+  // An entry that is computed from shapes is an extent. One from data may also be 0 or -1.
+  const auto may_be_code = [&](const Dim& entry) {
+    return entry.is_constant() || (op.scope().DependsOnData(entry) && !entry.IsNonNegative());
+  };
   Dim known = 1;
+  std::vector<Dim> codes = shape;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 0 && axis < x.rank()) shape[axis] = x.extent(axis);
-    if (shape[axis] != -1) known = known * shape[axis];
+    Dim& code = codes[axis];
+    if (!may_be_code(code)) {
+      code = 1;
+    } else if (axis < x.rank() && (x.size() != 0 || !op.is_pir())) {
+      shape[axis] = ir::IfNegative(code - 1, x.extent(axis), code);
+    }
+    known = known * ir::IfNegative(code, 1, shape[axis]);
   }
-  if (const auto inferred = std::ranges::find(shape, Dim(-1)); inferred != shape.end())
-    *inferred = ir::FloorDiv(x.size(), known);
+  if (!std::ranges::all_of(codes, &Dim::IsNonNegative)) {
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      shape[axis] = ir::IfNegative(codes[axis], ir::FloorDiv(x.size(), known), shape[axis]);
+  }
   return x.Reshape(shape);
 }
 
@@ -31,19 +43,13 @@ Expr Squeeze(Op& op) {
   Axes axes = op.AxisList("axes|axis");
   if (axes.empty()) axes = x.AllAxes();
   for (int& axis : axes) axis = x.Axis(axis);
-  // Paddle leaves an axis alone unless its extent is 1, so the rank would depend on the input. The
-  // declared shape settles it.
-  const std::optional<Ints>& declared =
-      op.scope().program().variables[op.InputVariables("X")[0]].shape;
-  const bool is_declared = declared && std::ssize(*declared) == x.rank();
+  // Paddle leaves an axis alone unless its extent is 1, so the rank would depend on the input. An
+  // axis that is listed is expected to go.
   const bool listed = !op.AxisList("axes|axis").empty();
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if (std::ranges::count(axes, axis) == 0) continue;
-    const Dim& extent = x.extent(axis);
-    const int64_t expected = extent.is_constant() ? extent.value()
-                             : is_declared        ? (*declared)[axis]
-                                                  : -1;
-    if (expected == 1 || (listed && !extent.is_constant())) x = x.Squeeze(axis);
+    const int64_t extent = op.DeclaredExtent("X", axis);
+    if (std::ranges::count(axes, axis) > 0 && (extent == 1 || (listed && extent == -1)))
+      x = x.Squeeze(axis);
   }
   return x;
 }
@@ -111,6 +117,110 @@ Expr PadImage(Op& op) {
   return x.Apply(pad);
 }
 
+Expr PadAll(Op& op) {
+  const Expr x = op.Input();
+  const Shape paddings = op.Dims("paddings");
+  ir::Pad pad{.value = op.Float("pad_value", 0)};
+  for (size_t i = 0; i < paddings.size(); ++i)
+    (i % 2 == 0 ? pad.before : pad.after).push_back(paddings[i]);
+  return x.Apply(pad);
+}
+
+Expr FlattenToMatrix(Op& op) {
+  const Expr x = op.Input();
+  const int split = ir::NormalizeAxis(op.Int("axis", 1), x.rank() + 1);
+  return x.Merge(split, x.rank()).Merge(0, split);
+}
+
+Expr ExpandTo(Op& op, const Expr& operand, Shape shape) {
+  const int rank = static_cast<int>(shape.size());
+  const Expr x = operand.AlignedAt(rank - operand.rank(), rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    if (shape[axis].is_constant() || op.scope().DependsOnData(shape[axis]))
+      shape[axis] = ir::IfNegative(shape[axis], x.extent(axis), shape[axis]);
+  }
+  return x.Expand(shape);
+}
+
+Expr ExpandAs(Op& op) {
+  const Expr other = op.Optional("Y|target_tensor");
+  return ExpandTo(op, op.Input(), other.defined() ? other.shape() : op.Dims("target_shape"));
+}
+
+Expr Tile(Op& op) {
+  Shape repeats = op.Dims(
+      "RepeatTimes|repeat_times_tensor|repeat_times|ExpandTimes|expand_times_tensor|expand_times");
+  const int rank = std::max(op.Input().rank(), static_cast<int>(repeats.size()));
+  repeats.insert(repeats.begin(), rank - repeats.size(), 1);
+  Expr x = op.Input().AlignedAt(rank - op.Input().rank(), rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    if (repeats[axis] == 1) continue;
+    const Expr spread = x.Unsqueeze(axis);
+    x = x.extent(axis) == 1
+            ? x.Expand(x.ShapeWith(axis, repeats[axis]))
+            : spread.Expand(spread.ShapeWith(axis, repeats[axis])).Merge(axis, axis + 2);
+  }
+  return x;
+}
+
+Expr BroadcastAll(Op& op) {
+  std::vector<Expr> tensors = op.Inputs("X");
+  Expr all = op.Fill({}, 0, DType::kBool);
+  for (const Expr& x : tensors) all = all | x.Cast(DType::kBool);
+  for (Expr& x : tensors) x = x.Expand(all.shape());
+  op.Set("Out", tensors);
+  return {};
+}
+
+Expr Unstack(Op& op) {
+  const Expr x = op.Input();
+  const int64_t axis = op.Int("axis", 0);
+  std::vector<Expr> parts(op.OutputVariables("Out|Y").size());
+  op.builder().RequireEqual(x.extent(axis), std::ssize(parts), "the extent to take apart");
+  for (int64_t i = 0; i < std::ssize(parts); ++i) parts[i] = x.At(axis, i);
+  op.Set("Out|Y", parts);
+  return {};
+}
+
+Expr ShuffleChannels(Op& op) {
+  const Expr x = ImageInput(op, "X");
+  const int64_t groups = op.Int("groups|group", 1);
+  return ImageResult(op, x.Unmerge(-1, {groups, ir::FloorDiv(x.extent(-1), groups)})
+                             .SwapLastAxes()
+                             .Reshape(x.shape()));
+}
+
+Expr PixelShuffle(Op& op) {
+  const Expr x = ImageInput(op, "X");
+  const int64_t factor = PerAxis(op, "upscale_factor", 1)[0];
+  const Dim cells = Dim(factor) * factor;
+  const Expr by_cell =
+      x.Unmerge(-1, {ir::FloorDiv(x.extent(-1), cells), cells}).SwapLastAxes().Reshape(x.shape());
+  return ImageResult(op, by_cell.Apply(ir::DepthToSpace{{factor, factor}}));
+}
+
+Expr PixelUnshuffle(Op& op) {
+  Expr x = ImageInput(op, "X").ExpectRank(4);
+  const int64_t factor = op.Int("downscale_factor", 1);
+  for (int axis : {2, 1}) x = x.Unmerge(axis, {ir::FloorDiv(x.extent(axis), factor), factor});
+  return ImageResult(op, x.Transpose({0, 1, 3, 5, 2, 4}).Merge(3, 6));
+}
+
+Expr TemporalShift(Op& op) {
+  const Expr x = ImageInput(op, "X");
+  const int64_t frames = op.Int("seg_num");
+  const Expr clips = x.Unmerge(0, {ir::FloorDiv(x.extent(0), frames), frames});
+  const auto ratio = static_cast<float>(op.Float("shift_ratio", 0.25));
+  const Dim delayed = ir::ScaleExtent(x.extent(-1), ratio);
+  const Dim moved = ir::ScaleExtent(x.extent(-1), 2 * ratio);
+  return ImageResult(
+      op, Concat({clips.Slice(-1, 0, delayed).Pad(1, 1, 0).Slice(1, 0, frames),
+                  clips.Slice(-1, delayed, moved - delayed).Pad(1, 0, 1).Slice(1, 1, frames),
+                  clips.Slice(-1, moved, x.extent(-1) - moved)},
+                 -1)
+              .Reshape(x.shape()));
+}
+
 constexpr Rule kRules[] = {
     {"reshape reshape2", "reshape", "X Shape", Reshape},
     {"flatten_contiguous_range", "flatten", "X", Flatten},
@@ -124,6 +234,18 @@ constexpr Rule kRules[] = {
     {"", "split_with_num", "X axis", Split},
     {"pad2d", "", "X", PadImage<2>},
     {"pad3d", "pad3d", "X Paddings", PadImage<3>},
+    {"pad", "pad", "X pad_value", PadAll},
+    {"flatten flatten2", "", "X", FlattenToMatrix},
+    {"expand_v2", "expand", "X Shape",
+     [](Op& op) { return ExpandTo(op, op.Input(), op.Dims("Shape|expand_shapes_tensor|shape")); }},
+    {"expand_as_v2", "expand_as", "X Y", ExpandAs},
+    {"tile expand", "tile", "X RepeatTimes", Tile},
+    {"broadcast_tensors", "broadcast_tensors", "X", BroadcastAll},
+    {"unstack unbind", "unstack unbind", "X", Unstack},
+    {"channel_shuffle shuffle_channel", "channel_shuffle shuffle_channel", "X", ShuffleChannels},
+    {"pixel_shuffle", "pixel_shuffle", "X", PixelShuffle},
+    {"pixel_unshuffle", "pixel_unshuffle", "X", PixelUnshuffle},
+    {"temporal_shift", "temporal_shift", "X", TemporalShift},
 };
 
 }  // namespace

@@ -1,0 +1,369 @@
+// A header, the program, and the weights. Version 0 writes every field in order; versions 1 and 2
+// use FlatBuffers, for all the weights together or for each by itself.
+#include "formats/lite.h"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <map>
+#include <utility>
+
+#include "base/check.h"
+#include "formats/flat_table.h"
+#include "formats/named_program.h"
+#include "formats/weights.h"
+
+namespace skiff::formats {
+namespace {
+
+constexpr int64_t kProgramSizeOffset = 18;
+
+// Everything that an attribute can hold. Its type tells which one counts.
+struct AttributeFields {
+  std::string name;
+  int32_t type = 0;
+  int32_t integer = 0;
+  float real = 0;
+  std::string text;
+  std::vector<int32_t> integers;
+  std::vector<float> reals;
+  uint8_t flag = 0;
+  std::vector<uint8_t> flags;
+  int32_t block = 0;
+  int64_t wide_integer = 0;
+  Ints wide_integers;
+  double wide_real = 0;
+  std::vector<double> wide_reals;
+
+  void AddTo(Operator& op) && {
+    enum {
+      kInt,
+      kFloat,
+      kString,
+      kInts,
+      kFloats,
+      kBool = 6,
+      kBools,
+      kBlock,
+      kLong,
+      kLongs = 11,
+      kFloat64s,
+      kFloat64 = 15
+    };
+    const auto add = [&](auto value) {
+      op.attributes.push_back({std::move(name), std::move(value)});
+    };
+    if (IsProvenance(name)) return;
+    switch (type) {
+      case kInt:
+        return add(int64_t{integer});
+      case kFloat:
+        return add(double{real});
+      case kString:
+        return add(std::move(text));
+      case kInts:
+        return add(Ints(integers.begin(), integers.end()));
+      case kFloats:
+        return add(std::vector<double>(reals.begin(), reals.end()));
+      case kBool:
+        return add(int64_t{flag});
+      case kBools:
+        return add(Ints(flags.begin(), flags.end()));
+      case kBlock:
+        return op.blocks.push_back(block);
+      case kLong:
+        return add(wide_integer);
+      case kLongs:
+        return add(std::move(wide_integers));
+      case kFloat64s:
+        return add(std::move(wide_reals));
+      case kFloat64:
+        return add(wide_real);
+      default:
+        return;
+    }
+  }
+};
+
+// Reads fields that follow one another.
+class Cursor {
+ public:
+  Cursor(const Source& source, int64_t offset) : source_(source), offset_(offset) {}
+
+  int64_t offset() const { return offset_; }
+
+  void Skip(uint64_t bytes) {
+    Check(bytes <= Remaining(), "it ends too early: was it downloaded in full?");
+    offset_ += static_cast<int64_t>(bytes);
+  }
+
+  template <typename T>
+  T Take() {
+    Skip(sizeof(T));
+    T value;
+    source_.Read(offset_ - static_cast<int64_t>(sizeof(T)), sizeof(T), &value);
+    return value;
+  }
+
+  // Of a list.
+  int64_t TakeCount() {
+    const auto count = Take<uint64_t>();
+    Check(count <= Remaining(), "it ends too early: was it downloaded in full?");
+    return static_cast<int64_t>(count);
+  }
+
+  template <typename T, typename List = std::vector<T>>
+  List TakeList() {
+    const int64_t count = TakeCount();
+    const int64_t start = offset_;
+    Skip(count * sizeof(T));
+    List list(count, T{});
+    source_.Read(start, offset_ - start, list.data());
+    return list;
+  }
+
+  std::string TakeString() { return TakeList<char, std::string>(); }
+
+  std::vector<std::string> TakeStrings() {
+    std::vector<std::string> strings;
+    for (int64_t count = TakeCount(); count > 0; --count) strings.push_back(TakeString());
+    return strings;
+  }
+
+ private:
+  uint64_t Remaining() const { return std::max<int64_t>(source_.size() - offset_, 0); }
+
+  const Source& source_;
+  int64_t offset_;
+};
+
+// Early converters did not keep the types of inputs. Their models took token ids or an image.
+void GuessUntypedInputs(Program& program) {
+  for (const Port& input : program.inputs) {
+    Variable& variable = program.variables[input.variable];
+    if (variable.shape && !variable.shape->empty()) continue;
+    const bool is_looked_up =
+        std::ranges::any_of(program.blocks[0].operators, [&](const Operator& op) {
+          return op.type == "lookup_table" &&
+                 std::ranges::count(op.inputs, std::vector{input.variable}, &Slot::variables) > 0;
+        });
+    variable.dtype = is_looked_up ? DType::kInt64 : DType::kFloat32;
+    variable.shape = is_looked_up ? Ints{-1, 1} : Ints{-1, -1, -1, -1};
+    variable.has_sequences = is_looked_up;
+  }
+}
+
+class Reader {
+ public:
+  explicit Reader(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
+
+  Program Read() {
+    const int version = Cursor(*source_, 0).Take<uint16_t>();
+    Cursor file(*source_, kProgramSizeOffset);
+    const int64_t size = file.TakeCount();
+    Check(size <= kMaxProgramBytes, "its program has {} bytes; the limit is {}", size,
+          kMaxProgramBytes);
+    const std::string bytes = source_->ReadUpTo(file.offset(), size);
+    const Source topology(bytes, "its program");
+    file.Skip(size);
+    if (version == 0) {
+      ReadPlainProgram(Cursor(topology, 0));
+      ReadPlainWeights(file);
+    } else {
+      ReadFlatProgram(topology);
+      version == 1 ? ReadJoinedFlatWeights(file) : ReadFlatWeights(file);
+    }
+    Program program = program_.Finish();
+    for (Variable& variable : program.variables) {
+      const auto weight = weights_.find(variable.name);
+      if (weight != weights_.end()) variable.weight = weight->second;
+      variable.is_stored = variable.weight.has_value();
+    }
+    if (version == 0) GuessUntypedInputs(program);
+    return program;
+  }
+
+ private:
+  std::string_view Kept(std::string name) { return names_.emplace_back(std::move(name)); }
+
+  Slot MakeSlot(std::string name, std::vector<std::string> arguments) {
+    Slot slot{std::move(name)};
+    for (std::string& argument : arguments)
+      slot.variables.push_back(program_.Find(Kept(std::move(argument))));
+    return slot;
+  }
+
+  void AddWeight(const std::string& name, const Variable& type, FlatTable::Span bytes) {
+    Check(type.dtype.has_value(), "the weight '{}' has an unsupported element type", name);
+    const Ints& shape = *type.shape;
+    Check(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }) &&
+              CheckedMultiply(Product(shape), SizeOf(*type.dtype)) <= bytes.count,
+          "the weight '{}' is malformed", name);
+    Cursor(*source_, bytes.offset).Skip(bytes.count);
+    weights_[name] = {*type.dtype, shape,
+                      [source = source_, offset = bytes.offset, dtype = *type.dtype, shape] {
+                        return ReadTensor(*source, offset, dtype, shape);
+                      }};
+  }
+
+  // ---- Version 0
+
+  // Its numbers for types differ from Paddle's from 7 on.
+  static int32_t TakeType(Cursor& in) {
+    constexpr std::array kFromSeven = {19, 20, 21, 7, 8, 9, 10, 11, 12, 13};
+    const auto code = in.Take<int32_t>();
+    return code >= 7 && code < 7 + std::ssize(kFromSeven) ? kFromSeven[code - 7] : code;
+  }
+
+  static Variable TakeTensorType(Cursor& in) {
+    const int32_t code = TakeType(in);
+    return {.dtype = DTypeFromCode(code), .shape = in.TakeList<int64_t>()};
+  }
+
+  static Variable TakeSequenceType(Cursor& in) {
+    Variable variable = TakeTensorType(in);
+    variable.has_sequences = in.Take<int32_t>() > 0;
+    return variable;
+  }
+
+  void ReadPlainVariable(Cursor& in) {
+    const std::string_view name = Kept(in.TakeString());
+    const auto kind = static_cast<VariableKind>(TakeType(in));
+    TakeTensorType(in);
+    Variable variable = TakeSequenceType(in);
+    TakeSequenceType(in);
+    for (int64_t readers = in.TakeCount(); readers > 0; --readers) TakeSequenceType(in);
+    in.TakeList<int32_t>();
+    program_.Declare(name, kind, in.Take<uint8_t>() != 0, std::move(variable));
+  }
+
+  void ReadPlainOperator(Cursor& in) {
+    Operator op{in.TakeString()};
+    for (std::vector<Slot>* slots : {&op.inputs, &op.outputs}) {
+      for (int64_t count = in.TakeCount(); count > 0; --count) {
+        std::string name = in.TakeString();
+        slots->push_back(MakeSlot(std::move(name), in.TakeStrings()));
+      }
+    }
+    for (int64_t count = in.TakeCount(); count > 0; --count) {
+      AttributeFields fields{in.TakeString(),     in.Take<int32_t>(), in.Take<int32_t>(),
+                             in.Take<float>(),    in.TakeString(),    in.TakeList<int32_t>(),
+                             in.TakeList<float>()};
+      in.TakeStrings();
+      fields.flag = in.Take<uint8_t>();
+      fields.flags = in.TakeList<uint8_t>();
+      fields.block = in.Take<int32_t>();
+      fields.wide_integer = in.Take<int64_t>();
+      in.TakeList<int32_t>();
+      fields.wide_integers = in.TakeList<int64_t>();
+      std::move(fields).AddTo(op);
+    }
+    in.Skip(1);
+    program_.Add(std::move(op));
+  }
+
+  void ReadPlainProgram(Cursor in) {
+    for (int64_t blocks = in.TakeCount(); blocks > 0; --blocks) {
+      in.Skip(sizeof(int32_t));
+      program_.StartBlock(in.Take<int32_t>());
+      for (int64_t count = in.TakeCount(); count > 0; --count) ReadPlainVariable(in);
+      for (int64_t count = in.TakeCount(); count > 0; --count) ReadPlainOperator(in);
+      in.Skip(sizeof(int32_t));
+    }
+  }
+
+  void ReadPlainWeights(Cursor in) {
+    for (int64_t count = in.TakeCount(); count > 0; --count) {
+      const std::string name = in.TakeString();
+      in.Skip(sizeof(uint32_t) + sizeof(uint64_t));
+      for (int64_t levels = in.TakeCount(); levels > 0; --levels) in.TakeList<uint64_t>();
+      in.Skip(sizeof(uint32_t));
+      const Variable type = TakeTensorType(in);
+      const int64_t bytes = in.TakeCount();
+      AddWeight(name, type, {in.offset(), bytes});
+      in.Skip(bytes);
+    }
+  }
+
+  // ---- Versions 1 and 2. The numbers are the tables' slots.
+
+  void ReadFlatVariable(const FlatTable& table) {
+    const std::optional<FlatTable> type = table.Table(1);
+    const std::optional<FlatTable> sequences = type ? type->Table(2) : std::nullopt;
+    Variable variable;
+    if (const std::optional<FlatTable> tensor = sequences ? sequences->Table(0) : std::nullopt) {
+      variable.dtype = DTypeFromCode(tensor->Scalar<int32_t>(0));
+      variable.shape = tensor->Vector<int64_t>(1);
+      variable.has_sequences = sequences->Scalar<int32_t>(1) > 0;
+    }
+    program_.Declare(Kept(table.String(0)),
+                     static_cast<VariableKind>(type ? type->Scalar<int32_t>(0) : 0),
+                     table.Scalar<uint8_t>(2) != 0, std::move(variable));
+  }
+
+  void ReadFlatOperator(const FlatTable& table) {
+    Operator op{table.String(0)};
+    for (const FlatTable& slot : table.Tables(1))
+      op.inputs.push_back(MakeSlot(slot.String(0), slot.Strings(1)));
+    for (const FlatTable& slot : table.Tables(2))
+      op.outputs.push_back(MakeSlot(slot.String(0), slot.Strings(1)));
+    for (const FlatTable& a : table.Tables(3)) {
+      AttributeFields{a.String(0),           a.Scalar<int32_t>(1),  a.Scalar<int32_t>(2),
+                      a.Scalar<float>(3),    a.String(4),           a.Vector<int32_t>(5),
+                      a.Vector<float>(6),    a.Scalar<uint8_t>(8),  a.Vector<uint8_t>(9),
+                      a.Scalar<int32_t>(10), a.Scalar<int64_t>(11), a.Vector<int64_t>(13),
+                      a.Scalar<double>(14),  a.Vector<double>(15)}
+          .AddTo(op);
+    }
+    program_.Add(std::move(op));
+  }
+
+  void ReadFlatProgram(const Source& topology) {
+    FlatBuffer buffer(topology, 0);
+    for (const FlatTable& block : FlatTable(buffer).Tables(0)) {
+      program_.StartBlock(block.Scalar<int32_t>(1));
+      for (const FlatTable& variable : block.Tables(2)) ReadFlatVariable(variable);
+      for (const FlatTable& op : block.Tables(3)) ReadFlatOperator(op);
+    }
+  }
+
+  void ReadFlatWeight(const FlatTable& table) {
+    const std::optional<FlatTable> tensor = table.Table(3);
+    Check(tensor.has_value(), "a weight is malformed");
+    AddWeight(
+        table.String(1),
+        {.dtype = DTypeFromCode(tensor->Scalar<int32_t>(3)), .shape = tensor->Vector<int64_t>(2)},
+        tensor->Elements(4));
+  }
+
+  void ReadJoinedFlatWeights(const Cursor& in) {
+    FlatBuffer buffer(*source_, in.offset());
+    for (const FlatTable& weight : FlatTable(buffer).Tables(0)) ReadFlatWeight(weight);
+  }
+
+  void ReadFlatWeights(Cursor in) {
+    in.Skip(sizeof(uint16_t));
+    in.Skip(in.Take<uint16_t>());
+    const int header_bytes = in.Take<uint16_t>();
+    int count = Cursor(in).Take<uint16_t>();
+    for (in.Skip(header_bytes); count > 0; --count) {
+      const auto total = in.Take<uint32_t>();
+      FlatBuffer buffer(*source_, in.offset() + Cursor(in).Take<uint32_t>());
+      in.Skip(total);
+      ReadFlatWeight(FlatTable(buffer));
+    }
+  }
+
+  std::shared_ptr<const Source> source_;
+  NamedProgram program_{Dialect::kLite};
+  std::deque<std::string> names_;
+  std::map<std::string, Weight> weights_;
+};
+
+}  // namespace
+
+Program ReadLiteProgram(const std::shared_ptr<const Source>& source) {
+  return Reader(source).Read();
+}
+
+}  // namespace skiff::formats

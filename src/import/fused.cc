@@ -1,0 +1,147 @@
+// Standard operators with more work folded in. It is unfolded here, for the passes to fuse again.
+//
+// One of Lite's int8 tensors is kept as the real numbers that it stands for.
+#include "import/fused.h"
+
+#include "import/image.h"
+
+namespace skiff::import {
+namespace {
+
+Expr Standard(Op& op, std::string_view type) {
+  return FindRule(formats::Dialect::kFluid, type)->emit(op);
+}
+
+// Each operator has its own names for the parameters.
+Expr Activate(Op& op, const std::string& kind, const Expr& x) {
+  if (kind.empty()) return x;
+  if (kind == "relu") return Relu(x);
+  if (kind == "relu6")
+    return x.Apply(Fn::kClamp, 0, op.Float("fuse_brelu_threshold|alpha|threshold", 6));
+  if (kind == "leaky_relu") return x.Apply(Fn::kLeakyRelu, op.Float("leaky_relu_alpha|alpha"));
+  if (kind == "sigmoid") return Sigmoid(x);
+  if (kind == "tanh") return Tanh(x);
+  if (kind == "abs") return Abs(x);
+  if (kind == "swish") return x.Apply(Fn::kSwish, op.Float("swish_scale", 1));
+  if (kind == "hard_sigmoid")
+    return x.Apply(Fn::kHardSigmoid, op.Float("slope"), op.Float("offset"));
+  if (kind == "hard_swish") {
+    const double threshold = op.Float("hard_swish_threshold", 6);
+    return Affine(
+        x.Apply(Fn::kHardSwish, 1 / threshold, op.Float("hard_swish_offset", 3) / threshold),
+        threshold / op.Float("hard_swish_scale", 6));
+  }
+  Check(kind == "prelu", "the fused activation '{}' is not supported", kind);
+  const Expr slope = op.Input("Prelu_alpha|Alpha");
+  const bool is_per_element = op.String("prelu_mode") == "element";
+  return Binary(Fn::kPRelu, x,
+                is_per_element ? slope.Reshape(x.Extents(1, x.rank())) : PerChannel(op, x, slope));
+}
+
+// "conv2d/int8_out/4/2/1": the second part names the kernel's variant.
+bool IsVariant(Op& op, std::string_view part) {
+  return op.String("__@kernel_type_attr@__").find(part) != std::string::npos;
+}
+
+Expr ToInt8(const Expr& x, double step) {
+  return (x * (1 / step)).Apply(Fn::kRoundEven).Apply(Fn::kClamp, -127, 127) * step;
+}
+
+Expr Requantize(Op& op, const Expr& y) {
+  const bool gives_int8 = IsVariant(op, "/int8_out/") || IsVariant(op, "/int8out/");
+  return gives_int8 ? ToInt8(y, op.Float("Output0_scale|Out0_scale|output_scale")) : y;
+}
+
+Expr Conv(Op& op) {
+  const std::string activation = op.Flag("with_act")    ? op.String("act_type")
+                                 : op.Flag("fuse_relu") ? "relu"
+                                                        : "";
+  Expr y = Activate(op, activation, Standard(op, op.type()));
+  if (op.Has("SecondInput")) {
+    const bool rectifies = op.Choice("fuse_elementwise_op_type",
+                                     {"elementwise_add", "fusion_elementwise_add_activation"}) == 1;
+    y = Activate(op, rectifies ? "relu" : "", y + op.Input("SecondInput"));
+  }
+  Check(op.String("scale_activation_type").empty(), "a fused scale is not supported");
+  return Requantize(op, y);
+}
+
+Expr FullyConnected(Op& op) {
+  constexpr int64_t kPadding = 4;
+  const Expr x = op.Input("Input|X");
+  Expr weights = op.Input("W|Y").ExpectRank(2);
+  const int split = op.String("op_type").starts_with("matmul")
+                        ? x.Axis(-1)
+                        : x.Axis(op.Int("in_num_col_dims", 1));
+  const Expr rows = x.Merge(split, x.rank());
+  if (op.Flag("padding_weights"))
+    weights =
+        weights.Slice(0, 0, weights.extent(0) - kPadding).Slice(1, 0, weights.extent(1) - kPadding);
+  Expr y = MatMul(rows, weights);
+  if (op.Has("Bias")) y = y + op.Input("Bias").Flat();
+  return Requantize(op, Activate(op, op.String("activation_type"), y));
+}
+
+Expr ElementwiseActivation(Op& op) {
+  // "fusion_elementwise_add_activation"
+  const std::string_view type = op.type();
+  return Activate(
+      op, op.String("act_type"),
+      Standard(op, type.substr(type.find('_') + 1, type.rfind('_') - type.find('_') - 1)));
+}
+
+Expr WithActivation(Op& op) {
+  const Expr y = Activate(op, op.String("activation_type"), Standard(op, op.type()));
+  return op.Flag("fuse_scaleact") ? Affine(y, op.Float("scale1"), op.Float("bias1")) : y;
+}
+
+Expr MultiplyAndScale(Op& op) {
+  const Expr y = Standard(op, op.type());
+  return op.Flag("fuse_scale") ? Activate(op, op.String("activation_type"),
+                                          Affine(y, op.Float("scale"), op.Float("bias")))
+                               : y;
+}
+
+Expr Convert(Op& op) {
+  const Expr x = op.Input("Input");
+  if (IsVariant(op, "_to_int8/")) return ToInt8(x, op.Float("scale"));
+  if (IsVariant(op, "_to_int32/")) return x.Cast(DType::kInt32);
+  if (IsVariant(op, "_to_int64/")) return x.Cast(DType::kInt64);
+  return x.Cast(DType::kFloat32);
+}
+
+Expr Transfer(Op& op) {
+  Check(op.Int("process_type", 0) != 1, "image processing inside the model is not supported");
+  return op.Input("Input");
+}
+
+// The block holds the operators that Paddle handed to TensorRT.
+Expr Inline(Op& op) {
+  Check(op.source().blocks.size() == 1, "it lacks its block");
+  op.scope().Emit(op.scope().program().blocks[op.source().blocks[0]]);
+  return {};
+}
+
+constexpr Rule kRules[] = {
+    {"tensorrt_engine", "", "", Inline},
+    {"fc", "", "", FullyConnected},
+    {"fusion_elementwise_add_activation fusion_elementwise_sub_activation "
+     "fusion_elementwise_mul_activation fusion_elementwise_div_activation "
+     "fusion_elementwise_max_activation fusion_elementwise_min_activation",
+     "", "", ElementwiseActivation},
+    {"calib calib_once calib_inplace", "", "", Convert},
+    {"io_copy io_copy_once layout layout_once", "", "", Transfer},
+    {"conv2d depthwise_conv2d conv2d_transpose depthwise_conv2d_transpose", "", "Input > Output",
+     Conv},
+    {"scale", "", "", WithActivation},
+    {"instance_norm", "", "X > Y", WithActivation},
+    {"elementwise_mul", "", "", MultiplyAndScale},
+    {"mul matmul matmul_v2", "", "",
+     [](Op& op) { return Requantize(op, Standard(op, op.type())); }},
+};
+
+}  // namespace
+
+Family Fused() { return {"Written by optimisers", kRules}; }
+
+}  // namespace skiff::import

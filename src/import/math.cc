@@ -1,0 +1,116 @@
+// Functions of one element.
+#include <cmath>
+#include <numbers>
+
+#include "base/dtype.h"
+#include "import/op.h"
+
+namespace skiff::import {
+namespace {
+
+using Special = ir::Special::Kind;
+
+Expr Real(Op& op) {
+  const Expr x = op.Input();
+  return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat32);
+}
+
+template <Fn kFunction>
+Expr Plain(Op& op) {
+  return Real(op).Apply(kFunction);
+}
+
+template <Special kFunction>
+Expr Rare(Op& op) {
+  return Real(op).Apply(ir::Special{kFunction});
+}
+
+template <Fn kFunction>
+Expr OfAnyType(Op& op) {
+  return op.Input().Apply(kFunction);
+}
+
+Expr Truncate(const Expr& x) { return Select(x < 0, x.Apply(Fn::kCeil), Floor(x)); }
+
+Expr Sign(const Expr& x) { return Select(x > 0, x.Like(1), Select(x < 0, x.Like(-1), x)); }
+
+// Paddle 2 rounds halves away from zero, and Paddle 3 to even.
+Expr Round(Op& op) {
+  const Expr x = op.Input();
+  if (!IsFloat(x.dtype())) return x;
+  if (!op.is_pir()) return RoundHalfAway(x);
+  const int64_t decimals = op.Int("decimals", 0);
+  const double power = std::pow(10, std::abs(static_cast<double>(decimals)));
+  if (decimals == 0) return x.Apply(Fn::kRoundEven);
+  return decimals > 0 ? (x * power).Apply(Fn::kRoundEven) / power
+                      : (x / power).Apply(Fn::kRoundEven) * power;
+}
+
+Expr Power(Op& op) {
+  const Expr x = op.Input();
+  if (op.IsKnown("FactorTensor")) {
+    const double exponent = op.Float("FactorTensor|factor|y", 1);
+    if (exponent == 1) return x;
+    if (exponent == 2) return x * x;
+    if (exponent == 3) return x * x * x;
+    if (exponent == 0.5 && IsFloat(x.dtype())) return Sqrt(x);
+  }
+  return Pow(x, op.Scalar("FactorTensor|factor|y", x.dtype()));
+}
+
+Expr Logit(Op& op) {
+  const double eps = op.Float("eps", 1e-6);
+  const Expr p = eps == 0 ? op.Input() : op.Input().Apply(Fn::kClamp, eps, 1 - eps);
+  return Log(p / (1 - p));
+}
+
+constexpr Rule kRules[] = {
+    {"abs", "abs", "X", OfAnyType<Fn::kAbs>},
+    {"ceil", "ceil", "X", OfAnyType<Fn::kCeil>},
+    {"floor", "floor", "X", OfAnyType<Fn::kFloor>},
+    {"round", "round", "X", Round},
+    {"", "rint", "X", Plain<Fn::kRoundEven>},
+    {"trunc", "trunc", "X", [](Op& op) { return Truncate(op.Input()); }},
+    {"sign", "sign", "X", [](Op& op) { return Sign(op.Input()); }},
+    {"square", "square", "X", [](Op& op) { return op.Input() * op.Input(); }},
+    {"pow", "pow", "X", Power},
+    {"sqrt", "sqrt", "X", Plain<Fn::kSqrt>},
+    {"rsqrt", "rsqrt", "X", [](Op& op) { return 1 / Sqrt(Real(op)); }},
+    {"reciprocal", "reciprocal", "X", [](Op& op) { return 1 / Real(op); }},
+    {"exp", "exp", "X", Plain<Fn::kExp>},
+    {"expm1", "expm1", "X", Rare<Special::kExpm1>},
+    {"log", "log", "X", Plain<Fn::kLog>},
+    {"log2", "log2", "X",
+     [](Op& op) {
+       return (Log(Real(op).Cast(DType::kFloat64)) / std::numbers::ln2).Cast(Real(op).dtype());
+     }},
+    {"log10", "log10", "X",
+     [](Op& op) {
+       return (Log(Real(op).Cast(DType::kFloat64)) / std::numbers::ln10).Cast(Real(op).dtype());
+     }},
+    {"log1p", "log1p", "X", Rare<Special::kLog1p>},
+    {"logit", "logit", "X", Logit},
+    {"erf", "erf", "X", Plain<Fn::kErf>},
+    {"lgamma", "lgamma gammaln", "X", Rare<Special::kLogGamma>},
+    {"sin", "sin", "X", Plain<Fn::kSin>},
+    {"cos", "cos", "X", Plain<Fn::kCos>},
+    {"tan", "tan", "X", Rare<Special::kTan>},
+    {"asin", "asin", "X", Rare<Special::kAsin>},
+    {"acos", "acos", "X", Rare<Special::kAcos>},
+    {"atan", "atan", "X", Rare<Special::kAtan>},
+    {"sinh", "sinh", "X", Rare<Special::kSinh>},
+    {"cosh", "cosh", "X", Rare<Special::kCosh>},
+    {"tanh", "tanh", "X", Plain<Fn::kTanh>},
+    {"asinh", "asinh", "X", Rare<Special::kAsinh>},
+    {"acosh", "acosh", "X", Rare<Special::kAcosh>},
+    {"atanh", "atanh", "X", Rare<Special::kAtanh>},
+    {"isnan_v2", "isnan", "X", [](Op& op) { return IsNan(op.Input()); }},
+    {"isinf_v2", "isinf", "X", [](Op& op) { return Equal(Abs(Real(op)), kInfinity); }},
+    {"isfinite_v2", "isfinite", "X", [](Op& op) { return Abs(Real(op)) < kInfinity; }},
+};
+
+}  // namespace
+
+Family Functions() { return {"Functions of one element", kRules}; }
+
+}  // namespace skiff::import

@@ -1,0 +1,31 @@
+// Paddle 1's sequences (LoD): the rows of a tensor, split by a vector of offsets.
+#pragma once
+
+#include "import/op.h"
+
+namespace skiff::import {
+
+// Moves between rows and [steps, sequences, ...], where each sequence starts at step 0.
+class PaddedSequences {
+ public:
+  // Without `steps`, there are as many as the longest sequence has.
+  PaddedSequences(const Op& op, Op::Name operand, bool reverse = false,
+                  std::optional<Dim> steps = {});
+
+  const Expr& lengths() const { return lengths_; }
+  // The steps past a sequence's end hold some other row.
+  Expr Pad(const Expr& rows) const { return rows.Gather(row_of_step_); }
+  Expr Unpad(const Expr& padded) const { return padded.Merge(0, 2).Gather(step_of_row_); }
+
+ private:
+  Expr lengths_;
+  Expr row_of_step_;
+  Expr step_of_row_;
+};
+
+// [steps, sequences]: whether the step is within the sequence's length.
+inline Expr IsWithin(const Expr& lengths, const Dim& steps) {
+  return lengths.Iota(steps, lengths.dtype()).Unsqueeze(1) < lengths.Flat();
+}
+
+}  // namespace skiff::import

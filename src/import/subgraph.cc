@@ -1,0 +1,61 @@
+#include "import/subgraph.h"
+
+#include <utility>
+
+#include "reference/evaluate.h"
+
+namespace skiff::import {
+
+Subgraph::Subgraph(ir::Builder& outer) {
+  graph_->symbols = outer.graph().symbols;
+  builder_.set_origin(outer.origin());
+}
+
+Expr Subgraph::AddInput(DType dtype, Shape shape) {
+  return {builder_, graph_->AddInput({dtype, std::move(shape)})};
+}
+
+Expr Subgraph::Capture(const Expr& outer) {
+  if (!outer.defined()) return {};
+  const ir::Value* value = outer.value();
+  Expr& inner = inner_values_[value];
+  if (inner.defined()) return inner;
+  if (value->From<ir::Constant>() != nullptr || value->From<ir::Extents>() != nullptr) {
+    inner = {builder_, builder_.Add(value->producer->op, {})};
+  } else if (value->is_constant) {
+    inner = {builder_, builder_.Constant(reference::Evaluate(value))};
+  } else {
+    inner = AddInput(outer.dtype(), outer.shape());
+    captured_.push_back(outer);
+  }
+  return inner;
+}
+
+std::shared_ptr<ir::Graph> Subgraph::Finish(const std::vector<Expr>& outputs) {
+  for (const Expr& output : outputs) graph_->AddOutput(output.value());
+  graph_->RemoveUnusedNodes();
+  return graph_;
+}
+
+std::vector<Expr> Recur(const std::vector<Expr>& states, const std::vector<Expr>& sequences,
+                        bool reverse, const RecurrenceStep& step) {
+  Subgraph body(states[0].builder());
+  std::vector<Expr> inner_states;
+  std::vector<Expr> items;
+  inner_states.reserve(states.size());
+  items.reserve(sequences.size());
+  for (const Expr& state : states)
+    inner_states.push_back(body.AddInput(state.dtype(), state.shape()));
+  for (const Expr& sequence : sequences)
+    items.push_back(body.AddInput(sequence.dtype(), sequence.Extents(1, sequence.rank())));
+  const ir::Recur recur{{{body.Finish(step(body, inner_states, items))}},
+                        static_cast<int>(states.size()),
+                        static_cast<int>(sequences.size()),
+                        reverse};
+  std::vector<Expr> operands(states.begin() + 1, states.end());
+  operands.insert(operands.end(), sequences.begin(), sequences.end());
+  operands.insert(operands.end(), body.captured().begin(), body.captured().end());
+  return states[0].ApplyAll(recur, operands);
+}
+
+}  // namespace skiff::import

@@ -1,0 +1,47 @@
+// Building the inner graph of a branch or a loop.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "import/expr.h"
+
+namespace skiff::import {
+
+class Subgraph {
+ public:
+  explicit Subgraph(ir::Builder& outer);
+  Subgraph(const Subgraph&) = delete;
+  Subgraph& operator=(const Subgraph&) = delete;
+
+  ir::Builder& builder() { return builder_; }
+
+  // These must come before any capture.
+  Expr AddInput(DType dtype, Shape shape);
+  // An outer value as the inner graph sees it: a copy if it is a constant or a shape, else an
+  // input.
+  Expr Capture(const Expr& outer);
+  // The outer values that became inputs, in order.
+  const std::vector<Expr>& captured() const { return captured_; }
+
+  std::shared_ptr<ir::Graph> Finish(const std::vector<Expr>& outputs);
+
+ private:
+  std::shared_ptr<ir::Graph> graph_ = std::make_shared<ir::Graph>();
+  ir::Builder builder_{*graph_};
+  std::unordered_map<const ir::Value*, Expr> inner_values_;
+  std::vector<Expr> captured_;
+};
+
+// Gives the next states, and then this step's item of each resulting sequence.
+using RecurrenceStep = std::function<std::vector<Expr>(
+    Subgraph& body, const std::vector<Expr>& states, const std::vector<Expr>& items)>;
+
+// Steps along the first axis of the sequences. Returns the last states, and then the sequences that
+// the steps give.
+std::vector<Expr> Recur(const std::vector<Expr>& states, const std::vector<Expr>& sequences,
+                        bool reverse, const RecurrenceStep& step);
+
+}  // namespace skiff::import

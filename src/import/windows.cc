@@ -1,0 +1,137 @@
+// Operators that look at each cell of a sliding window by itself. They gather by tables of indices.
+#include "import/image.h"
+#include "import/indices.h"
+
+namespace skiff::import {
+namespace {
+
+// Which cell of the flattened image each tap of each window reads, as [windows..., taps], and
+// whether it is inside the image. Taps in the padding read the nearest cell.
+struct Taps {
+  Expr cells;
+  Expr inside;
+};
+
+// `places` has, for each axis, the coordinates as [windows, taps].
+Taps Combined(const std::vector<Expr>& places, const Shape& input) {
+  const int count = static_cast<int>(places.size());
+  Taps taps{places[0].Like(0), places[0].Like(1).Cast(DType::kBool)};
+  for (int axis = 0; axis < count; ++axis) {
+    Shape shape(size_t{2} * count, 1);
+    shape[axis] = places[axis].extent(0);
+    shape[count + axis] = places[axis].extent(1);
+    const Expr place = places[axis].Reshape(shape);
+    taps.cells = taps.cells * input[axis] + Min(Max(place, 0), input[axis] - 1);
+    taps.inside = taps.inside & (place >= 0) & (place < input[axis]);
+  }
+  return {taps.cells.Merge(count, 2 * count), taps.inside.Merge(count, 2 * count)};
+}
+
+Taps SlidingTaps(const Expr& x, const ir::Window& window, const Shape& input) {
+  std::vector<Expr> places;
+  for (size_t i = 0; i < input.size(); ++i) {
+    x.builder().RequireAtLeast(window.output[i], 1,
+                               "the input is too small: the number of windows");
+    places.push_back(
+        (x.Iota(window.output[i]) * Dim(window.stride[i]) - window.pad_before[i]).Unsqueeze(1) +
+        x.Iota(window.size[i]) * Dim(window.dilation[i]));
+  }
+  return Combined(places, input);
+}
+
+// Windows of unequal size repeat their last cell.
+Taps AdaptiveTaps(const Expr& x, const Shape& output, const Shape& input) {
+  std::vector<Expr> places;
+  for (size_t i = 0; i < input.size(); ++i) {
+    const Expr scaled = x.Iota(output[i]).Unsqueeze(1) * input[i];
+    const Expr last = (scaled + (input[i] - 1)) / output[i];
+    places.push_back(Min(scaled / output[i] + x.Iota(ir::CeilDiv(input[i], output[i]) + 1), last));
+  }
+  return Combined(places, input);
+}
+
+// [N, C, image...] -> [N, C, windows..., taps]
+Expr Patches(const Expr& x, const Taps& taps, double padding) {
+  return Select(taps.inside, x.Merge(2, x.rank()).Gather(taps.cells, 2), padding);
+}
+
+// unfold and its kin list their paddings as top, left, bottom, right.
+ir::Window PatchWindow(Op& op, Op::Name size, const Shape& input) {
+  const Shape paddings = op.Dims("paddings");
+  Check(paddings.size() == 4 && input.size() == 2, "there must be 4 paddings, for 2 spatial axes");
+  return Slide({{PerAxis(op, size, 2),
+                 PerAxis(op, "strides", 2),
+                 PerAxis(op, "dilations", 2),
+                 {paddings[0], paddings[1]}},
+                {paddings[2], paddings[3]}},
+               input);
+}
+
+Expr PatchesOfInput(Op& op, Op::Name size) {
+  const Expr x = op.Input().ExpectRank(4);
+  const Shape input = x.Extents(2, 4);
+  return Patches(x, SlidingTaps(x, PatchWindow(op, size, input), input), 0).Merge(2, 4);
+}
+
+Expr ImageToSequence(Op& op) {
+  Check(!op.Has("Y"), "images of differing real sizes are not supported");
+  const Expr patches = PatchesOfInput(op, "kernels");
+  op.Set("Out", patches.MoveAxis(1, 2).Merge(2, 4).Merge(0, 2),
+         patches.Iota(patches.extent(0) + 1) * patches.extent(2));
+  return {};
+}
+
+Expr Fold(Op& op) {
+  const Expr x = op.Input().ExpectRank(3);
+  const Shape output = op.Dims("output_sizes");
+  const Taps taps = SlidingTaps(x, PatchWindow(op, "kernel_sizes", output), output);
+  const Dim size = taps.cells.extent(-1);
+  const Expr patches = x.Unmerge(1, {ir::FloorDiv(x.extent(1), size), size})
+                           .SwapLastAxes()
+                           .Unmerge(2, taps.cells.Extents(0, 2));
+  const Expr zeros = op.Fill({x.extent(0), patches.extent(1), ir::Product(output)}, 0, x.dtype());
+  return Scatter(zeros, taps.cells, Select(taps.inside, patches, 0), Combine::kAdd, 2)
+      .Unmerge(2, output);
+}
+
+Expr MaxPoolWithIndex(Op& op) {
+  const Expr x = ImageInput(op, "X");
+  const Expr largest = ImageResult(op, Pool(op, x, true));
+  if (!op.Wants("Mask")) return largest;
+  const Shape input = SpatialExtents(x);
+  const Taps taps = op.Flag("adaptive") || op.Flag("global_pooling")
+                        ? AdaptiveTaps(x, largest.Extents(2, x.rank()), input)
+                        : SlidingTaps(x, PoolWindow(op, input), input);
+  const Expr patches = Patches(op.Input(), taps, -kInfinity);
+  op.Set("Mask",
+         TakeAlong(taps.cells.AlignedAt(2, patches.rank()), TopK(patches, -1, 1).indices, -1)
+             .Squeeze(-1)
+             .Cast(DType::kInt32));
+  return largest;
+}
+
+Expr Unpool(Op& op) {
+  const Expr x = op.Input();
+  Check(!op.ChannelsLast(), "it takes its channels first");
+  const Shape output = op.Dims("output_size");
+  const Expr zeros = op.Fill(Join({x.Extents(0, 2), {ir::Product(output)}}), 0, x.dtype());
+  return Scatter(zeros.Flat(), FlatPlaces(zeros, op.Input("Indices").Merge(2, x.rank()), 2),
+                 x.Merge(2, x.rank()))
+      .Reshape(Join({x.Extents(0, 2), output}));
+}
+
+constexpr Rule kRules[] = {
+    {"unfold", "unfold", "X > Y",
+     [](Op& op) { return PatchesOfInput(op, "kernel_sizes").SwapLastAxes().Merge(1, 3); }},
+    {"fold", "fold", "X > Y", Fold},
+    {"im2sequence", "", "X", ImageToSequence},
+    {"max_pool2d_with_index max_pool3d_with_index", "max_pool2d_with_index max_pool3d_with_index",
+     "X > Out Mask", MaxPoolWithIndex},
+    {"unpool unpool3d", "unpool unpool3d", "X Indices output_size", Unpool},
+};
+
+}  // namespace
+
+Family Windows() { return {"Patches and pooling with indices", kRules}; }
+
+}  // namespace skiff::import
