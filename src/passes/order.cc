@@ -65,8 +65,11 @@ class Scheduler {
   }
 
  private:
+  // A small value costs nothing to keep, and would only come between two large steps.
   static bool Waits(const Node& node) {
-    return !IsFixed(node) && node.output()->uses == 1 && !Shrinks(node);
+    constexpr double kSmall = 4096;
+    return !IsFixed(node) && node.output()->uses == 1 && !Shrinks(node) &&
+           TypicalSize(node.output()) > kSmall;
   }
 
   // Emits the node, after what it waits for, the smallest operand first.

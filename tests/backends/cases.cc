@@ -26,7 +26,8 @@ void AddConvolutions(Cases& cases) {
     int64_t groups = 1;
   };
   const std::vector<Layer> layers = {{3, 16, {{3, 3}, 2}},      {3, 64, {{7, 7}, 2}},
-                                     {17, 5, {{1, 1}}},         {100, 130, {{1, 1}}},
+                                     {17, 5, {{1, 1}}},         {18, 5, {{1, 1}}},
+                                     {600, 12, {{1, 1}}},       {100, 130, {{1, 1}}},
                                      {600, 97, {{1, 1}}},       {24, 40, {{1, 1}, 2}},
                                      {8, 8, {{1, 1}, 1, 1, 1}}, {24, 24, {{3, 3}}},
                                      {150, 33, {{3, 3}}},       {20, 70, {{3, 3}, 1, 1, 2}},
@@ -58,6 +59,13 @@ void AddConvolutions(Cases& cases) {
          },
          4e-5});
   }
+  cases.push_back({"gated_conv", Images(12), [](Net& n) -> Values {
+                     Value* gate = n.Conv(n.Reduce(ir::Reduce::Kind::kMean, n.Input(), {1, 2}), 12,
+                                          70, {{1, 1}});
+                     Value* gated =
+                         n.Binary(Fn::kMul, n.Bias(n.Conv(n.Input(), 12, 70, {{1, 1}})), gate);
+                     return {n.Binary(Fn::kAdd, gated, n.Conv(n.Input(), 12, 70, {{3, 1}}))};
+                   }});
   cases.push_back({"conv1d", {{{2, 50, 12}}, {{1, 1, 12}}}, [](Net& n) -> Values {
                      return {n.Conv(n.Conv(n.Input(), 12, 20, {{5}, 2}), 20, 20, {{3}}, 20)};
                    }});

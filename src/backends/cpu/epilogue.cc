@@ -40,7 +40,7 @@ std::vector<Epilogue::Pass> TailOf(const ir::Node& node, std::span<const ir::Ste
 
 Epilogue Epilogue::AllTail(const ir::Node& node) { return {.tail = TailOf(node, AllSteps(node))}; }
 
-Epilogue Epilogue::WithHead(Source& source, int64_t channels) {
+Epilogue Epilogue::WithHead(Source& source, int64_t channels, bool takes_gain) {
   const ir::Node& node = source.node;
   std::span<const ir::Step> steps = node.epilogue;
   const auto next_is = [&](Fn fn) { return !steps.empty() && steps[0].function.fn == fn; };
@@ -59,6 +59,11 @@ Epilogue Epilogue::WithHead(Source& source, int64_t channels) {
     std::fill_n(bias, channels, take_scalar());
   } else if (next_is(Fn::kAdd) && is_constant_of(channels)) {
     std::copy_n(source.Pack(take().operand).data<float>(), channels, bias);
+  }
+  if (takes_gain && next_is(Fn::kMul) && operand()->rank() > 2 &&
+      ir::Product(std::span(operand()->shape).subspan(1)) == channels &&
+      operand()->shape.back() == channels) {
+    epilogue.gain = take().operand;
   }
   if (next_is(Fn::kAdd) && operand()->shape.back() == channels) epilogue.residual = take().operand;
 
@@ -83,6 +88,7 @@ Output::Output(const Epilogue& epilogue, const Call& call)
       columns_(call.outputs[0].columns()),
       out_(call.outputs[0]) {
   const Ints& shape = call.outputs[0].shape;
+  if (epilogue.gain >= 0) gain_ = Rows(call.inputs[epilogue.gain], shape);
   if (epilogue.residual >= 0) residual_ = Rows(call.inputs[epilogue.residual], shape);
   for (const ir::Step& step : epilogue.tail)
     operands_.push_back(step.operand < 0 ? Rows() : Rows(call.inputs[step.operand], shape));
@@ -93,6 +99,11 @@ double Output::TailCycles() const { return 4.0 * epilogue_.tail.size(); }
 Output::Run Output::At(const Lane& lane, int64_t row, int64_t column) const {
   const Rows::Run out = out_.At(lane, row);
   Run run{{out.data + column, out_.pitch(), epilogue_.head}, out.count};
+  if (epilogue_.gain >= 0) {
+    const Rows::Run gain = gain_.At(lane, row);
+    run.gain = gain.data + column;
+    run.count = std::min(run.count, gain_.pitch() == 0 ? gain.count : 1);
+  }
   if (epilogue_.residual >= 0) {
     const Rows::Run residual = residual_.At(lane, row);
     run.target.head.residual = residual.data + column;

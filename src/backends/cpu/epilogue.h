@@ -19,10 +19,12 @@ struct Epilogue {
   // For a kernel that takes no head. An Elementwise is its own first step.
   static Epilogue AllTail(const ir::Node& node);
   // `channels` is the last extent of the result.
-  static Epilogue WithHead(Source& source, int64_t channels);
+  static Epilogue WithHead(Source& source, int64_t channels, bool takes_gain = false);
 
   const float* bias = nullptr;  // Padded to whole vectors; zeros if there is none.
-  int residual = -1;            // Which input.
+  // Which inputs these are. A gain is a squeeze-excite's: one number for each image and channel.
+  int gain = -1;
+  int residual = -1;
   kernels::Head head;
   std::vector<Pass> tail;
 };
@@ -33,6 +35,7 @@ class Output {
   struct Run {
     kernels::Target target;
     int64_t count;  // For how many rows the target's pitches hold.
+    const float* gain = nullptr;
   };
 
   Output(const Epilogue& epilogue, const Call& call);
@@ -52,6 +55,7 @@ class Output {
   int64_t rows_;
   int64_t columns_;
   Rows out_;
+  Rows gain_;
   Rows residual_;
   std::vector<Rows> operands_;  // One for each step of the tail.
 };

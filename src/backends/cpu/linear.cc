@@ -41,7 +41,7 @@ class LinearTask final : public Task {
     const int64_t cache = ThisHost().cache_bytes;
     const int64_t weight_bytes = matrix_.size() * std::ssize(layer.groups) * sizeof(float);
     const int64_t depth = std::max<int64_t>(1, matrix_.Block(0).size());
-    is_resident_ = weight_bytes <= cache * 2 / 5;
+    is_resident_ = weight_bytes <= cache / 4;
     const int64_t unit = matrix_.row_unit();
     block_rows_ = RoundUp(is_resident_ ? std::clamp<int64_t>(4096 / depth, 40, 192)
                                        : std::clamp<int64_t>(cache / 12 / depth, 96, 240),
@@ -68,10 +68,10 @@ class LinearTask final : public Task {
   void RunPart(int64_t part, const Lane& lane) const override {
     const int64_t row_parts = parts / column_parts_;
     Run(Range{0, out_.rows()}.Part(part / column_parts_, row_parts, row_unit_),
-        Range{0, AllPanels()}.Part(part % column_parts_, column_parts_), lane);
+        Range{0, AllPanels()}.Part(part % column_parts_, column_parts_), true, lane);
   }
   void RunRows(Range rows, const Lane& lane) const override {
-    Run({rows.begin * row_cells_, rows.end * row_cells_}, {0, AllPanels()}, lane);
+    Run({rows.begin * row_cells_, rows.end * row_cells_}, {0, AllPanels()}, false, lane);
   }
   Range InputRows(Range rows) const override { return patches_ ? patches_->InputRows(rows) : rows; }
 
@@ -90,7 +90,7 @@ class LinearTask final : public Task {
     row_unit_ = rows / (down * cuts) >= 8 * matrix_.row_unit() ? matrix_.row_unit() : 1;
   }
 
-  void Run(Range rows, Range panels, const Lane& lane) const {
+  void Run(Range rows, Range panels, bool starts_cold, const Lane& lane) const {
     // Even blocks, so that no short one reads all the weights for a few rows.
     const int64_t block_rows =
         is_resident_
@@ -104,7 +104,8 @@ class LinearTask final : public Task {
         const int64_t group = panel / matrix_.panels();
         const int64_t first = group * matrix_.panels();
         const Range own{panel - first, std::min(panels.end - first, matrix_.panels())};
-        RunBlock({row, row + count}, group, own, !is_resident_ || row == rows.begin, lane);
+        RunBlock({row, row + count}, group, own,
+                 !is_resident_ || (starts_cold && row == rows.begin), lane);
         panel += own.size();
       }
       row += count;
@@ -127,10 +128,12 @@ class LinearTask final : public Task {
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         const Range columns = matrix.Panel(panel);
         const int64_t column = group * matrix.columns() + columns.begin;
+        const Output::Run out = out_.At(lane, rows.begin, column);
         kernels::GemmArgs args{.rows = rows.size(),
                                .bias = block == 0 ? out_.bias() + column : nullptr,
                                .accumulate = block > 0,
-                               .out = out_.At(lane, rows.begin, column).target,
+                               .out = out.target,
+                               .gain = is_last ? out.gain : nullptr,
                                .is_target_cold = matrix.depth() >= 32};
         if (!is_last) args.out.head = {};
         if (is_cold)
@@ -203,7 +206,7 @@ Tensor JoinGroups(const Tensor& weights, int64_t& groups) {
 std::unique_ptr<Kernel> MakeLinear(Source& source) {
   const auto* conv = source.node.As<ir::Conv>();
   const int64_t channels = source.node.shape_before_epilogue.back().value();
-  Linear layer{.epilogue = Epilogue::WithHead(source, channels)};
+  Linear layer{.epilogue = Epilogue::WithHead(source, channels, true)};
   Tensor weights = source.Pack(1);
   int64_t groups = 1;
   std::string name = "matmul";
@@ -230,7 +233,8 @@ std::unique_ptr<Kernel> MakeLinear(Source& source) {
   using Format = PackedMatrix::Format;
   Format format = PackedMatrix::Fastest(depth, channels / groups, source.precision,
                                         std::ssize(column_steps) == channels);
-  if (format != Format::kInt8 && !IsDense(weights)) format = Format::kPlain;
+  if ((format == Format::kPaired || format == Format::kInt16) && !IsDense(weights))
+    format = Format::kPlain;
   for (int64_t first = 0; first < channels; first += channels / groups) {
     PackedMatrix& matrix = layer.groups.emplace_back(depth, channels / groups, format);
     float* memory = source.store.Allocate(matrix.size());

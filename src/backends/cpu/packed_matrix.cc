@@ -19,7 +19,7 @@ int64_t DeepestBlock(PackedMatrix::Format format) {
   using Format = PackedMatrix::Format;
   if (format == Format::kPaired) return kernels::kPairedPitch;
   const int64_t words = std::clamp<int64_t>(ThisHost().cache_bytes / 2048, 256, 1024);
-  return format == Format::kPlain ? words : std::min<int64_t>(2 * words, 1024);
+  return format < Format::kPaired ? words : std::min<int64_t>(2 * words, 1024);
 }
 
 }  // namespace
@@ -32,15 +32,17 @@ PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Preci
     return Format::kInt8;
   // The error of int16 is far below a step of int8.
   if ((precision == Precision::kHalf || is_quantized) && Kernels().gemm_int16 != nullptr &&
-      depth >= 32 && columns >= 3 * lanes)
+      depth >= 32 && columns > lanes * 3 / 2)
     return Format::kInt16;
+  if (Kernels().gemm_narrow != nullptr && depth >= 8 && depth % 2 == 0 && columns <= lanes * 3 / 2)
+    return Format::kNarrow;
   if (Kernels().gemm_paired != nullptr && depth >= 96 && columns >= 6 * lanes)
     return Format::kPaired;
   return Format::kPlain;
 }
 
 const char* PackedMatrix::Suffix(Format format) {
-  return std::array{"", " paired", " int16", " int8"}[static_cast<size_t>(format)];
+  return std::array{"", " narrow", " paired", " int16", " int8"}[static_cast<size_t>(format)];
 }
 
 PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
@@ -56,21 +58,26 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
                     format == Format::kPaired ? kernels::kPairedVectors : Kernels().panel_vectors);
   panel_vectors_ = vectors / std::max<int64_t>(1, panels_);
   wider_panels_ = vectors - panels_ * panel_vectors_;
-  const bool is_scaled = format != Format::kPlain;
+  const bool is_scaled = IsScaled();
   factors_size_ = is_scaled ? RoundUp(block_depth_, kMaxLanes) + kMaxLanes : 0;
-  panel_rows_ = Steps(block_depth_) * (format == Format::kPaired ? 3 : 1) + (is_scaled ? 2 : 0);
+  panel_rows_ = Steps(block_depth_) * (format == Format::kPaired   ? 3
+                                       : format == Format::kNarrow ? 2
+                                                                   : 1) +
+                (is_scaled ? 2 : 0);
   block_size_ = factors_size_ + panel_rows_ * vectors * lanes_;
   scaled_pitch_ =
       format == Format::kPaired ? kernels::kPairedPitch : RoundUp(Steps(block_depth_), kMaxLanes);
 }
 
 int64_t PackedMatrix::Steps(int64_t depth) const {
-  constexpr std::array<int64_t, 4> kDepthOfStep = {1, 3, 2, 4};  // In the order of Format.
+  constexpr std::array<int64_t, 5> kDepthOfStep = {1, 2, 3, 2, 4};  // In the order of Format.
   return CeilDiv(depth, kDepthOfStep[static_cast<size_t>(format_)]);
 }
 
 double PackedMatrix::Cycles(int64_t rows) const {
   // Two multiplications a cycle, and the store of each vector.
+  if (format_ == Format::kNarrow)
+    return rows * (CeilDiv(2 * columns_, lanes_) * (Steps(depth_) * 0.5 + 1));
   const double products = Steps(depth_) * (format_ == Format::kPaired ? 1.15 : 0.5) + 1;
   return rows * (CeilDiv(columns_, lanes_) * products +
                  (format_ == Format::kPlain ? 0 : 3.0 * depth_ / lanes_));
@@ -98,8 +105,10 @@ void PackedMatrix::Pack(const MatrixView& source, float* memory) {
   for (int64_t block = 0; block < blocks_; ++block) {
     const Range depths = Block(block);
     const float* start = source.data + depths.begin * source.depth_stride;
+    const MatrixView rest{start, source.depth_stride, source.column_stride};
     if (format_ != Format::kPlain) {
-      PackScaled({start, source.depth_stride, source.column_stride}, block, memory);
+      IsScaled() ? PackScaled(rest, block, memory)
+                 : PackNarrow(rest, depths.size(), memory + PanelOffset(block, 0));
       continue;
     }
     for (int64_t panel = 0; panel < panels_; ++panel) {
@@ -114,6 +123,14 @@ void PackedMatrix::Pack(const MatrixView& source, float* memory) {
             {corner, source.column_stride, out, width, columns.size(), depths.size()});
       }
     }
+  }
+}
+
+void PackedMatrix::PackNarrow(const MatrixView& source, int64_t depth, float* panel) const {
+  for (int64_t k = 0; k < depth; ++k) {
+    float* pairs = panel + k / 2 * RoundUp(2 * columns_, lanes_) + k % 2;
+    for (int64_t j = 0; j < columns_; ++j)
+      pairs[2 * j] = source.data[k * source.depth_stride + j * source.column_stride];
   }
 }
 
@@ -189,7 +206,7 @@ void PackedMatrix::PackInt8(const MatrixView& source, float input_step,
 }
 
 int64_t PackedMatrix::PrepareSize(int64_t rows) const {
-  return format_ == Format::kPlain ? 0 : rows * (scaled_pitch_ + 2);
+  return IsScaled() ? rows * (scaled_pitch_ + 2) : 0;
 }
 
 LeftBlock PackedMatrix::Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
@@ -204,7 +221,7 @@ LeftBlock PackedMatrix::Scale(const float* rows, int64_t pitch, int64_t count, i
 
 LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, int64_t block,
                                 float* scratch) const {
-  if (format_ == Format::kPlain) return {left, pitch};
+  if (!IsScaled()) return {left, pitch};
   return Scale(left, pitch, rows, Block(block).size(), data_ + block * block_size_, scratch);
 }
 
@@ -220,7 +237,8 @@ void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
   args.b = PanelData(block, panel);
   args.depth = Steps(Block(block).size());
   args.columns = Panel(panel).size();
-  if (format_ == Format::kPlain) return Kernels().gemm(args);
+  if (!IsScaled())
+    return (format_ == Format::kPlain ? Kernels().gemm : Kernels().gemm_narrow)(args);
   const int64_t width = PanelStart(panel + 1) - PanelStart(panel);
   args.row_scales = left.scales;
   args.row_offsets = left.offsets;

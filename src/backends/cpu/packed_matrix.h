@@ -30,7 +30,7 @@ class PackedMatrix {
   // their error is relative to that. So that a channel with large values and small weights does not
   // drown the others, the size of each channel's weights is first moved over to the left operand.
   // kInt8 is exact, for operands that are multiples of a step.
-  enum class Format { kPlain, kPaired, kInt16, kInt8 };
+  enum class Format { kPlain, kNarrow, kPaired, kInt16, kInt8 };
   static Format Fastest(int64_t depth, int64_t columns, Precision precision,
                         bool is_quantized = false);
 
@@ -82,6 +82,7 @@ class PackedMatrix {
                 int64_t out_pitch) const;
 
  private:
+  bool IsScaled() const { return format_ >= Format::kPaired; }
   // How many turns of the kernel's loop a depth takes.
   int64_t Steps(int64_t depth) const;
   int64_t PanelStart(int64_t panel) const {
@@ -92,6 +93,7 @@ class PackedMatrix {
   }
   LeftBlock Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
                   const float* factors, float* scratch) const;
+  void PackNarrow(const MatrixView& source, int64_t depth, float* panel) const;
   void PackScaled(const MatrixView& source, int64_t block, float* memory) const;
 
   Format format_;

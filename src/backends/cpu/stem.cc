@@ -74,8 +74,23 @@ class StemTask final : public ImageTask {
     }
   }
 
+  // The caller's image comes from main memory, in rows too short for the CPU to see a stream.
+  void FetchRowsAfter(int64_t row, const Lane& lane) const {
+    const int64_t y = row % shape_.height;
+    if (in_.strides[2] != 1) return;
+    for (int64_t next = InputRows({0, y + 1}).end; next < InputRows({0, y + 2}).end; ++next) {
+      for (int64_t channel = 0; channel < in_shape_.channels; ++channel) {
+        const float* line = in_.ImageRow(lane, row / shape_.height * in_shape_.height + next) +
+                            channel * in_.strides[3];
+        for (int64_t x = 0; x < in_shape_.width; x += kernels::kMaxLanes)
+          __builtin_prefetch(line + x, 0, 2);
+      }
+    }
+  }
+
   void RunRow(int64_t row, const Lane& lane) const override {
     CopyLines(row, lane);
+    FetchRowsAfter(row, lane);
     const Range cells{row * shape_.width, (row + 1) * shape_.width};
     for (int64_t panel = 0; panel < matrix_.panels(); ++panel) {
       const int64_t column = matrix_.Panel(panel).begin;

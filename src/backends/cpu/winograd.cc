@@ -81,7 +81,7 @@ class WinogradTask final : public Task {
     const int64_t tile_bytes = method_.positions() * (in_pitch_ + out_pitch_) * sizeof(float);
     is_resident_ = weight_bytes <= cache / 2;
     block_tiles_ =
-        std::min(tiles, is_resident_ ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 8, 48)
+        std::min(tiles, is_resident_ ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 16, 48)
                                      : std::clamp<int64_t>(cache * 2 / 3 / tile_bytes / 6 * 6,
                                                            weight_bytes > 4 * cache ? 48 : 24, 96));
     // The odd line keeps the positions out of each other's cache sets.
@@ -268,8 +268,9 @@ PackedMatrix::Format FormatOf(const Method& method, int64_t depth, int64_t filte
                               Precision precision) {
   using enum PackedMatrix::Format;
   const PackedMatrix::Format fastest = PackedMatrix::Fastest(depth, filters, precision);
-  return filters < 4 * Kernels().lanes || (fastest == kPaired && method.tile > 4) ? kPlain
-                                                                                  : fastest;
+  const bool pays =
+      fastest == kInt16 ? filters >= 3 * Kernels().lanes : fastest != kPaired || method.tile == 4;
+  return pays ? fastest : kPlain;
 }
 
 // The cheapest method at the typical shape, if it clearly beats the direct product.
@@ -279,7 +280,7 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const int64_t lanes = Kernels().lanes;
   const auto product = [&](int64_t rows, int64_t depth, PackedMatrix::Format format) {
     const PackedMatrix matrix(depth, kernel[0], format);
-    constexpr double kBytesPerCycle = 4.5;  // From memory, which the products can hide.
+    constexpr double kBytesPerCycle = 5.5;  // From memory, which the products can hide.
     return std::max(matrix.Cycles(rows), matrix.size() * sizeof(float) / kBytesPerCycle);
   };
   const int64_t batch = std::max<int64_t>(1, shape[0].Typical());

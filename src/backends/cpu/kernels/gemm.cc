@@ -74,6 +74,50 @@ struct Scattered : Plain {
   }
 };
 
+#if HWY_TARGET != HWY_SCALAR
+// See Table::gemm_narrow. The columns take `Halves` half vectors.
+template <int Halves>
+struct Narrow : Plain {
+  static constexpr int RowsFor(int) { return kRegisters == 32 || Halves == 1 ? 8 : 4; }
+
+  template <int Rows, int Vectors>
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
+                                    int64_t upcoming_step, Vector (&sums)[Rows * Vectors]) {
+    const int64_t pitch = args.a_pitch;
+    const float* upper = static_cast<const float*>(args.a) + row * pitch;
+    const float* lower = upper + (Rows > 4 ? 4 * pitch : 0);
+    const float* b = static_cast<const float*>(args.b);
+    Vector halves[Rows][Halves];
+    SKIFF_UNROLL for (auto& line : halves) {
+      SKIFF_UNROLL for (Vector& half : line) half = Zeros();
+    }
+    for (const float* end = upper + 2 * args.depth; upper != end;
+         upper += 2, lower += 2, b += Halves * kLanes) {
+      Opaque(upper);
+      Opaque(lower);
+      __builtin_prefetch(upcoming, 0, 2);
+      upcoming += upcoming_step;
+      Vector columns[Halves];
+      SKIFF_UNROLL for (int h = 0; h < Halves; ++h) columns[h] = Load(b + h * kLanes);
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+        double pair = 0;
+        __builtin_memcpy(&pair, (r < 4 ? upper : lower) + r % 4 * pitch, sizeof(pair));
+        const Vector a = hn::BitCast(kFloats, hn::Set(hn::Repartition<double, Floats>(), pair));
+        SKIFF_UNROLL for (int h = 0; h < Halves; ++h) Add(a, columns[h], halves[r][h]);
+      }
+    }
+    SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+        const Vector low = halves[r][2 * v];
+        const Vector high = halves[r][2 * v + 1 < Halves ? 2 * v + 1 : 2 * v];
+        sums[r * Vectors + v] +=
+            hn::ConcatEven(kFloats, high, low) + hn::ConcatOdd(kFloats, high, low);
+      }
+    }
+  }
+};
+#endif
+
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 using Integers = hn::Vec<Words>;
 
@@ -228,6 +272,10 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, const char* upcoming,
   const auto add = [&](const auto& part, const float* from, int i)
                        SKIFF_INLINE { sums[i] += part.Load(from); };
   if (args.accumulate) ForTile<Rows, Vectors>(out, args.out.pitch, args.columns, add);
+  if (args.gain != nullptr)
+    ForTile<Rows, Vectors>(args.gain, 0, args.columns,
+                           [&](const auto& part, const float* from, int i)
+                               SKIFF_INLINE { sums[i] *= part.Load(from); });
   if (head.residual != nullptr)
     ForTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch,
                            args.columns, add);
@@ -247,7 +295,7 @@ void Panel(const GemmArgs& args) {
   for (int64_t row = 0; row < args.rows; upcoming += step * args.depth) {
     const int64_t left = args.rows - row;
     // Two tiles of four run at full rate, where a tall one and a short one would not.
-    if (left >= kRows && (kRows == 8 || left != 8)) {
+    if (left >= kRows && (kRows % 4 == 0 || left != 8)) {
       Tile<Method, kRows, Vectors>(args, row, upcoming, step);
       row += kRows;
     } else if (left >= 4) {
@@ -278,6 +326,12 @@ void AddGemm(Table& table, [[maybe_unused]] Features features) {
   table.gemm = [](const GemmArgs& args) {
     args.a_offsets != nullptr ? Gemm<Scattered>(args) : Gemm<Plain>(args);
   };
+#if HWY_TARGET != HWY_SCALAR
+  table.gemm_narrow = [](const GemmArgs& args) {
+    if (args.columns <= kLanes / 2) return Panel<Narrow<1>, 1>(args);
+    args.columns <= kLanes ? Panel<Narrow<2>, 1>(args) : Panel<Narrow<3>, 2>(args);
+  };
+#endif
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   table.gemm_int16 = Gemm<Int16Pairs>;
 #endif

@@ -59,6 +59,7 @@ struct GemmArgs {
   const float* bias = nullptr;
   bool accumulate = false;  // Adds what `out` holds.
   Target out;
+  const float* gain = nullptr;  // For each column; it multiplies the sum before the head.
   bool is_target_cold = false;  // It and the residual are worth fetching early.
   // Of operands that ScaleArgs made.
   const float* row_scales = nullptr;
@@ -187,6 +188,12 @@ struct Table {
   int panel_vectors;
 
   void (*gemm)(const GemmArgs&);
+
+  // For up to a vector and a half of columns. A vector holds half as many columns at two
+  // neighbouring
+  // depths, so fewer lanes idle and half the broadcasts go. `depth` counts pairs. Null without
+  // vectors.
+  void (*gemm_narrow)(const GemmArgs&);
 
   // Null where pairs of int16 are no faster than floats.
   void (*gemm_int16)(const GemmArgs&);
