@@ -22,7 +22,7 @@ class GpuModule {
   virtual ~GpuModule() = default;
 
   virtual int CountCards() const = 0;
-  // Starts the card's context, or throws and says what is missing.
+  // Starts the card's context and loads the kernels, or throws and says what is missing.
   virtual void Open(int card) const = 0;
   virtual std::shared_ptr<void> Allocate(int card, size_t bytes) const = 0;
   // Either side may be host memory.

@@ -7,8 +7,9 @@ target_link_libraries(skiff_core_archive PUBLIC skiff_core)
 add_library(skiff_cuda MODULE
   backend.cc card.cc chain.cc lines.cc lower.cc module.cc operand.cc products.cc step.cc
   storage_types.cc tiling.cc workspace.cc
-  kernels/attention.cu kernels/elementwise.cu kernels/lines.cu kernels/movement.cu kernels/nms.cu
-  kernels/product.cu kernels/queue.cc kernels/windows.cu)
+  kernels/attention.cu kernels/elementwise.cu kernels/first_layer.cu kernels/input_map.cc
+  kernels/lines.cu kernels/movement.cu kernels/nms.cu kernels/product.cu kernels/queue.cc
+  kernels/streaming.cu kernels/windows.cu)
 target_link_libraries(skiff_cuda PRIVATE skiff_core_archive CUDA::cudart_static)
 target_compile_definitions(skiff_cuda PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
 target_compile_options(skiff_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")

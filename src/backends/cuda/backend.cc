@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/cuda/chain.h"
+#include "backends/cuda/dim_table.h"
 #include "backends/cuda/step.h"
 #include "backends/cuda/storage_types.h"
 #include "reference/evaluate.h"
@@ -19,10 +20,18 @@ using runtime::Storage;
 using runtime::View;
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
+// A View, with indices into the DimTable.
+struct Location {
+  int buffer;
+  int offset;
+  PerAxis<int> shape;
+  PerAxis<int> strides;
+};
+
 struct Task {
   Step step;
-  std::vector<View> inputs;
-  std::vector<View> outputs;
+  std::vector<Location> inputs;
+  std::vector<Location> outputs;
   runtime::StepRecord record;
 };
 
@@ -30,7 +39,7 @@ struct Buffer {
   Storage::Kind kind;
   int index;
   DType dtype;
-  ir::Shape shape;
+  PerAxis<int> shape;
   void* constant = nullptr;
   int first_task = INT_MAX;
   int last_task = -1;
@@ -52,8 +61,8 @@ class Executable final : public runtime::Executable {
     const std::vector<DType> types = ChooseStorageTypes(layout, compiler.half);
     for (size_t i = 0; i < types.size(); ++i) {
       const Storage& storage = layout.storages[i];
-      Buffer& buffer =
-          buffers_.emplace_back(Buffer{storage.kind, storage.index, types[i], storage.shape});
+      Buffer& buffer = buffers_.emplace_back(
+          Buffer{storage.kind, storage.index, types[i], dims_.Add(storage.shape)});
       if (storage.kind == Storage::Kind::kInput) buffer.first_task = buffer.last_task = 0;
       if (storage.kind == Storage::Kind::kOutput) buffer.last_task = INT_MAX;
     }
@@ -74,6 +83,15 @@ class Executable final : public runtime::Executable {
  private:
   friend class Execution;
 
+  std::vector<Location> Enter(const std::vector<View>& views) {
+    std::vector<Location> locations;
+    locations.reserve(views.size());
+    for (const View& view : views)
+      locations.push_back(
+          {view.storage, dims_.Add(view.offset), dims_.Add(view.shape), dims_.Add(view.strides)});
+    return locations;
+  }
+
   void Add(const runtime::Operation& operation, const runtime::Layout& layout,
            const Compiler& compiler) {
     const Step step = operation.is_copy
@@ -93,12 +111,13 @@ class Executable final : public runtime::Executable {
       if (i != 1 || !step.owns_weights) use(operation.inputs[i]);
     }
     std::ranges::for_each(operation.outputs, use);
-    tasks_.push_back(
-        {step, operation.inputs, operation.outputs, runtime::RecordOf(operation, "cuda", {})});
+    tasks_.push_back({step, Enter(operation.inputs), Enter(operation.outputs),
+                      runtime::RecordOf(operation, "cuda", {})});
   }
 
   int card_;
   Constants constants_;
+  DimTable dims_;
   std::vector<Buffer> buffers_;
   std::vector<Task> tasks_;
 };
@@ -106,7 +125,8 @@ class Executable final : public runtime::Executable {
 class Execution final : public runtime::Execution {
  public:
   Execution(const Executable& executable, Workspace& workspace)
-      : buffers_(executable.buffers_),
+      : dims_(executable.dims_.dims()),
+        buffers_(executable.buffers_),
         tasks_(executable.tasks_),
         workspace_(workspace),
         blocks_(buffers_.size()),
@@ -131,11 +151,10 @@ class Execution final : public runtime::Execution {
     if (request.extents_changed) PlanMemory(bind);
     arena_ = workspace_.ReserveArena(arena_bytes_);
     const bool repeats = !request.extents_changed && generation_ == workspace_.generation();
-    if (!repeats) {
-      graph_.reset();
-    } else if (graph_ == nullptr) {
+    // Destroying a graph takes time too, so an outdated one stays until it is replaced.
+    if (repeats && !graph_is_current_)
       graph_ = Record([&](const Queue& queue) { LaunchAll(queue, bind); });
-    }
+    graph_is_current_ = repeats;
 
     workspace_.fault() = {};
     ForEachBuffer(Storage::Kind::kInput, [&](const Buffer& buffer, std::byte* data) {
@@ -146,25 +165,34 @@ class Execution final : public runtime::Execution {
       Profile(bind, *request.profile);
     } else {
       workspace_.StartTimer();
-      graph_ != nullptr ? Replay(graph_) : LaunchAll(workspace_.queue(), bind);
+      repeats ? Replay(graph_) : LaunchAll(workspace_.queue(), bind);
       workspace_.StopTimer();
     }
     generation_ = workspace_.generation();
     ForEachBuffer(Storage::Kind::kOutput, [&](const Buffer& buffer, const std::byte* data) {
       Tensor& output = *request.outputs[buffer.index];
-      request.outputs_on_gpu
-          ? output.ResetOnGpu(buffer.dtype, bind(buffer.shape), workspace_.card())
-          : output.Reset(buffer.dtype, bind(buffer.shape));
+      const Sizes extents = ValuesOf(buffer.shape);
+      const Ints shape(extents.begin(), extents.end());
+      request.outputs_on_gpu ? output.ResetOnGpu(buffer.dtype, shape, workspace_.card())
+                             : output.Reset(buffer.dtype, shape);
       Transfer(output.raw(), data, output.bytes());
     });
     workspace_.Wait();
   }
 
+  Sizes ValuesOf(const PerAxis<int>& dims) const {
+    Sizes values;
+    for (const int dim : dims) values.push_back(values_[dim]);
+    return values;
+  }
+
   void PlanMemory(const ir::Bindings& bind) {
+    values_ = bind(dims_);
     for (size_t i = 0; i < buffers_.size(); ++i) {
       const Buffer& buffer = buffers_[i];
       if (buffer.kind == Storage::Kind::kConstant || buffer.last_task < 0) continue;
-      blocks_[i] = {BytesOf(buffer.dtype, bind(buffer.shape)), buffer.first_task, buffer.last_task};
+      blocks_[i] = {BytesOf(buffer.dtype, ValuesOf(buffer.shape)), buffer.first_task,
+                    buffer.last_task};
     }
     arena_bytes_ = runtime::PlanArena(blocks_, 256);
   }
@@ -182,13 +210,14 @@ class Execution final : public runtime::Execution {
               "copying a tensor");
   }
 
-  Operand Bind(const View& view, const ir::Bindings& bind) const {
-    const Buffer& buffer = buffers_[view.storage];
+  Operand Bind(const Location& location) const {
+    const Buffer& buffer = buffers_[location.buffer];
     const bool is_constant = buffer.kind == Storage::Kind::kConstant;
     std::byte* start = is_constant ? static_cast<std::byte*>(buffer.constant)
-                                   : arena_ + blocks_[view.storage].offset;
-    Operand operand = {start + bind(view.offset) * static_cast<int64_t>(SizeOf(buffer.dtype)),
-                       buffer.dtype, bind(view.shape), bind(view.strides), is_constant};
+                                   : arena_ + blocks_[location.buffer].offset;
+    Operand operand = {
+        start + values_[location.offset] * static_cast<int64_t>(SizeOf(buffer.dtype)), buffer.dtype,
+        ValuesOf(location.shape), ValuesOf(location.strides), is_constant};
     BytesOf(operand.dtype, operand.shape);  // A broadcast view can be larger than its buffer.
     return operand;
   }
@@ -197,9 +226,10 @@ class Execution final : public runtime::Execution {
     const Task& task = tasks_[index];
     Call call(workspace_, queue, bind, tables_[index], static_cast<int>(index));
     try {
-      for (const View& view : task.outputs) call.out.push_back(Bind(view, bind));
+      for (const Location& location : task.outputs) call.out.push_back(Bind(location));
       if (std::ranges::all_of(call.out, [](const Operand& out) { return out.size() == 0; })) return;
-      for (const View& view : task.inputs) call.in.push_back(Bind(view, bind));
+      call.in.reserve(task.inputs.size());
+      for (const Location& location : task.inputs) call.in.push_back(Bind(location));
       task.step.launch(call);
     } catch (const Error& error) {
       Fail("{}: {}", task.record.info().origin, error.what());
@@ -254,15 +284,18 @@ class Execution final : public runtime::Execution {
     Fail("{}: the index {} is out of range for an extent of {}", origin, fault.index, fault.extent);
   }
 
+  const std::vector<ir::Dim>& dims_;
   const std::vector<Buffer>& buffers_;
   const std::vector<Task>& tasks_;
   Workspace& workspace_;
+  Ints values_;  // Of the dims.
   std::vector<runtime::ArenaBlock> blocks_;
   int64_t arena_bytes_ = 0;
   std::byte* arena_ = nullptr;
   std::vector<std::deque<GrowingBuffer>> tables_;  // By task.
   uint64_t generation_ = 0;                        // The workspace's, at the end of the last run.
   Graph graph_;
+  bool graph_is_current_ = false;
 };
 
 std::unique_ptr<runtime::Execution> Executable::Start(runtime::Workspaces& workspaces) const {

@@ -3,15 +3,12 @@
 #include "base/check.h"
 
 namespace skiff::cuda {
-namespace {
 
 int AttributeOf(int card, cudaDeviceAttr attribute) {
   int value = 0;
   CheckCuda(cudaDeviceGetAttribute(&value, attribute, card), "asking about the card");
   return value;
 }
-
-}  // namespace
 
 void CheckCuda(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
@@ -52,11 +49,6 @@ void CheckCard(int card) {
   const int major = AttributeOf(card, cudaDevAttrComputeCapabilityMajor);
   Check(major >= 8, "GPU {} has compute capability {}.{}, and Skiff needs 8.0 (Ampere) or later",
         card, major, AttributeOf(card, cudaDevAttrComputeCapabilityMinor));
-}
-
-Queue QueueOf(int card, cudaStream_t stream) {
-  return {stream, nullptr, AttributeOf(card, cudaDevAttrMultiProcessorCount),
-          AttributeOf(card, cudaDevAttrComputeCapabilityMajor) >= 9};
 }
 
 }  // namespace skiff::cuda

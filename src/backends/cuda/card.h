@@ -7,8 +7,6 @@
 #include <memory>
 #include <type_traits>
 
-#include "backends/cuda/kernels/queue.h"
-
 namespace skiff::cuda {
 
 // Throws Error, saying what it was doing, unless `status` is success.
@@ -41,6 +39,6 @@ class UsingCard {
 // Throws, saying what is missing, unless the card is there and the kernels run on it.
 void CheckCard(int card);
 
-Queue QueueOf(int card, cudaStream_t stream);
+int AttributeOf(int card, cudaDeviceAttr attribute);
 
 }  // namespace skiff::cuda

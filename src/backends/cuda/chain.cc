@@ -101,7 +101,7 @@ class TailBuilder {
       return false;
     }
     const float*& slot = fn == Fn::kAdd ? tail_.bias : tail_.scale;
-    if (slot != nullptr) return false;
+    if (slot != nullptr || (fn == Fn::kMul && form_.residual)) return false;
     slot = static_cast<const float*>(matrix.data);
     return true;
   }
@@ -141,22 +141,7 @@ ResultForm FormOfMap(const Call& call, const Operand& x, std::span<const Link> c
 void CopyElements(Call& call, const Operand& from, const Operand& to) {
   Copy args;
   args.space = Place(to.shape, {{from, args.in}, {to, args.out}});
-  const int vector = 16 / static_cast<int>(SizeOf(to.dtype));
-  const auto moves_in_vectors = [&](const Operand& x, const Array& array) {
-    return array.strides[0] == 1 && IsAligned(x, {args.space.extents[0].value}) &&
-           std::all_of(array.strides + 1, std::end(array.strides),
-                       [&](int stride) { return stride % vector == 0; });
-  };
-  args.vectors = from.data != nullptr && from.dtype == to.dtype &&
-                 moves_in_vectors(from, args.in) && moves_in_vectors(to, args.out);
-  if (args.vectors) {
-    args.space.size /= vector;
-    args.space.extents[0] = Divisor(args.space.extents[0].value / vector);
-    for (int axis = 1; axis < args.space.rank; ++axis) {
-      args.in.strides[axis] /= vector;
-      args.out.strides[axis] /= vector;
-    }
-  }
+  args.vectors = from.data != nullptr && WidenToVectors(args.space, args.in, args.out);
   Launch(call.queue, args);
 }
 

@@ -20,7 +20,7 @@ Chain EpilogueOf(const ir::Node& node);
 
 // How a kernel lays its results over the matrix of its tail.
 struct ResultForm {
-  Ints shape;
+  Sizes shape;
   int column_axis = 0;
   int64_t group_width = 0;  // If the columns come in groups, each of which starts a new vector.
   std::optional<DType> residual;

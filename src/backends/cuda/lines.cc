@@ -45,7 +45,7 @@ Operand Merged(Operand x, int first, int end) {
 
 void RunLines(Call& call, Lines args, int axis, const Operand& in, const Operand& out,
               const Operand& indices) {
-  Ints starts = in.shape;
+  Sizes starts = in.shape;
   starts[axis] = 1;
   args.space = Place(starts, {{in, args.in}, {out, args.out}, {indices, args.indices}});
   args.extent = static_cast<int>(in.shape[axis]);

@@ -44,9 +44,7 @@ Step Lower(const ir::Iota&, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::Extents& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunCopy(call,
-            {call.Table(call.bind(op.elements)), DType::kInt64, op.shape, DenseStrides(op.shape)},
-            call.out[0]);
+    RunCopy(call, Dense(call.Table(call.bind(op.elements)), DType::kInt64, op.shape), call.out[0]);
   }};
 }
 
@@ -111,6 +109,10 @@ Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
     args.extent = static_cast<int>(call.in[0].shape[axis]);
     args.stride = static_cast<int>(call.in[0].strides[axis]);
     args.sink = call.sink;
+    const int vector = 16 / static_cast<int>(SizeOf(out.dtype));
+    args.vectors = args.indices.strides[0] == 0 && args.stride % vector == 0 &&
+                   WidenToVectors(args.space, args.in, args.out);
+    if (args.vectors) args.stride /= vector;
     Launch(call.queue, args);
   }};
 }
@@ -140,6 +142,7 @@ void RunSample(Call& call, const reference::AxisTaps& y, const reference::AxisTa
     return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, in, out);
   // One table: both axes' taps, and then both axes' starts.
   std::vector<int32_t> words;
+  words.reserve(2 * (y.taps.size() + x.taps.size()) + y.starts.size() + x.starts.size());
   for (const reference::AxisTaps* axis : {&y, &x}) {
     for (const auto [index, weight] : axis->taps)
       words.insert(words.end(), {index, std::bit_cast<int32_t>(weight)});
@@ -179,7 +182,7 @@ Step Lower(const Op& op, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::Nms& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    const Ints& shape = call.in[1].shape;
+    const Sizes& shape = call.in[1].shape;
     const auto limit = [](int64_t value) {
       return value < 0 || value > INT_MAX ? INT_MAX : static_cast<int>(value);
     };
@@ -256,6 +259,9 @@ bool Covers(const ir::Conv& op, const ir::Node& node) {
          is_small(rank - 1);
 }
 
+bool Covers(const ir::DepthToSpace& op, const ir::Node&) {
+  return 2 * op.block.size() + 2 <= kMaxAxes;
+}
 bool Covers(const ir::TopK& op, const ir::Node&) { return op.k == 1; }
 
 template <typename Op>

@@ -16,6 +16,7 @@ class Module final : public runtime::GpuModule {
   void Open(int card) const override {
     CheckCard(card);
     const UsingCard current(card);
+    LoadKernels(card);
   }
 
   std::shared_ptr<void> Allocate(int card, size_t bytes) const override {

@@ -5,7 +5,7 @@
 
 namespace skiff::cuda {
 
-Operand Operand::BroadcastTo(const Ints& to) const {
+Operand Operand::BroadcastTo(const Sizes& to) const {
   Operand result = *this;
   for (int axis = 0; axis < rank(); ++axis) {
     if (shape[axis] == 1) result.strides[axis] = 0;
@@ -16,15 +16,15 @@ Operand Operand::BroadcastTo(const Ints& to) const {
 
 Operand Operand::WithAxisAt(int axis) const {
   Operand result = *this;
-  result.shape.insert(result.shape.begin() + axis, 1);
-  result.strides.insert(result.strides.begin() + axis, 0);
+  result.shape.Insert(axis, 1);
+  result.strides.Insert(axis, 0);
   return result;
 }
 
 Operand Operand::WithoutAxis(int axis) const {
   Operand result = *this;
-  result.shape.erase(result.shape.begin() + axis);
-  result.strides.erase(result.strides.begin() + axis);
+  result.shape.Erase(axis);
+  result.strides.Erase(axis);
   return result;
 }
 
@@ -35,7 +35,17 @@ Operand Operand::WithAxesSwapped(int a, int b) const {
   return result;
 }
 
-int64_t BytesOf(DType dtype, const Ints& shape) {
+Operand Dense(void* data, DType dtype, const Sizes& shape) {
+  Operand x = {data, dtype, shape, shape};
+  int64_t stride = 1;
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    x.strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return x;
+}
+
+int64_t BytesOf(DType dtype, const Sizes& shape) {
   // Below 2^31 by more than a block of threads can overshoot.
   constexpr int64_t kMaxElements = 2'000'000'000;
   const int64_t size = Product(shape);
@@ -46,8 +56,8 @@ int64_t BytesOf(DType dtype, const Ints& shape) {
   return size * static_cast<int64_t>(SizeOf(dtype));
 }
 
-std::vector<Run> RunsOf(const Operand& x, int first, int end) {
-  std::vector<Run> runs;
+PerAxis<Run> RunsOf(const Operand& x, int first, int end) {
+  PerAxis<Run> runs;
   for (int axis = end - 1; axis >= first; --axis) {
     if (x.shape[axis] == 1) continue;
     if (!runs.empty() && x.strides[axis] == runs.back().stride * runs.back().extent) {
@@ -60,7 +70,7 @@ std::vector<Run> RunsOf(const Operand& x, int first, int end) {
 }
 
 std::optional<int64_t> StrideOf(const Operand& x, int first, int end) {
-  const std::vector<Run> runs = RunsOf(x, first, end);
+  const PerAxis<Run> runs = RunsOf(x, first, end);
   if (runs.size() > 1) return {};
   return runs.empty() ? 0 : runs[0].stride;
 }
@@ -73,9 +83,9 @@ bool IsAligned(const Operand& x, std::initializer_list<int64_t> strides) {
 
 std::optional<Matrix> AsMatrix(const Operand& x, int column_axis) {
   const std::optional<int64_t> column_stride = StrideOf(x, column_axis, x.rank());
-  std::vector<Run> rows = RunsOf(x, 0, column_axis);
+  PerAxis<Run> rows = RunsOf(x, 0, column_axis);
   if (!column_stride || rows.size() > 2) return {};
-  rows.resize(2);
+  rows.PadTo(2);
   return Matrix{x.data,
                 Divisor(rows[0].extent),
                 static_cast<int>(rows[1].stride),
@@ -100,7 +110,7 @@ Image AsImage(const Operand& x) {
           stride(3) == 1 && IsAligned(x, {stride(0), stride(1), stride(2), x.shape[3]})};
 }
 
-Space Place(const Ints& shape, std::initializer_list<Placement> placements) {
+Space Place(const Sizes& shape, std::initializer_list<Placement> placements) {
   Space space = {static_cast<int>(Product(shape))};
   for (const auto& [operand, array] : placements) array = {operand.data, operand.dtype};
   for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
@@ -115,12 +125,29 @@ Space Place(const Ints& shape, std::initializer_list<Placement> placements) {
       space.extents[last] = Divisor(space.extents[last].value * shape[axis]);
       continue;
     }
-    Check(space.rank < kMaxAxes, "the GPU takes at most {} axes", kMaxAxes);
     for (const auto& [operand, array] : placements)
       array.strides[space.rank] = static_cast<int>(stride_of(operand));
     space.extents[space.rank++] = Divisor(shape[axis]);
   }
   return space;
+}
+
+bool WidenToVectors(Space& space, Array& in, Array& out) {
+  const int vector = 16 / static_cast<int>(SizeOf(out.dtype));
+  const auto is_whole = [&](int count) { return count % vector == 0; };
+  const auto allows = [&](const Array& array) {
+    return reinterpret_cast<uintptr_t>(array.data) % 16 == 0 && array.strides[0] == 1 &&
+           std::all_of(array.strides + 1, std::end(array.strides), is_whole);
+  };
+  if (in.dtype != out.dtype || !is_whole(space.extents[0].value) || !allows(in) || !allows(out))
+    return false;
+  space.size /= vector;
+  space.extents[0] = Divisor(space.extents[0].value / vector);
+  for (int axis = 1; axis < space.rank; ++axis) {
+    in.strides[axis] /= vector;
+    out.strides[axis] /= vector;
+  }
+  return true;
 }
 
 }  // namespace skiff::cuda

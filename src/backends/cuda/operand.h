@@ -4,18 +4,17 @@
 #include <initializer_list>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "backends/cuda/kernels/kernels.h"
-#include "base/integer.h"
+#include "backends/cuda/per_axis.h"
 
 namespace skiff::cuda {
 
 struct Operand {
   void* data = nullptr;
   DType dtype = DType::kFloat32;  // As it is stored.
-  Ints shape;
-  Ints strides;
+  Sizes shape;
+  Sizes strides;
   bool is_constant = false;
 
   int rank() const { return static_cast<int>(shape.size()); }
@@ -23,21 +22,23 @@ struct Operand {
   bool half() const { return dtype == DType::kFloat16; }
 
   // `to` has the same rank.
-  Operand BroadcastTo(const Ints& to) const;
+  Operand BroadcastTo(const Sizes& to) const;
   Operand WithAxisAt(int axis) const;  // Of extent 1.
   Operand WithoutAxis(int axis) const;
   Operand WithAxesSwapped(int a, int b) const;
 };
 
+Operand Dense(void* data, DType dtype, const Sizes& shape);
+
 // Throws unless the kernels' 32-bit offsets reach all of an array, and returns its bytes.
-int64_t BytesOf(DType dtype, const Ints& shape);
+int64_t BytesOf(DType dtype, const Sizes& shape);
 
 struct Run {
   int64_t extent = 1;
   int64_t stride = 0;
 };
 // The axes from `first` to before `end` as few evenly spaced runs, from the innermost outwards.
-std::vector<Run> RunsOf(const Operand& x, int first, int end);
+PerAxis<Run> RunsOf(const Operand& x, int first, int end);
 // The stride of those axes, if they are one run.
 std::optional<int64_t> StrideOf(const Operand& x, int first, int end);
 
@@ -55,6 +56,9 @@ struct Placement {
   const Operand& operand;
   Array& array;
 };
-Space Place(const Ints& shape, std::initializer_list<Placement> placements);
+Space Place(const Sizes& shape, std::initializer_list<Placement> placements);
+
+// Makes the elements of a copy 16 bytes, if its types and strides allow.
+bool WidenToVectors(Space& space, Array& in, Array& out);
 
 }  // namespace skiff::cuda

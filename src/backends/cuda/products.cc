@@ -1,10 +1,12 @@
 #include "backends/cuda/products.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "backends/cuda/chain.h"
 #include "backends/cuda/lines.h"
 #include "backends/cuda/tiling.h"
+#include "base/strided.h"
 #include "reference/evaluate.h"
 
 namespace skiff::cuda {
@@ -45,10 +47,8 @@ Packed PackForOneRun(Call& call, const Operand& w, bool half) {
 
 // `arrange` turns the dense constant into [group, column, channel, tap].
 template <typename Arrange>
-Packed PackConstant(const ir::Value* value, const Compiler& compiler, Arrange arrange) {
-  const Tensor weights = reference::Evaluate(value);
-  Operand source = {compiler.constants.Stage(weights), DType::kFloat32, weights.shape(),
-                    DenseStrides(weights.shape())};
+Packed PackConstant(const Tensor& weights, const Compiler& compiler, Arrange arrange) {
+  const Operand source = Dense(compiler.constants.Stage(weights), DType::kFloat32, weights.shape());
   PackWeights args = PackingOf(arrange(source), compiler.half);
   args.packed = compiler.constants.Allocate(args.shape.group_bytes() * args.shape.groups);
   Launch(compiler.queue, args);
@@ -57,9 +57,9 @@ Packed PackConstant(const ir::Value* value, const Compiler& compiler, Arrange ar
 
 // Dense filters.
 Operand ArrangeFilters(const Operand& w, int64_t groups) {
-  const Ints shape = {groups, w.shape[0] / groups, w.shape[1],
-                      Product(std::span(w.shape).subspan(2))};
-  return {w.data, w.dtype, shape, DenseStrides(shape)};
+  const Sizes shape = {groups, w.shape[0] / groups, w.shape[1],
+                       Product(std::span(w.shape).subspan(2))};
+  return Dense(w.data, w.dtype, shape);
 }
 
 // [batch..., K, N], whose batch is one run.
@@ -100,19 +100,17 @@ void LaunchProduct(Call& call, ProductArgs args, const Chain& chain, ResultForm 
   });
 }
 
-Ints ResultShape(const Call& call, const ir::Window& window, int64_t channels) {
-  Ints shape = call.bind(window.output);
-  shape.insert(shape.begin(), call.in[0].shape[0]);
+Sizes ResultShape(const Call& call, const ir::Window& window, int64_t channels) {
+  Sizes shape = call.bind(window.output);
+  shape.Insert(0, call.in[0].shape[0]);
   shape.push_back(channels);
   return shape;
 }
 
-void Convolve(Call& call, const ir::Window& window, const Packed& weights, const Chain& chain) {
+ProductArgs ConvolutionOf(const Call& call, const Operand& x, const ir::Window& window,
+                          const Packed& weights) {
   const PackedShape& shape = weights.shape;
-  Operand x = AsPlanar(call.in[0]);
   const int64_t channels = x.shape[3] / shape.groups;
-  if (IsWorthCopying(x, AsImage(x), channels, shape)) x = Densified(call, x, FloatType(shape.half));
-
   const auto [y_axis, x_axis] = AxesOf(window, call.bind);
   ProductArgs args = {AsImage(x), y_axis, x_axis, Divisor(channels)};
   args.in.aligned = args.in.aligned && IsAligned(x, {channels});
@@ -121,10 +119,46 @@ void Convolve(Call& call, const ir::Window& window, const Packed& weights, const
   args.shape = shape;
   args.group_input_step = static_cast<int>(channels) * args.in.channel_stride;
   args.group_column_step = shape.columns;
-  LaunchProduct(call, args, chain,
+  return args;
+}
+
+void Convolve(Call& call, const ir::Window& window, const Packed& weights, const Chain& chain) {
+  const PackedShape& shape = weights.shape;
+  Operand x = AsPlanar(call.in[0]);
+  if (IsWorthCopying(x, AsImage(x), x.shape[3] / shape.groups, shape))
+    x = Densified(call, x, FloatType(shape.half));
+  LaunchProduct(call, ConvolutionOf(call, x, window, weights), chain,
                 {ResultShape(call, window, int64_t{shape.groups} * shape.columns),
                  call.in[0].rank() - 1, shape.groups > 1 ? shape.columns : 0},
                 call.out[0]);
+}
+
+// The limits keep its weights and a patch within any card's shared memory.
+bool IsFirstLayer(const ir::Conv& op, const Ints& filters) {
+  const ir::Window& window = op.window;
+  return op.groups == 1 && window.dilation == Ints{1, 1} && filters[1] <= kFirstChannels &&
+         filters[0] <= 128 && filters[2] <= 7 && filters[3] <= 7 && window.stride[0] <= 4 &&
+         (window.stride[1] == 2 || window.stride[1] == 4);
+}
+
+Step LowerFirstLayer(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
+  const Tensor filters = reference::Evaluate(node.inputs[1]);
+  const Ints& shape = filters.shape();
+  Tensor padded(DType::kFloat32, {shape[0], kFirstChannels, shape[2], RoundUp(shape[3], 2)});
+  std::fill_n(padded.data<float>(), padded.size(), 0);
+  const StridedLoops<2> loops(shape, {DenseStrides(shape), DenseStrides(padded.shape())});
+  CopyRows(loops, 0, loops.row_count(), sizeof(float), filters.raw(), padded.raw());
+  const Packed weights =
+      PackConstant(padded, compiler, [](const Operand& w) { return ArrangeFilters(w, 1); });
+  return {[window = op.window, weights, chain = EpilogueOf(node)](Call& call) {
+            ProductArgs args = ConvolutionOf(call, call.in[0], window, weights);
+            WithTail(call, chain, {ResultShape(call, window, weights.shape.columns), 3},
+                     call.out[0], [&](const Tail& tail) {
+                       args.tail = tail;
+                       LaunchFirstLayer(call.queue, args);
+                     });
+          },
+          true};
 }
 
 Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
@@ -155,9 +189,9 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
 
 // The rows of `a` from `first_axis` on, as the cells of an image, if its strides allow.
 std::optional<Operand> RowsAsImage(const Operand& a, int first_axis) {
-  std::vector<Run> runs = RunsOf(a, first_axis, a.rank() - 1);
+  PerAxis<Run> runs = RunsOf(a, first_axis, a.rank() - 1);
   if (runs.size() > 3 || !StrideOf(a, 0, first_axis)) return {};
-  runs.resize(3);
+  runs.PadTo(3);
   return Operand{a.data,
                  a.dtype,
                  {runs[2].extent, runs[1].extent, runs[0].extent, a.shape.back()},
@@ -186,7 +220,7 @@ void Multiply(Call& call, Operand a, const Packed& b, const Chain& chain, const 
   args.shape = b.shape;
   args.group_input_step = static_cast<int>(*StrideOf(a, 0, first_axis));
   args.group_row_step = args.rows;
-  Ints shape = a.shape;
+  Sizes shape = a.shape;
   shape.back() = b.shape.columns;
   LaunchProduct(call, args, chain, {shape, a.rank() - 1}, out);
 }
@@ -195,8 +229,8 @@ void MultiplyVariables(Call& call, Operand a, Operand b, bool half, const Chain&
                        const Operand& out) {
   const int batch_rank = b.rank() - 2;
   if (Product(std::span(b.shape).first(batch_rank)) > 1) {
-    Ints a_shape = a.shape;
-    Ints b_shape = b.shape;
+    Sizes a_shape = a.shape;
+    Sizes b_shape = b.shape;
     for (int axis = 0; axis < batch_rank; ++axis)
       a_shape[axis] = b_shape[axis] = std::max(a_shape[axis], b_shape[axis]);
     a = a.BroadcastTo(a_shape);
@@ -207,6 +241,12 @@ void MultiplyVariables(Call& call, Operand a, Operand b, bool half, const Chain&
 }
 
 // ---- Attention
+
+Image BiasImage(Call& call, const Operand& bias, int64_t keys) {
+  if (!bias.half() && bias.shape[3] == keys && bias.strides[3] == 1) return AsImage(bias);
+  const Sizes shape = {bias.shape[0], bias.shape[1], bias.shape[2], keys};
+  return AsImage(Densified(call, bias.BroadcastTo(shape), DType::kFloat32));
+}
 
 // Heads too wide for the fused kernel.
 void AttendInSteps(Call& call, float scale, bool has_bias, bool half, const Operand& out) {
@@ -237,8 +277,12 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
   }
   if (op.groups > 1 && filters->shape[0] == op.groups && filters->shape[1] == 1)
     return LowerDepthwise(op, node, compiler);
-  return {[window = op.window, weights = PackConstant(filters, compiler, arrange),
-           chain = EpilogueOf(node)](Call& call) { Convolve(call, window, weights, chain); },
+  if (compiler.half && IsFirstLayer(op, ir::ToInts(filters->shape)))
+    return LowerFirstLayer(op, node, compiler);
+  const Packed weights = PackConstant(reference::Evaluate(filters), compiler, arrange);
+  return {[window = op.window, weights, chain = EpilogueOf(node)](Call& call) {
+            Convolve(call, window, weights, chain);
+          },
           true};
 }
 
@@ -249,17 +293,19 @@ Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
       MultiplyVariables(call, call.in[0], call.in[1], half, chain, call.out[0]);
     }};
   }
-  return {[weights = PackConstant(b, compiler, ArrangeMatrices), chain = EpilogueOf(node)](
-              Call& call) { Multiply(call, call.in[0], weights, chain, call.out[0]); },
+  const Packed weights = PackConstant(reference::Evaluate(b), compiler, ArrangeMatrices);
+  return {[weights, chain = EpilogueOf(node)](Call& call) {
+            Multiply(call, call.in[0], weights, chain, call.out[0]);
+          },
           true};
 }
 
 Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compiler) {
   return {[scale = op.scale, has_bias = node.arity > 3, half = compiler.half,
            chain = EpilogueOf(node)](Call& call) {
-    const Ints& q = call.in[0].shape;
+    const Sizes& q = call.in[0].shape;
     const int64_t value_width = call.in[2].shape[3];
-    const Ints shape = {q[0], q[2], q[1], value_width};
+    const Sizes shape = {q[0], q[2], q[1], value_width};
     if (std::max(q[3], value_width) > kMaxHeadWidth || call.in[1].shape[2] == 0) {
       const Operand result = call.Scratch(DType::kFloat32, shape);
       AttendInSteps(call, scale, has_bias, half, result);
@@ -268,10 +314,14 @@ Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compil
     const auto image_of = [&](const Operand& x) {
       return AsImage(x.half() == half ? x : Densified(call, x, FloatType(half)));
     };
-    Attend args = {image_of(call.in[0]),          image_of(call.in[1]),
-                   image_of(call.in[2]),          has_bias ? AsImage(call.in[3]) : Image{},
-                   static_cast<int>(q[0]),        static_cast<int>(q[3]),
-                   static_cast<int>(value_width), scale};
+    Attend args = {image_of(call.in[0]),
+                   image_of(call.in[1]),
+                   image_of(call.in[2]),
+                   has_bias ? BiasImage(call, call.in[3], call.in[1].shape[2]) : Image{},
+                   static_cast<int>(q[0]),
+                   static_cast<int>(q[3]),
+                   static_cast<int>(value_width),
+                   scale};
     WithTail(call, chain, {shape, 2, value_width}, call.out[0], [&](const Tail& tail) {
       args.tail = tail;
       Launch(call.queue, args);

@@ -14,14 +14,13 @@ void* Send(const Tensor& tensor, void* to) {
 
 }  // namespace
 
-Operand Call::Scratch(DType dtype, const Ints& shape) {
-  return {workspace_.ReserveScratch(scratch_used_++, BytesOf(dtype, shape)), dtype, shape,
-          DenseStrides(shape)};
+Operand Call::Scratch(DType dtype, const Sizes& shape) {
+  return Dense(workspace_.ReserveScratch(scratch_used_++, BytesOf(dtype, shape)), dtype, shape);
 }
 
 void* Call::UploadTable(std::span<const std::byte> bytes) {
   if (tables_used_ == tables_.size()) tables_.emplace_back();
-  std::byte* table = workspace_.Reserve(tables_[tables_used_++], bytes.size());
+  std::byte* table = workspace_.Reserve(tables_[tables_used_++], bytes.size(), 64 << 10);
   // A graph is recorded only after a run with the same extents, which left the table there.
   if (queue.recording == nullptr) {
     CheckCuda(cudaMemcpyAsync(table, bytes.data(), bytes.size(), cudaMemcpyDefault, queue.stream),

@@ -26,7 +26,7 @@ class Call {
         tables_(tables) {}
 
   // Dense, and valid until the step ends.
-  Operand Scratch(DType dtype, const Ints& shape);
+  Operand Scratch(DType dtype, const Sizes& shape);
   // A copy in device memory of something that depends on the extents alone.
   template <typename T>
   void* Table(const std::vector<T>& elements) {

@@ -1,26 +1,76 @@
 #include "backends/cuda/tiling.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+
 #include "base/integer.h"
 
 namespace skiff::cuda {
+namespace {
+
+// A tile, and what it costs in microseconds. The costs are a least-squares fit to the times of all
+// the tilings on 250 layers of seven networks, on an H100. There, its choices are within 3% of the
+// best on average.
+struct Candidate {
+  bool half;
+  bool streams;
+  int rows;
+  int columns;
+  double launch;
+  double chunk_latency;  // For each chunk of one block.
+  // For each block of the busiest multiprocessor:
+  double block;
+  double chunk;
+  double split;
+};
+
+constexpr std::array<Candidate, 11> kCandidates = {{
+    {false, false, 64, 32, 1.32, 0.014, 0.632, 0.361, 0},
+    {false, false, 128, 64, 1.80, 0, 0.983, 0.997, 0},
+    {false, true, 64, 32, 1.12, 0.093, 0.262, 0.203, 0.351},
+    {false, true, 64, 64, 1.65, 0.108, 0.868, 0.342, 0.206},
+    {false, true, 192, 64, 1.57, 0, 2.850, 0.816, 0},
+    {true, false, 64, 32, 1.63, 0, 0.361, 0.159, 0.095},
+    {true, false, 128, 64, 1.99, 0.2, 0.996, 0.235, 0},
+    {true, true, 64, 32, 1.13, 0.05, 0.240, 0.098, 0.273},
+    {true, true, 64, 64, 1.29, 0.016, 0.370, 0.151, 0.612},
+    {true, true, 128, 64, 1.21, 0, 0.895, 0.237, 0},
+    {true, true, 192, 128, 1.37, 0, 2.357, 0.513, 0},
+}};
+
+constexpr int kMostSplits = 8;
+
+double CostOf(const Candidate& tile, int splits, const ProductArgs& args, int multiprocessors) {
+  const PackedShape& shape = args.shape;
+  const int64_t blocks =
+      CeilDiv(args.rows, tile.rows) * CeilDiv(shape.columns, tile.columns) * shape.groups * splits;
+  // A cluster needs neighbours, so large ones leave some multiprocessors out.
+  const int64_t turns = CeilDiv(blocks, splits > 2 ? multiprocessors * 10 / 11 : multiprocessors);
+  if (splits > 1 && turns > 2) return INFINITY;
+  const int64_t chunks = CeilDiv(shape.chunks(), splits);
+  return tile.launch + chunks * tile.chunk_latency +
+         turns * (tile.block + chunks * tile.chunk + (splits > 1 ? tile.split : 0));
+}
+
+}  // namespace
 
 Tiling ChooseTiling(const Queue& queue, const ProductArgs& args) {
-  const PackedShape& shape = args.shape;
-  const auto tiles = [&](int rows, int columns) {
-    return CeilDiv(args.rows, rows) * CeilDiv(shape.columns, columns) * shape.groups;
-  };
-  const int64_t sms = queue.multiprocessors;
-  if (shape.half && !args.gathers() && shape.columns > 64 && tiles(128, 128) >= sms)
-    return {128, 128};
-  if (shape.columns > 32 && tiles(128, 64) >= sms) return {128, 64};
-  Tiling tiling = {64,
-                   !args.gathers() && shape.columns > 32 && tiles(64, 64) >= sms * 2 / 3 ? 64 : 32};
-  while (queue.has_clusters && tiling.splits < 8 &&
-         tiles(64, tiling.columns) * tiling.splits * 2 <= sms * 3 / 2 &&
-         shape.chunks() / tiling.splits >= 6) {
-    tiling.splits *= 2;
+  const bool streams = CanStream(queue, args);
+  Tiling best;
+  double least = INFINITY;
+  for (const Candidate& tile : kCandidates) {
+    if (tile.half != args.shape.half || tile.streams != streams) continue;
+    const int most_splits =
+        queue.hopper && tile.rows == 64 ? std::clamp(args.shape.chunks(), 1, kMostSplits) : 1;
+    for (int splits = 1; splits <= most_splits; splits *= 2) {
+      const double cost = CostOf(tile, splits, args, queue.multiprocessors);
+      if (cost >= least) continue;
+      least = cost;
+      best = {tile.rows, tile.columns, splits, streams};
+    }
   }
-  return tiling;
+  return best;
 }
 
 }  // namespace skiff::cuda

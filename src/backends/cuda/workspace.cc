@@ -1,5 +1,7 @@
 #include "backends/cuda/workspace.h"
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/integer.h"
@@ -30,10 +32,11 @@ Workspace::Workspace(int card, void* stream) : card_(card) {
   fault_.reset(mapped);
 }
 
-std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes) {
+std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes, size_t least) {
   if (bytes > buffer.capacity) {
-    // Moving stalls the whole card, so a slightly larger shape should not need it again.
-    const size_t capacity = RoundUp(bytes, std::max<size_t>(std::bit_floor(bytes) / 4, 16 << 10));
+    // Moving stalls the whole card, so a somewhat larger shape should not need it again.
+    const size_t capacity =
+        std::min<size_t>(std::bit_ceil(std::max(bytes, least)), RoundUp(bytes, 64 << 20));
     if (buffer.memory != nullptr) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
     ++generation_;
     buffer = {};
@@ -44,7 +47,7 @@ std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes) {
 
 std::byte* Workspace::ReserveScratch(size_t slot, size_t bytes) {
   if (slot >= scratch_.size()) scratch_.resize(slot + 1);
-  return Reserve(scratch_[slot], bytes);
+  return Reserve(scratch_[slot], bytes, 2 << 20);
 }
 
 void Workspace::StartTimer() { CheckCuda(cudaEventRecord(start_.get(), queue_.stream), "timing"); }

@@ -27,9 +27,9 @@ class Workspace final : public runtime::GpuWorkspace {
   const Queue& queue() const { return queue_; }
   Fault& fault() { return *static_cast<Fault*>(fault_.get()); }
 
-  // Growing loses the contents.
-  std::byte* Reserve(GrowingBuffer& buffer, size_t bytes);
-  std::byte* ReserveArena(size_t bytes) { return Reserve(arena_, bytes); }
+  // Growing loses the contents, and takes `least` bytes or more.
+  std::byte* Reserve(GrowingBuffer& buffer, size_t bytes, size_t least);
+  std::byte* ReserveArena(size_t bytes) { return Reserve(arena_, bytes, 16 << 20); }
   std::byte* ReserveScratch(size_t slot, size_t bytes);
   // Changes whenever memory moves, which outdates recorded graphs.
   uint64_t generation() const { return generation_; }

@@ -1,4 +1,5 @@
 // Attention in one pass over the keys, with a running softmax. A warp has 16 queries of one head.
+// Where that would leave the card idle, a block's warps have the same queries and share the keys.
 #include <algorithm>
 
 #include "backends/cuda/kernels/tail.cuh"
@@ -7,9 +8,17 @@
 namespace skiff::cuda {
 namespace {
 
-constexpr int kQueries = 64;
-constexpr int kKeys = 64;  // At a time.
-constexpr int kAttentionThreads = 128;
+constexpr int kWarps = 4;
+constexpr int kQueries = 16 * kWarps;
+constexpr int kKeys = 32;  // At a time.
+constexpr int kAttentionThreads = kWarps * kWarp;
+
+struct Schedule {
+  Divisor query_tiles;
+  Divisor heads;
+  int resident_keys = 0;  // In shared memory.
+  bool shares_keys = false;
+};
 
 // Heads are padded with zeros to kWidth.
 template <typename T, int kWidth>
@@ -18,8 +27,7 @@ struct Head {
   static constexpr int kUnitSize = kUnitBytes / sizeof(T);
   static constexpr int kUnits = kWidth / kUnitSize;
   static constexpr int kPitch = (kUnits + 1) * kUnitBytes;  // Odd in units: no bank conflicts.
-  static constexpr int kMostKeys = std::clamp<int>(16384 / (kWidth * sizeof(T)), kKeys, 256);
-  static constexpr int kSumPitch = kWidth + 8;
+  static constexpr int kSumPitch = kWidth + 8;  // A row's top score and total follow its sums.
 
   static constexpr int SharedBytes(int keys) {
     return std::max<int>((kQueries + 2 * keys) * kPitch, kQueries * kSumPitch * sizeof(float));
@@ -54,11 +62,10 @@ struct Head {
   __device__ static void Score(const char* q, const char* k, int width,
                                float (&scores)[kKeys / 2]) {
     const int lane = threadIdx.x % kWarp;
-    const uint32_t q_at =
-        SharedAddress(q) + (threadIdx.x / kWarp * 16 + lane % 16) * kPitch + lane / 16 * kUnitBytes;
+    const uint32_t q_at = SharedAddress(q) + lane % 16 * kPitch + lane / 16 * kUnitBytes;
     const uint32_t k_at =
         SharedAddress(k) + (lane / 16 * 8 + lane % 8) * kPitch + lane / 8 % 2 * kUnitBytes;
-#pragma unroll 1
+#pragma unroll 2
     for (int unit = 0; unit * kUnitSize < width; unit += 2) {
       Fragment a, a_high, a_low;
       LoadFragment(q_at + unit * kUnitBytes, a);
@@ -126,144 +133,186 @@ struct Head {
 
 // Of the sum in register i of a lane.
 __device__ constexpr int LowerOf(int i) { return i / 2 % 2; }
-__device__ int ColumnOf(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
+__device__ int ColumnOf(int i) { return i / 4 * 8 + static_cast<int>(threadIdx.x % 4) * 2 + i % 2; }
 
-// Keys past the last get minus infinity.
-template <typename Source>
-__device__ void LoadBias(const Image& bias, const int (&row_offsets)[2], int first_key, int keys,
+// Keys past the last, of which there are `count` from `first_key` on, get minus infinity.
+__device__ void LoadBias(const float* const (&rows)[2], int first_key, int count,
                          float (&values)[kKeys / 2]) {
-  Source loaded[kKeys / 2] = {};
+#pragma unroll
+  for (int i = 0; i < kKeys / 2; ++i) values[i] = ColumnOf(i) < count ? 0 : -INFINITY;
+  if (rows[0] == nullptr) return;
 #pragma unroll
   for (int i = 0; i < kKeys / 2; ++i) {
-    const int key = first_key + ColumnOf(i);
-    if (bias.data != nullptr && key < keys) {
-      loaded[i] = static_cast<const Source*>(
-          bias.data)[row_offsets[LowerOf(i)] + key * bias.channel_stride];
+    if (ColumnOf(i) < count) values[i] = (rows[LowerOf(i)] + first_key)[ColumnOf(i)];
+  }
+}
+
+// While all the keys so far are masked, there is nothing to subtract.
+__device__ float BaseOf(float top) { return top == -INFINITY ? 0 : top; }
+
+// A lane's part of its two queries' results so far, relative to their top scores.
+template <int kWidth>
+struct Running {
+  float sums[kWidth / 2] = {};
+  float top[2] = {-INFINITY, -INFINITY};
+  float total[2] = {};
+
+  // Turns the scores into weights.
+  __device__ void Admit(float (&scores)[kKeys / 2]) {
+    float best[2] = {top[0], top[1]};
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) best[LowerOf(i)] = fmaxf(best[LowerOf(i)], scores[i]);
+    float decay[2];
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      best[r] = fmaxf(best[r], __shfl_xor_sync(kWholeWarp, best[r], 1));
+      best[r] = fmaxf(best[r], __shfl_xor_sync(kWholeWarp, best[r], 2));
+      decay[r] = FastExp(top[r] - BaseOf(best[r]));
+      top[r] = best[r];
+      total[r] *= decay[r];
+    }
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) {
+      scores[i] = FastExp(scores[i] - BaseOf(top[LowerOf(i)]));
+      total[LowerOf(i)] += scores[i];
+    }
+#pragma unroll
+    for (int i = 0; i < kWidth / 2; ++i) sums[i] *= decay[LowerOf(i)];
+  }
+
+  // Into the warp's 16 rows.
+  __device__ void Store(float* staging, int pitch) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      float* row = staging + (threadIdx.x / kWarp * 16 + threadIdx.x % kWarp / 4 + 8 * r) * pitch;
+#pragma unroll
+      for (int i = 2 * r; i < kWidth / 2; i += 4)
+        *reinterpret_cast<float2*>(row + ColumnOf(i)) = {sums[i], sums[i + 1]};
+      total[r] += __shfl_xor_sync(kWholeWarp, total[r], 1);
+      total[r] += __shfl_xor_sync(kWholeWarp, total[r], 2);
+      if (threadIdx.x % 4 == 0) *reinterpret_cast<float2*>(row + kWidth) = {top[r], total[r]};
     }
   }
+};
+
+// A query's results, from the rows that kParts warps have stored for it.
+template <int kParts, int kWidth>
+__device__ void Merge(const float* row, int pitch, int column, Lanes& x) {
+  float top = -INFINITY;
 #pragma unroll
-  for (int i = 0; i < kKeys / 2; ++i)
-    values[i] = first_key + ColumnOf(i) < keys ? static_cast<float>(loaded[i]) : -INFINITY;
+  for (int part = 0; part < kParts; ++part) top = fmaxf(top, row[part * 16 * pitch + kWidth]);
+  float total = 0;
+#pragma unroll
+  for (float& lane : x) lane = 0;
+#pragma unroll
+  for (int part = 0; part < kParts; ++part, row += 16 * pitch) {
+    const float weight = kParts == 1 ? 1 : FastExp(row[kWidth] - BaseOf(top));
+    total += weight * row[kWidth + 1];
+    Lanes sums;
+    Vector<float>::Load(row, column).Unpack(sums);
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) x[lane] += weight * sums[lane];
+  }
+  const float factor = __fdividef(1, total);
+#pragma unroll
+  for (float& lane : x) lane *= factor;
 }
 
 template <typename T, int kWidth>
 __global__ void __launch_bounds__(kAttentionThreads)
-    AttentionKernel(const __grid_constant__ Attend args, const Divisor query_tiles,
-                    const Divisor heads, const int resident_keys) {
+    AttentionKernel(const __grid_constant__ Attend args,
+                    const __grid_constant__ Schedule schedule) {
   using H = Head<T, kWidth>;
   extern __shared__ __align__(16) char shared[];
   char* const k = shared + kQueries * H::kPitch;
-  char* const v = k + resident_keys * H::kPitch;
-  const Division tile = Divide(blockIdx.x, query_tiles);
-  const Division head = Divide(tile.quotient, heads);
+  char* const v = k + schedule.resident_keys * H::kPitch;
+  const Division tile = Divide(blockIdx.x, schedule.query_tiles);
+  const Division head = Divide(tile.quotient, schedule.heads);
   const auto offset_in = [&](const Image& in) {
     return head.quotient * in.image_stride + head.rest * in.y_stride;
   };
-  const int queries = args.q.width;
   const int keys = args.k.width;
-  const int first_query = tile.rest * kQueries;
-  const int own_query = threadIdx.x / kWarp * 16 + threadIdx.x % kWarp / 4;
-  const bool warp_has_queries = first_query + threadIdx.x / kWarp * 16 < queries;
-  int bias_rows[2];
+  const int warp = threadIdx.x / kWarp;
+  const int block_queries = schedule.shares_keys ? 16 : kQueries;
+  const int first_query = tile.rest * block_queries;
+  const int queries = min(block_queries, args.q.width - first_query);
+  const int warp_query = schedule.shares_keys ? 0 : warp * 16;
+  const int warp_key = schedule.shares_keys ? warp * kKeys : 0;
+  const int key_step = schedule.shares_keys ? kWarps * kKeys : kKeys;
+  const float* bias_rows[2] = {};
+  if (args.bias.data != nullptr) {
 #pragma unroll
-  for (int lower = 0; lower < 2; ++lower) {
-    bias_rows[lower] = offset_in(args.bias) +
-                       min(first_query + own_query + 8 * lower, queries - 1) * args.bias.x_stride;
+    for (int r = 0; r < 2; ++r) {
+      const int query =
+          first_query +
+          min(warp_query + static_cast<int>(threadIdx.x) % kWarp / 4 + 8 * r, queries - 1);
+      bias_rows[r] = static_cast<const float*>(args.bias.data) +
+                     (offset_in(args.bias) + query * args.bias.x_stride);
+    }
   }
 
   AwaitInputs();
-  H::Load(args.q, offset_in(args.q), args.key_width, first_query, kQueries, shared);
-  float sums[kWidth / 2] = {};
-  float top[2] = {-INFINITY, -INFINITY};
-  float total[2] = {};
+  H::Load(args.q, offset_in(args.q), args.key_width, first_query, block_queries, shared);
+  Running<kWidth> running;
 #pragma unroll 1
-  for (int first_key = 0, at = 0; first_key < keys; first_key += kKeys) {
-    if (at == 0) {
-      __syncthreads();
-      const int count = min(resident_keys, Blocks(keys - first_key, kKeys) * kKeys);
-      H::Load(args.k, offset_in(args.k), args.key_width, first_key, count, k);
-      H::Load(args.v, offset_in(args.v), args.value_width, first_key, count, v);
-      CommitCopies();
-    }
+  for (int first_key = 0; first_key < keys; first_key += schedule.resident_keys) {
+    const int count = min(schedule.resident_keys, keys - first_key);
+    const int padded = Blocks(count, kKeys) * kKeys;
+    H::Load(args.k, offset_in(args.k), args.key_width, first_key, padded, k);
+    H::Load(args.v, offset_in(args.v), args.value_width, first_key, padded, v);
+    CommitCopies();
     float bias[kKeys / 2];
-    args.bias.half ? LoadBias<__half>(args.bias, bias_rows, first_key, keys, bias)
-                   : LoadBias<float>(args.bias, bias_rows, first_key, keys, bias);
-    if (at == 0) {
-      AwaitCopies<0>();
-      __syncthreads();
-    }
-    if (warp_has_queries) {
+    LoadBias(bias_rows, first_key + warp_key, count - warp_key, bias);
+    AwaitCopies<0>();
+    __syncthreads();
+#pragma unroll 1
+    for (int key = warp_key; key < count && warp_query < queries; key += key_step) {
       float scores[kKeys / 2] = {};
-      H::Score(shared, k + at * H::kPitch, args.key_width, scores);
-      float base[2] = {top[0], top[1]};
+      H::Score(shared + warp_query * H::kPitch, k + key * H::kPitch, args.key_width, scores);
 #pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i) {
-        scores[i] = scores[i] * args.scale + bias[i];
-        base[LowerOf(i)] = fmaxf(base[LowerOf(i)], scores[i]);
-      }
-      float decay[2];
-#pragma unroll
-      for (int lower = 0; lower < 2; ++lower) {
-        float best = fmaxf(base[lower], __shfl_xor_sync(kWholeWarp, base[lower], 1));
-        best = fmaxf(best, __shfl_xor_sync(kWholeWarp, best, 2));
-        base[lower] = best == -INFINITY ? 0 : best;  // All the keys so far are masked.
-        decay[lower] = __expf(top[lower] - base[lower]);
-        top[lower] = best;
-        total[lower] *= decay[lower];
-      }
-#pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i) {
-        scores[i] = __expf(scores[i] - base[LowerOf(i)]);
-        total[LowerOf(i)] += scores[i];
-      }
-#pragma unroll
-      for (int i = 0; i < kWidth / 2; ++i) sums[i] *= decay[LowerOf(i)];
-      H::Mix(scores, v + at * H::kPitch, sums);
+      for (int i = 0; i < kKeys / 2; ++i) scores[i] = scores[i] * args.scale + bias[i];
+      if (key + key_step < count)
+        LoadBias(bias_rows, first_key + key + key_step, count - key - key_step, bias);
+      running.Admit(scores);
+      H::Mix(scores, v + key * H::kPitch, running.sums);
     }
-    at = at + kKeys == resident_keys ? 0 : at + kKeys;
+    __syncthreads();
   }
-
-#pragma unroll
-  for (float& sum : total) {
-    sum += __shfl_xor_sync(kWholeWarp, sum, 1);
-    sum = 1 / (sum + __shfl_xor_sync(kWholeWarp, sum, 2));
-  }
-  __syncthreads();
   auto* staging = reinterpret_cast<float*>(shared);
-#pragma unroll
-  for (int i = 0; i < kWidth / 2; ++i)
-    staging[(own_query + 8 * LowerOf(i)) * H::kSumPitch + ColumnOf(i)] =
-        sums[i] * total[LowerOf(i)];
+  running.Store(staging, H::kSumPitch);
   __syncthreads();
 
   constexpr int kRowThreads = kWidth / kLanes;
-  constexpr int kRowStep = kAttentionThreads / kRowThreads;
   const int column = threadIdx.x % kRowThreads * kLanes;
-  Finisher<2> finisher(args.tail, head.rest * args.value_width + column, args.value_width - column);
+  Finisher<1> finisher(args.tail, head.rest * args.value_width + column, args.value_width - column);
   finisher.FetchConstants();
 #pragma unroll 1
-  for (int row = threadIdx.x / kRowThreads; row < kQueries; row += 2 * kRowStep) {
-    int rows[2];
-    Lanes x[2];
-#pragma unroll
-    for (int r = 0; r < 2; ++r) {
-      const int query = first_query + row + r * kRowStep;
-      rows[r] = query < queries ? head.quotient * queries + query : -1;
-      Vector<float>::Load(staging, (row + r * kRowStep) * H::kSumPitch + column).Unpack(x[r]);
-    }
-    finisher.Finish(rows, x);
+  for (int query = threadIdx.x / kRowThreads; query < queries;
+       query += kAttentionThreads / kRowThreads) {
+    const float* row = staging + query * H::kSumPitch;
+    Lanes x[1];
+    schedule.shares_keys ? Merge<kWarps, kWidth>(row, H::kSumPitch, column, x[0])
+                         : Merge<1, kWidth>(row, H::kSumPitch, column, x[0]);
+    finisher.Finish({head.quotient * args.q.width + first_query + query}, x);
   }
 }
 
 template <typename T, int kWidth>
 void LaunchHeads(const Queue& queue, const Attend& args) {
   using H = Head<T, kWidth>;
-  const Divisor query_tiles(Blocks(args.q.width, kQueries));
-  const int resident_keys = std::min(Blocks(args.k.width, kKeys) * kKeys, H::kMostKeys);
-  Start(queue, AttentionKernel<T, kWidth>,
-        {static_cast<unsigned>(args.batch * args.q.height * query_tiles.value), kAttentionThreads,
-         H::SharedBytes(resident_keys), H::SharedBytes(H::kMostKeys)},
-        args, query_tiles, Divisor(args.q.height), resident_keys);
+  const int heads = args.batch * args.q.height;
+  const bool shares_keys =
+      args.q.width <= 16 || int64_t{heads} * Blocks(args.q.width, 16) <= 2 * queue.multiprocessors;
+  // Blocks that have a multiprocessor to themselves can take more of its shared memory.
+  const int room = std::min(shares_keys ? 112 << 10 : 48 << 10, queue.shared_bytes);
+  const int most_keys = std::max((room / H::kPitch - kQueries) / 2 / kKeys, 1) * kKeys;
+  const Schedule schedule = {Divisor(Blocks(args.q.width, shares_keys ? 16 : kQueries)),
+                             Divisor(args.q.height),
+                             std::min(Blocks(args.k.width, kKeys) * kKeys, most_keys), shares_keys};
+  Start<AttentionKernel<T, kWidth>>(queue,
+                                    {static_cast<unsigned>(heads * schedule.query_tiles.value),
+                                     kAttentionThreads, H::SharedBytes(schedule.resident_keys)},
+                                    args, schedule);
 }
 
 template <typename T>

@@ -7,6 +7,16 @@
 
 #include "backends/cuda/kernels/kernels.h"
 
+// Clusters, dependent launch, the copy engine and warp-group products come all together or not at
+// all. The host tells which by the version of the code that the driver chose: see QueueOf.
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#define SKIFF_HOPPER 1
+#elif __CUDA_ARCH__ == 900
+#error "build for 90a, not for 90"
+#else
+#define SKIFF_HOPPER 0
+#endif
+
 namespace skiff::cuda {
 
 inline constexpr int kWarp = 32;
@@ -16,10 +26,20 @@ constexpr int Blocks(int64_t items, int per_block) {
   return static_cast<int>((items + per_block - 1) / per_block);
 }
 
-template <typename... Args>
-void Start(const Queue& queue, void (*kernel)(Args...), const Grid& grid, const Args&... args) {
-  void* arguments[] = {const_cast<Args*>(&args)...};
-  Enqueue(queue, reinterpret_cast<void*>(kernel), grid, arguments);
+// Naming a kernel here enlists it when the module is loaded.
+template <auto kKernel>
+inline void* const kEnlisted = Enlist(reinterpret_cast<void*>(kKernel));
+
+template <auto kKernel, typename... Args>
+void Start(const Queue& queue, const Grid& grid, const Args&... args) {
+  static_assert(std::is_same_v<decltype(kKernel), void (*)(Args...)>);
+  void* arguments[] = {const_cast<Args*>(&args)..., nullptr};
+  Enqueue(queue, kEnlisted<kKernel>, grid, arguments);
+}
+
+template <auto kFirst, auto kSecond, typename... Args>
+void StartEither(bool first, const Queue& queue, const Grid& grid, const Args&... args) {
+  first ? Start<kFirst>(queue, grid, args...) : Start<kSecond>(queue, grid, args...);
 }
 
 // Small work gets small blocks, so that it spreads over the multiprocessors.
@@ -33,10 +53,14 @@ __device__ inline unsigned ThreadIndex() { return blockIdx.x * blockDim.x + thre
 // Waits until the last kernel's results can be read, and lets the next one start its prologue.
 // Every block must call it, or the next kernel could overtake the last.
 __device__ inline void AwaitInputs() {
-#if __CUDA_ARCH__ >= 900
+#if SKIFF_HOPPER
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+__device__ inline void PrefetchToCache(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 struct Division {
@@ -215,7 +239,20 @@ __device__ inline float Clamp(float x, float low, float high) {
   return MinOrNan(MaxOrNan(x, low), high);
 }
 __device__ inline float HardSigmoid(float x, float a, float b) { return Clamp(a * x + b, 0, 1); }
-__device__ inline float Sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
-__device__ inline float Gelu(float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); }
+// Two instructions. Its relative error is about 2^-24 times (2 + |x|).
+__device__ inline float FastExp(float x) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));
+  return x;
+}
+__device__ inline float Sigmoid(float x) { return __fdividef(1, 1 + FastExp(-x)); }
+// With formula 7.1.26 of Abramowitz and Stegun for erfc, which is within 1.5e-7.
+__device__ inline float Gelu(float x) {
+  const float t = __fdividef(1, 1 + 0.23164189F * fabsf(x));
+  const float series =
+      t * (0.127414796F +
+           t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
+  const float tail = series * FastExp(-0.5F * x * x);
+  return x * (x < 0 ? tail : 1 - tail);
+}
 
 }  // namespace skiff::cuda

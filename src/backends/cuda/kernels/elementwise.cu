@@ -149,12 +149,12 @@ __global__ void ApplyKernel(const __grid_constant__ Apply args) {
 
 void Launch(const Queue& queue, const Map& args) {
   const Divisor vectors(Blocks(args.columns, kLanes));
-  Start(queue, MapKernel, ThreadEach(queue, int64_t{args.rows} * vectors.value), args, vectors);
+  Start<MapKernel>(queue, ThreadEach(queue, int64_t{args.rows} * vectors.value), args, vectors);
 }
 
 void Launch(const Queue& queue, const Apply& args) {
-  Start(queue, HoldsFloats(args.in[args.arity - 1]) ? ApplyKernel<float> : ApplyKernel<int64_t>,
-        ThreadEach(queue, args.space.size), args);
+  StartEither<ApplyKernel<float>, ApplyKernel<int64_t>>(HoldsFloats(args.in[args.arity - 1]), queue,
+                                                        ThreadEach(queue, args.space.size), args);
 }
 
 }  // namespace skiff::cuda

@@ -70,7 +70,8 @@ struct Tail {
   const float* scale = nullptr;  // Constants, by column, aligned and padded to kLanes.
   const float* bias = nullptr;
   Matrix out;
-  // Aligned, so that it can be fetched early. Only products take one, of their weights' type.
+  // Aligned, so that it can be fetched early. Only products take one, of their weights' type, and
+  // they take no scale.
   Matrix residual;
   int step_count = 0;
   Step steps[kMaxSteps];
@@ -103,6 +104,9 @@ struct WindowAxis {
 // The depth is consumed in chunks of one 128-byte row of shared memory.
 inline constexpr int kChunkBytes = 128;
 
+// Columns that four threads finish together.
+inline constexpr int kBand = 4 * kLanes;
+
 // Weights as the product kernel reads them: [group][chunk][plane][column][128 swizzled bytes].
 // Halves have one plane; floats have two, of the high and the low TF32 parts.
 struct PackedShape {
@@ -112,7 +116,7 @@ struct PackedShape {
   bool half = false;
 
   constexpr int chunks() const { return (depth * (half ? 2 : 4) + kChunkBytes - 1) / kChunkBytes; }
-  constexpr int padded_columns() const { return (columns + 7) / 8 * 8; }
+  constexpr int padded_columns() const { return (columns + kBand - 1) / kBand * kBand; }
   constexpr size_t group_bytes() const {
     return size_t{kChunkBytes} * chunks() * (half ? 1 : 2) * padded_columns();
   }
@@ -139,7 +143,8 @@ void Launch(const Queue& queue, Fence);
 struct Tiling {
   int rows = 0;
   int columns = 0;
-  int splits = 1;  // Blocks of a cluster that share a tile's depth: 1, 2, 4 or 8.
+  int splits = 1;        // Blocks of a cluster that share a tile's depth: 1, 2, 4 or 8.
+  bool streams = false;  // The copy engine feeds the block.
 };
 
 struct ProductArgs {
@@ -158,8 +163,21 @@ struct ProductArgs {
 
   constexpr bool gathers() const { return !in.aligned || in.half != shape.half; }
 };
-// The tiles are 64x32 and 128x64; unless it gathers, also 64x64 and, for halves, 128x128.
+// tiling.cc lists the tiles that there are.
 void Launch(const Queue& queue, const ProductArgs& args, const Tiling& tiling);
+
+// ---- streaming.cu
+
+// Whether the copy engine can read the input.
+bool CanStream(const Queue& queue, const ProductArgs& args);
+void LaunchStreaming(const Queue& queue, const ProductArgs& args, const Tiling& tiling);
+
+// ---- first_layer.cu
+
+// A convolution of halves with at most kFirstChannels channels, an even stride along x, and no
+// dilation. Its weights are padded to that many channels and to an even width.
+inline constexpr int kFirstChannels = 4;
+void LaunchFirstLayer(const Queue& queue, const ProductArgs& args);
 
 // ---- windows.cu
 
@@ -202,7 +220,7 @@ struct Attend {
   Image q;
   Image k;
   Image v;
-  Image bias;
+  Image bias;  // Floats, with adjacent keys.
   int batch = 0;
   int key_width = 0;
   int value_width = 0;
@@ -294,6 +312,7 @@ struct GatherArgs {
   Array out;
   int extent = 0;
   int stride = 0;
+  bool vectors = false;  // As in Copy.
   FaultSink sink;
 };
 void Launch(const Queue& queue, const GatherArgs& args);

@@ -134,12 +134,13 @@ __global__ void __launch_bounds__(1024) BestKernel(const __grid_constant__ Lines
 // A thread keeps its first elements in registers, which on most lines are all of them.
 constexpr int kSoftmaxKept = 8;
 
+template <typename T>
 __global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ Lines args) {
   const Line<float> line(args);
   AwaitInputs();
   const auto load = [&](int i) {
-    return LoadFloat(args.in.data, args.in.dtype == DType::kFloat16,
-                     line.starts.at[0] + i * args.in_stride);
+    return static_cast<float>(
+        static_cast<const T*>(args.in.data)[line.starts.at[0] + i * args.in_stride]);
   };
   const auto store = [&](int i, float x) {
     StoreFloat(args.out.data, args.out.dtype == DType::kFloat16,
@@ -160,9 +161,9 @@ __global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ Li
 
   float total = 0;
 #pragma unroll
-  for (float& x : kept) total += x = expf(x - top);
-  for (int i = first_unkept; i < line.extent; i += blockDim.x) total += expf(load(i) - top);
-  const float factor = 1 / SumLine(total);
+  for (float& x : kept) total += x = FastExp(x - top);
+  for (int i = first_unkept; i < line.extent; i += blockDim.x) total += FastExp(load(i) - top);
+  const float factor = __fdividef(1, SumLine(total));
 
 #pragma unroll
   for (int k = 0; k < kSoftmaxKept; ++k) {
@@ -170,11 +171,12 @@ __global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ Li
     if (i < line.extent) store(i, kept[k] * factor);
   }
   for (int i = first_unkept; i < line.extent; i += blockDim.x)
-    store(i, expf(load(i) - top) * factor);
+    store(i, FastExp(load(i) - top) * factor);
 }
 
-// A thread keeps its first vector in registers, which on most rows is its only one.
-__global__ void __launch_bounds__(1024)
+// A thread keeps its first kKept vectors in registers, which on most rows are all of them.
+template <int kKept>
+__global__ void __launch_bounds__(kKept == 1 ? 1024 : 128)
     NormalizeKernel(const __grid_constant__ NormalizeRows args) {
   const int row = LineIndex();
   const int columns = row < args.rows ? args.columns : 0;
@@ -183,17 +185,33 @@ __global__ void __launch_bounds__(1024)
   Finisher<1> finisher(args.tail, own, columns - own);
   finisher.FetchConstants();
   AwaitInputs();
-  Lanes kept[1] = {};
-  if (own < columns) LoadLanes(args.in, row, own, columns - own, kept[0]);
+  Lanes kept[kKept] = {};
+  if (args.in.half && args.in.aligned && columns % kLanes == 0) {
+    Vector<__half> loaded[kKept] = {};
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) {
+      if (own + k * step < columns)
+        loaded[k] = Vector<__half>::Load(args.in.data, OffsetOf(args.in, row, own + k * step));
+    }
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) loaded[k].Unpack(kept[k]);
+  } else {
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) {
+      if (own + k * step < columns)
+        LoadLanes(args.in, row, own + k * step, columns - own - k * step, kept[k]);
+    }
+  }
   const auto average = [&](auto function) {
     float sum = 0;
     const auto add = [&](const Lanes& x, int count) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) sum += lane < count ? function(x[lane]) : 0;
     };
-    add(kept[0], columns - own);
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) add(kept[k], columns - own - k * step);
 #pragma unroll 1
-    for (int column = own + step; column < columns; column += step) {
+    for (int column = own + kKept * step; column < columns; column += step) {
       Lanes x;
       LoadLanes(args.in, row, column, columns - column, x);
       add(x, columns - column);
@@ -202,18 +220,23 @@ __global__ void __launch_bounds__(1024)
   };
   const float mean = average([](float x) { return x; });
   const float factor =
-      1 / sqrtf(average([&](float x) { return (x - mean) * (x - mean); }) + args.epsilon);
-  const auto normalize = [&] {
-#pragma unroll
-    for (float& x : kept[0]) x = (x - mean) * factor;
-  };
-  normalize();
-  finisher.Finish({row}, kept);
+      rsqrtf(average([&](float x) { return (x - mean) * (x - mean); }) + args.epsilon);
+
 #pragma unroll 1
-  for (int column = own + step; column < columns; column += step) {
-    LoadLanes(args.in, row, column, columns - column, kept[0]);
-    normalize();
-    Finisher<1>(args.tail, column, columns - column).FetchAndFinish({row}, kept);
+  for (int column = own, k = 0; column < columns; column += step, ++k) {
+    if (k > 0) {
+      finisher = Finisher<1>(args.tail, column, columns - column);
+      finisher.FetchConstants();
+    }
+    if (k >= kKept) LoadLanes(args.in, row, column, columns - column, kept[0]);
+    Lanes x[1];
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      x[0][lane] = (kept[0][lane] - mean) * factor;
+#pragma unroll
+      for (int next = 1; next < kKept; ++next) kept[next - 1][lane] = kept[next][lane];
+    }
+    finisher.Finish({row}, x);
   }
 }
 
@@ -268,26 +291,32 @@ void Launch(const Queue& queue, const Lines& args) {
   const Grid grid = ThreadsForLines(args.space.size, threads);
   switch (args.work) {
     case Lines::Work::kReduce:
-      return Start(queue, floats ? ReduceKernel<float> : ReduceKernel<int64_t>, grid, args);
+      return StartEither<ReduceKernel<float>, ReduceKernel<int64_t>>(floats, queue, grid, args);
     case Lines::Work::kBest:
-      return Start(queue, floats ? BestKernel<float> : BestKernel<int64_t>, grid, args);
+      return StartEither<BestKernel<float>, BestKernel<int64_t>>(floats, queue, grid, args);
     case Lines::Work::kSoftmax:
-      return Start(queue, SoftmaxKernel, grid, args);
+      return StartEither<SoftmaxKernel<__half>, SoftmaxKernel<float>>(
+          args.in.dtype == DType::kFloat16, queue, grid, args);
     case Lines::Work::kScan:
-      return Start(queue, floats ? ScanKernel<double> : ScanKernel<int64_t>,
-                   ThreadsForLines(args.space.size, side_by_side ? 1 : kWarp), args);
+      return StartEither<ScanKernel<double>, ScanKernel<int64_t>>(
+          floats, queue, ThreadsForLines(args.space.size, side_by_side ? 1 : kWarp), args);
   }
 }
 
 void Launch(const Queue& queue, const NormalizeRows& args) {
-  Start(queue, NormalizeKernel, ThreadsForLines(args.rows, Blocks(args.columns, kLanes)), args);
+  // Many rows get a warp each, which needs no barriers; few get all the threads that they can use.
+  constexpr int kKept = 4;
+  const int vectors = Blocks(args.columns, kLanes);
+  if (vectors > kWarp && vectors <= kKept * kWarp && args.rows >= 8 * queue.multiprocessors)
+    return Start<NormalizeKernel<kKept>>(queue, ThreadsForLines(args.rows, kWarp), args);
+  Start<NormalizeKernel<1>>(queue, ThreadsForLines(args.rows, vectors), args);
 }
 
 void Launch(const Queue& queue, const SumRows& args) {
   const Divisor column_blocks(Blocks(args.columns, kSumVectors * kLanes));
-  Start(queue, SumRowsKernel,
-        {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)}, args,
-        column_blocks, Divisor(args.parts), Blocks(args.rows, args.parts));
+  Start<SumRowsKernel>(queue,
+                       {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)},
+                       args, column_blocks, Divisor(args.parts), Blocks(args.rows, args.parts));
 }
 
 }  // namespace skiff::cuda

@@ -4,7 +4,11 @@
 namespace skiff::cuda {
 namespace {
 
-__device__ void Move(const Array& in, int from, const Array& out, int to) {
+__device__ void Move(const Array& in, int from, const Array& out, int to, bool vectors = false) {
+  if (vectors) {
+    static_cast<uint4*>(out.data)[to] = static_cast<const uint4*>(in.data)[from];
+    return;
+  }
   HoldsFloats(in) ? StoreAs(out, to, LoadAs<float>(in, from))
                   : StoreAs(out, to, LoadAs<int64_t>(in, from));
 }
@@ -13,12 +17,10 @@ __global__ void CopyKernel(const __grid_constant__ Copy args) {
   const auto [at] = Locate(args.space, ThreadIndex(), args.in, args.out);
   AwaitInputs();
   if (ThreadIndex() >= args.space.size) return;
-  if (args.vectors) {
-    static_cast<uint4*>(args.out.data)[at[1]] = static_cast<const uint4*>(args.in.data)[at[0]];
-  } else if (args.in.data == nullptr) {
+  if (args.in.data == nullptr) {
     StoreAs<int64_t>(args.out, at[1], at[0]);
   } else {
-    Move(args.in, at[0], args.out, at[1]);
+    Move(args.in, at[0], args.out, at[1], args.vectors);
   }
 }
 
@@ -63,19 +65,19 @@ __global__ void GatherKernel(const __grid_constant__ GatherArgs args) {
   if (index < -args.extent || index >= args.extent)
     return Report(args.sink, Fault::Kind::kIndexOutOfRange, index, args.extent);
   Move(args.in, at[0] + static_cast<int>(index < 0 ? index + args.extent : index) * args.stride,
-       args.out, at[2]);
+       args.out, at[2], args.vectors);
 }
 
 }  // namespace
 
 void Launch(const Queue& queue, const Copy& args) {
-  Start(queue, CopyKernel, ThreadEach(queue, args.space.size), args);
+  Start<CopyKernel>(queue, ThreadEach(queue, args.space.size), args);
 }
 void Launch(const Queue& queue, const PadArgs& args) {
-  Start(queue, PadKernel, ThreadEach(queue, args.space.size), args);
+  Start<PadKernel>(queue, ThreadEach(queue, args.space.size), args);
 }
 void Launch(const Queue& queue, const GatherArgs& args) {
-  Start(queue, GatherKernel, ThreadEach(queue, args.space.size), args);
+  Start<GatherKernel>(queue, ThreadEach(queue, args.space.size), args);
 }
 
 }  // namespace skiff::cuda

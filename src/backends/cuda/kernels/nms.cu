@@ -204,9 +204,9 @@ __global__ void WriteKernel(const __grid_constant__ Suppress args) {
 
 void Launch(const Queue& queue, const Suppress& args) {
   const unsigned lists = args.images * args.classes;
-  Start(queue, SuppressKernel, {lists, kNmsThreads}, args);
-  Start(queue, ChooseKernel, {lists}, args);
-  Start(queue, WriteKernel, {lists}, args);
+  Start<SuppressKernel>(queue, {lists, kNmsThreads}, args);
+  Start<ChooseKernel>(queue, {lists}, args);
+  Start<WriteKernel>(queue, {lists}, args);
 }
 
 }  // namespace skiff::cuda

@@ -1,13 +1,23 @@
 #include "backends/cuda/kernels/queue.h"
 
 #include <array>
+#include <vector>
 
 #include "backends/cuda/card.h"
 
 namespace skiff::cuda {
 namespace {
 
-constexpr int kDefaultSharedLimit = 48 << 10;
+std::vector<void*>& Kernels() {
+  static std::vector<void*> kernels;
+  return kernels;
+}
+
+cudaFuncAttributes AttributesOf(void* kernel) {
+  cudaFuncAttributes attributes = {};
+  CheckCuda(cudaFuncGetAttributes(&attributes, kernel), "loading the kernels");
+  return attributes;
+}
 
 cudaLaunchAttribute ClusterOf(const Grid& grid) {
   cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
@@ -29,7 +39,7 @@ void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments
   }
   if (last != nullptr) {
     cudaGraphEdgeData edge = {};
-    if (queue.has_clusters) {
+    if (queue.hopper) {
       edge.from_port = cudaGraphKernelNodePortProgrammatic;
       edge.type = cudaGraphDependencyTypeProgrammatic;
     }
@@ -40,19 +50,32 @@ void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments
 
 }  // namespace
 
+void* Enlist(void* kernel) { return Kernels().emplace_back(kernel); }
+
+void LoadKernels(int card) {
+  const int shared_bytes = AttributeOf(card, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  for (void* kernel : Kernels()) {
+    CheckCuda(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             shared_bytes - static_cast<int>(AttributesOf(kernel).sharedSizeBytes)),
+        "reserving shared memory");
+  }
+}
+
+Queue QueueOf(int card, cudaStream_t stream) {
+  return {stream, nullptr, AttributeOf(card, cudaDevAttrMultiProcessorCount),
+          AttributeOf(card, cudaDevAttrMaxSharedMemoryPerBlockOptin),
+          AttributesOf(Kernels().front()).ptxVersion == 90};
+}
+
 void Enqueue(const Queue& queue, void* kernel, const Grid& grid, void** arguments) {
   if (grid.blocks.x == 0) return;
-  if (grid.shared_bytes > kDefaultSharedLimit) {
-    CheckCuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   grid.most_shared_bytes),
-              "reserving shared memory");
-  }
   if (queue.recording != nullptr) return Record(queue, kernel, grid, arguments);
 
   std::array<cudaLaunchAttribute, 2> attributes = {
       {{cudaLaunchAttributeProgrammaticStreamSerialization}, ClusterOf(grid)}};
   attributes[0].val.programmaticStreamSerializationAllowed = 1;
-  const unsigned count = !queue.has_clusters ? 0 : grid.blocks.z == 1 ? 1 : 2;
+  const unsigned count = !queue.hopper ? 0 : grid.blocks.z == 1 ? 1 : 2;
   const cudaLaunchConfig_t config = {
       grid.blocks,  grid.threads,      static_cast<size_t>(grid.shared_bytes),
       queue.stream, attributes.data(), count};

@@ -13,39 +13,41 @@ class Finisher {
   using Rows = int[kRows];
   using Values = Lanes[kRows];
 
+  Finisher() = default;
   // `count` is how many columns there are from `column` on.
   __device__ Finisher(const Tail& tail, int column, int count)
-      : tail_(tail), column_(column), count_(count) {}
+      : tail_(&tail), column_(column), count_(count) {}
 
   // May come before AwaitInputs.
   __device__ void FetchConstants() {
     if (count_ <= 0) return;
-    if (tail_.scale != nullptr) scale_ = Vector<float>::Load(tail_.scale, column_);
-    if (tail_.bias != nullptr) bias_ = Vector<float>::Load(tail_.bias, column_);
+    if (!kHasResidual && tail_->scale != nullptr)
+      scale_ = Vector<float>::Load(tail_->scale, column_);
+    if (tail_->bias != nullptr) bias_ = Vector<float>::Load(tail_->bias, column_);
   }
 
   __device__ void FetchResidual(const Rows& rows) {
-    if (tail_.residual.data == nullptr || count_ <= 0) return;
+    if (tail_->residual.data == nullptr || count_ <= 0) return;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      residual_[r] =
-          Vector<T>::Load(tail_.residual.data, OffsetOf(tail_.residual, max(rows[r], 0), column_));
+      residual_[r] = Vector<T>::Load(tail_->residual.data,
+                                     OffsetOf(tail_->residual, max(rows[r], 0), column_));
     }
   }
 
   __device__ void Finish(const Rows& rows, Values& x) const {
     if (count_ <= 0) return;
     Lanes constants;
-    if (tail_.scale != nullptr) {
+    if (!kHasResidual && tail_->scale != nullptr) {
       scale_.Unpack(constants);
       Each(x, [&](float v, int lane) { return v * constants[lane]; });
     }
-    if (tail_.bias != nullptr) {
+    if (tail_->bias != nullptr) {
       bias_.Unpack(constants);
       Each(x, [&](float v, int lane) { return v + constants[lane]; });
     }
 #pragma unroll 1
-    for (int i = 0; i < tail_.step_count; ++i) RunStep(tail_.steps[i], rows, x);
+    for (int i = 0; i < tail_->step_count; ++i) RunStep(tail_->steps[i], rows, x);
     Store(rows, x);
   }
 
@@ -96,7 +98,7 @@ class Finisher {
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
         Lanes y;
-        LoadLanes(tail_.operands[step.operand], max(rows[r], 0), column_, count_, y);
+        LoadLanes(tail_->operands[step.operand], max(rows[r], 0), column_, count_, y);
 #pragma unroll
         for (int lane = 0; lane < kLanes; ++lane)
           x[r][lane] = op == Op::kAdd ? a * x[r][lane] + b * y[lane] : x[r][lane] * y[lane];
@@ -105,7 +107,7 @@ class Finisher {
   }
 
   __device__ void Store(const Rows& rows, const Values& x) const {
-    const Matrix& out = tail_.out;
+    const Matrix& out = tail_->out;
     if (out.aligned && count_ >= kLanes) {
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
@@ -128,7 +130,7 @@ class Finisher {
     }
   }
 
-  const Tail& tail_;
+  const Tail* tail_;
   int column_;
   int count_;
   Vector<float> scale_;

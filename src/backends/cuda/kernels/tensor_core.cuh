@@ -80,7 +80,7 @@ __device__ inline void MultiplyWarp(float* sums, const Fragment& a_high, const F
   for (int i = 0; i < 4; ++i) sums[i] += part[i];
 }
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#if SKIFF_HOPPER
 
 // Hopper multiplies 64 rows at once, for a group of four warps, straight from shared memory. Each
 // warp's sums lie as they would after a row of MultiplyWarp.
@@ -109,10 +109,10 @@ __device__ void AwaitGroupProducts(float (&sums)[kCount]) {
 #define SKIFF_SUMS16(i) SKIFF_SUMS4(i), SKIFF_SUMS4(i + 4), SKIFF_SUMS4(i + 8), SKIFF_SUMS4(i + 12)
 #define SKIFF_LIST16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define SKIFF_LIST32 SKIFF_LIST16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
-#define SKIFF_LIST64                                                     \
-  SKIFF_LIST32                                                           \
-      ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
-      ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define SKIFF_LIST64                                                 \
+  SKIFF_LIST32                                                       \
+  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+  ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define SKIFF_WGMMA "wgmma.mma_async.sync.aligned."
 
 // Halves: d += a b.

@@ -127,8 +127,8 @@ void LaunchStrips(const Queue& queue, const Depthwise& args) {
   const Divisor vectors(args.channels / kLanes);
   const Divisor strips(Blocks(args.x.output.value, kCells));
   const int64_t items = int64_t{args.images} * args.y.output.value * strips.value * vectors.value;
-  Start(queue, StripKernel<T, kWidth, kLines, kCells, kStride>,
-        ThreadEach(queue, items, kThreads / 2), args, vectors, strips);
+  Start<StripKernel<T, kWidth, kLines, kCells, kStride>>(
+      queue, ThreadEach(queue, items, kThreads / 2), args, vectors, strips);
 }
 
 template <typename T>
@@ -207,12 +207,12 @@ void Launch(const Queue& queue, const Depthwise& args) {
   }
   const Divisor vectors(Blocks(args.channels, kLanes));
   const int64_t cells = int64_t{args.images} * args.y.output.value * args.x.output.value;
-  Start(queue, DepthwiseKernel, ThreadEach(queue, cells * vectors.value), args, vectors);
+  Start<DepthwiseKernel>(queue, ThreadEach(queue, cells * vectors.value), args, vectors);
 }
 
 void Launch(const Queue& queue, const Sample& args) {
   const Divisor vectors(Blocks(args.channels, kLanes));
-  Start(queue, SampleKernel, ThreadEach(queue, int64_t{args.cells} * vectors.value), args, vectors);
+  Start<SampleKernel>(queue, ThreadEach(queue, int64_t{args.cells} * vectors.value), args, vectors);
 }
 
 }  // namespace skiff::cuda

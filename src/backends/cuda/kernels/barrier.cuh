@@ -1,0 +1,102 @@
+// Hopper's barriers in shared memory, which count threads and bytes, and the copies that end on
+// one.
+#pragma once
+
+#include <cuda.h>
+
+#include "backends/cuda/kernels/common.cuh"
+
+namespace skiff::cuda {
+
+class Barrier {
+ public:
+  static constexpr int kBytes = 8;
+
+  __device__ explicit Barrier(uint32_t address) : address_(address) {}
+  __device__ uint32_t address() const { return address_; }
+
+#if SKIFF_HOPPER
+  __device__ void Init(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address_), "r"(arrivals)
+                 : "memory");
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+  __device__ void Arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address_) : "memory");
+  }
+  __device__ void ArriveExpecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_),
+                 "r"(bytes)
+                 : "memory");
+  }
+  // Until the round with this parity is over.
+  __device__ void Wait(int parity) const {
+    asm volatile(
+        "{ .reg .pred over;\n"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+        "@!over bra again; }" ::"r"(address_),
+        "r"(parity)
+        : "memory");
+  }
+#endif
+
+ private:
+  uint32_t address_;
+};
+
+#if SKIFF_HOPPER
+
+__device__ inline void SyncCluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
+}
+
+// The same place in the shared memory of another block of the cluster.
+__device__ inline uint32_t InBlock(int rank, uint32_t address) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+// Four floats.
+__device__ inline void Send(uint32_t to, const float* x, Barrier barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "[%5];" ::"r"(to),
+      "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]), "r"(barrier.address())
+      : "memory");
+}
+
+__device__ inline void CopyBytes(uint32_t to, const void* from, int bytes, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(to),
+      "l"(from), "r"(bytes), "r"(barrier.address())
+      : "memory");
+}
+
+__device__ inline void PrefetchBytes(const void* from, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
+__device__ inline void CopyBox(uint32_t to, const CUtensorMap& map, int column, int row, int group,
+                               Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
+      "[%1, {%2, %3, %4}], [%5];" ::"r"(to),
+      "l"(&map), "r"(column), "r"(row), "r"(group), "r"(barrier.address())
+      : "memory");
+}
+
+// One tap of successive windows, the first of which has its corner at `x`, `y` of `image`.
+__device__ inline void CopyTap(uint32_t to, const CUtensorMap& map, int channel, int x, int y,
+                               int image, uint16_t tap_x, uint16_t tap_y, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "
+      "[%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(image), "r"(barrier.address()), "h"(tap_x),
+      "h"(tap_y)
+      : "memory");
+}
+
+#endif
+
+}  // namespace skiff::cuda
