@@ -1,3 +1,5 @@
 add_subdirectory(inference)
 add_subdirectory(c)
 add_subdirectory(lite)
+add_subdirectory(framework)
+add_subdirectory(infrt)

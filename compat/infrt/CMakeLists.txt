@@ -1,0 +1,3 @@
+add_library(infrt SHARED predictor.cc)
+target_link_libraries(infrt PUBLIC Skiff::paddle_framework)
+skiff_install_library(infrt HEADERS include)
