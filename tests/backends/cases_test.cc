@@ -25,12 +25,14 @@ class Kernels : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
 
 TEST_P(Kernels, MatchTheNaiveOnes) {
   const auto [device, index] = GetParam();
+  if (device == Device::kCuda && GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
   ExpectRightResults(Cases()[index], {{.device = device},
                                       {.device = device, .precision = Precision::kHalf},
                                       {.device = device, .threads = 1, .optimize = false}});
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Kernels, Kernels::On(Device::kCpu), Kernels::Name);
+INSTANTIATE_TEST_SUITE_P(Gpu, Kernels, Kernels::On(Device::kCuda), Kernels::Name);
 
 }  // namespace
 }  // namespace skiff::testing

@@ -22,7 +22,8 @@ function(add_upstream_cases name device argument)
     add_test(NAME ${name}.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_case
       $<TARGET_FILE:skiff_cli> ${device} $<TARGET_FILE:${name}> ${argument} --gtest_filter=*.${case})
     set_tests_properties(${name}.${case} PROPERTIES
-      LABELS upstream SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Running 0 tests")
+      LABELS upstream SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Running 0 tests"
+      FIXTURES_REQUIRED upstream_models)
   endforeach()
 endfunction()
 
@@ -36,3 +37,29 @@ add_upstream_program(lite_test ${upstream}/lite_mobilenetv1_test.cc
   Skiff::paddle_light_api_shared)
 target_sources(lite_test PRIVATE main.cc)
 add_upstream_cases(lite_test cpu --model_dir=ZOO/mobilenetv1-fluid-pervar test_arm)
+
+add_test(NAME upstream_models COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/link_models ${CMAKE_BINARY_DIR})
+set_tests_properties(upstream_models PROPERTIES
+  LABELS upstream SKIP_RETURN_CODE 77 FIXTURES_SETUP upstream_models)
+
+configure_file(${upstream}/infrt_test.cc.in infrt_test.cc @ONLY NO_SOURCE_PERMISSIONS)
+add_upstream_program(infrt_test ${CMAKE_CURRENT_BINARY_DIR}/infrt_test.cc
+  Skiff::infrt GTest::gtest_main)
+target_compile_definitions(infrt_test PRIVATE INFRT_WITH_TRT)
+add_upstream_cases(infrt_test cpu --gtest_brief=0 predictor)
+add_upstream_cases(infrt_test cuda --gtest_brief=0 trt_predictor)
+
+add_upstream_program(engine_op_test ${upstream}/engine_op_test.cc
+  Skiff::paddle_framework GTest::gtest_main)
+add_upstream_cases(engine_op_test cuda --gtest_brief=0 manual fc)
+
+if(SKIFF_CUDA)
+  target_compile_definitions(levit_test PRIVATE PADDLE_WITH_GPU)
+  target_link_libraries(levit_test PRIVATE CUDA::cudart_static)
+  add_upstream_cases(levit_test cuda --modeldir=ZOO/levit-128s multi_stream_thread4_trt_fp32_bz2)
+
+  add_upstream_program(predictor_test ${upstream}/predictor_test.cc
+    Skiff::paddle_inference CUDA::toolkit)
+  target_sources(predictor_test PRIVATE main.cc)
+  add_upstream_cases(predictor_test cuda --infer_model=${CMAKE_BINARY_DIR} use_gpu basic)
+endif()

@@ -1,0 +1,162 @@
+// The paths of the GPU's kernels that the common cases are too small or too regular to reach.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "api/compiled_graph.h"
+#include "harness.h"
+
+namespace skiff::testing {
+namespace {
+
+using Values = std::vector<Value*>;
+
+constexpr Options kFp32 = {.device = Device::kCuda};
+constexpr Options kHalf = {.device = Device::kCuda, .precision = Precision::kHalf};
+
+class Gpu : public ::testing::Test {
+  void SetUp() override {
+    if (GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
+  }
+};
+
+void ExpectRightOnGpu(const Case& test, const std::vector<Options>& settings = {kFp32, kHalf}) {
+  for (const StepInfo& step : CompiledGraph(BuildGraph(test), ResolveOptions(kFp32)).Steps())
+    EXPECT_EQ(step.device, "cuda") << step.kernel;
+  ExpectRightResults(test, settings);
+}
+
+TEST_F(Gpu, RunsRandomGraphs) {
+  for (uint32_t seed = 100; seed < 250; ++seed)
+    ExpectRightResults(RandomCase(seed), {kFp32, {.device = Device::kCuda, .optimize = false}});
+}
+
+// From one row, whose depth a cluster shares, to many tiles for each block.
+TEST_F(Gpu, MultipliesInEveryTiling) {
+  ExpectRightOnGpu({"wide",
+                    {{{1, 72}}, {{100, 72}}, {{1500, 72}}, {{5001, 72}}, {{30001, 72}}},
+                    [](Net& n) -> Values {
+                      Value* wide = n.Relu(n.Dense(n.Input(), 72, 264));
+                      Value* narrow = n.Dense(wide, 264, 40);
+                      return {n.Dense(n.Binary(Fn::kAdd, n.Dense(narrow, 40, 264), wide), 264, 3)};
+                    }});
+  ExpectRightOnGpu({"deep", {{{1, 4104}}, {{37, 4104}}, {{300, 4104}}}, [](Net& n) -> Values {
+                      return {n.Dense(n.Input(), 4104, 200)};
+                    }});
+}
+
+TEST_F(Gpu, ConvolvesWholeChunksOfChannels) {
+  for (const Net::Sliding& sliding :
+       {Net::Sliding{{3, 3}}, {{3, 3}, 2}, {{3, 2}, 3, 2, 0}, {{1, 1}, 2}, {{1, 5}, 1, 1, 4}}) {
+    for (const int64_t groups : {1, 2}) {
+      ExpectRightOnGpu({"chunks",
+                        {{{1, 20, 23, 128}}, {{7, 5, 5, 128}}, {{3, 57, 61, 128}}},
+                        [=](Net& n) -> Values {
+                          return {n.Bias(n.Conv(n.Input(), 128, 48, sliding, groups))};
+                        }});
+    }
+  }
+}
+
+TEST_F(Gpu, ConvolvesLargeImages) {
+  for (const Net::Sliding& sliding : {Net::Sliding{{3, 3}}, {{3, 3}, 2}, {{5, 5}}, {{5, 5}, 2}}) {
+    ExpectRightOnGpu({"large", {{{2, 3, 371, 403}}}, [=](Net& n) -> Values {
+                        Value* x = n.Conv(n.ChannelsLast(n.Input()), 3, 32, {{3, 3}, 2});
+                        return {n.Conv(n.Bias(n.Conv(x, 32, 32, sliding, 32)), 32, 5, {{1, 1}})};
+                      }});
+  }
+}
+
+TEST_F(Gpu, ConvolvesWithComputedFilters) {
+  ExpectRightOnGpu(
+      {"computed", {{{2, 9, 9, 8}, {1}}}, [](Net& n) -> Values {
+         Value* filters = n.Binary(Fn::kMul, n.Weights({6, 8, 3, 3}), n.Slice(n.Input(1), 0, 0, 1));
+         return {n.Add(ir::Conv{n.WindowOver(n.Input(), {{3, 3}})}, {n.Input(), filters})};
+       }});
+}
+
+// Masks of minus a billion and of minus infinity, which may hide whole blocks of keys.
+TEST_F(Gpu, AttendsWithAnyHeadsAndMasks) {
+  for (const int64_t width : {16, 40, 64, 128, 136}) {
+    for (const double masked : {-1e9, -HUGE_VAL}) {
+      ExpectRightOnGpu(
+          {Format("heads_of_{}", width),
+           {{{1, 2, 70, width}}, {{1, 1, 600, width}}, {{24, 3, 75, width}}, {{2, 2, 1, width}}},
+           [=](Net& n) -> Values {
+             Value* x = n.Input();
+             const ir::Dim keys = x->shape[2];
+             Value* places = n.Add(ir::Iota{DType::kInt64, keys}, {});
+             Value* hidden = n.Binary(Fn::kLess, places, n.Extents({FloorDiv(keys, 2)}));
+             Value* mask = n.WithRank(n.Select(hidden, n.Scalar(masked), n.Scalar(0)), 4);
+             return {
+                 n.Add(ir::Attention{0.3F}, {x, n.Unary(Fn::kSin, x), n.Unary(Fn::kCos, x), mask})};
+           }});
+    }
+  }
+}
+
+TEST_F(Gpu, WorksAlongLongAndShortLines) {
+  ExpectRightOnGpu(
+      {"lines", {{{1200, 776}}, {{2, 20001}}, {{40000, 3}}, {{3, 40000}}}, [](Net& n) -> Values {
+         Value* x = n.Input();
+         Values results = {n.Add(ir::Normalize{1e-5F}, {x})};
+         for (const int axis : {0, 1}) {
+           results.push_back(n.Add(ir::Softmax{axis}, {x}));
+           results.push_back(n.Add(ir::Scan{ir::Reduce::Kind::kSum, axis}, {x}));
+           for (const bool largest : {true, false}) {
+             const ir::Node* best = n.AddNode(ir::TopK{axis, 1, largest},
+                                              {n.Unary(Fn::kFloor, n.Binary(Fn::kMul, x, 9))});
+             results.insert(results.end(), {best->output(0), best->output(1)});
+           }
+         }
+         return results;
+       }});
+}
+
+TEST_F(Gpu, ComputesOnIntegersAndRareFunctions) {
+  ExpectRightOnGpu(
+      {"integers",
+       {{{5, 37}}, {{1, 1}}},
+       [](Net& n) -> Values {
+         Value* positive = n.Binary(Fn::kAdd, n.Unary(Fn::kAbs, n.Input()), 0.5);
+         Values results = {n.Unary(Fn::kLog, positive), n.Unary(Fn::kErf, n.Input()),
+                           n.Binary(Fn::kPow, positive, n.Input()),
+                           n.Binary(Fn::kMod, n.Input(), 0.25)};
+         for (const DType type : {DType::kInt64, DType::kInt32, DType::kInt8}) {
+           Value* x = n.Cast(n.Binary(Fn::kMul, n.Input(), 100), type);
+           for (const Fn fn :
+                {Fn::kMul, Fn::kDiv, Fn::kFloorDiv, Fn::kMod, Fn::kMax, Fn::kXor, Fn::kLessEqual})
+             results.push_back(n.Cast(n.Binary(fn, x, -7), DType::kFloat32));
+           results.push_back(n.Cast(n.Reduce(ir::Reduce::Kind::kSum, x, {1}), DType::kFloat32));
+         }
+         Value* indices =
+             n.Binary(Fn::kMod, n.Cast(n.Binary(Fn::kMul, n.Input(), 99), DType::kInt64), -8);
+         for (const int axis : {0, 1, 2})
+           results.push_back(n.Gather(n.Weights({8, 9, 12}), indices, axis));
+         return results;
+       }},
+      {kFp32});
+}
+
+TEST_F(Gpu, SuppressesAsTheCpuDoes) {
+  for (const ir::Nms& nms :
+       {ir::Nms{-1, 0.1F, 400, 0.5F, 1, 100, true}, ir::Nms{1, -2, -1, 0.7F, 0.9F, -1, false},
+        ir::Nms{0, 5, 10, 0.3F, 1, 0, true}}) {
+    ExpectRightOnGpu(
+        {"nms",
+         {{{2, 700, 4}, {2, 5, 700}}, {{1, 4500, 4}, {1, 2, 4500}}, {{1, 1, 4}, {1, 1, 1}}},
+         [=](Net& n) -> Values {
+           Value* corner = n.Binary(Fn::kMul, n.Slice(n.Input(0), 2, 0, 2), 4);
+           Value* size = n.Unary(Fn::kAbs, n.Slice(n.Input(0), 2, 2, 2));
+           Value* boxes = n.Concat({corner, n.Binary(Fn::kAdd, corner, size)}, 2);
+           // Coarse scores, so that many tie.
+           Value* scores = n.Unary(Fn::kFloor, n.Binary(Fn::kMul, n.Input(1), 16));
+           const ir::Node* node = n.AddNode(nms, {boxes, scores});
+           return {node->output(0), node->output(1), node->output(2)};
+         }},
+        {kFp32});
+  }
+}
+
+}  // namespace
+}  // namespace skiff::testing
