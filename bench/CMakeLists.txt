@@ -4,3 +4,6 @@ target_link_libraries(bench_interfaces PRIVATE
 
 add_executable(skiff_scaling scaling.cc)
 target_link_libraries(skiff_scaling PRIVATE skiff Threads::Threads)
+
+add_executable(new_shapes new_shapes.cc)
+target_link_libraries(new_shapes PRIVATE skiff_cli_files)
