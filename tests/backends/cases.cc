@@ -25,21 +25,39 @@ void AddConvolutions(Cases& cases) {
     Net::Sliding sliding;
     int64_t groups = 1;
   };
-  const std::vector<Layer> layers = {{3, 16, {{3, 3}, 2}},      {3, 64, {{7, 7}, 2}},
-                                     {17, 5, {{1, 1}}},         {18, 5, {{1, 1}}},
-                                     {600, 12, {{1, 1}}},       {100, 130, {{1, 1}}},
-                                     {600, 97, {{1, 1}}},       {24, 40, {{1, 1}, 2}},
-                                     {8, 8, {{1, 1}, 1, 1, 1}}, {24, 24, {{3, 3}}},
-                                     {150, 33, {{3, 3}}},       {20, 70, {{3, 3}, 1, 1, 2}},
-                                     {32, 32, {{5, 5}}},        {20, 32, {{9, 9}}},
-                                     {48, 48, {{2, 2}}},        {16, 20, {{1, 7}}},
-                                     {16, 20, {{5, 1}}},        {70, 100, {{3, 3}, 2}},
-                                     {12, 18, {{3, 3}, 1, 2}},  {32, 32, {{3, 3}}, 8},
-                                     {96, 192, {{1, 1}}, 2},    {6, 18, {{3, 3}}, 6},
-                                     {40, 40, {{3, 3}}, 40},    {7, 7, {{3, 3}, 2}, 7},
-                                     {33, 33, {{5, 5}}, 33},    {16, 16, {{5, 5}, 2}, 16},
-                                     {20, 20, {{7, 7}}, 20},    {18, 18, {{3, 3}, 1, 3}, 18},
-                                     {24, 24, {{2, 4}, 3}, 24}, {16, 16, {{3, 3}, 1, 1, 4}, 16}};
+  const std::vector<Layer> layers = {{3, 16, {{3, 3}, 2}},
+                                     {3, 64, {{7, 7}, 2}},
+                                     {17, 5, {{1, 1}}},
+                                     {18, 5, {{1, 1}}},
+                                     {600, 12, {{1, 1}}},
+                                     {100, 130, {{1, 1}}},
+                                     {600, 97, {{1, 1}}},
+                                     {24, 40, {{1, 1}, 2}},
+                                     {8, 8, {{1, 1}, 1, 1, 1}},
+                                     {24, 24, {{3, 3}}},
+                                     {150, 33, {{3, 3}}},
+                                     {20, 70, {{3, 3}, 1, 1, 2}},
+                                     {32, 32, {{5, 5}}},
+                                     {20, 32, {{9, 9}}},
+                                     {48, 48, {{2, 2}}},
+                                     {16, 20, {{1, 7}}},
+                                     {16, 20, {{5, 1}}},
+                                     {70, 100, {{3, 3}, 2}},
+                                     {12, 18, {{3, 3}, 1, 2}},
+                                     {40, 50, {{3, 3}, 1, 3}},
+                                     {32, 32, {{5, 5}, 1, 4, 9}},
+                                     {8, 8, {{3, 3}, 2, 5}},
+                                     {32, 32, {{3, 3}}, 8},
+                                     {96, 192, {{1, 1}}, 2},
+                                     {6, 18, {{3, 3}}, 6},
+                                     {40, 40, {{3, 3}}, 40},
+                                     {7, 7, {{3, 3}, 2}, 7},
+                                     {33, 33, {{5, 5}}, 33},
+                                     {16, 16, {{5, 5}, 2}, 16},
+                                     {20, 20, {{7, 7}}, 20},
+                                     {18, 18, {{3, 3}, 1, 3}, 18},
+                                     {24, 24, {{2, 4}, 3}, 24},
+                                     {16, 16, {{3, 3}, 1, 1, 4}, 16}};
   for (const Layer& layer : layers) {
     const Net::Sliding& sliding = layer.sliding;
     const std::string name =
@@ -55,7 +73,7 @@ void AddConvolutions(Cases& cases) {
                Fn::kAdd,
                n.Binary(Fn::kMul, n.Unary(Fn::kHardSwish, n.Bias(conv()), 1 / 6.0F, 0.5F), 1.5),
                -0.25);
-           return {scaled, n.Relu(n.Binary(Fn::kAdd, n.Bias(conv()), scaled))};
+           return {scaled, n.Unary(Fn::kAbs, n.Relu(n.Binary(Fn::kAdd, n.Bias(conv()), scaled)))};
          },
          4e-5});
   }
@@ -188,6 +206,20 @@ void AddElementwise(Cases& cases) {
                      },
                      1e-6});
   }
+  // Rounding makes ties, and the root of a negative number NaN.
+  cases.push_back(
+      {"arg_best", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
+         Value* x = n.Unary(
+             Fn::kRoundEven,
+             n.Unary(Fn::kSqrt, n.Binary(Fn::kMul, n.Binary(Fn::kAdd, n.Input(), 1.875), 64)));
+         Values results;
+         for (const ir::TopK& top :
+              {ir::TopK{0, 1, true}, {1, 1, false}, {2, 1, true}, {2, 1, false}}) {
+           const ir::Node* node = n.AddNode(top, {x});
+           results.insert(results.end(), {node->output(0), node->output(1)});
+         }
+         return results;
+       }});
   cases.push_back(
       {"softmax_and_normalize", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
          Value* x = n.Input();

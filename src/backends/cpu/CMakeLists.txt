@@ -1,5 +1,5 @@
 target_sources(skiff_core PRIVATE
-  attention.cc backend.cc bands.cc batched_product.cc copy.cc depthwise.cc epilogue.cc executable.cc
+  arg_best.cc attention.cc backend.cc bands.cc batched_product.cc copy.cc depthwise.cc epilogue.cc executable.cc
   fallback.cc host.cc image.cc kernel.cc linear.cc map.cc operand.cc packed_matrix.cc patches.cc quantized.cc reduce.cc
   sampling.cc stem.cc thread_pool.cc winograd.cc)
 target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})

@@ -67,6 +67,7 @@ Choice Choose(const ir::Node& node) {
     if (are_neighbours && (reduce->kind == kSum || reduce->kind == kMean || reduce->kind == kMax))
       return {MakeReduce};
   }
+  if (const auto* top = node.As<ir::TopK>(); top != nullptr && top->k == 1) return {MakeArgBest};
   if (rank == 4 && IsSampling(node)) return {MakeSampling, kRows};
   if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {MakeDepthToSpace, kRows};
   return {};

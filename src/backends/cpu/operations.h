@@ -23,6 +23,8 @@ std::unique_ptr<Kernel> MakeAttention(Source& source);
 std::unique_ptr<Kernel> MakeMap(Source& source);
 // Sums, means and maxima over neighbouring axes.
 std::unique_ptr<Kernel> MakeReduce(Source& source);
+// TopK of one element.
+std::unique_ptr<Kernel> MakeArgBest(Source& source);
 // Pool, AdaptivePool, Resize, and Pad of an image.
 std::unique_ptr<Kernel> MakeSampling(Source& source);
 std::unique_ptr<Kernel> MakeDepthToSpace(Source& source);

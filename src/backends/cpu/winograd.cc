@@ -3,7 +3,7 @@
 // channels, each position is then a matrix product.
 //
 // A kernel that is larger than the method's own is cut into pieces, which act as more input
-// channels.
+// channels. With dilation d, every d-th cell forms an undilated image of its own, a phase.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -55,6 +55,22 @@ struct Winograd {
   const float* zeros;
 };
 
+// The tiles along one axis of the result, phase after phase.
+struct Tiling {
+  Tiling(int64_t cells, int64_t dilation, const Method& method)
+      : phases(std::min(dilation, cells)),
+        per_phase(CeilDiv(cells, dilation * method.outputs)),
+        span(dilation * method.outputs) {}
+
+  int64_t count() const { return phases * per_phase; }
+  // It may lie past the end, in a phase that is shorter than the first.
+  int64_t FirstCell(int64_t tile) const { return tile / per_phase + tile % per_phase * span; }
+
+  int64_t phases;
+  int64_t per_phase;
+  int64_t span;
+};
+
 class WinogradTask final : public Task {
  public:
   WinogradTask(const Winograd& layer, const Call& call)
@@ -65,9 +81,10 @@ class WinogradTask final : public Task {
         shape_(call.outputs[0].shape),
         out_(layer.epilogue, call),
         slides_(layer.window, call.bind),
-        across_(CeilDiv(shape_.width, method_.outputs)),
-        down_(CeilDiv(shape_.height, method_.outputs)) {
-    const int64_t tiles = shape_.batch * down_ * across_;
+        across_(shape_.width, slides_.x.dilation, method_),
+        down_(shape_.height, slides_.y.dilation, method_),
+        tiles_(shape_.batch * down_.count() * across_.count()) {
+    const int64_t tiles = tiles_;
     const int64_t cache = ThisHost().cache_bytes;
     int64_t weight_bytes = 0;
     double cost = 0;
@@ -103,19 +120,21 @@ class WinogradTask final : public Task {
     const int64_t down = sharers / column_parts_;
     parts = down * std::clamp<int64_t>(tiles / down / block_tiles_ / 2, 1, parts / sharers) *
             column_parts_;
+    if (slides_.y.dilation > 1) return;
     banding = Banding{method_.outputs, block_tiles_ * method_.outputs * method_.outputs,
                       std::min(weight_bytes, cache / 2) + scratch_bytes, true};
   }
 
   void RunPart(int64_t part, const Lane& lane) const override {
-    Run(Range{0, shape_.batch * down_ * across_}.Part(part / column_parts_, parts / column_parts_),
+    Run(Range{0, tiles_}.Part(part / column_parts_, parts / column_parts_),
         Range{0, matrix_.panels()}.Part(part % column_parts_, column_parts_), lane);
   }
 
   void RunRows(Range rows, const Lane& lane) const override {
     const int64_t first =
-        rows.begin / shape_.height * down_ + rows.begin % shape_.height / method_.outputs;
-    Run({first * across_, (first + CeilDiv(rows.size(), method_.outputs)) * across_},
+        rows.begin / shape_.height * down_.count() + rows.begin % shape_.height / method_.outputs;
+    Run({first * across_.count(),
+         (first + CeilDiv(rows.size(), method_.outputs)) * across_.count()},
         {0, matrix_.panels()}, lane);
   }
 
@@ -126,7 +145,7 @@ class WinogradTask final : public Task {
   }
 
  private:
-  // Neighbouring tiles of one row.
+  // Neighbouring tiles of one row and phase.
   struct Strip {
     int64_t image;
     int64_t y;  // Of the first output cell.
@@ -138,10 +157,10 @@ class WinogradTask final : public Task {
   template <typename Visitor>
   void ForEachStrip(Range tiles, Visitor visit) const {
     for (int64_t tile = tiles.begin; tile < tiles.end;) {
-      const int64_t row = tile / across_;
-      const int64_t count = std::min(tiles.end, (row + 1) * across_) - tile;
-      visit(Strip{row / down_, row % down_ * method_.outputs, tile % across_ * method_.outputs,
-                  count, tile - tiles.begin});
+      const int64_t row = tile / across_.count();
+      const int64_t count = std::min(tiles.end, RoundUp(tile + 1, across_.per_phase)) - tile;
+      visit(Strip{row / down_.count(), down_.FirstCell(row % down_.count()),
+                  across_.FirstCell(tile % across_.count()), count, tile - tiles.begin});
       tile += count;
     }
   }
@@ -163,14 +182,18 @@ class WinogradTask final : public Task {
 
   void TransformInput(const Strip& strip, const Pass& pass, const Lane& lane) const {
     float* out = lane.ScratchAt(in_at_) + strip.index * in_pitch_;
+    const int64_t step = slides_.x.dilation;
     for (const Segment& segment : pass.segments) {
+      // The kernel sees only the input cells of this phase.
+      const int64_t x = slides_.x.InputIndex(strip.x, segment.dx);
+      const int64_t phase = x - FloorDiv(x, step) * step;
       kernels::WinogradInputArgs args{{},
                                       layer_.zeros,
-                                      slides_.x.InputIndex(strip.x, segment.dx),
+                                      FloorDiv(x, step),
                                       method_.outputs,
                                       strip.count,
-                                      in_.width,
-                                      in_.pitch(),
+                                      CeilDiv(in_.width - phase, step),
+                                      in_.pitch() * step,
                                       segment.channels.size(),
                                       out,
                                       in_pitch_,
@@ -178,7 +201,8 @@ class WinogradTask final : public Task {
       for (int64_t i = 0; i < method_.tile; ++i) {
         const int64_t y = slides_.y.InputIndex(strip.y, segment.dy + i);
         if (y >= 0 && y < in_.height)
-          args.rows[i] = in_.Row(lane, strip.image * in_.height + y) + segment.channels.begin;
+          args.rows[i] = in_.Row(lane, strip.image * in_.height + y) + phase * in_.pitch() +
+                         segment.channels.begin;
       }
       Kernels().winograd_input(static_cast<int>(method_.tile), args);
       out += segment.channels.size();
@@ -202,7 +226,8 @@ class WinogradTask final : public Task {
   // The transforms would wait for memory, so the products fetch the input of the `next` tiles.
   void Multiply(const Pass& pass, int64_t tiles, Range panels, Range next, const Lane& lane) const {
     for (int64_t position = 0; position < method_.positions(); ++position) {
-      if (in_.pitch() <= 2 * in_.channels) FetchInput(next, position, lane);
+      if (in_.pitch() * slides_.x.dilation <= in_.channels * 3 / 2)
+        FetchInput(next, position, lane);
       const PackedMatrix& matrix = pass.matrices[position];
       const LeftBlock left = matrix.Prepare(lane.ScratchAt(in_at_) + position * in_position_pitch_,
                                             in_pitch_, tiles, 0, lane.ScratchAt(prepared_at_));
@@ -221,23 +246,33 @@ class WinogradTask final : public Task {
   }
 
   void TransformOutput(const Strip& strip, Range columns, const Lane& lane) const {
+    const int64_t step = slides_.x.dilation;
     kernels::WinogradOutputArgs args{
         lane.ScratchAt(out_at_) + strip.index * out_pitch_ + columns.begin,
         out_pitch_,
         out_position_pitch_,
         out_.bias() + columns.begin,
         columns.size(),
-        std::min(method_.outputs, shape_.height - strip.y),
-        std::min(strip.count * method_.outputs, shape_.width - strip.x)};
+        std::min(method_.outputs, CeilDiv(shape_.height - strip.y, slides_.y.dilation)),
+        std::min(strip.count * method_.outputs, CeilDiv(shape_.width - strip.x, step))};
+    if (args.width == 0) return;
     const auto first_cell = [&](int64_t i) {
-      return (strip.image * shape_.height + strip.y + i) * shape_.width + strip.x;
+      return (strip.image * shape_.height + strip.y + i * slides_.y.dilation) * shape_.width +
+             strip.x;
     };
-    for (int64_t i = 0; i < args.height; ++i)
-      args.rows[i] = out_.At(lane, first_cell(i), columns.begin).target;
+    for (int64_t i = 0; i < args.height; ++i) {
+      kernels::Target& row = args.rows[i] = out_.At(lane, first_cell(i), columns.begin).target;
+      row.pitch *= step;
+      row.head.residual_pitch *= step;
+    }
     Kernels().winograd_output(static_cast<int>(method_.tile), static_cast<int>(method_.outputs),
                               args);
-    for (int64_t i = 0; i < args.height; ++i)
-      out_.ApplyTail(lane, {first_cell(i), first_cell(i) + args.width}, columns);
+    const int64_t together = step == 1 ? args.width : 1;
+    for (int64_t i = 0; i < args.height; ++i) {
+      for (int64_t x = 0; x < args.width; x += together)
+        out_.ApplyTail(lane, {first_cell(i) + x * step, first_cell(i) + x * step + together},
+                       columns);
+    }
   }
 
   const Winograd& layer_;
@@ -247,8 +282,9 @@ class WinogradTask final : public Task {
   ImageShape shape_;
   Output out_;
   Slides slides_;
-  int64_t across_;  // Tiles of one image.
-  int64_t down_;
+  Tiling across_;
+  Tiling down_;
+  int64_t tiles_;
   bool is_resident_ = false;
   int64_t block_tiles_ = 0;
   int64_t column_parts_ = 1;
@@ -276,6 +312,7 @@ PackedMatrix::Format FormatOf(const Method& method, int64_t depth, int64_t filte
 // The cheapest method at the typical shape, if it clearly beats the direct product.
 std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const ir::Shape& shape = node.shape_before_epilogue;
+  const Ints& dilation = node.As<ir::Conv>()->window.dilation;
   const Ints kernel = ir::ToInts(node.inputs[1]->shape);
   const int64_t lanes = Kernels().lanes;
   const auto product = [&](int64_t rows, int64_t depth, PackedMatrix::Format format) {
@@ -293,7 +330,8 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
                          static_cast<double>(batch * height * width) * depth / lanes);
   std::optional<Method> best;
   for (const Method& method : kMethods) {
-    const int64_t tiles = batch * CeilDiv(height, method.outputs) * CeilDiv(width, method.outputs);
+    const int64_t tiles = batch * Tiling(height, dilation[0], method).count() *
+                          Tiling(width, dilation[1], method).count();
     const int64_t pieces = CeilDiv(kernel[2], method.taps()) * CeilDiv(kernel[3], method.taps());
     const double transforms =
         3.0 * tiles * (pieces * CeilDiv(kernel[1], lanes) + CeilDiv(kernel[0], lanes));
@@ -388,9 +426,7 @@ void PackPass(const Tensor& weights, const Ints& size, const Method& method, Sou
 
 std::unique_ptr<Kernel> TryWinograd(Source& source) {
   const ir::Conv& conv = *source.node.As<ir::Conv>();
-  const Ints ones = {1, 1};
-  if (conv.groups != 1 || conv.window.stride != ones || conv.window.dilation != ones)
-    return nullptr;
+  if (conv.groups != 1 || conv.window.stride != Ints{1, 1}) return nullptr;
   const std::optional<Method> method = ChooseMethod(source.node, source.precision);
   if (!method) return nullptr;
 

@@ -115,6 +115,26 @@ void ReduceColumns(const MoveArgs& args, bool max) {
   FoldColumns(args, Zeros(), kAdd);
 }
 
+void BestOfColumns(const MoveArgs& shared, bool largest, int32_t* rows) {
+  const MoveArgs args = shared;
+  const auto is_above = [](Vector a, Vector b) SKIFF_INLINE {
+    return hn::Or(a > b, hn::AndNot(hn::IsNaN(b), hn::IsNaN(a)));
+  };
+  ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+    Vector best = part.Load(args.in + at);
+    auto best_row = hn::Zero(kWords);
+    for (int64_t row = 1; row < args.rows; ++row) {
+      const Vector x = part.Load(args.in + row * args.in_pitch + at);
+      const auto wins = largest ? is_above(x, best) : is_above(best, x);
+      best = hn::IfThenElse(wins, x, best);
+      best_row = hn::IfThenElse(hn::RebindMask(kWords, wins),
+                                hn::Set(kWords, static_cast<int32_t>(row)), best_row);
+    }
+    part.Store(best, args.out + at);
+    hn::StoreU(best_row, kWords, rows + at);
+  });
+}
+
 }  // namespace
 
 void AddRowKernels(Table& table) {
@@ -122,6 +142,7 @@ void AddRowKernels(Table& table) {
   table.normalize = Normalize;
   table.reduce_rows = ReduceRows;
   table.reduce_columns = ReduceColumns;
+  table.best_of_columns = BestOfColumns;
 }
 
 }  // namespace skiff::cpu::kernels::SKIFF_ISA

@@ -231,6 +231,9 @@ struct Table {
   void (*reduce_rows)(const MoveArgs&, bool max);
   // out[column] = the sum or the maximum of the column
   void (*reduce_columns)(const MoveArgs&, bool max);
+  // out[column] = its largest or smallest element, as ir::TopK orders them. `rows`, which has room
+  // for whole vectors, gets where that is.
+  void (*best_of_columns)(const MoveArgs&, bool largest, int32_t* rows);
 };
 
 // Each is defined only on its own architecture.
