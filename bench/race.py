@@ -22,7 +22,7 @@ from accuracy import folder_error
 
 HERE = Path(__file__).resolve().parent
 PEERS = {"paddle": "Paddle", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-# Of accuracy.error. bf16 is timed whatever its error, which the table shows.
+# Of accuracy.error. bf16 is timed whatever its error, which is printed.
 FP32_TOLERANCE = 1e-3
 HALF_TOLERANCE = 2e-2
 
@@ -154,27 +154,32 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns of each side; the best counts")
     parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs in a turn")
     parser.add_argument("--cache", type=Path, default=cache, help="for the ONNX files")
-    parser.add_argument("--json", type=Path, help="also append each row's figures to this file")
+    parser.add_argument("--records", type=Path, help="keeps each row here, to resume a race from")
     args = parser.parse_args()
 
     sides = [Side(peer) for peer in args.peers] + [Side("skiff")]
     if args.half:
         sides += [Side("openvino", "bf16"), Side("skiff", "half")]
     rows = {}
-    for folder in args.folders:
+    for folder in map(Path.resolve, args.folders):
         with tempfile.TemporaryDirectory() as scratch:
-            race = Race(folder.resolve(), args, Path(scratch))
+            race = Race(folder, args, Path(scratch))
             for threads in args.threads:
-                print(f"{folder.name}, threads: {threads}", file=sys.stderr)
-                results = rows[race.folder.name, threads] = race.run(sides, threads)
-                if args.json:
-                    row = {side.title: figures for side, figures in results.items()}
-                    with args.json.open("a") as lines:
-                        print(json.dumps({"model": folder.name, "threads": threads} | row), file=lines)
+                record = Path(args.records or scratch, f"{folder.name}-{threads}.json")
+                if not record.exists():
+                    print(f"{folder.name}, threads: {threads}", file=sys.stderr)
+                    results = race.run(sides, threads)
+                    record.parent.mkdir(parents=True, exist_ok=True)
+                    record.write_text(json.dumps({s.title: f for s, f in results.items()}))
+                figures = json.loads(record.read_text())
+                rows[folder.name, threads] = {s: figures[s.title] for s in sides if s.title in figures}
     print_table(rows, sides, "ms", "Milliseconds")
     last = {key: results for key, results in rows.items() if key[1] == args.threads[-1]}
     print_table(last, sides, "first_result_ms", "Milliseconds to the first result")
     print_table(last, sides, "added_mb", "Added MB")
+    for side in sides:
+        errors = [(r[side]["error"], key[0]) for key, r in rows.items() if side in r]
+        print("Largest error of {}: {:.1e}, on {}".format(side.title, *max(errors, default=(0, "-"))))
 
 
 if __name__ == "__main__":
