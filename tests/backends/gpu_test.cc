@@ -138,6 +138,19 @@ TEST_F(Gpu, ComputesOnIntegersAndRareFunctions) {
       {kFp32});
 }
 
+TEST_F(Gpu, KeepsQuantisedLayersInFp32) {
+  const Case test = {"quantised", {{{50, 64}}}, [](Net& n) -> Values {
+                       Value* steps = n.Unary(Fn::kRoundEven,
+                                              n.Binary(Fn::kMul, n.Dense(n.Input(), 64, 64), 100));
+                       return {n.Dense(n.Binary(Fn::kMul, steps, 0.01), 64, 8)};
+                     }};
+  const auto run = [&](const Options& options) {
+    const CompiledGraph compiled(BuildGraph(test), ResolveOptions(options));
+    return std::vector<Tensor>(GraphRunner(compiled).Run(RandomInputs(test.requests[0], 1)));
+  };
+  EXPECT_TRUE(HaveSameBits(run(kFp32), run(kHalf)));
+}
+
 TEST_F(Gpu, SuppressesAsTheCpuDoes) {
   for (const ir::Nms& nms :
        {ir::Nms{-1, 0.1F, 400, 0.5F, 1, 100, true}, ir::Nms{1, -2, -1, 0.7F, 0.9F, -1, false},

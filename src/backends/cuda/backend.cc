@@ -55,9 +55,10 @@ class Executable final : public runtime::Executable {
  public:
   Executable(const runtime::Partition& partition, const Options& options) : card_(options.gpu) {
     const UsingCard current(card_);
-    const Compiler compiler = {QueueOf(card_, cudaStreamPerThread),
-                               options.precision == Precision::kHalf, constants_};
     const runtime::Layout layout = runtime::LayOut(partition, NeedsOf);
+    const Compiler compiler = {QueueOf(card_, cudaStreamPerThread),
+                               options.precision == Precision::kHalf && !IsQuantised(layout),
+                               constants_};
     const std::vector<DType> types = ChooseStorageTypes(layout, compiler.half);
     for (size_t i = 0; i < types.size(); ++i) {
       const Storage& storage = layout.storages[i];

@@ -136,10 +136,35 @@ bool IsMeanOfAll(const reference::AxisTaps& axis, int64_t extent) {
          });
 }
 
+// Whether each input cell is just repeated, as nearest-neighbour upsampling mostly does.
+bool IsRepetition(const reference::AxisTaps& axis, int64_t in, int64_t out) {
+  if (in == 0 || out % in != 0 || std::ssize(axis.taps) != out) return false;
+  const auto repeats = static_cast<int32_t>(out / in);
+  for (int32_t cell = 0; cell < out; ++cell) {
+    const auto [index, weight] = axis.taps[cell];
+    if (axis.starts[cell] != cell || index != cell / repeats || weight != 1) return false;
+  }
+  return true;
+}
+
+void Repeat(Call& call, Operand in, Operand out) {
+  for (const int axis : {2, 1}) {
+    const int64_t repeats = out.shape[axis] / in.shape[axis];
+    out.shape.Insert(axis + 1, repeats);
+    out.strides.Insert(axis, out.strides[axis] * repeats);
+    out.shape[axis] = in.shape[axis];
+    in = in.WithAxisAt(axis + 1);
+  }
+  RunCopy(call, in, out);
+}
+
 void RunSample(Call& call, const reference::AxisTaps& y, const reference::AxisTaps& x, bool max,
                const Operand& in, const Operand& out) {
   if (!max && IsMeanOfAll(y, in.shape[1]) && IsMeanOfAll(x, in.shape[2]))
     return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, in, out);
+  if (!max && IsRepetition(y, in.shape[1], out.shape[1]) &&
+      IsRepetition(x, in.shape[2], out.shape[2]))
+    return Repeat(call, in, out);
   // One table: both axes' taps, and then both axes' starts.
   std::vector<int32_t> words;
   words.reserve(2 * (y.taps.size() + x.taps.size()) + y.starts.size() + x.starts.size());

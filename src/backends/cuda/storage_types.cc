@@ -72,6 +72,19 @@ size_t FirstFollowed(const Operation& operation) {
 
 }  // namespace
 
+bool IsQuantised(const runtime::Layout& layout) {
+  const auto rounds = [](const Operation& operation) {
+    const auto is_rounding = [](const ir::Function& function) {
+      return function.fn == Fn::kRoundEven;
+    };
+    const auto* elementwise = operation.node->As<ir::Elementwise>();
+    return (elementwise != nullptr && is_rounding(elementwise->function)) ||
+           std::ranges::any_of(operation.node->epilogue, is_rounding, &ir::Step::function);
+  };
+  const auto end = layout.operations.end();
+  return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsProduct);
+}
+
 std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) {
   using Kind = runtime::Storage::Kind;
   std::vector<DType> types;

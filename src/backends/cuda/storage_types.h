@@ -7,6 +7,10 @@
 
 namespace skiff::cuda {
 
+// Whether values are rounded to steps on their way to a product. The error of a half would move
+// many of them to the next step, so such a partition keeps to fp32.
+bool IsQuantised(const runtime::Layout& layout);
+
 // Halves are what passes between tensor-core layers. Whatever needs range or exact values keeps
 // its type: masks, sums, arithmetic on inputs, and all that follows the last such layer.
 std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half);
