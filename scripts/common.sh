@@ -36,8 +36,8 @@ prepare_to_build() {
     libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev
   if command -v ccache >/dev/null; then
     export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache
-    # Lets checkouts at different paths share the cache.
-    export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+    # Lets other checkouts, and pip with its own names for the compilers, share the cache.
+    export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CC=${CC:-cc} CXX=${CXX:-c++}
   fi
 }
 
@@ -50,7 +50,7 @@ configure() {
 
 # With the tests and the Python module.
 configure_everything() {
-  install_packages libgflags-dev libgoogle-glog-dev
+  install_packages make libgflags-dev libgoogle-glog-dev
   python_environment tools
   configure -DSKIFF_BUILD_TESTS=ON -DSKIFF_BUILD_PYTHON=ON \
     -DPython_EXECUTABLE="$cache/tools/bin/python"

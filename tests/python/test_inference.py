@@ -67,6 +67,16 @@ def test_shrinking_after_every_run_keeps_memory_until_requests_get_small(digits)
     assert predictor.try_shrink_memory() > 0
 
 
+def test_offsets_reach_the_model_and_come_back(zoo):
+    folder = zoo / "lac-seg-fluid-pervar"
+    offsets = [np.load(folder / "cases/0/in/words.lod.npy").tolist()]
+    predictor = inference.create_predictor(inference.Config(folder))
+    predictor.get_input_handle("words").set_lod(offsets)
+    [tags] = predictor.run([np.load(folder / "cases/0/in/words.npy")])
+    assert tags.tolist() == np.load(folder / "cases/0/out/0.npy").tolist()
+    assert predictor.get_output_handle(predictor.get_output_names()[0]).lod() == offsets
+
+
 def test_a_pool_from_memory(lookup):
     program, weights = [file.read_bytes() for file in sorted(lookup.model.iterdir(), reverse=True)]
     config = inference.Config()

@@ -70,6 +70,13 @@ def test_dlpack_buffers_and_scalars_are_taken(echo, lookup):
     assert scalar.shape == () and scalar == 2
 
 
+def test_sequences_carry_their_offsets(zoo):
+    case = zoo / "lac-seg-fluid-pervar/cases/0"
+    words = skiff.Sequences(np.load(case / "in/words.npy"), np.load(case / "in/words.lod.npy"))
+    [tags] = skiff.load(zoo / "lac-seg-fluid-pervar")(words)
+    assert tags.tolist() == np.load(case / "out/0.npy").tolist()
+
+
 def test_mistakes_are_named_and_harmless(lookup):
     model = skiff.load(lookup.model)
     for call, cause in [
