@@ -9,4 +9,6 @@ if(SKIFF_CUDA)
   target_sources(gpu_test PRIVATE sessions_test.cc)
   target_link_libraries(gpu_test PRIVATE CUDA::cudart_static)
 endif()
-gtest_discover_tests(gpu_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
+# Some measure or fill the whole card.
+gtest_discover_tests(gpu_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
+  PROPERTIES RUN_SERIAL ON)
