@@ -77,8 +77,21 @@ class Race:
         if self.args.stream:
             timing += ["--stream", self.folder / "stream"]
         if side.engine == "skiff":
-            model = [self.folder, "--inputs", self.inputs, "--precision", side.precision]
-            check = [self.args.skiff, "run", *model, *timing[:2], "--outputs", outputs]
+            model: list[str | Path] = [
+                self.folder,
+                "--inputs",
+                self.inputs,
+                "--precision",
+                side.precision,
+            ]
+            check: list[str | Path] = [
+                self.args.skiff,
+                "run",
+                *model,
+                *timing[:2],
+                "--outputs",
+                outputs,
+            ]
             subprocess.run(check, capture_output=True, check=False)
             figures = figures_of([self.args.skiff, "bench", *model, *timing, "--json"])
         else:
@@ -172,14 +185,17 @@ def main() -> None:
                     record.parent.mkdir(parents=True, exist_ok=True)
                     record.write_text(json.dumps({s.title: f for s, f in results.items()}))
                 figures = json.loads(record.read_text())
-                rows[folder.name, threads] = {s: figures[s.title] for s in sides if s.title in figures}
+                rows[folder.name, threads] = {
+                    s: figures[s.title] for s in sides if s.title in figures
+                }
     print_table(rows, sides, "ms", "Milliseconds")
     last = {key: results for key, results in rows.items() if key[1] == args.threads[-1]}
     print_table(last, sides, "first_result_ms", "Milliseconds to the first result")
     print_table(last, sides, "added_mb", "Added MB")
     for side in sides:
         errors = [(r[side]["error"], key[0]) for key, r in rows.items() if side in r]
-        print("Largest error of {}: {:.1e}, on {}".format(side.title, *max(errors, default=(0, "-"))))
+        error, model = max(errors, default=(0, "no model"))
+        print(f"Largest error of {side.title}: {error:.1e}, on {model}")
 
 
 if __name__ == "__main__":

@@ -278,6 +278,10 @@ void AddResampling(Cases& cases) {
            results.push_back(n.Add(ir::Pad{{0, 3, 0, 0}, {0, 1, 2, 0}, mode}, {n.Input()}));
          return results;
        }});
+  cases.push_back({"padding_of_nothing", {{{2, 3, 0, 5}}, {{1, 0, 3, 5}}}, [](Net& n) -> Values {
+                     return {n.Add(ir::Pad{{0, 1, 1, 0}, {0, 1, 1, 0}}, {n.Input()}),
+                             n.Bias(n.Conv(n.Input(), 5, 8, {{2, 2}}))};
+                   }});
   cases.push_back(
       {"reduce", {{{2, 90, 70, 19}}, {{1, 1, 1, 1}}, {{3, 2, 5, 70}}}, [](Net& n) -> Values {
          using enum ir::Reduce::Kind;

@@ -11,7 +11,7 @@ HWY_INLINE Vector Bias(const GemmArgs& args, int v) {
 
 // Walks down the depth of a tile with one word of each operand at a time.
 template <typename Product>
-struct WordByWord {
+struct WordByWord {  // NOLINT(bugprone-crtp-constructor-accessibility): never constructed.
   static constexpr int kVectors = kRegisters == 32 ? 4 : 2;
   // The sums, the vectors of b and a broadcast must fit the registers.
   static constexpr int RowsFor(int vectors) { return vectors == kVectors ? 6 : 8; }
