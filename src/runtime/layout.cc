@@ -200,7 +200,8 @@ bool Satisfies(const View& view, Access access) {
   ir::Axes axes = ir::NonUnitAxes(view.shape);
   if (access == Access::kRows && view.shape.back() != 1) axes.pop_back();
   const auto stride = MergedStride(view, axes);
-  return stride && (access == Access::kRows ? stride->IsNonNegative() : *stride == 1);
+  if (!stride || access == Access::kDense) return stride == 1;
+  return axes.empty() || (*stride - view.shape.back()).IsNonNegative();
 }
 
 Layout LayOut(const Partition& partition, const std::function<Needs(const ir::Node&)>& needs_of) {

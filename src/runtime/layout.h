@@ -32,7 +32,7 @@ struct View : ir::Type {
 // The strides that a kernel can take, from the most demanding to the least.
 enum class Access {
   kDense,
-  kRows,      // The last axis is contiguous, and its rows are evenly spaced.
+  kRows,      // The last axis is contiguous, and its rows are evenly spaced and do not overlap.
   kLastAxis,  // The last axis is contiguous.
   kAny,
 };

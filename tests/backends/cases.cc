@@ -311,6 +311,13 @@ void AddMovement(Cases& cases) {
                  n.ChannelsFirst(n.Cast(n.Binary(Fn::kMul, x, 64), DType::kInt64))};
        }});
   cases.push_back(
+      {"layers_on_a_broadcast", {{{1, 6, 7, 20}}, {{2, 1, 3, 20}}}, [](Net& n) -> Values {
+         Value* x =
+             n.Expand(n.Reduce(ir::Reduce::Kind::kMean, n.Input(), {0, 1, 2}), n.Input()->shape);
+         return {n.Conv(x, 20, 8, {{3, 3}, 2}), n.Conv(x, 20, 20, {{3, 3}}, 20), n.Dense(x, 20, 8),
+                 n.Upsample(x, 2)};
+       }});
+  cases.push_back(
       {"concat", Images(20), [](Net& n) -> Values {
          Value* a = n.Conv(n.Input(), 20, 13, {{1, 1}});
          Value* b = n.Conv(a, 13, 13, {{3, 3}}, 13);

@@ -25,7 +25,7 @@ class Image : public ImageShape {
   explicit Image(const Operand& operand) : ImageShape(operand.shape), cells_(operand) {}
 
   // Between the cells of a row.
-  int64_t pitch() const { return width == 1 ? channels : cells_.pitch(); }
+  int64_t pitch() const { return width == 1 ? channels : std::max(channels, cells_.pitch()); }
   bool IsRing(const Lane& lane) const { return cells_.IsRing(lane); }
   // Rows count through the whole batch.
   float* Row(const Lane& lane, int64_t row) const { return cells_.At(lane, row * width).data; }
