@@ -72,7 +72,8 @@ class HeaderReader {
   template <typename T>
   T Take() {
     T value;
-    std::memcpy(&value, TakeBytes(sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = TakeBytes(sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 

@@ -161,7 +161,7 @@ Expr Overlaps(Op& op) {
 Expr YoloBox(Op& op) {
   const Expr map = op.Input().ExpectRank(4);
   const Expr anchors = Pairs(op, op.FloatList("anchors"));
-  const Dim count = anchors.extent(0);
+  const Dim& count = anchors.extent(0);
   const Dim classes = op.Int("class_num");
   const Expr cells = map.MoveAxis(1, -1);
   const Dim first = op.Flag("iou_aware") ? count : 0;

@@ -27,6 +27,7 @@ std::map<std::string, int> CountOperators(const formats::Program& program) {
 void RefuseUnsupported(formats::Dialect dialect, const std::map<std::string, int>& operators) {
   std::string missing;
   for (const auto& [type, count] : operators) {
+    Check(!type.empty(), "the program is damaged: an operator has no type");
     if (FindRule(dialect, type) == nullptr) missing += (missing.empty() ? "" : ", ") + type;
   }
   Check(missing.empty(), "the model uses operators that Skiff does not support: {}", missing);

@@ -24,9 +24,11 @@ Expr RowsAt(const Expr& x, const std::vector<Expr>& coordinates) {
 
 // The last axis of `index` holds coordinates.
 Expr RowsAt(const Expr& x, const Expr& index) {
-  std::vector<Expr> coordinates;
-  for (int64_t axis = 0; axis < index.extent(-1).value(); ++axis)
-    coordinates.push_back(index.At(-1, x.Axis(axis)));
+  const int64_t depth = index.extent(-1).value();
+  Check(depth <= x.rank(), "there are {} coordinates for {} axes", depth, x.rank());
+  std::vector<Expr> coordinates(depth);
+  for (int64_t axis = 0; axis < std::ssize(coordinates); ++axis)
+    coordinates[axis] = index.At(-1, axis);
   return RowsAt(x, coordinates).Expand(index.Extents(0, index.rank() - 1));
 }
 

@@ -66,7 +66,7 @@ Expr Diagonal(const Expr& x, int64_t first, int64_t second, int64_t offset) {
   Check(row_axis != column_axis, "the two axes are the same");
   const Dim row = ir::Max(-Dim(offset), 0);
   const Dim column = ir::Max(offset, 0);
-  const Dim width = x.extent(second);
+  const Dim& width = x.extent(second);
   const Dim count = ir::Max(ir::Min(x.extent(first) - row, width - column), 0);
   const Expr planes = x.MoveAxis(row_axis, -1).MoveAxis(column_axis - (column_axis > row_axis), -1);
   return planes.Merge(x.rank() - 2, x.rank())

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <memory>
 
 #include "base/dtype.h"
 #include "reference/evaluate.h"
@@ -59,8 +60,9 @@ Tensor TensorOf(const std::vector<From>& elements, DType dtype) {
 
 double ParseNumber(std::string_view text) {
   double value = 0;
-  const char* end = text.data() + text.size();
-  Check(std::from_chars(text.data(), end, value).ptr == end, "'{}' is not a number", text);
+  const char* begin = std::to_address(text.begin());
+  const char* end = std::to_address(text.end());
+  Check(std::from_chars(begin, end, value).ptr == end, "'{}' is not a number", text);
   return value;
 }
 

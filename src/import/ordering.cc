@@ -46,7 +46,7 @@ Expr KthValue(Op& op) {
 // Groups equal neighbours of a vector.
 struct Runs {
   Runs(Op& op, const Expr& x) {
-    const Dim size = x.extent(0);
+    const Dim& size = x.extent(0);
     const Expr previous = x.Pad(0, 1, 0).Slice(0, 0, size);
     const Expr is_first = Not(Equal(x, previous)) | Equal(x.Positions(0), 0);
     starts = TruePlaces(op, is_first);
@@ -114,7 +114,7 @@ Expr Median(Op& op) {
   Check(axes.size() == 1 || std::ssize(axes) == x.rank(),
         "a median over some of the axes is not supported");
   const Expr line = axes.size() == 1 ? x.MoveAxis(axes[0], -1) : x.Flat();
-  const Dim size = line.extent(-1);
+  const Dim& size = line.extent(-1);
   const Ranked sorted = Sort(line, -1);
   const Shape shape = x.Reduce(Reduction::kMax, axes, op.Flag("keepdim")).shape();
   const Dim lower = ir::FloorDiv(size - 1, 2);

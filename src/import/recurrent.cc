@@ -166,7 +166,7 @@ Values TraceBack(const Expr& parents, const Expr& ends) {
 // The best scores [B] and paths [T, B] through emissions [T, B, N]. Paths are 0 past their ends.
 Ranked Viterbi(const Expr& emissions, const Expr& transitions, const Expr& start, const Expr& stop,
                const Expr& lengths) {
-  const Dim steps = emissions.extent(0);
+  const Dim& steps = emissions.extent(0);
   const Expr within = IsWithin(lengths, steps);
   const Values forward =
       Recur({(emissions.At(0, 0) + start).Reshape(emissions.Extents(1, 3))},

@@ -147,7 +147,7 @@ constexpr Rule kRules[] = {
 }  // namespace
 
 PaddedSequences::PaddedSequences(const Op& op, Op::Name operand, bool reverse,
-                                 std::optional<Dim> steps) {
+                                 const std::optional<Dim>& steps) {
   const RowPlaces places(op, operand);
   lengths_ = LengthsOf(places.offsets);
   const Dim longest =

@@ -10,7 +10,7 @@ class PaddedSequences {
  public:
   // Without `steps`, there are as many as the longest sequence has.
   PaddedSequences(const Op& op, Op::Name operand, bool reverse = false,
-                  std::optional<Dim> steps = {});
+                  const std::optional<Dim>& steps = {});
 
   const Expr& lengths() const { return lengths_; }
   // The steps past a sequence's end hold some other row.

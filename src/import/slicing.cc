@@ -41,8 +41,8 @@ Range Resolve(const Expr& x, int axis, const Dim& start, const Dim& end, int64_t
   const Dim highest = step > 0 ? extent : extent - 1;
   // Each bound is clamped only on the side that the count depends on, to keep the formula simple.
   const auto place = [&](const Dim& bound, bool is_lower) {
-    if (bound.is_constant() && bound.value() >= kOpenEnd) return highest;
-    if (bound.is_constant() && bound.value() <= -kOpenEnd) return lowest;
+    if (bound.is_constant() && bound.value() >= kOpenEnd) return Dim(highest);
+    if (bound.is_constant() && bound.value() <= -kOpenEnd) return Dim(lowest);
     const Dim index = FromEndIfNegative(bound, extent);
     if (is_lower) return bound.IsNonNegative() ? index : ir::Max(index, lowest);
     return ir::Min(index, highest);

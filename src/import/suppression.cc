@@ -34,8 +34,8 @@ ir::Nms ReadLimits(Op& op) {
 Detections DetectWithClassBoxes(Op& op, ir::Nms nms, const Expr& boxes, const Expr& scores) {
   const Expr offsets = ImageOffsets(op, "BBoxes", "RoisNum");
   const Dim images = offsets.extent(0) - 1;
-  const Dim count = scores.extent(0);
-  const Dim classes = scores.extent(1);
+  const Dim& count = scores.extent(0);
+  const Dim& classes = scores.extent(1);
   const Expr is_own =
       Equal(SequenceOfEachRow(offsets, count), scores.Iota(images).AlignedAt(0, 3)) &
       Not(Equal(scores.Iota(classes), Dim(std::exchange(nms.background, -1)))).Unsqueeze(1);
@@ -116,8 +116,8 @@ Expr IsProposable(Op& op, const Expr& boxes, const Expr& image, double extra) {
 Expr Propose(Op& op) {
   const double extra = op.Flag("pixel_offset", true) ? 1 : 0;
   const Expr all_scores = op.Input("Scores").ExpectRank(4).MoveAxis(1, -1).Merge(1, 4);
-  const Dim images = all_scores.extent(0);
-  const Dim count = all_scores.extent(1);
+  const Dim& images = all_scores.extent(0);
+  const Dim& count = all_scores.extent(1);
   const int64_t limit = op.Int("pre_nms_topN|pre_nms_top_n");
   const Ranked best = TopK(all_scores, 1, limit > 0 ? ir::Min(limit, count) : count);
   const auto of_best = [&](Op::Name name) {

@@ -128,7 +128,7 @@ Expr ToTensor(Op& op) {
 }
 
 constexpr Rule kRules[] = {
-    {"", "create_array create_array_like", "", [](Op& op) { return SetArray(op, {}); }},
+    {"", "create_array", "", [](Op& op) { return SetArray(op, {}); }},
     {"write_to_array", "array_write", "Array X I", Write},
     {"read_from_array", "array_read slice_array_dense", "X I", Read},
     {"lod_array_length", "array_length", "X", Length},
@@ -143,6 +143,7 @@ TensorArray TensorArray::Packed() const {
   if (items.empty()) return *this;
   std::vector<Expr> parts;
   std::vector<Expr> counts;
+  counts.reserve(items.size());
   for (const Expr& item : items) counts.push_back(LengthOf(parts.emplace_back(AsRows(item))));
   return {{}, Concat(parts, 0), Concat(counts, 0), items[0].rank() == 0};
 }

@@ -1,0 +1,2 @@
+add_pytest(differential .)
+set_tests_properties(differential PROPERTIES LABELS zoo)
