@@ -19,8 +19,11 @@ def branches(t):
     yield cond(x.mean() > 0, lambda: cond(inner, lambda: x[x > 0], x.flatten), lambda: x[0])
 
     def asserted():
-        paddle.static.nn.control_flow.Assert(x.max() < 99)
-        return x * 3
+        result = x * 3
+        check = paddle.static.nn.control_flow.Assert(x.max() < 99)
+        if not PIR:  # Saving drops an operator that writes nothing.
+            check.desc.set_output("Out", [result.name])
+        return result
 
     yield cond(x.min() < 9, asserted, lambda: x)
 
