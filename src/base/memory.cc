@@ -44,16 +44,18 @@ std::shared_ptr<void> Allocate(size_t bytes) {
 
 std::byte* Buffer::Reserve(size_t bytes) {
   if (bytes > capacity_ || !data_) {
-    Release();
-    data_ = Allocate(bytes);
-    capacity_ = bytes;
+    const size_t capacity = Release() > 0 ? WithRoomToGrow(bytes) : bytes;
+    data_ = Allocate(capacity);
+    capacity_ = capacity;
   }
+  used_ = std::max(used_, bytes);
   return data();
 }
 
 size_t Buffer::Release() {
   data_.reset();
-  return std::exchange(capacity_, 0);
+  capacity_ = 0;
+  return std::exchange(used_, 0);
 }
 
 }  // namespace skiff

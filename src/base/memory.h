@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 
@@ -12,19 +13,25 @@ inline constexpr size_t kAlignment = 64;
 // it, so changing shapes leave no holes in the heap. Throws Error when memory runs out.
 std::shared_ptr<void> Allocate(size_t bytes);
 
+// How much to ask for when a block has been outgrown and will likely be again. Each move makes the
+// system clear all the pages anew, while those that are never touched cost nothing.
+constexpr size_t WithRoomToGrow(size_t bytes) {
+  return bytes + std::min<size_t>(3 * bytes, 256 << 20);
+}
+
 // Working memory that grows to the largest size asked of it. Growing loses the contents.
 class Buffer {
  public:
   std::byte* Reserve(size_t bytes);
-  // Returns how many bytes it held.
+  // Returns the most bytes that were in use.
   size_t Release();
 
   std::byte* data() const { return static_cast<std::byte*>(data_.get()); }
-  size_t capacity() const { return capacity_; }
 
  private:
   std::shared_ptr<void> data_;
   size_t capacity_ = 0;
+  size_t used_ = 0;
 };
 
 }  // namespace skiff

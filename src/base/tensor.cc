@@ -61,13 +61,15 @@ void Tensor::ResetIn(DType dtype, const Ints& shape, int gpu,
   const int64_t size = CountElements(shape);
   const size_t bytes = CheckedMultiply(size, SizeOf(dtype));
   if (data_.use_count() != 1 || bytes > capacity_ || gpu != gpu_) {
+    const size_t capacity =
+        data_.use_count() == 1 && gpu < 0 && gpu_ < 0 ? WithRoomToGrow(bytes) : bytes;
     // Let go first, so that both blocks are never held at once.
     data_.reset();
     size_ = 0;
     defined_ = false;
-    data_ = allocate(gpu, bytes);
+    data_ = allocate(gpu, capacity);
     gpu_ = gpu;
-    capacity_ = bytes;
+    capacity_ = capacity;
   }
   shape_ = shape;
   lod_.clear();

@@ -1,10 +1,9 @@
 #include "backends/cuda/workspace.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
-#include "base/integer.h"
+#include "base/memory.h"
 
 namespace skiff::cuda {
 namespace {
@@ -36,7 +35,8 @@ std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes, size_t least)
   if (bytes > buffer.capacity) {
     // Moving stalls the whole card, so a somewhat larger shape should not need it again.
     const size_t capacity =
-        std::min<size_t>(std::bit_ceil(std::max(bytes, least)), RoundUp(bytes, 64 << 20));
+        std::max(least, buffer.memory != nullptr ? WithRoomToGrow(bytes)
+                                                 : bytes + std::min<size_t>(bytes, 64 << 20));
     if (buffer.memory != nullptr) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
     ++generation_;
     buffer = {};
