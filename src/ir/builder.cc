@@ -119,7 +119,9 @@ void Builder::RequireAtLeast(const Dim& actual, const Dim& least, std::string_vi
 }
 
 Value* Builder::Constant(Tensor tensor) {
-  return Add(ir::Constant{tensor.dtype(), tensor.shape(), [tensor] { return tensor; }}, {});
+  return Add(
+      ir::Constant{tensor.dtype(), tensor.shape(), [kept = std::move(tensor)] { return kept; }},
+      {});
 }
 
 Value* Builder::Scalar(double value, DType dtype) {

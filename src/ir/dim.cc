@@ -176,7 +176,7 @@ Dim Dim::FloorDivideByConstant(int64_t divisor) const {
     }
   }
   const int64_t remainder = constant_ - whole[0].coefficient * divisor;
-  const Dim quotient = FromTerms(std::move(whole), symbols_);
+  Dim quotient = FromTerms(std::move(whole), symbols_);
   if (rest.empty()) return quotient;
 
   rest.push_back({{}, remainder});
