@@ -84,21 +84,20 @@ class WinogradTask final : public Task {
         across_(shape_.width, slides_.x.dilation, method_),
         down_(shape_.height, slides_.y.dilation, method_),
         tiles_(shape_.batch * down_.count() * across_.count()) {
-    const int64_t tiles = tiles_;
     const int64_t cache = ThisHost().cache_bytes;
     int64_t weight_bytes = 0;
     double cost = 0;
     for (const Pass& pass : layer.passes) {
       weight_bytes += method_.positions() * pass.matrices[0].size() * sizeof(float);
       cost += method_.positions() *
-              (pass.matrices[0].Cycles(tiles) + 3.0 * tiles * pass.depth / Kernels().lanes);
+              (pass.matrices[0].Cycles(tiles_) + 3.0 * tiles_ * pass.depth / Kernels().lanes);
       in_pitch_ = std::max(in_pitch_, RoundUp(pass.depth, kMaxLanes));
     }
     out_pitch_ = RoundUp(shape_.channels, kMaxLanes);
     const int64_t tile_bytes = method_.positions() * (in_pitch_ + out_pitch_) * sizeof(float);
-    is_resident_ = weight_bytes <= cache / 2;
+    const bool is_resident = weight_bytes <= cache / 2;
     block_tiles_ =
-        std::min(tiles, is_resident_ ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 16, 48)
+        std::min(tiles_, is_resident ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 16, 48)
                                      : std::clamp<int64_t>(cache * 2 / 3 / tile_bytes / 6 * 6,
                                                            weight_bytes > 4 * cache ? 48 : 24, 96));
     // The odd line keeps the positions out of each other's cache sets.
@@ -109,16 +108,17 @@ class WinogradTask final : public Task {
     out_position_pitch_ = position_pitch(out_pitch_);
     in_at_ = AddScratch(method_.positions() * in_position_pitch_);
     out_at_ = AddScratch(method_.positions() * out_position_pitch_);
+    int64_t prepare_size = 0;
     for (const Pass& pass : layer.passes)
-      prepare_size_ = std::max(prepare_size_, pass.matrices[0].PrepareSize(block_tiles_));
-    prepared_at_ = AddScratch(prepare_size_);
+      prepare_size = std::max(prepare_size, pass.matrices[0].PrepareSize(block_tiles_));
+    prepared_at_ = AddScratch(prepare_size);
 
-    Divide(cost, call.threads, tiles * matrix_.panels());
+    Divide(cost, call.threads, tiles_ * matrix_.panels());
     const int64_t sharers = std::min<int64_t>(parts, call.threads);
     // Threads that share the columns out each transform all of their tiles.
-    column_parts_ = matrix_.ColumnShares(sharers, tiles, 1, 0.4);
+    column_parts_ = matrix_.ColumnShares(sharers, tiles_, 1, 0.4);
     const int64_t down = sharers / column_parts_;
-    parts = down * std::clamp<int64_t>(tiles / down / block_tiles_ / 2, 1, parts / sharers) *
+    parts = down * std::clamp<int64_t>(tiles_ / down / block_tiles_ / 2, 1, parts / sharers) *
             column_parts_;
     if (slides_.y.dilation > 1) return;
     banding = Banding{method_.outputs, block_tiles_ * method_.outputs * method_.outputs,
@@ -285,14 +285,12 @@ class WinogradTask final : public Task {
   Tiling across_;
   Tiling down_;
   int64_t tiles_;
-  bool is_resident_ = false;
   int64_t block_tiles_ = 0;
   int64_t column_parts_ = 1;
   int64_t in_pitch_ = 0;
   int64_t out_pitch_ = 0;
   int64_t in_position_pitch_ = 0;
   int64_t out_position_pitch_ = 0;
-  int64_t prepare_size_ = 0;
   int64_t in_at_ = 0;
   int64_t out_at_ = 0;
   int64_t prepared_at_ = 0;
