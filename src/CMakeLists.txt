@@ -23,6 +23,18 @@ skiff_install_library(skiff)
 
 # Whatever holds the core looks for modules beside itself, or from bin in lib.
 target_link_options(skiff_core INTERFACE "LINKER:-rpath,$ORIGIN:$ORIGIN/../lib")
+
+# A back end that libskiff loads on demand. It takes its own copy of the few core objects it uses.
+add_library(skiff_core_archive STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(skiff_core_archive PUBLIC skiff_core)
+function(skiff_add_module target)
+  add_library(${target} MODULE ${ARGN})
+  target_link_libraries(${target} PRIVATE skiff_core_archive)
+  target_compile_definitions(${target} PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
+  target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--no-undefined")
+  skiff_install_module(${target})
+endfunction()
+
 if(SKIFF_CUDA)
   add_subdirectory(backends/cuda)
 endif()

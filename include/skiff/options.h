@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "skiff/export.h"
 
 namespace skiff {
@@ -11,6 +14,16 @@ enum class Device { kCpu, kCuda, kOpenCl, kNpu, kReference };
 // kHalf promises at least fp16's accuracy. Inputs and outputs keep the model's types.
 enum class Precision { kFp32, kHalf };
 
+struct Place {
+  Device device = Device::kCpu;
+  Precision precision = Precision::kFp32;
+};
+
+// Where a run's threads go, on a processor with several kinds of core. kLittle is the slowest kind
+// and kBig all the others; kFastest takes kinds from the top until each thread has a core. The
+// caller's thread is bound only while it is inside a run.
+enum class Cores { kAny, kBig, kLittle, kFastest };
+
 struct Options {
   Device device = Device::kCpu;
   Precision precision = Precision::kFp32;
@@ -19,13 +32,24 @@ struct Options {
   int threads = 0;
   // False skips the graph rewrites and keeps the device's fast kernels.
   bool optimize = true;
-  // Which card kCuda means.
+  // Which card kCuda means, or which device kOpenCl does, counting GPUs first.
   int gpu = 0;
+  // If not empty, this order of preference stands in for `device` and `precision`. Each step runs
+  // on the first place that is present and takes it, except that an NPU comes first wherever it is
+  // listed. The CPU takes the rest. It is an error if no place is present.
+  std::vector<Place> places = {};
+  // There are no more threads than such cores.
+  Cores cores = Cores::kAny;
+  // Where compiled OpenCL programs are kept. Empty means skiff/opencl in $XDG_CACHE_HOME or
+  // ~/.cache.
+  std::string cache_folder = {};
 };
 
 // The cores that CPU affinity and the container's quota leave to this process.
 SKIFF_API int AvailableThreads();
 // Zero if there is no NVIDIA driver or no CUDA back end.
 SKIFF_API int GpuCount();
+// Whether its back end is installed and finds a device.
+SKIFF_API bool HasDevice(Device device);
 
 }  // namespace skiff

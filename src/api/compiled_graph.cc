@@ -3,41 +3,14 @@
 #include <algorithm>
 #include <ranges>
 
-#include "backends/cpu/backend.h"
-#include "base/check.h"
+#include "base/affinity.h"
 #include "passes/passes.h"
-#include "runtime/reference_backend.h"
 
 namespace skiff {
-namespace {
-
-// In order of preference.
-std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options& options) {
-  std::vector<std::unique_ptr<runtime::Backend>> backends;
-  if (options.device == Device::kCuda)
-    backends.push_back(runtime::LoadGpuModule().MakeBackend(options));
-  backends.push_back(options.device == Device::kReference
-                         ? runtime::MakeReferenceBackend()
-                         : cpu::MakeBackend(options.threads, options.precision));
-  return backends;
-}
-
-}  // namespace
-
-Options ResolveOptions(Options options) {
-  if (options.device == Device::kCuda) runtime::LoadGpuModule().Open(options.gpu);
-  Check(options.device != Device::kOpenCl, "this build of Skiff has no OpenCL back end");
-  Check(options.device != Device::kNpu, "this build of Skiff has no NPU back end");
-  Check(options.precision == Precision::kFp32 || options.device != Device::kReference,
-        "the reference device has no half precision");
-  Check(options.threads >= 0, "the number of threads is {}", options.threads);
-  const int available = AvailableThreads();
-  options.threads = options.threads == 0 ? available : std::min(options.threads, available);
-  return options;
-}
 
 CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
     : options_(resolved_options),
+      cores_(ChooseCores(options_.cores, options_.threads)),
       symbols_(graph.symbols),
       backends_(MakeBackends(resolved_options)) {
   int input_symbols = 0;
@@ -59,12 +32,15 @@ CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
 
 GraphRunner::GraphRunner(const CompiledGraph& graph, const SessionOptions& options)
     : graph_(graph),
-      gpu_(graph.options_.device == Device::kCuda
+      gpu_(Uses(graph.options_, Device::kCuda)
                ? &runtime::LoadGpuModule().Attach(workspaces_, graph.options_.gpu, options.stream)
                : nullptr),
       outputs_on_gpu_(gpu_ != nullptr && options.outputs_on_gpu),
       bindings_(*graph.symbols_),
-      runner_(*graph.plan_, workspaces_, outputs_on_gpu_) {}
+      runner_([&] {
+        const PinnedThread pinned(graph.cores_);  // The workers start here, and inherit the cores.
+        return runtime::PlanRunner(*graph.plan_, workspaces_, outputs_on_gpu_);
+      }()) {}
 
 const std::vector<Tensor>& GraphRunner::Run(std::span<const Tensor> inputs,
                                             std::vector<StepProfile>* profile) {
@@ -75,6 +51,7 @@ const std::vector<Tensor>& GraphRunner::Run(std::span<const Tensor> inputs,
         bindings_.Set(shape[axis].NewestSymbol(), inputs[i].shape()[axis]);
     }
   }
+  const PinnedThread pinned(graph_.cores_);
   if (gpu_ != nullptr) gpu_->device_seconds = 0;
   runner_.Run(inputs, bindings_, outputs_, profile);
   for (Tensor& output : outputs_) {

@@ -6,15 +6,13 @@
 #include <span>
 #include <vector>
 
+#include "api/devices.h"
 #include "ir/graph.h"
 #include "runtime/gpu_module.h"
 #include "runtime/plan.h"
 #include "skiff/options.h"
 
 namespace skiff {
-
-// Fills in the number of threads, and throws if the device is missing or lacks the precision.
-Options ResolveOptions(Options options);
 
 class CompiledGraph {
  public:
@@ -27,6 +25,7 @@ class CompiledGraph {
   friend class GraphRunner;
 
   Options options_;
+  std::vector<int> cores_;  // Empty for any.
   std::shared_ptr<const ir::Symbols> symbols_;
   std::vector<ir::Type> inputs_;
   std::vector<std::unique_ptr<runtime::Backend>> backends_;

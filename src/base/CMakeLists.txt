@@ -1,1 +1,1 @@
-target_sources(skiff_core PRIVATE check.cc cores.cc memory.cc strided.cc tensor.cc)
+target_sources(skiff_core PRIVATE affinity.cc check.cc cores.cc memory.cc strided.cc tensor.cc)

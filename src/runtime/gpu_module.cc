@@ -1,7 +1,5 @@
-// Loading the module, and the parts of the native API that are calls into it.
+// The parts of the native API that are calls into the CUDA module.
 #include "runtime/gpu_module.h"
-
-#include <dlfcn.h>
 
 #include <algorithm>
 
@@ -11,17 +9,7 @@
 namespace skiff {
 
 const runtime::GpuModule& runtime::LoadGpuModule() {
-  static const GpuModule* const module = [] {
-    // It stays loaded: tensors and errors that it made may outlive every model.
-    void* library = dlopen("libskiff_cuda.so", RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) Fail("this installation of Skiff has no CUDA back end: {}", dlerror());
-    using Entry = const GpuModule* (*)(std::string_view version);
-    const auto entry = reinterpret_cast<Entry>(dlsym(library, "SkiffGpuModule"));
-    const GpuModule* found = entry != nullptr ? entry(SKIFF_VERSION) : nullptr;
-    Check(found != nullptr, "libskiff_cuda.so is not the one of Skiff {}", SKIFF_VERSION);
-    return found;
-  }();
-  return *module;
+  return static_cast<const GpuModule&>(LoadModule(Device::kCuda));
 }
 
 int GpuCount() try { return runtime::LoadGpuModule().CountCards(); } catch (const Error&) {

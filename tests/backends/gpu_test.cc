@@ -11,8 +11,8 @@ namespace {
 
 using Values = std::vector<Value*>;
 
-constexpr Options kFp32 = {.device = Device::kCuda};
-constexpr Options kHalf = {.device = Device::kCuda, .precision = Precision::kHalf};
+const Options kFp32 = {.device = Device::kCuda};
+const Options kHalf = {.device = Device::kCuda, .precision = Precision::kHalf};
 
 class Gpu : public ::testing::Test {
   void SetUp() override {

@@ -1,18 +1,11 @@
 # libskiff_cuda.so, which libskiff loads when a GPU is asked for. It needs only the driver.
 
-# The module takes its own copy of the few core objects that it uses.
-add_library(skiff_core_archive STATIC)
-target_link_libraries(skiff_core_archive PUBLIC skiff_core)
-
-add_library(skiff_cuda MODULE
+skiff_add_module(skiff_cuda
   backend.cc card.cc chain.cc lines.cc lower.cc module.cc operand.cc products.cc step.cc
   storage_types.cc tiling.cc workspace.cc
   kernels/attention.cu kernels/elementwise.cu kernels/first_layer.cu kernels/input_map.cc
   kernels/lines.cu kernels/movement.cu kernels/nms.cu kernels/product.cu kernels/queue.cc
   kernels/streaming.cu kernels/windows.cu)
-target_link_libraries(skiff_cuda PRIVATE skiff_core_archive CUDA::cudart_static)
-target_compile_definitions(skiff_cuda PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
+target_link_libraries(skiff_cuda PRIVATE CUDA::cudart_static)
 target_compile_options(skiff_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
-target_link_options(skiff_cuda PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--no-undefined")
 set_target_properties(skiff_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
-skiff_install_module(skiff_cuda)

@@ -45,7 +45,6 @@ class Module final : public runtime::GpuModule {
 }  // namespace
 }  // namespace skiff::cuda
 
-extern "C" SKIFF_API const skiff::runtime::GpuModule* SkiffGpuModule(std::string_view version) {
-  static const skiff::cuda::Module module;
-  return version == SKIFF_VERSION ? &module : nullptr;
+const skiff::runtime::DeviceModule* SkiffModule(std::string_view version) {
+  return skiff::runtime::ModuleForVersion<skiff::cuda::Module>(version, SKIFF_VERSION);
 }
