@@ -14,6 +14,7 @@ struct Arguments {
   std::string model;
   std::string weights;
   Options options;
+  SessionOptions session;
 
   std::vector<std::string> input_folders;
   std::vector<std::string> input_files;  // Each "[NAME=]FILE".

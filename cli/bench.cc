@@ -134,7 +134,8 @@ Figures Measure(const Arguments& arguments) {
     Tensor(DType::kBool, {1}).ToGpu(arguments.options.gpu);
   const double before_loading = MemoryMb("VmRSS:");
   std::optional<Session> session;
-  figures.first_result_ms = Milliseconds([&] { session.emplace(arguments.LoadModel()); });
+  figures.first_result_ms =
+      Milliseconds([&] { session.emplace(arguments.LoadModel(), arguments.session); });
   const double peak_of_loading = MemoryMb("VmHWM:");
 
   // Only the model knows its inputs' names, so they are read late, and left out of both figures.

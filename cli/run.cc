@@ -29,7 +29,7 @@ bool Run(const Arguments& arguments) {
            targets.size());
   }
 
-  Session session(arguments.LoadModel());
+  Session session(arguments.LoadModel(), arguments.session);
   const Model& model = session.model();
   Progress progress("running");
   bool all_ran = true;

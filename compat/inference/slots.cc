@@ -1,11 +1,34 @@
 #include "slots.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <sstream>
 
 #include "skiff/error.h"
 
 namespace paddle_infer::detail {
 namespace {
+
+// Paddle's Config has no setting for a limit, and many clients' code cannot change.
+double LimitIn(const std::string& variable) {
+  const char* text = std::getenv(variable.c_str());
+  if (text == nullptr) return 0;
+  std::istringstream stream(text);
+  stream.imbue(std::locale::classic());
+  double limit = 0;
+  stream >> limit;
+  if (*text == '\0' || (stream && stream.eof() && limit >= 0 && limit <= 1e9)) return limit;
+  throw skiff::Error(variable + " is '" + text + "', but must be a number from 0 to 1e9");
+}
+
+skiff::SessionOptions OptionsFor(void* stream) {
+  return {
+      .stream = stream,
+      .outputs_on_gpu = true,
+      .memory_limit = static_cast<size_t>(std::ceil(LimitIn("SKIFF_MEMORY_LIMIT_MB") * (1 << 20))),
+      .time_limit = LimitIn("SKIFF_TIME_LIMIT")};
+}
 
 std::vector<Slot> SlotsFor(const std::vector<skiff::TensorInfo>& tensors, bool are_inputs) {
   std::vector<Slot> slots;
@@ -28,7 +51,7 @@ Slot& Named(std::vector<Slot>& slots, const std::string& name, const char* kind)
 }  // namespace
 
 Slots::Slots(const skiff::Model& model, void* stream)
-    : session_(model, {.stream = stream, .outputs_on_gpu = true}),
+    : session_(model, OptionsFor(stream)),
       input_slots_(SlotsFor(model.inputs(), true)),
       output_slots_(SlotsFor(model.outputs(), false)),
       inputs_(model.inputs().size()) {}

@@ -17,12 +17,17 @@ struct StepProfile {
   double bytes = 0;  // Inputs, weights and results, each counted once.
 };
 
-// These matter only to a model on a GPU.
 struct SessionOptions {
-  // The cudaStream_t to run on, which must outlive the session. Null gives it one of its own.
+  // On a GPU: the cudaStream_t to run on, which must outlive the session. Null gives it its own.
   void* stream = nullptr;
-  // Leaves the results in the GPU's memory.
+  // On a GPU: leaves the results in its memory.
   bool outputs_on_gpu = false;
+
+  // A run that passes one of these limits throws, and the session stays usable. Zero is no limit.
+  // Bytes of host memory for a run's tensors, its results included. Weights and inputs are apart.
+  size_t memory_limit = 0;
+  // Seconds for each run. The clock is read between steps, and between the rounds of a loop.
+  double time_limit = 0;
 };
 
 // One caller's working memory and threads for a model. It serves one call at a time: give each

@@ -55,6 +55,10 @@ class Engine {
 
   const Model& model() const { return model_; }
 
+  void Limit(size_t bytes, double seconds) {
+    options_ = {.memory_limit = bytes, .time_limit = seconds};
+  }
+
   nb::list Run(const nb::tuple& objects) {
     const std::vector<TensorInfo>& declared = model_.inputs();
     std::vector<InputArray> arrays;
@@ -88,13 +92,14 @@ class Engine {
   using Loan = std::unique_ptr<Session, GiveBack>;
 
   Loan Borrow() {
-    if (idle_.empty()) idle_.push_back(std::make_unique<Session>(model_));
+    if (idle_.empty()) idle_.push_back(std::make_unique<Session>(model_, options_));
     Loan loan(idle_.back().release(), {this});
     idle_.pop_back();
     return loan;
   }
 
   Model model_;
+  SessionOptions options_;
   // The GIL guards this. A mutex could be left locked by a fork.
   std::vector<std::unique_ptr<Session>> idle_;
 };
@@ -144,6 +149,7 @@ void BindNativeApi(nb::module_& module) {
       .def_prop_ro("inputs", [](const Engine& engine) { return engine.model().inputs(); })
       .def_prop_ro("outputs", [](const Engine& engine) { return engine.model().outputs(); })
       .def_prop_ro("files", [](const Engine& engine) { return engine.model().files(); })
+      .def("limit", &Engine::Limit)
       .def("run", &Engine::Run);
 }
 

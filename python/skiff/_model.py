@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Device = Literal["cpu", "cuda", "opencl", "npu", "reference"]
 Precision = Literal["fp32", "half"]
 Settings = tuple[Device, Precision, int, bool, int]
+Limits = tuple[int, float]
 Contents = tuple[bytes, bytes]
 
 
@@ -23,9 +24,13 @@ class Model:
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
 
-    def __init__(self, engine: Engine, settings: Settings, read: Callable[[], Contents]) -> None:
+    def __init__(
+        self, engine: Engine, settings: Settings, limits: Limits, read: Callable[[], Contents]
+    ) -> None:
+        engine.limit(*limits)
         self._engine = engine
         self._settings = settings
+        self._limits = limits
         self._read = read
         self.inputs = engine.inputs
         self.outputs = engine.outputs
@@ -44,7 +49,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model itself, so it also works on a machine without the files."""
-        return _from_memory, (self._read(), self._settings)
+        return _from_memory, (self._read(), self._settings, self._limits)
 
     def __repr__(self) -> str:
         return f"<skiff.Model {self.inputs} -> {self.outputs}>"
@@ -59,12 +64,20 @@ def load(
     threads: int = 0,
     optimize: bool = True,
     gpu: int = 0,
+    memory_limit: int = 0,
+    time_limit: float = 0,
 ) -> Model:
     """Loads a model's folder, its program file, or "hf://OWNER/NAME[@REVISION][/PATH]".
 
     `weights` is needed only if the file has an unusual name. Each call of the model uses `threads`
     threads; zero means all available cores. `gpu` is the card that "cuda" means.
+
+    A call raises `Error` if its tensors need more than `memory_limit` bytes, or if it takes more
+    than `time_limit` seconds. Zero is no limit.
     """
+    limits = (int(memory_limit), float(time_limit))
+    if not all(0 <= limit < 2**63 for limit in limits):
+        raise Error(f"memory_limit is {memory_limit} and time_limit is {time_limit}: out of range")
     settings = (device, precision, threads, optimize, gpu)
     options = Options(*settings)
     if isinstance(path, str) and path.startswith("hf://"):
@@ -73,11 +86,12 @@ def load(
         engine = Engine.load(path, options)
     else:
         engine = Engine.load_files(path, weights, options)
-    return Model(engine, settings, _reader([file.absolute() for file in engine.files]))
+    return Model(engine, settings, limits, _reader([file.absolute() for file in engine.files]))
 
 
-def _from_memory(contents: Contents, settings: Settings) -> Model:
-    return Model(Engine.from_memory(*contents, Options(*settings)), settings, lambda: contents)
+def _from_memory(contents: Contents, settings: Settings, limits: Limits = (0, 0)) -> Model:
+    engine = Engine.from_memory(*contents, Options(*settings))
+    return Model(engine, settings, limits, lambda: contents)
 
 
 def _stamp(file: Path) -> tuple[int, int, int] | None:

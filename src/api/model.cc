@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/model_impl.h"
+#include "api/out_of_memory.h"
 #include "formats/load.h"
 #include "import/import.h"
 
@@ -29,17 +30,19 @@ std::shared_ptr<const Model::Impl> Compile(const formats::Program& program,
 Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Model Model::Load(const std::filesystem::path& path, const Options& options) {
-  return Model(Compile(formats::LoadProgram(path), options));
+  return Model(ReportingOutOfMemory([&] { return Compile(formats::LoadProgram(path), options); }));
 }
 
 Model Model::Load(const std::filesystem::path& program, const std::filesystem::path& weights,
                   const Options& options) {
-  return Model(Compile(formats::LoadProgram(program, weights), options));
+  return Model(ReportingOutOfMemory(
+      [&] { return Compile(formats::LoadProgram(program, weights), options); }));
 }
 
 Model Model::FromMemory(std::string_view program, std::string_view weights,
                         const Options& options) {
-  return Model(Compile(formats::ProgramFromMemory(program, weights), options));
+  return Model(ReportingOutOfMemory(
+      [&] { return Compile(formats::ProgramFromMemory(program, weights), options); }));
 }
 
 const std::vector<TensorInfo>& Model::inputs() const { return impl_->inputs; }

@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "api/model_impl.h"
+#include "api/out_of_memory.h"
 #include "api/sequences.h"
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/per_process.h"
 
 namespace skiff {
@@ -42,7 +44,9 @@ void CheckInput(const TensorInfo& declared, const Tensor& input) {
 
 struct Session::Impl {
   Impl(Model loaded, const SessionOptions& options)
-      : model(std::move(loaded)), runner([this, options] {
+      : model(std::move(loaded)),
+        limits(options.memory_limit, options.time_limit),
+        runner([this, options] {
           return std::make_unique<GraphRunner>(model.impl_->graph, options);
         }) {}
 
@@ -54,13 +58,7 @@ struct Session::Impl {
           inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) CheckInput(declared[i], inputs[i]);
     try {
-      const Model::Impl& loaded = *model.impl_;
-      if (loaded.sequence_inputs.empty() && loaded.sequence_outputs.empty())
-        return runner->Run(inputs, profile);
-      const std::vector<Tensor> extended = WithOffsetsAppended(loaded, inputs);
-      if (&inputs != &results_with_lod)
-        results_with_lod.clear();  // So that their memory is reused.
-      return results_with_lod = WithOffsetsAttached(loaded, runner->Run(extended, profile));
+      return *ReportingOutOfMemory([&] { return &RunWithinLimits(inputs, profile); });
     } catch (const Error& error) {
       std::string shapes;
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -71,14 +69,46 @@ struct Session::Impl {
     }
   }
 
+  // What earlier requests left behind must not decide whether this one fits.
+  const std::vector<Tensor>& RunWithinLimits(const std::vector<Tensor>& inputs,
+                                             std::vector<StepProfile>* profile) {
+    const Limits::Scope scope(limits);
+    while (true) {
+      const bool may_hold_memory = std::exchange(has_run, true);
+      try {
+        return RunGraph(inputs, profile);
+      } catch (const Error&) {
+        if (!limits.ResetIfRefused()) throw;
+        runner->ReleaseMemory();
+        has_run = false;
+        if (!may_hold_memory) throw;
+        if (profile != nullptr) profile->clear();
+      }
+    }
+  }
+
+  const std::vector<Tensor>& RunGraph(const std::vector<Tensor>& inputs,
+                                      std::vector<StepProfile>* profile) {
+    const Model::Impl& loaded = *model.impl_;
+    if (loaded.sequence_inputs.empty() && loaded.sequence_outputs.empty())
+      return runner->Run(inputs, profile);
+    const std::vector<Tensor> extended = WithOffsetsAppended(loaded, inputs);
+    if (&inputs != &results_with_lod) results_with_lod.clear();  // So that their memory is reused.
+    return results_with_lod = WithOffsetsAttached(loaded, runner->Run(extended, profile));
+  }
+
   Model model;
+  Limits limits;
+  bool has_run = false;  // Since the memory limit last emptied it.
   PerProcess<GraphRunner> runner;
   std::vector<Tensor> results_with_lod;
   std::atomic_flag busy;
 };
 
 Session::Session(Model model, const SessionOptions& options)
-    : impl_(std::make_unique<Impl>(std::move(model), options)) {}
+    : impl_(
+          ReportingOutOfMemory([&] { return std::make_unique<Impl>(std::move(model), options); })) {
+}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;

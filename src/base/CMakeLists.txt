@@ -1,1 +1,2 @@
-target_sources(skiff_core PRIVATE affinity.cc check.cc cores.cc memory.cc strided.cc tensor.cc)
+target_sources(skiff_core PRIVATE
+  affinity.cc check.cc cores.cc limits.cc memory.cc strided.cc tensor.cc)

@@ -9,6 +9,7 @@
 
 #include "base/check.h"
 #include "base/integer.h"
+#include "base/limits.h"
 
 namespace skiff {
 namespace {
@@ -20,7 +21,7 @@ constexpr size_t kLargestBlock = size_t{1} << 46;
   Fail("out of memory: could not allocate {} MB", bytes >> 20);
 }
 
-std::shared_ptr<void> Map(size_t bytes) {
+std::shared_ptr<void> Map(size_t bytes, const std::shared_ptr<void>& charge) {
   // The surplus lets the block start on a huge page. It is never touched, so it costs nothing.
   const size_t length = bytes + kHugePage;
   void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -29,22 +30,23 @@ std::shared_ptr<void> Map(size_t bytes) {
   size_t space = length;
   std::align(kHugePage, bytes, start, space);
   madvise(start, bytes, MADV_HUGEPAGE);
-  return {start, [mapping, length](void*) { munmap(mapping, length); }};
+  return {start, [mapping, length, charge](void*) { munmap(mapping, length); }};
 }
 
 }  // namespace
 
 std::shared_ptr<void> Allocate(size_t bytes) {
+  const std::shared_ptr<void> charge = ChargeMemory(bytes);
   if (bytes > kLargestBlock) OutOfMemory(bytes);
-  if (bytes >= kHugePage) return Map(bytes);
+  if (bytes >= kHugePage) return Map(bytes, charge);
   void* block = std::aligned_alloc(kAlignment, RoundUp(bytes + 1, kAlignment));
   if (block == nullptr) OutOfMemory(bytes);
-  return {block, std::free};
+  return {block, [charge](void* start) { std::free(start); }};
 }
 
 std::byte* Buffer::Reserve(size_t bytes) {
   if (bytes > capacity_ || !data_) {
-    const size_t capacity = Release() > 0 ? WithRoomToGrow(bytes) : bytes;
+    const size_t capacity = Release() > 0 && !IsMemoryLimited() ? WithRoomToGrow(bytes) : bytes;
     data_ = Allocate(capacity);
     capacity_ = capacity;
   }

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/integer.h"
+#include "base/limits.h"
 #include "base/memory.h"
 
 namespace skiff {
@@ -61,8 +62,8 @@ void Tensor::ResetIn(DType dtype, const Ints& shape, int gpu,
   const int64_t size = CountElements(shape);
   const size_t bytes = CheckedMultiply(size, SizeOf(dtype));
   if (data_.use_count() != 1 || bytes > capacity_ || gpu != gpu_) {
-    const size_t capacity =
-        data_.use_count() == 1 && gpu < 0 && gpu_ < 0 ? WithRoomToGrow(bytes) : bytes;
+    const bool is_outgrown = data_.use_count() == 1 && gpu < 0 && gpu_ < 0;
+    const size_t capacity = is_outgrown && !IsMemoryLimited() ? WithRoomToGrow(bytes) : bytes;
     // Let go first, so that both blocks are never held at once.
     data_.reset();
     size_ = 0;

@@ -103,11 +103,7 @@ void Builder::Require(const Dim& actual, Requirement::Relation relation, const D
   if (actual.is_constant() && expected.is_constant()) {
     return Requirement{actual, relation, expected, std::string(subject)}.Verify({});
   }
-  const bool known = std::ranges::any_of(graph_.requirements, [&](const Requirement& other) {
-    return other.relation == relation && other.actual == actual && other.expected == expected;
-  });
-  if (!known)
-    graph_.requirements.push_back({actual, relation, expected, Format("{}: {}", origin_, subject)});
+  graph_.requirements.Add({actual, relation, expected, Format("{}: {}", origin_, subject)});
 }
 
 void Builder::RequireEqual(const Dim& actual, const Dim& expected, std::string_view subject) {

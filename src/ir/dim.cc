@@ -104,8 +104,8 @@ std::optional<int> Dim::LoneAtom() const {
   return terms_[0].atoms[0];
 }
 
-bool Dim::SortsBefore(const Dim& other) const {
-  return std::tie(terms_, constant_) < std::tie(other.terms_, other.constant_);
+bool Dim::Order::operator()(const Dim& a, const Dim& b) const {
+  return std::tie(a.terms_, a.constant_) < std::tie(b.terms_, b.constant_);
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
@@ -208,7 +208,7 @@ Dim TruncDiv(const Dim& a, const Dim& b) { return IfNegative(a, -FloorDiv(-a, b)
 Dim Min(const Dim& a, const Dim& b) {
   if ((b - a).IsNonNegative()) return a;
   if ((a - b).IsNonNegative()) return b;
-  if (b.SortsBefore(a)) return Min(b, a);
+  if (Dim::Order()(b, a)) return Min(b, a);
   return Symbols::Intern(Symbols::Kind::kMin, {a, b}, a.IsNonNegative() && b.IsNonNegative());
 }
 
@@ -227,7 +227,7 @@ Dim Broadcast(const Dim& a, const Dim& b) {
       members.push_back(dim);
     }
   }
-  std::ranges::sort(members, &Dim::SortsBefore);
+  std::ranges::sort(members, Dim::Order());
   members.erase(std::unique(members.begin(), members.end()), members.end());
   return Symbols::Intern(Symbols::Kind::kBroadcast, std::move(members), true);
 }

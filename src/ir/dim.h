@@ -35,6 +35,11 @@ class Dim {
   int NewestSymbol() const;
   std::string ToString() const;
 
+  // For sets and maps. It is no order of values.
+  struct Order {
+    bool operator()(const Dim& a, const Dim& b) const;
+  };
+
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a) { return a * -1; }
@@ -63,7 +68,6 @@ class Dim {
   Dim FloorDivideByConstant(int64_t divisor) const;
   // The atom, if the Dim is just that plus its constant.
   std::optional<int> LoneAtom() const;
-  bool SortsBefore(const Dim& other) const;
   template <typename AtomValue>
   int64_t Evaluate(AtomValue atom_value) const;
 

@@ -45,6 +45,21 @@ void Requirement::Verify(const Bindings& bindings) const {
   }
 }
 
+void Requirements::Add(Requirement requirement) {
+  const auto& [actual, relation, expected, subject] = requirement;
+  if (!by_actual_[actual][relation].insert(expected).second) return;
+  if (relation == Requirement::Relation::kEqual) {
+    if (expected.is_constant()) constants_.emplace(actual, expected);
+    if (actual.is_constant()) constants_.emplace(expected, actual);
+  }
+  all_.push_back(std::move(requirement));
+}
+
+const Dim& Requirements::Settled(const Dim& extent) const {
+  const auto found = constants_.find(extent);
+  return found == constants_.end() ? extent : found->second;
+}
+
 Value* Graph::AddInput(Type type) {
   Check(type.rank() <= kMaxRank, "an input has {} axes; the limit is {}", type.rank(), kMaxRank);
   return inputs.emplace_back(std::make_unique<Value>(Value{std::move(type)})).get();
@@ -77,12 +92,7 @@ void Graph::RemoveUnusedNodes() {
 
 void Graph::Settle(Shape& shape) const {
   for (Dim& extent : shape) {
-    if (extent.is_constant()) continue;
-    for (const auto& [actual, relation, expected, subject] : requirements) {
-      if (relation != Requirement::Relation::kEqual) continue;
-      if (expected.is_constant() && extent == actual) extent = expected;
-      if (actual.is_constant() && extent == expected) extent = actual;
-    }
+    if (!extent.is_constant()) extent = requirements.Settled(extent);
   }
 }
 

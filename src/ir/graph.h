@@ -1,7 +1,9 @@
 // The graph: primitives in SSA form, in the order in which they run.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -91,12 +93,28 @@ struct Requirement {
   void Verify(const Bindings& bindings) const;
 };
 
+// Each one once, in the order in which they were added.
+class Requirements {
+ public:
+  void Add(Requirement requirement);
+  // The constant that an extent is required to equal, or else the extent.
+  const Dim& Settled(const Dim& extent) const;
+  const std::vector<Requirement>& all() const { return all_; }
+
+ private:
+  using Expected = std::map<Requirement::Relation, std::set<Dim, Dim::Order>>;
+
+  std::vector<Requirement> all_;
+  std::map<Dim, Expected, Dim::Order> by_actual_;
+  std::map<Dim, Dim, Dim::Order> constants_;
+};
+
 struct Graph {
   std::shared_ptr<Symbols> symbols = std::make_shared<Symbols>();
   std::vector<std::unique_ptr<Value>> inputs;
   std::vector<std::unique_ptr<Node>> nodes;
   std::vector<Value*> outputs;
-  std::vector<Requirement> requirements;
+  Requirements requirements;
 
   Value* AddInput(Type type);
   // An input whose extents are all new symbols. `declared` (-1 for unknown) only makes them

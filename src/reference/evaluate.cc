@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "reference/kernels.h"
 
 namespace skiff::reference {
@@ -14,6 +15,7 @@ constexpr size_t kAlwaysKeptBytes = size_t{16} << 10;
 void RunPrimitive(const ir::Op& op, const Call& call) {
   if (std::ranges::all_of(call.out, [](const Tensor& tensor) { return tensor.size() == 0; }))
     return;
+  CheckDeadline();
   std::visit(
       [&](const auto& primitive) {
         if constexpr (requires { Run(primitive, call); }) {

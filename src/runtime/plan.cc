@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "reference/evaluate.h"
 #include "reference/kernels.h"
 #include "runtime/control_flow.h"
@@ -104,7 +105,7 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
   };
   for (const auto& input : graph.inputs) slot_of(input.get());
 
-  std::vector<ir::Requirement> unchecked = graph.requirements;
+  std::vector<ir::Requirement> unchecked = graph.requirements.all();
   for (const auto& [backend, partition] : Assign(graph, backends)) {
     Stage& stage = stages_.emplace_back();
     stage.bound_symbols = bound_symbols;
@@ -165,6 +166,7 @@ void PlanRunner::Run(std::span<const Tensor> inputs, ir::Bindings& bindings,
 }
 
 void PlanRunner::RunStages(ir::Bindings& bindings, std::vector<StepProfile>* profile) {
+  CheckDeadline();
   for (size_t i = 0; i < stages_.size(); ++i) {
     const Plan::Stage& stage = plan_.stages_[i];
     StageState& state = stages_[i];

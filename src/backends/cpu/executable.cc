@@ -7,6 +7,7 @@
 #include "backends/cpu/bands.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/thread_pool.h"
+#include "base/limits.h"
 #include "base/stopwatch.h"
 #include "reference/kernels.h"
 #include "runtime/arena_plan.h"
@@ -90,6 +91,7 @@ class Execution final : public runtime::Execution {
     std::vector<double> seconds(request.profile != nullptr ? steps_.size() : 0);
     auto chain = chains_.begin();
     for (int64_t step = 0; step < std::ssize(steps_);) {
+      CheckDeadline();
       if (chain != chains_.end() && chain->steps.begin == step) {
         RunChain(*chain, pool, seconds);
         step = chain++->steps.end;

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <new>
+#include <stdexcept>
+
+#include "base/check.h"
+
+namespace skiff {
+
+// The result of `call`. Whichever allocation fails in it, the caller gets an Error.
+template <typename Call>
+decltype(auto) ReportingOutOfMemory(const Call& call) try {
+  return call();
+} catch (const std::bad_alloc&) {
+  Fail("out of memory");
+} catch (const std::length_error&) {
+  Fail("out of memory");
+}
+
+}  // namespace skiff

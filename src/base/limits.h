@@ -1,0 +1,57 @@
+// The time and the memory that a run may take. They belong to the calling thread, so that code at
+// any depth honours them without being handed anything. With none in force, a check does nothing.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "base/stopwatch.h"
+
+namespace skiff {
+
+class Limits {
+ public:
+  // Zero is no limit.
+  Limits(size_t bytes, double seconds);
+
+  // Puts the limits in force on this thread, and starts the clock.
+  class Scope {
+   public:
+    explicit Scope(Limits& limits);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Limits* outer_;
+  };
+
+  // Whether memory has been refused since the last call. If so, the blocks that are still alive
+  // stop counting.
+  bool ResetIfRefused();
+
+ private:
+  friend void CheckDeadline();
+  friend bool IsMemoryLimited();
+  friend void CheckRoomFor(size_t bytes);
+  friend std::shared_ptr<void> ChargeMemory(size_t bytes);
+
+  size_t bytes_;
+  double seconds_;
+  // A block may be freed by another thread, and after its session.
+  std::shared_ptr<std::atomic<size_t>> used_;
+  bool was_refused_ = false;
+  Stopwatch stopwatch_;
+};
+
+// Throws Error once the time is up.
+void CheckDeadline();
+
+bool IsMemoryLimited();
+// Throws Error if this many more bytes would pass the limit.
+void CheckRoomFor(size_t bytes);
+// The same, and the bytes count as used for as long as the result lives.
+std::shared_ptr<void> ChargeMemory(size_t bytes);
+
+}  // namespace skiff
