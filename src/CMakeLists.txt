@@ -21,9 +21,6 @@ target_include_directories(skiff INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 skiff_install_library(skiff)
 
-# Whatever holds the core looks for modules beside itself, or from bin in lib.
-target_link_options(skiff_core INTERFACE "LINKER:-rpath,$ORIGIN:$ORIGIN/../lib")
-
 # A back end that libskiff loads on demand. It takes its own copy of the few core objects it uses.
 add_library(skiff_core_archive STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(skiff_core_archive PUBLIC skiff_core)

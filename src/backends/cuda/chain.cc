@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "reference/evaluate.h"
-
 namespace skiff::cuda {
 namespace {
 
@@ -122,22 +120,6 @@ class TailBuilder {
   uint8_t operands_ = 0;
 };
 
-// The longest rows that the arrays all allow.
-ResultForm FormOfMap(const Call& call, const Operand& x, std::span<const Link> chain,
-                     const Operand& out) {
-  std::vector<Operand> arrays = {x.BroadcastTo(out.shape), out};
-  for (const Link& link : chain) {
-    if (link.operand >= 0 && !link.scalar)
-      arrays.push_back(call.in[link.operand].BroadcastTo(out.shape));
-  }
-  int axis = std::max(out.rank() - 1, 0);
-  const auto merges = [&](const Operand& array) {
-    return StrideOf(array, axis - 1, out.rank()).has_value();
-  };
-  while (axis > 0 && std::ranges::all_of(arrays, merges)) --axis;
-  return {out.shape, axis};
-}
-
 void CopyElements(Call& call, const Operand& from, const Operand& to) {
   Copy args;
   args.space = Place(to.shape, {{from, args.in}, {to, args.out}});
@@ -146,22 +128,6 @@ void CopyElements(Call& call, const Operand& from, const Operand& to) {
 }
 
 }  // namespace
-
-Link LinkOf(const ir::Step& step, const ir::Node& node) {
-  Link link = {step};
-  if (step.operand >= 0) {
-    const ir::Value* operand = node.inputs[step.operand];
-    if (operand->is_constant && ir::Product(operand->shape) == 1)
-      link.scalar = *reference::Evaluate(operand).data<float>();
-  }
-  return link;
-}
-
-Chain EpilogueOf(const ir::Node& node) {
-  Chain chain;
-  for (const ir::Step& step : node.epilogue) chain.push_back(LinkOf(step, node));
-  return chain;
-}
 
 void WithTail(Call& call, const Chain& chain, const ResultForm& form, const Operand& out,
               const std::function<void(const Tail&)>& launch) {
@@ -178,7 +144,7 @@ void RunChain(Call& call, const Operand& x, std::span<const Link> chain, const O
   Operand current = x;
   std::optional<Operand> partial;
   do {
-    const ResultForm form = FormOfMap(call, current, chain, out);
+    const ResultForm form = {out.shape, ColumnAxisOfMap(current, chain, call.in, out)};
     TailBuilder tail(call, form);
     const std::optional<Matrix> source = tail.MatrixOf(current);
     const size_t taken = source && tail.MatrixOf(out) ? tail.Append(chain) : 0;

@@ -7,16 +7,13 @@
 #include <vector>
 
 #include "backends/cuda/step.h"
+#include "runtime/chain.h"
 
 namespace skiff::cuda {
 
-struct Link : ir::Step {
-  std::optional<float> scalar;  // The operand, if it is one constant.
-};
-using Chain = std::vector<Link>;
-
-Link LinkOf(const ir::Step& step, const ir::Node& node);
-Chain EpilogueOf(const ir::Node& node);
+using runtime::Chain;
+using runtime::EpilogueOf;
+using runtime::Link;
 
 // How a kernel lays its results over the matrix of its tail.
 struct ResultForm {

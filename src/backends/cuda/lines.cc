@@ -1,10 +1,10 @@
 #include "backends/cuda/lines.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "backends/cuda/chain.h"
 #include "base/dtype.h"
+#include "runtime/rearrangements.h"
 
 namespace skiff::cuda {
 namespace {
@@ -34,13 +34,6 @@ void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) 
   });
 }
 
-// The axes from `first` to before `end`, which are one run, as one.
-Operand Merged(Operand x, int first, int end) {
-  x.strides[first] = *StrideOf(x, first, end);
-  for (int axis = first + 1; axis < end; ++axis) x.shape[first] *= std::exchange(x.shape[axis], 1);
-  return x;
-}
-
 }  // namespace
 
 void RunLines(Call& call, Lines args, int axis, const Operand& in, const Operand& out,
@@ -68,21 +61,14 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
     }
   }
   const Operand x = StrideOf(in, first, end) ? in : Densified(call, in, in.dtype);
-  RunLines(call, {Lines::Work::kReduce, LineKind(kind)}, first, Merged(x, first, end), out);
+  RunLines(call, {Lines::Work::kReduce, LineKind(kind)}, first, WithAxesMerged(x, first, end), out);
 }
 
 Step Lower(const ir::Reduce& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     if (op.axes.empty()) return RunCopy(call, call.in[0], call.out[0]);
-    // The reduced axes are moved next to the first of them.
-    Operand in = call.in[0];
-    Operand out = call.out[0];
-    int end = op.axes[0];
-    for (int axis : op.axes) {
-      in = in.WithAxesSwapped(end, axis);
-      out = out.WithAxesSwapped(end++, axis);
-    }
-    RunReduce(call, op.kind, op.axes[0], end, in, out);
+    const auto [in, out] = runtime::WithReducedAxesTogether(op, call.in[0], call.out[0]);
+    RunReduce(call, op.kind, op.axes[0], op.axes[0] + static_cast<int>(op.axes.size()), in, out);
   }};
 }
 

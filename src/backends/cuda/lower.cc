@@ -7,8 +7,8 @@
 #include "backends/cuda/chain.h"
 #include "backends/cuda/lines.h"
 #include "backends/cuda/products.h"
-#include "base/dtype.h"
-#include "reference/sampling.h"
+#include "runtime/rearrangements.h"
+#include "runtime/storage_types.h"
 
 namespace skiff::cuda {
 namespace {
@@ -18,18 +18,12 @@ using ir::Fn;
 // ---- Elementwise
 
 Step Lower(const ir::Elementwise& op, const ir::Node& node, const Compiler&) {
-  const auto is_float = [](const ir::Value* value) { return value->dtype == DType::kFloat32; };
-  if (!is_float(node.inputs[0]) || !is_float(node.output())) {
-    return {[op, arity = node.arity](Call& call) {
-      RunFunction(call, op.function, std::span(call.in).first(arity), call.out[0]);
-    }};
+  if (const auto map = runtime::AsChain(op, node)) {
+    return {[map](Call& call) { RunChain(call, call.in[map->source], map->chain, call.out[0]); }};
   }
-  // The function is the first link of a chain, which starts from an operand that is no constant.
-  const int source = node.arity == 2 && node.inputs[0]->is_constant ? 1 : 0;
-  Chain chain = EpilogueOf(node);
-  chain.insert(chain.begin(),
-               LinkOf({op.function, node.arity == 2 ? 1 - source : -1, source == 1}, node));
-  return {[source, chain](Call& call) { RunChain(call, call.in[source], chain, call.out[0]); }};
+  return {[op, arity = node.arity](Call& call) {
+    RunFunction(call, op.function, std::span(call.in).first(arity), call.out[0]);
+  }};
 }
 
 Step Lower(const ir::Cast&, const ir::Node&, const Compiler&) {
@@ -52,24 +46,7 @@ Step Lower(const ir::Extents& op, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::DepthToSpace& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    const Operand& in = call.in[0];
-    const Operand& out = call.out[0];
-    Operand from = {in.data, in.dtype};
-    Operand to = {out.data, out.dtype};
-    const auto add_axis = [&](int64_t extent, int64_t from_stride, int64_t to_stride) {
-      from.shape.push_back(extent);
-      from.strides.push_back(from_stride);
-      to.strides.push_back(to_stride);
-    };
-    add_axis(in.shape[0], in.strides[0], out.strides[0]);
-    int64_t depth = in.shape.back();
-    for (size_t i = 0; i < op.block.size(); ++i) {
-      depth /= op.block[i];
-      add_axis(in.shape[i + 1], in.strides[i + 1], out.strides[i + 1] * op.block[i]);
-      add_axis(op.block[i], depth * in.strides.back(), out.strides[i + 1]);
-    }
-    add_axis(depth, in.strides.back(), out.strides.back());
-    to.shape = from.shape;
+    const auto [from, to] = runtime::AsCopy(op, call.in[0], call.out[0]);
     RunCopy(call, from, to);
   }};
 }
@@ -99,11 +76,7 @@ Step Lower(const ir::Pad& op, const ir::Node&, const Compiler&) {
 Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
   return {[axis = op.axis](Call& call) {
     const Operand& out = call.out[0];
-    Operand in = call.in[0].WithoutAxis(axis);
-    Operand indices = call.in[1];
-    while (in.rank() < out.rank()) in = in.WithAxisAt(axis);
-    for (int i = 0; i < axis; ++i) indices = indices.WithAxisAt(0);
-    while (indices.rank() < out.rank()) indices = indices.WithAxisAt(indices.rank());
+    const auto [in, indices] = runtime::AlignedForGather(axis, call.in[0], call.in[1]);
     GatherArgs args;
     args.space = Place(out.shape, {{in, args.in}, {indices, args.indices}, {out, args.out}});
     args.extent = static_cast<int>(call.in[0].shape[axis]);
@@ -119,87 +92,32 @@ Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
 
 // ---- Pools and resizes
 
-template <typename Op>
-concept Sampling = std::same_as<Op, ir::Pool> || std::same_as<Op, ir::AdaptivePool> ||
-                   std::same_as<Op, ir::Resize>;
+using runtime::Sampling;
 
-bool TakesMaximum(const ir::Pool& op) { return op.kind == ir::Pool::Kind::kMax; }
-bool TakesMaximum(const ir::AdaptivePool& op) { return op.max; }
-bool TakesMaximum(const ir::Resize&) { return false; }
-
-// Whether the axis becomes one cell, which is the mean of all of it.
-bool IsMeanOfAll(const reference::AxisTaps& axis, int64_t extent) {
-  int32_t index = 0;
-  return axis.starts.size() == 2 && std::ssize(axis.taps) == extent &&
-         std::ranges::all_of(axis.taps, [&](const reference::Tap& tap) {
-           return tap.index == index++ && tap.weight == 1.0F / extent;
-         });
-}
-
-// Whether each input cell is just repeated, as nearest-neighbour upsampling mostly does.
-bool IsRepetition(const reference::AxisTaps& axis, int64_t in, int64_t out) {
-  if (in == 0 || out % in != 0 || std::ssize(axis.taps) != out) return false;
-  const auto repeats = static_cast<int32_t>(out / in);
-  for (int32_t cell = 0; cell < out; ++cell) {
-    const auto [index, weight] = axis.taps[cell];
-    if (axis.starts[cell] != cell || index != cell / repeats || weight != 1) return false;
-  }
-  return true;
-}
-
-void Repeat(Call& call, Operand in, Operand out) {
-  for (const int axis : {2, 1}) {
-    const int64_t repeats = out.shape[axis] / in.shape[axis];
-    out.shape.Insert(axis + 1, repeats);
-    out.strides.Insert(axis, out.strides[axis] * repeats);
-    out.shape[axis] = in.shape[axis];
-    in = in.WithAxisAt(axis + 1);
-  }
-  RunCopy(call, in, out);
-}
-
-void RunSample(Call& call, const reference::AxisTaps& y, const reference::AxisTaps& x, bool max,
-               const Operand& in, const Operand& out) {
-  if (!max && IsMeanOfAll(y, in.shape[1]) && IsMeanOfAll(x, in.shape[2]))
-    return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, in, out);
-  if (!max && IsRepetition(y, in.shape[1], out.shape[1]) &&
-      IsRepetition(x, in.shape[2], out.shape[2]))
-    return Repeat(call, in, out);
-  // One table: both axes' taps, and then both axes' starts.
-  std::vector<int32_t> words;
-  words.reserve(2 * (y.taps.size() + x.taps.size()) + y.starts.size() + x.starts.size());
-  for (const reference::AxisTaps* axis : {&y, &x}) {
-    for (const auto [index, weight] : axis->taps)
-      words.insert(words.end(), {index, std::bit_cast<int32_t>(weight)});
-  }
-  for (const reference::AxisTaps* axis : {&y, &x})
-    words.insert(words.end(), axis->starts.begin(), axis->starts.end());
-  const void* table = call.Table(words);
+void RunSample(Call& call, const runtime::Sampler& sampler) {
+  if (sampler.IsMeanOfAll())
+    return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, sampler.in, sampler.out);
+  if (const auto copy = sampler.AsRepetition()) return RunCopy(call, copy->first, copy->second);
+  const void* table = call.Table(sampler.Table());
+  const Operand& out = sampler.out;
   const auto* taps = static_cast<const int2*>(table);
-  const int* starts = static_cast<const int*>(table) + 2 * (y.taps.size() + x.taps.size());
+  const int* starts = static_cast<const int*>(table) + sampler.StartsInTable();
   WithTail(call, {}, {out.shape, 3}, out, [&](const Tail& tail) {
-    Launch(call.queue,
-           Sample{AsImage(in),
-                  {starts, taps, Divisor(out.shape[1])},
-                  {starts + y.starts.size(), taps + y.taps.size(), Divisor(out.shape[2])},
-                  static_cast<int>(out.size() / out.shape[3]),
-                  static_cast<int>(out.shape[3]),
-                  max,
-                  tail});
+    Launch(call.queue, Sample{AsImage(sampler.in),
+                              {starts, taps, Divisor(out.shape[1])},
+                              {starts + sampler.y.starts.size(), taps + sampler.y.taps.size(),
+                               Divisor(out.shape[2])},
+                              static_cast<int>(out.size() / out.shape[3]),
+                              static_cast<int>(out.shape[3]),
+                              sampler.max,
+                              tail});
   });
 }
 
 template <Sampling Op>
 Step Lower(const Op& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    const Operand& in = call.in[0];
-    const Operand& out = call.out[0];
-    const auto taps = [&](int axis) {
-      return reference::TapsOf(op, axis, in.shape[axis + 1], out.shape[axis + 1], call.bind);
-    };
-    if (in.rank() == 4) return RunSample(call, taps(0), taps(1), TakesMaximum(op), in, out);
-    const reference::AxisTaps identity = {{{0, 1}}, {0, 1}};
-    RunSample(call, identity, taps(0), TakesMaximum(op), in.WithAxisAt(1), out.WithAxisAt(1));
+    RunSample(call, runtime::SamplerOf(op, call.in[0], call.out[0], call.bind));
   }};
 }
 
@@ -258,17 +176,8 @@ concept HasStep = requires(const Op& op, const ir::Node& node, const Compiler& c
 template <typename Op, typename... Ops>
 concept OneOf = (std::same_as<Op, Ops> || ...);
 
-bool IsStorable(DType dtype) {
-  return dtype == DType::kFloat32 || IsIndex(dtype) || SizeOf(dtype) == 1;
-}
-
 bool Covers(const ir::Elementwise& op, const ir::Node& node) {
-  const Fn fn = op.function.fn;
-  if (fn >= Fn::kEqual) return true;
-  if (node.inputs[0]->dtype == DType::kFloat32) return fn < Fn::kAnd;
-  if (ArityOf(fn) == 2) return fn != Fn::kPow && fn != Fn::kPRelu;
-  return fn == Fn::kAbs || fn == Fn::kClamp || fn == Fn::kCeil || fn == Fn::kFloor ||
-         fn == Fn::kRoundEven;
+  return runtime::IsCommon(op.function.fn, node.inputs[0]->dtype);
 }
 
 bool Covers(const ir::Conv& op, const ir::Node& node) {
@@ -320,9 +229,7 @@ bool RunsOwnEpilogue(const ir::Node& node) {
 }  // namespace
 
 bool CanLower(const ir::Node& node) {
-  const auto is_storable = [](const auto& value) { return IsStorable(value->dtype); };
-  return std::ranges::all_of(node.inputs, is_storable) &&
-         std::ranges::all_of(node.outputs, is_storable) &&
+  return runtime::IsStorable(node) &&
          std::visit([&](const auto& op) { return Covers(op, node); }, node.op);
 }
 

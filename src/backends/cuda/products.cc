@@ -187,17 +187,6 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
 
 // ---- Matrix products
 
-// The rows of `a` from `first_axis` on, as the cells of an image, if its strides allow.
-std::optional<Operand> RowsAsImage(const Operand& a, int first_axis) {
-  PerAxis<Run> runs = RunsOf(a, first_axis, a.rank() - 1);
-  if (runs.size() > 3 || !StrideOf(a, 0, first_axis)) return {};
-  runs.PadTo(3);
-  return Operand{a.data,
-                 a.dtype,
-                 {runs[2].extent, runs[1].extent, runs[0].extent, a.shape.back()},
-                 {runs[2].stride, runs[1].stride, runs[0].stride, a.strides.back()}};
-}
-
 // With more than one group of weights, the axes of `a` before its last two are the groups.
 void Multiply(Call& call, Operand a, const Packed& b, const Chain& chain, const Operand& out) {
   const int first_axis = b.shape.groups > 1 ? a.rank() - 2 : 0;

@@ -5,10 +5,10 @@
 #include <map>
 #include <vector>
 
-#include "backends/cuda/per_axis.h"
 #include "ir/dim.h"
+#include "runtime/per_axis.h"
 
-namespace skiff::cuda {
+namespace skiff::runtime {
 
 class DimTable {
  public:
@@ -34,4 +34,4 @@ class DimTable {
   std::map<int64_t, std::vector<int>> by_typical_value_;
 };
 
-}  // namespace skiff::cuda
+}  // namespace skiff::runtime

@@ -7,10 +7,10 @@
 #include <initializer_list>
 #include <span>
 
-#include "backends/cuda/kernels/kernels.h"
 #include "base/integer.h"
+#include "ir/graph.h"
 
-namespace skiff::cuda {
+namespace skiff::runtime {
 
 template <typename T>
 class PerAxis {
@@ -33,7 +33,7 @@ class PerAxis {
   const T& back() const { return items_[size_ - 1]; }
 
   void push_back(const T& item) {
-    Check(size_ < items_.size(), "the GPU takes at most {} axes", kMaxAxes);
+    Check(size_ < items_.size(), "the GPU takes at most {} axes", ir::kMaxRank);
     items_[size_++] = item;
   }
   void Insert(size_t at, const T& item) {
@@ -48,11 +48,11 @@ class PerAxis {
   friend bool operator==(const PerAxis& a, const PerAxis& b) { return std::ranges::equal(a, b); }
 
  private:
-  std::array<T, kMaxAxes> items_ = {};
+  std::array<T, ir::kMaxRank> items_ = {};
   size_t size_ = 0;
 };
 
 // Extents or strides.
 using Sizes = PerAxis<int64_t>;
 
-}  // namespace skiff::cuda
+}  // namespace skiff::runtime

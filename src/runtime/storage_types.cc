@@ -1,17 +1,16 @@
-#include "backends/cuda/storage_types.h"
+#include "runtime/storage_types.h"
 
 #include <algorithm>
 #include <cmath>
 #include <ranges>
 
+#include "base/dtype.h"
 #include "reference/evaluate.h"
 
-namespace skiff::cuda {
+namespace skiff::runtime {
 namespace {
 
 using ir::Fn;
-using runtime::Operation;
-using runtime::View;
 
 bool IsProduct(const Operation& operation) {
   const ir::Node& node = *operation.node;
@@ -72,7 +71,23 @@ size_t FirstFollowed(const Operation& operation) {
 
 }  // namespace
 
-bool IsQuantised(const runtime::Layout& layout) {
+bool IsStorable(const ir::Node& node) {
+  const auto is_storable = [](const auto& value) {
+    return value->dtype == DType::kFloat32 || IsIndex(value->dtype) || SizeOf(value->dtype) == 1;
+  };
+  return std::ranges::all_of(node.inputs, is_storable) &&
+         std::ranges::all_of(node.outputs, is_storable);
+}
+
+bool IsCommon(Fn fn, DType dtype) {
+  if (fn >= Fn::kEqual) return true;
+  if (dtype == DType::kFloat32) return fn < Fn::kAnd;
+  if (ArityOf(fn) == 2) return fn != Fn::kPow && fn != Fn::kPRelu;
+  return fn == Fn::kAbs || fn == Fn::kClamp || fn == Fn::kCeil || fn == Fn::kFloor ||
+         fn == Fn::kRoundEven;
+}
+
+bool IsQuantised(const Layout& layout) {
   const auto rounds = [](const Operation& operation) {
     const auto is_rounding = [](const ir::Function& function) {
       return function.fn == Fn::kRoundEven;
@@ -85,11 +100,11 @@ bool IsQuantised(const runtime::Layout& layout) {
   return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsProduct);
 }
 
-std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) {
-  using Kind = runtime::Storage::Kind;
+std::vector<DType> ChooseStorageTypes(const Layout& layout, bool half) {
+  using Kind = Storage::Kind;
   std::vector<DType> types;
   types.reserve(layout.storages.size());
-  for (const runtime::Storage& storage : layout.storages) types.push_back(storage.dtype);
+  for (const Storage& storage : layout.storages) types.push_back(storage.dtype);
   if (!half) return types;
 
   // Backwards: everything that leads to a product is a candidate.
@@ -134,4 +149,4 @@ std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) 
   return types;
 }
 
-}  // namespace skiff::cuda
+}  // namespace skiff::runtime

@@ -1,0 +1,33 @@
+// Elementwise work on floats as a chain of steps, which GPU kernels apply to their results.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+#include "runtime/operand.h"
+
+namespace skiff::runtime {
+
+struct Link : ir::Step {
+  std::optional<float> scalar;  // The operand, if it is one constant.
+};
+using Chain = std::vector<Link>;
+
+Chain EpilogueOf(const ir::Node& node);
+
+// A node's function and its epilogue, which start from the input `source`.
+struct SourcedChain {
+  int source = 0;
+  Chain chain;
+};
+// Unless the function takes or gives something other than floats.
+std::optional<SourcedChain> AsChain(const ir::Elementwise& op, const ir::Node& node);
+
+// The first of the trailing axes that are one run in `x`, in `out` and in each of the chain's
+// operands, which are among `in`: the longest rows that a map from `x` to `out` can have.
+int ColumnAxisOfMap(const Operand& x, std::span<const Link> chain, std::span<const Operand> in,
+                    const Operand& out);
+
+}  // namespace skiff::runtime
