@@ -23,6 +23,7 @@ void RunPasses(ir::Graph& graph, bool optimize) {
   FindActivations(graph);
   FoldAffine(graph);
   MergeLinearLayers(graph);
+  ConvolveBeforeUpsampling(graph);
   FuseAttention(graph);
   HoistSlices(graph);
   MergeSiblings(graph);

@@ -15,6 +15,7 @@ void SinkReshapes(ir::Graph& graph);
 void FindActivations(ir::Graph& graph);
 void FoldAffine(ir::Graph& graph);
 void MergeLinearLayers(ir::Graph& graph);
+void ConvolveBeforeUpsampling(ir::Graph& graph);
 void FuseAttention(ir::Graph& graph);
 void HoistSlices(ir::Graph& graph);
 void MergeSiblings(ir::Graph& graph);

@@ -1,6 +1,6 @@
 target_sources(skiff_core PRIVATE
   elementwise.cc evaluate.cc image.cc movement.cc nms.cc products.cc reductions.cc regions.cc
   sampling.cc)
-# Weights are folded through the first at load, and the second has no fast twin: vectorise them.
-set_source_files_properties(elementwise.cc regions.cc
+# Weights are folded through the first two at load, and the last has no fast twin: vectorise them.
+set_source_files_properties(elementwise.cc products.cc regions.cc
   TARGET_DIRECTORY skiff_core PROPERTIES COMPILE_OPTIONS -O3)

@@ -169,6 +169,7 @@ class Planner {
 
   void Compute(const ir::Node& node) {
     const Needs needs = needs_of_(node);
+    if (needs.is_skipped) return Settle(node.output(), Read(node.inputs[0], Access::kAny));
     Operation operation{&node};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       operation.inputs.push_back(

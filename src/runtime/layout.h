@@ -41,6 +41,7 @@ struct Needs {
   Access inputs = Access::kDense;
   Access epilogue = Access::kDense;  // Its operands.
   Access outputs = Access::kDense;
+  bool is_skipped = false;  // Its first input stands for its result.
 };
 
 struct Operation {

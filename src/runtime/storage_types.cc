@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/dtype.h"
+#include "ir/steps.h"
 #include "reference/evaluate.h"
 
 namespace skiff::runtime {
@@ -89,12 +90,9 @@ bool IsCommon(Fn fn, DType dtype) {
 
 bool IsQuantised(const Layout& layout) {
   const auto rounds = [](const Operation& operation) {
-    const auto is_rounding = [](const ir::Function& function) {
-      return function.fn == Fn::kRoundEven;
-    };
-    const auto* elementwise = operation.node->As<ir::Elementwise>();
-    return (elementwise != nullptr && is_rounding(elementwise->function)) ||
-           std::ranges::any_of(operation.node->epilogue, is_rounding, &ir::Step::function);
+    return std::ranges::any_of(AllSteps(*operation.node), [](const ir::Step& step) {
+      return step.function.fn == Fn::kRoundEven;
+    });
   };
   const auto end = layout.operations.end();
   return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsProduct);

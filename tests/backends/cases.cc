@@ -25,39 +25,24 @@ void AddConvolutions(Cases& cases) {
     Net::Sliding sliding;
     int64_t groups = 1;
   };
-  const std::vector<Layer> layers = {{3, 16, {{3, 3}, 2}},
-                                     {3, 64, {{7, 7}, 2}},
-                                     {17, 5, {{1, 1}}},
-                                     {18, 5, {{1, 1}}},
-                                     {600, 12, {{1, 1}}},
-                                     {100, 130, {{1, 1}}},
-                                     {600, 97, {{1, 1}}},
-                                     {24, 40, {{1, 1}, 2}},
-                                     {8, 8, {{1, 1}, 1, 1, 1}},
-                                     {24, 24, {{3, 3}}},
-                                     {150, 33, {{3, 3}}},
-                                     {20, 70, {{3, 3}, 1, 1, 2}},
-                                     {32, 32, {{5, 5}}},
-                                     {20, 32, {{9, 9}}},
-                                     {48, 48, {{2, 2}}},
-                                     {16, 20, {{1, 7}}},
-                                     {16, 20, {{5, 1}}},
-                                     {70, 100, {{3, 3}, 2}},
-                                     {12, 18, {{3, 3}, 1, 2}},
-                                     {40, 50, {{3, 3}, 1, 3}},
-                                     {32, 32, {{5, 5}, 1, 4, 9}},
-                                     {8, 8, {{3, 3}, 2, 5}},
-                                     {32, 32, {{3, 3}}, 8},
-                                     {96, 192, {{1, 1}}, 2},
-                                     {6, 18, {{3, 3}}, 6},
-                                     {40, 40, {{3, 3}}, 40},
-                                     {7, 7, {{3, 3}, 2}, 7},
-                                     {33, 33, {{5, 5}}, 33},
-                                     {16, 16, {{5, 5}, 2}, 16},
-                                     {20, 20, {{7, 7}}, 20},
-                                     {18, 18, {{3, 3}, 1, 3}, 18},
-                                     {24, 24, {{2, 4}, 3}, 24},
-                                     {16, 16, {{3, 3}, 1, 1, 4}, 16}};
+  const std::vector<Layer> layers = {{3, 16, {{3, 3}, 2}},      {3, 64, {{7, 7}, 2}},
+                                     {17, 5, {{1, 1}}},         {18, 5, {{1, 1}}},
+                                     {600, 12, {{1, 1}}},       {100, 130, {{1, 1}}},
+                                     {600, 97, {{1, 1}}},       {24, 40, {{1, 1}, 2}},
+                                     {8, 8, {{1, 1}, 1, 1, 1}}, {24, 24, {{3, 3}}},
+                                     {150, 33, {{3, 3}}},       {20, 70, {{3, 3}, 1, 1, 2}},
+                                     {32, 32, {{5, 5}}},        {20, 32, {{9, 9}}},
+                                     {16, 32, {{6, 13}, 1, 2}}, {4, 6, {{3, 2}, 1, 2}},
+                                     {1, 9, {{5, 5}, 2}},       {48, 48, {{2, 2}}},
+                                     {16, 20, {{1, 7}}},        {16, 20, {{5, 1}}},
+                                     {70, 100, {{3, 3}, 2}},    {12, 18, {{3, 3}, 1, 2}},
+                                     {40, 50, {{3, 3}, 1, 3}},  {32, 32, {{5, 5}, 1, 4, 9}},
+                                     {8, 8, {{3, 3}, 2, 5}},    {32, 32, {{3, 3}}, 8},
+                                     {96, 192, {{1, 1}}, 2},    {6, 18, {{3, 3}}, 6},
+                                     {40, 40, {{3, 3}}, 40},    {7, 7, {{3, 3}, 2}, 7},
+                                     {33, 33, {{5, 5}}, 33},    {16, 16, {{5, 5}, 2}, 16},
+                                     {20, 20, {{7, 7}}, 20},    {18, 18, {{3, 3}, 1, 3}, 18},
+                                     {24, 24, {{2, 4}, 3}, 24}, {16, 16, {{3, 3}, 1, 1, 4}, 16}};
   for (const Layer& layer : layers) {
     const Net::Sliding& sliding = layer.sliding;
     const std::string name =
@@ -109,6 +94,23 @@ void AddConvolutions(Cases& cases) {
          },
          4e-5});
   }
+}
+
+void AddUpsampledConvolutions(Cases& cases) {
+  // In the second request, the lateral image of the sum is broadcast.
+  cases.push_back({"conv_of_upsampling",
+                   {{{1, 23, 24, 64}, {1, 46, 48, 5}}, {{2, 1, 3, 64}, {2, 1, 6, 5}}},
+                   [](Net& n) -> Values {
+                     Value* up = n.Upsample(n.Input(), 2);
+                     Value* fine =
+                         n.Expand(n.Input(1), {up->shape[0], up->shape[1], up->shape[2], 5});
+                     Value* lateral = n.Conv(n.Input(1), 5, 64, {{1, 1}});
+                     Value* both = n.Concat({fine, up, fine}, 3);
+                     return {n.Relu(n.Bias(n.Conv(both, 74, 3, {{3, 3}}))),
+                             n.Bias(n.Conv(both, 74, 4, {{1, 1}})), n.Conv(up, 64, 2, {{5, 1}}),
+                             n.Conv(n.Binary(Fn::kAdd, lateral, up), 64, 1, {{7, 9}})};
+                   },
+                   4e-5});
 }
 
 void AddProducts(Cases& cases) {
@@ -185,6 +187,29 @@ void AddQuantized(Cases& cases) {
                      return results;
                    },
                    5e-4});
+  // Every sum is exact, so each layer can feed the next.
+  cases.push_back(
+      {"quantized_network",
+       {{{1, 3, 40, 37}}, {{3, 3, 5, 8}}, {{1, 3, 1, 1}}},
+       [=](Net& n) -> Values {
+         const auto layer = [&](Value* x, int64_t filters, const Net::Sliding& sliding,
+                                int64_t groups = 1) {
+           const int64_t channels = x->shape[3].is_constant() ? x->shape[3].value() : 3;
+           Value* weights =
+               n.Weights({filters, channels / groups, sliding.size[0], sliding.size[1]}, 0.2F);
+           return n.Add(ir::Conv{n.WindowOver(x, sliding), groups},
+                        {x, quantize(n, weights, 1 / 64.0F)});
+         };
+         const auto activate = [&](Value* x) { return quantize(n, n.Relu(x), 1 / 32.0F); };
+         Value* x =
+             activate(layer(n.ChannelsLast(quantize(n, n.Input(), 1 / 64.0F)), 10, {{3, 3}, 2}));
+         x = activate(layer(x, 24, {{3, 1}, 1, 2}));
+         Value* wide = activate(layer(n.Upsample(x, 2), 72, {{3, 3}}, 2));
+         Value* sum =
+             n.Binary(Fn::kAdd, layer(activate(layer(wide, 72, {{3, 3}, 2}, 72)), 24, {{1, 1}}), x);
+         return {sum, layer(quantize(n, sum, 1 / 16.0F), 5, {{1, 1}})};
+       },
+       2e-2});
 }
 
 void AddElementwise(Cases& cases) {
@@ -226,6 +251,12 @@ void AddElementwise(Cases& cases) {
          return {n.Add(ir::Softmax{2}, {x}), n.Add(ir::Softmax{1}, {x}),
                  n.Binary(Fn::kMul, n.Add(ir::Normalize{1e-5F}, {x}), x)};
        }});
+  cases.push_back({"scale_shift_and_clamp", Images(21), [](Net& n) -> Values {
+                     const auto affine = [&](Value* x) {
+                       return n.Bias(n.Binary(Fn::kMul, x, n.Weights({21})));
+                     };
+                     return {n.Relu(affine(n.Input())), affine(n.Unary(Fn::kTanh, n.Input()))};
+                   }});
   // The result of the product is what turns out to be broadcast.
   cases.push_back({"epilogue_that_broadcasts",
                    {{{2, 6, 6, 20}, {2, 6, 6, 20}},
@@ -356,8 +387,8 @@ void AddLargeImages(Cases& cases) {
 
 std::vector<Case> KernelCases() {
   Cases cases;
-  for (const auto add : {AddConvolutions, AddProducts, AddQuantized, AddElementwise, AddResampling,
-                         AddMovement, AddLargeImages})
+  for (const auto add : {AddConvolutions, AddUpsampledConvolutions, AddProducts, AddQuantized,
+                         AddElementwise, AddResampling, AddMovement, AddLargeImages})
     add(cases);
   return cases;
 }

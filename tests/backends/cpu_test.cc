@@ -52,14 +52,18 @@ TEST(Cpu, RunsLargeImagesInBands) {
 TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
   if (cpu::Kernels().gemm_int8 == nullptr) GTEST_SKIP() << "this CPU has no int8 dot product";
   const std::vector<Case> cases = KernelCases();
-  Case test = *std::ranges::find(cases, "quantized", &Case::name);
-  const std::vector<StepInfo> steps = CompiledGraph(BuildGraph(test), ResolveOptions({})).Steps();
-  EXPECT_EQ(std::ranges::count_if(
-                steps,
-                [](const StepInfo& step) { return step.kernel.find("int8") != std::string::npos; }),
-            3);
-  test.tolerance = 1e-6;
-  ExpectRightResults(test, {{}});
+  for (const auto& [name, layers] : {std::pair{"quantized", 3}, {"quantized_network", 5}}) {
+    Case test = *std::ranges::find(cases, name, &Case::name);
+    const std::vector<StepInfo> steps = CompiledGraph(BuildGraph(test), ResolveOptions({})).Steps();
+    const auto count = [&](std::string_view text) {
+      return std::ranges::count_if(
+          steps, [&](const StepInfo& step) { return step.kernel.find(text) != std::string::npos; });
+    };
+    EXPECT_EQ(count("int8"), layers);
+    EXPECT_EQ(std::ranges::count(steps, "mul +round +clamp +mul", &StepInfo::kernel), 0);
+    test.tolerance = 1e-6;
+    ExpectRightResults(test, {{}});
+  }
 }
 
 TEST(Cpu, FunctionsTakeExtremeValues) {

@@ -32,9 +32,9 @@ TEST(Passes, EachKeepsTheResultsOfRandomGraphs) {
     graph.RemoveUnusedNodes();
     const std::vector<Tensor> expected = Interpret(graph, inputs);
     int position = 0;
-    for (const auto pass :
-         {SinkTransposes, SinkReshapes, FindActivations, FoldAffine, MergeLinearLayers,
-          FuseAttention, HoistSlices, MergeSiblings, FuseEpilogues, OrderNodes}) {
+    for (const auto pass : {SinkTransposes, SinkReshapes, FindActivations, FoldAffine,
+                            MergeLinearLayers, ConvolveBeforeUpsampling, FuseAttention, HoistSlices,
+                            MergeSiblings, FuseEpilogues, OrderNodes}) {
       pass(graph);
       const std::vector<Tensor> actual = Interpret(graph, inputs);
       for (size_t i = 0; i < expected.size(); ++i) {
@@ -75,6 +75,17 @@ TEST(Passes, MergeBranchesAndThePointwiseLayerAfterThem) {
                         return {n.Conv(sum, 8, 4, {{1, 1}})};
                       }),
             "conv +add");
+}
+
+TEST(Passes, ConvolveBeforeUpsampling) {
+  const auto optimized = [](int64_t size) {
+    return Optimized({1, 32, 32, 64}, [=](Net& n) -> Values {
+      return {n.Conv(n.Upsample(n.Input(), 2), 64, 8, {{size, size}})};
+    });
+  };
+  EXPECT_EQ(optimized(1), "conv; resize");
+  EXPECT_EQ(optimized(3), "conv; conv; conv; conv; concat; depth_to_space");
+  EXPECT_EQ(optimized(5), "conv; depth_to_space");
 }
 
 TEST(Passes, KeepAResultThatIsAlsoAnOutput) {

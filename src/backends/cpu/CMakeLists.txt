@@ -1,7 +1,8 @@
 target_sources(skiff_core PRIVATE
-  arg_best.cc attention.cc backend.cc bands.cc batched_product.cc copy.cc depthwise.cc epilogue.cc executable.cc
-  fallback.cc host.cc image.cc kernel.cc linear.cc map.cc operand.cc packed_matrix.cc patches.cc quantized.cc reduce.cc
-  sampling.cc stem.cc thread_pool.cc winograd.cc)
+  arg_best.cc attention.cc backend.cc bands.cc batched_product.cc copy.cc depthwise.cc direct.cc
+  epilogue.cc executable.cc fallback.cc host.cc image.cc kernel.cc layer_weights.cc linear.cc map.cc
+  operand.cc packed_matrix.cc patches.cc quantized.cc reduce.cc sampling.cc thread_pool.cc
+  winograd.cc)
 target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
 
 # Compiles the vector kernels for one instruction set, into a namespace of that name.
@@ -20,5 +21,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   skiff_add_kernels(avx512 -march=skylake-avx512 -mtune=generic)
   skiff_add_kernels(avx2 -march=haswell -mtune=generic)
   skiff_add_kernels(sse4 -march=nehalem -mtune=generic)
+  skiff_add_kernels(baseline)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Highway asks for the crypto extension, but no kernel has such an instruction.
+  skiff_add_kernels(neon -march=armv8-a+crypto)
+else()
+  message(FATAL_ERROR "Skiff runs on x86-64 and aarch64, not on ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
-skiff_add_kernels(baseline)

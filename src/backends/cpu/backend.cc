@@ -6,6 +6,7 @@
 #include "backends/cpu/executable.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/operations.h"
+#include "backends/cpu/quantized.h"
 #include "reference/evaluate.h"
 #include "runtime/layout.h"
 
@@ -20,8 +21,10 @@ struct Choice {
 };
 
 std::unique_ptr<Kernel> MakeConv(Source& source) {
-  std::unique_ptr<Kernel> winograd = TryWinograd(source);
-  return winograd ? std::move(winograd) : MakeLinear(source);
+  std::unique_ptr<Kernel> kernel;
+  if (!source.IsInt8() && !IsStem(source.node)) kernel = TryWinograd(source);
+  if (!kernel) kernel = TryDirect(source);
+  return kernel ? std::move(kernel) : MakeLinear(source);
 }
 
 bool HasWeights(const ir::Node& node) {
@@ -46,7 +49,7 @@ Choice Choose(const ir::Node& node) {
     const ir::Shape& weights = node.inputs[1]->shape;
     const bool is_depthwise =
         rank <= 4 && conv->groups > 1 && weights[0] == conv->groups && weights[1] == 1;
-    if (IsStem(node)) return {MakeStem, {Access::kAny, Access::kLastAxis, Access::kRows}};
+    if (IsStem(node)) return {MakeConv, {Access::kAny, Access::kLastAxis, Access::kRows}};
     return {is_depthwise ? MakeDepthwise : MakeConv, kRows};
   }
   if (node.As<ir::MatMul>() != nullptr) {
@@ -73,6 +76,14 @@ Choice Choose(const ir::Node& node) {
   return {};
 }
 
+Quantization FindQuantization(const runtime::Partition& partition) {
+  const auto is_one_of = [](auto... makers) {
+    return [=](const ir::Node& node) { return ((Choose(node).make == makers) || ...); };
+  };
+  return {partition, is_one_of(MakeConv, MakeLinear),
+          is_one_of(MakeConv, MakeLinear, MakeDepthwise, MakeBatchedProduct, MakeMap)};
+}
+
 class Backend final : public runtime::Backend {
  public:
   Backend(int threads, Precision precision) : threads_(threads), precision_(precision) {
@@ -82,12 +93,16 @@ class Backend final : public runtime::Backend {
   bool Takes(const ir::Node&) const override { return true; }
 
   std::unique_ptr<runtime::Executable> Compile(const runtime::Partition& partition) const override {
-    runtime::Layout layout =
-        LayOut(partition, [](const ir::Node& node) { return Choose(node).needs; });
+    const Quantization quantization = FindQuantization(partition);
+    runtime::Layout layout = LayOut(partition, [&](const ir::Node& node) {
+      return quantization.SkipsWhole(node) ? runtime::Needs{.is_skipped = true}
+                                           : Choose(node).needs;
+    });
     Program program{.threads = threads_, .constants = std::vector<Tensor>(layout.storages.size())};
     for (runtime::Operation& operation : layout.operations) {
       const ir::Node& node = *operation.node;
-      Source source{node, precision_, *store_};
+      Source source{node, precision_, *store_, quantization.LayerOf(node),
+                    quantization.SkipsRounding(node)};
       const Choice choice = Choose(node);
       std::unique_ptr<Kernel> kernel = operation.is_copy ? MakeCopy() : choice.make(source);
       for (size_t i = 0; i < operation.inputs.size(); ++i) {

@@ -58,7 +58,7 @@ class BatchedProductTask final : public Task {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeBatchedProduct(Source& source) {
-  return MakeKernel<BatchedProductTask>(Epilogue::AllTail(source.node), "batched matmul");
+  return MakeKernel<BatchedProductTask>(Epilogue::AllTail(source), "batched matmul");
 }
 
 }  // namespace skiff::cpu

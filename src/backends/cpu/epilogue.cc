@@ -1,11 +1,13 @@
 #include "backends/cpu/epilogue.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <utility>
 
 #include "backends/cpu/host.h"
 #include "backends/cpu/quantized.h"
+#include "ir/steps.h"
 
 namespace skiff::cpu {
 namespace {
@@ -21,28 +23,46 @@ void JoinRows(kernels::ApplyArgs& args) {
     return block.data == nullptr || (block.is_scalar && block.pitch == 0) ||
            (block.pitch == args.columns && (!block.is_scalar || args.columns == 1));
   };
-  if (args.out_pitch != args.columns || !joins(args.x) || !joins(args.operand)) return;
-  for (kernels::Block* block : {&args.x, &args.operand})
+  if (args.out_pitch != args.columns || !joins(args.x) || !joins(args.operand) ||
+      !joins(args.addend))
+    return;
+  for (kernels::Block* block : {&args.x, &args.operand, &args.addend})
     block->is_scalar = block->is_scalar && block->pitch == 0;
   args.columns *= std::exchange(args.rows, 1);
 }
 
 std::vector<Epilogue::Pass> TailOf(const ir::Node& node, std::span<const ir::Step> steps) {
+  const auto is = [&](size_t i, Fn fn) { return i < steps.size() && steps[i].function.fn == fn; };
+  const auto take = [&] { return std::exchange(steps, steps.subspan(1))[0]; };
   std::vector<Epilogue::Pass> tail;
   while (!steps.empty()) {
-    const auto rounding = TakeRounding(node, steps);
-    tail.push_back({rounding ? ir::Step() : std::exchange(steps, steps.subspan(1))[0], rounding});
+    if (const auto rounding = TakeRounding(node, steps)) {
+      tail.push_back({{}, rounding});
+    } else if (is(0, Fn::kMul) && is(1, Fn::kAdd)) {
+      Epilogue::Pass pass{{{Fn::kClamp, -INFINITY, INFINITY}, take().operand}};
+      pass.addend = take().operand;
+      if (is(0, Fn::kClamp)) pass.function = take().function;
+      tail.push_back(pass);
+    } else {
+      tail.push_back({take()});
+    }
   }
   return tail;
 }
 
 }  // namespace
 
-Epilogue Epilogue::AllTail(const ir::Node& node) { return {.tail = TailOf(node, AllSteps(node))}; }
+Epilogue Epilogue::AllTail(const Source& source) {
+  const ir::Epilogue all = AllSteps(source.node);
+  std::span<const ir::Step> steps = all;
+  if (source.skips_rounding) TakeFinalRounding(source.node, steps);
+  return {.tail = TailOf(source.node, steps)};
+}
 
 Epilogue Epilogue::WithHead(Source& source, int64_t channels, bool takes_gain) {
   const ir::Node& node = source.node;
   std::span<const ir::Step> steps = node.epilogue;
+  const std::optional<kernels::Rounding> rounding = TakeFinalRounding(node, steps);
   const auto next_is = [&](Fn fn) { return !steps.empty() && steps[0].function.fn == fn; };
   const auto operand = [&] { return node.inputs[steps[0].operand]; };
   const auto is_constant_of = [&](int64_t size) {
@@ -79,6 +99,12 @@ Epilogue Epilogue::WithHead(Source& source, int64_t channels, bool takes_gain) {
   if (next_is(Fn::kAdd) && is_constant_of(1)) head.shift = take_scalar();
   head.is_scaled = head.scale != 1 || head.shift != 0;
   epilogue.tail = TailOf(node, steps);
+  if (rounding && !source.skips_rounding) {
+    if (epilogue.tail.empty())
+      epilogue.rounding = rounding;
+    else
+      epilogue.tail.push_back({{}, rounding});
+  }
   return epilogue;
 }
 
@@ -88,10 +114,15 @@ Output::Output(const Epilogue& epilogue, const Call& call)
       columns_(call.outputs[0].columns()),
       out_(call.outputs[0]) {
   const Ints& shape = call.outputs[0].shape;
-  if (epilogue.gain >= 0) gain_ = Rows(call.inputs[epilogue.gain], shape);
-  if (epilogue.residual >= 0) residual_ = Rows(call.inputs[epilogue.residual], shape);
-  for (const ir::Step& step : epilogue.tail)
-    operands_.push_back(step.operand < 0 ? Rows() : Rows(call.inputs[step.operand], shape));
+  const auto rows_of = [&](int input) {
+    return input < 0 ? Rows() : Rows(call.inputs[input], shape);
+  };
+  gain_ = rows_of(epilogue.gain);
+  residual_ = rows_of(epilogue.residual);
+  for (const Epilogue::Pass& step : epilogue.tail) {
+    operands_.push_back(rows_of(step.operand));
+    addends_.push_back(rows_of(step.addend));
+  }
 }
 
 double Output::TailCycles() const { return 4.0 * epilogue_.tail.size(); }
@@ -99,6 +130,7 @@ double Output::TailCycles() const { return 4.0 * epilogue_.tail.size(); }
 Output::Run Output::At(const Lane& lane, int64_t row, int64_t column) const {
   const Rows::Run out = out_.At(lane, row);
   Run run{{out.data + column, out_.pitch(), epilogue_.head}, out.count};
+  if (epilogue_.rounding) run.target.head.rounding = &*epilogue_.rounding;
   if (epilogue_.gain >= 0) {
     const Rows::Run gain = gain_.At(lane, row);
     run.gain = gain.data + column;
@@ -141,6 +173,7 @@ void Output::ApplyTail(const Lane& lane, Range rows, Range columns, const Rows* 
         };
         if (i == 0 && x != nullptr) args.x = block_of(*x);
         if (step.operand >= 0) args.operand = block_of(operands_[i]);
+        if (step.addend >= 0) args.addend = block_of(addends_[i]);
         if (step.operand_first) std::swap(args.x, args.operand);
         row += args.rows;
         JoinRows(args);

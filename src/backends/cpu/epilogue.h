@@ -1,6 +1,7 @@
 // A node's epilogue on the CPU. Its common beginning (bias, residual, a cheap activation, a scalar
-// scale and shift) is the head, which a product applies in registers. The rest is the tail: one
-// pass for each step, over a block of results that is still in the first-level cache.
+// scale and shift, a quantised model's rounding) is the head, which a product applies in registers.
+// The rest is the tail: one pass for each step, over a block of results that is still in the
+// first-level cache.
 #pragma once
 
 #include <optional>
@@ -13,11 +14,13 @@ namespace skiff::cpu {
 
 struct Epilogue {
   struct Pass : ir::Step {
-    std::optional<kernels::Rounding> rounding;  // Several steps in one.
+    // These make it several steps in one, as in kernels::ApplyArgs.
+    std::optional<kernels::Rounding> rounding;
+    int addend = -1;
   };
 
   // For a kernel that takes no head. An Elementwise is its own first step.
-  static Epilogue AllTail(const ir::Node& node);
+  static Epilogue AllTail(const Source& source);
   // `channels` is the last extent of the result.
   static Epilogue WithHead(Source& source, int64_t channels, bool takes_gain = false);
 
@@ -26,6 +29,7 @@ struct Epilogue {
   int gain = -1;
   int residual = -1;
   kernels::Head head;
+  std::optional<kernels::Rounding> rounding;  // The head's.
   std::vector<Pass> tail;
 };
 
@@ -57,7 +61,9 @@ class Output {
   Rows out_;
   Rows gain_;
   Rows residual_;
-  std::vector<Rows> operands_;  // One for each step of the tail.
+  // One for each step of the tail.
+  std::vector<Rows> operands_;
+  std::vector<Rows> addends_;
 };
 
 }  // namespace skiff::cpu

@@ -1,8 +1,14 @@
 #include "backends/cpu/host.h"
 
 #include <cpuinfo.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -21,6 +27,12 @@ struct Isa {
 };
 
 #ifdef __x86_64__
+// Only recent compilers know it by name.
+bool HasAvxVnni() {
+  std::array<unsigned, 4> r = {};
+  return __get_cpuid_count(7, 1, r.data(), &r[1], &r[2], &r[3]) != 0 && (r[0] >> 4 & 1) != 0;
+}
+
 // From the narrowest to the widest.
 std::vector<Isa> InstructionSets() {
   // The compiler's test needs nothing from /proc or /sys, which a sandbox may hide.
@@ -32,6 +44,7 @@ std::vector<Isa> InstructionSets() {
           {"sse4", __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt"),
            kernels::sse4::MakeTable},
           {"avx2", avx2, kernels::avx2::MakeTable},
+          {"avx2-vnni", avx2 && HasAvxVnni(), kernels::avx2::MakeTable, {.dot_product = true}},
           {"avx512",
            avx512,
            kernels::avx512::MakeTable,
@@ -43,7 +56,13 @@ constexpr uint64_t kFlushBits = 0x8040;  // Flush to zero, and denormals are zer
 uint64_t FloatMode() { return __builtin_ia32_stmxcsr(); }
 void SetFloatMode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
 #else
-std::vector<Isa> InstructionSets() { return {{"baseline", true, kernels::baseline::MakeTable}}; }
+std::vector<Isa> InstructionSets() {
+  return {{"neon", true, kernels::neon::MakeTable},
+          {"neon-dot",
+           (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+           kernels::neon::MakeTable,
+           {.dot_product = true}}};
+}
 
 constexpr uint64_t kFlushBits = 1 << 24;
 uint64_t FloatMode() {

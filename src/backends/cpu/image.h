@@ -44,6 +44,8 @@ struct Slide {
   int64_t InputIndex(int64_t cell, int64_t tap) const {
     return cell * stride - pad + tap * dilation;
   }
+  // How many input cells the windows of so many output cells cover, padding included.
+  int64_t Span(int64_t cells) const { return InputIndex(cells - 1, size - 1) + pad + 1; }
   // The input cells, of `extent`, under the windows of these output cells.
   Range Reach(Range cells, int64_t extent) const {
     return {std::clamp<int64_t>(InputIndex(cells.begin, 0), 0, extent),

@@ -1,5 +1,6 @@
 #include "backends/cpu/kernel.h"
 
+#include "backends/cpu/quantized.h"
 #include "reference/evaluate.h"
 
 namespace skiff::cpu {
@@ -26,5 +27,7 @@ Tensor Source::Pack(int input) {
   is_packed[input] = true;
   return reference::Evaluate(node.inputs[input]);
 }
+
+bool Source::IsInt8() const { return quantized != nullptr && quantized->is_int8; }
 
 }  // namespace skiff::cpu

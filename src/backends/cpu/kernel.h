@@ -136,16 +136,21 @@ class WeightStore {
   int64_t total_ = 0;
 };
 
+struct QuantizedLayer;
+
 // What a kernel is made from.
 struct Source {
   const ir::Node& node;
   Precision precision;
   WeightStore& store;
+  const QuantizedLayer* quantized = nullptr;
+  bool skips_rounding = false;  // As in quantized.h.
   std::vector<bool> is_packed = std::vector<bool>(node.inputs.size());
 
   // The elements of a constant input that the kernel will keep in its own form, and not read at run
   // time.
   Tensor Pack(int input);
+  bool IsInt8() const;
 };
 
 }  // namespace skiff::cpu

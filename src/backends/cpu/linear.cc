@@ -5,10 +5,10 @@
 
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/host.h"
+#include "backends/cpu/layer_weights.h"
 #include "backends/cpu/operations.h"
 #include "backends/cpu/packed_matrix.h"
 #include "backends/cpu/patches.h"
-#include "backends/cpu/quantized.h"
 
 namespace skiff::cpu {
 namespace {
@@ -181,71 +181,26 @@ bool IsDense(const Tensor& weights) {
   return zeros < kSamples * 3 / 4;
 }
 
-// Groups narrower than a vector would leave lanes idle, so neighbours join, with zeros between
-// them.
-Tensor JoinGroups(const Tensor& weights, int64_t& groups) {
-  const int64_t filters = weights.shape()[0] / groups;
-  const int64_t taps = weights.shape()[1];
-  const int64_t channels = weights.shape()[2];
-  int64_t joined = std::clamp<int64_t>(Kernels().lanes / filters, 1, groups);
-  while (groups % joined != 0) --joined;
-  if (joined == 1) return weights;
-  groups /= joined;
-  Tensor result(DType::kFloat32, {weights.shape()[0], taps, channels * joined});
-  std::fill_n(result.data<float>(), result.size(), 0);
-  for (int64_t row = 0; row < weights.shape()[0] * taps; ++row) {
-    const int64_t member = row / taps / filters % joined;
-    std::copy_n(weights.data<float>() + row * channels, channels,
-                result.data<float>() + (row * joined + member) * channels);
-  }
-  return result;
-}
-
 }  // namespace
 
 std::unique_ptr<Kernel> MakeLinear(Source& source) {
-  const auto* conv = source.node.As<ir::Conv>();
-  const int64_t channels = source.node.shape_before_epilogue.back().value();
-  Linear layer{.epilogue = Epilogue::WithHead(source, channels, true)};
-  Tensor weights = source.Pack(1);
-  int64_t groups = 1;
-  std::string name = "matmul";
-  if (conv != nullptr) {
-    layer.window = conv->window;
-    groups = conv->groups;
-    weights = JoinGroups(TapsBeforeChannels(weights), groups);
-    name = "conv " + WindowName(conv->window);
-  }
-  const int64_t depth = weights.size() / channels;
-  const auto from_column = [&](int64_t first) {
-    return conv != nullptr ? MatrixView{weights.data<float>() + first * depth, 1, depth}
-                           : MatrixView{weights.data<float>() + first, channels, 1};
-  };
-  const std::optional<float> input_step = StepOf(source.node.inputs[0]);
-  std::vector<float> column_steps;
-  while (input_step && std::ssize(column_steps) < channels) {
-    const MatrixView column = from_column(std::ssize(column_steps));
-    const std::optional<float> step = StepOf(column.data, depth, column.depth_stride);
-    if (!step) break;
-    column_steps.push_back(*step);
-  }
-
   using Format = PackedMatrix::Format;
-  Format format = PackedMatrix::Fastest(depth, channels / groups, source.precision,
-                                        std::ssize(column_steps) == channels);
+  const auto* conv = source.node.As<ir::Conv>();
+  const int64_t filters = source.node.shape_before_epilogue.back().value();
+  const int64_t groups = conv != nullptr ? JoinedGroups(source.node) : 1;
+  const Tensor weights = conv != nullptr ? JoinedWeights(source) : source.Pack(1);
+  const int64_t depth = weights.size() / filters;
+  Format format = FormatOf(source, depth, filters / groups);
   if ((format == Format::kPaired || format == Format::kInt16) && !IsDense(weights))
     format = Format::kPlain;
-  for (int64_t first = 0; first < channels; first += channels / groups) {
-    PackedMatrix& matrix = layer.groups.emplace_back(depth, channels / groups, format);
-    float* memory = source.store.Allocate(matrix.size());
-    if (format == Format::kInt8)
-      matrix.PackInt8(from_column(first), *input_step, std::span(column_steps).subspan(first),
-                      memory);
-    else
-      matrix.Pack(from_column(first), memory);
-  }
-  name += PackedMatrix::Suffix(format);
-  return MakeKernel<LinearTask>(std::move(layer), name);
+
+  const MatrixView view = conv != nullptr ? MatrixView{weights.data<float>(), 1, depth}
+                                          : MatrixView{weights.data<float>(), filters, 1};
+  Linear layer{.epilogue = Epilogue::WithHead(source, filters, true)};
+  layer.groups = PackGroups(source, view, groups, {depth, filters / groups, format});
+  if (conv != nullptr) layer.window = conv->window;
+  const std::string name = conv != nullptr ? "conv " + WindowName(conv->window) : "matmul";
+  return MakeKernel<LinearTask>(std::move(layer), name + PackedMatrix::Suffix(format));
 }
 
 }  // namespace skiff::cpu

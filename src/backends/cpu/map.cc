@@ -73,7 +73,7 @@ class MapTask final : public Task {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeMap(Source& source) {
-  return MakeKernel<MapTask>(Map{source.node.op, Epilogue::AllTail(source.node)});
+  return MakeKernel<MapTask>(Map{source.node.op, Epilogue::AllTail(source)});
 }
 
 }  // namespace skiff::cpu

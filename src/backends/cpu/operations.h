@@ -11,9 +11,10 @@ namespace skiff::cpu {
 std::unique_ptr<Kernel> MakeLinear(Source& source);
 // Conv with fewer multiplications, or null where that would not be faster.
 std::unique_ptr<Kernel> TryWinograd(Source& source);
-// Conv of an image with a few channels, in any strides.
+// Conv that gathers no windows, or null where that would not be faster.
+std::unique_ptr<Kernel> TryDirect(Source& source);
+// Whether the Conv has so few channels that TryDirect is sure to take it, and in any strides.
 bool IsStem(const ir::Node& conv);
-std::unique_ptr<Kernel> MakeStem(Source& source);
 // Conv with one filter for each channel.
 std::unique_ptr<Kernel> MakeDepthwise(Source& source);
 // MatMul of two operands that are known only at run time.

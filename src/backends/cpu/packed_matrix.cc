@@ -18,6 +18,7 @@ using kernels::kMaxLanes;
 int64_t DeepestBlock(PackedMatrix::Format format) {
   using Format = PackedMatrix::Format;
   if (format == Format::kPaired) return kernels::kPairedPitch;
+  if (format >= Format::kInt8) return INT32_MAX;
   const int64_t words = std::clamp<int64_t>(ThisHost().cache_bytes / 2048, 256, 1024);
   return format < Format::kPaired ? words : std::min<int64_t>(2 * words, 1024);
 }
@@ -25,14 +26,10 @@ int64_t DeepestBlock(PackedMatrix::Format format) {
 }  // namespace
 
 // Below these sizes, scaling the rows costs more than the product saves.
-PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Precision precision,
-                                           bool is_quantized) {
+PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Precision precision) {
   const int64_t lanes = Kernels().lanes;
-  if (is_quantized && Kernels().gemm_int8 != nullptr && depth >= 16 && columns > lanes)
-    return Format::kInt8;
-  // The error of int16 is far below a step of int8.
-  if ((precision == Precision::kHalf || is_quantized) && Kernels().gemm_int16 != nullptr &&
-      depth >= 32 && columns > lanes * 3 / 2)
+  if (precision == Precision::kHalf && Kernels().gemm_int16 != nullptr && depth >= 32 &&
+      columns > lanes * 3 / 2)
     return Format::kInt16;
   if (Kernels().gemm_narrow != nullptr && depth >= 8 && depth % 2 == 0 && columns <= lanes * 3 / 2)
     return Format::kNarrow;
@@ -41,8 +38,13 @@ PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Preci
   return Format::kPlain;
 }
 
+PackedMatrix::Format PackedMatrix::FastestInt8(int64_t columns) {
+  return columns <= Kernels().lanes * 3 / 2 ? Format::kNarrowInt8 : Format::kInt8;
+}
+
 const char* PackedMatrix::Suffix(Format format) {
-  return std::array{"", " narrow", " paired", " int16", " int8"}[static_cast<size_t>(format)];
+  return std::array{
+      "", " narrow", " paired", " int16", " int8", " narrow int8"}[static_cast<size_t>(format)];
 }
 
 PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
@@ -58,29 +60,28 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
                     format == Format::kPaired ? kernels::kPairedVectors : Kernels().panel_vectors);
   panel_vectors_ = vectors / std::max<int64_t>(1, panels_);
   wider_panels_ = vectors - panels_ * panel_vectors_;
-  const bool is_scaled = IsScaled();
-  factors_size_ = is_scaled ? RoundUp(block_depth_, kMaxLanes) + kMaxLanes : 0;
-  panel_rows_ = Steps(block_depth_) * (format == Format::kPaired   ? 3
-                                       : format == Format::kNarrow ? 2
-                                                                   : 1) +
-                (is_scaled ? 2 : 0);
+  factors_size_ = IsScaled() && !IsInt8() ? RoundUp(block_depth_, kMaxLanes) + kMaxLanes : 0;
+  const int64_t step_rows = format == Format::kPaired ? 3 : IsNarrow() ? 2 : 1;
+  panel_rows_ = Steps(block_depth_) * step_rows + (IsScaled() ? 2 : 0);
   block_size_ = factors_size_ + panel_rows_ * vectors * lanes_;
-  scaled_pitch_ =
-      format == Format::kPaired ? kernels::kPairedPitch : RoundUp(Steps(block_depth_), kMaxLanes);
+  scaled_pitch_ = format == Format::kPaired ? kernels::kPairedPitch
+                  : IsInt8()                ? Steps(depth) * step_rows
+                                            : RoundUp(Steps(block_depth_), kMaxLanes);
 }
 
 int64_t PackedMatrix::Steps(int64_t depth) const {
-  constexpr std::array<int64_t, 5> kDepthOfStep = {1, 2, 3, 2, 4};  // In the order of Format.
+  constexpr std::array<int64_t, 6> kDepthOfStep = {1, 2, 3, 2, 4, 8};  // In the order of Format.
   return CeilDiv(depth, kDepthOfStep[static_cast<size_t>(format_)]);
 }
 
-double PackedMatrix::Cycles(int64_t rows) const {
+double PackedMatrix::ProductCycles(int64_t rows) const {
   // Two multiplications a cycle, and the store of each vector.
-  if (format_ == Format::kNarrow)
-    return rows * (CeilDiv(2 * columns_, lanes_) * (Steps(depth_) * 0.5 + 1));
   const double products = Steps(depth_) * (format_ == Format::kPaired ? 1.15 : 0.5) + 1;
-  return rows * (CeilDiv(columns_, lanes_) * products +
-                 (format_ == Format::kPlain ? 0 : 3.0 * depth_ / lanes_));
+  return products * rows * CeilDiv(columns_ * (IsNarrow() ? 2 : 1), lanes_);
+}
+
+double PackedMatrix::Cycles(int64_t rows) const {
+  return ProductCycles(rows) + (IsScaled() ? 3.0 * rows * depth_ / lanes_ : 0);
 }
 
 int64_t PackedMatrix::ColumnShares(int64_t sharers, int64_t rows, int64_t groups,
@@ -126,9 +127,14 @@ void PackedMatrix::Pack(const MatrixView& source, float* memory) {
   }
 }
 
+int64_t PackedMatrix::WordOffset(int64_t depth, int64_t column, int64_t panel) const {
+  if (IsNarrow()) return depth / 2 * RoundUp(2 * columns_, lanes_) + 2 * column + depth % 2;
+  return depth * (PanelStart(panel + 1) - PanelStart(panel)) + column;
+}
+
 void PackedMatrix::PackNarrow(const MatrixView& source, int64_t depth, float* panel) const {
   for (int64_t k = 0; k < depth; ++k) {
-    float* pairs = panel + k / 2 * RoundUp(2 * columns_, lanes_) + k % 2;
+    float* pairs = panel + WordOffset(k, 0, 0);
     for (int64_t j = 0; j < columns_; ++j)
       pairs[2 * j] = source.data[k * source.depth_stride + j * source.column_stride];
   }
@@ -176,45 +182,39 @@ void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* me
   }
 }
 
-void PackedMatrix::PackInt8(const MatrixView& source, float input_step,
+void PackedMatrix::PackInt8(const MatrixView& source, const kernels::Rounding& input,
                             std::span<const float> column_steps, float* memory) {
   data_ = memory;
-  for (int64_t block = 0; block < blocks_; ++block) {
-    const Range depths = Block(block);
-    std::fill_n(memory + block * block_size_, depths.size(), 1 / input_step);
-    for (int64_t panel = 0; panel < panels_; ++panel) {
-      const Range columns = Panel(panel);
-      const int64_t width = RoundUp(columns.size(), lanes_);
-      float* out = memory + PanelOffset(block, panel);
-      for (int64_t j = 0; j < columns.size(); ++j) {
-        const float* column = source.data + (columns.begin + j) * source.column_stride +
-                              depths.begin * source.depth_stride;
-        const float step = column_steps[columns.begin + j];
-        int32_t sum = 0;
-        for (int64_t k = 0; k < depths.size(); ++k) {
-          const auto multiple =
-              static_cast<int8_t>(std::rint(column[k * source.depth_stride] / step));
-          reinterpret_cast<int8_t*>(out + k / 4 * width + j)[k % 4] = multiple;
-          sum += multiple;
+  rounding_ = input;
+  for (int64_t panel = 0; panel < panels_; ++panel) {
+    const Range columns = Panel(panel);
+    const int64_t width = RoundUp(columns.size(), lanes_);
+    float* out = memory + PanelOffset(0, panel);
+    for (int64_t j = 0; j < columns.size(); ++j) {
+      const float* column = source.data + (columns.begin + j) * source.column_stride;
+      const float step = column_steps[columns.begin + j];
+      int32_t sum = 0;
+      for (int64_t first = 0; first < depth_; first += 4) {
+        auto* word = reinterpret_cast<int8_t*>(out + WordOffset(first / 4, j, panel));
+        for (int64_t k = first; k < std::min(depth_, first + 4); ++k) {
+          word[k - first] = static_cast<int8_t>(std::rint(column[k * source.depth_stride] / step));
+          sum += word[k - first];
         }
-        out[(panel_rows_ - 2) * width + j] = step * input_step;
-        // This takes back the 128 that makes the left operand unsigned.
-        out[(panel_rows_ - 1) * width + j] = std::bit_cast<float>(-128 * sum);
       }
+      out[(panel_rows_ - 2) * width + j] = step * input.step;
+      out[(panel_rows_ - 1) * width + j] = std::bit_cast<float>(-kernels::kByteZero * sum);
     }
   }
 }
 
 int64_t PackedMatrix::PrepareSize(int64_t rows) const {
-  return IsScaled() ? rows * (scaled_pitch_ + 2) : 0;
+  return IsScaled() ? rows * (scaled_pitch_ + 2) + kMaxLanes : 0;
 }
 
 LeftBlock PackedMatrix::Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
                               const float* factors, float* scratch) const {
   float* scales = scratch + count * scaled_pitch_;
-  const auto scale = format_ == Format::kPaired  ? Kernels().scale_paired
-                     : format_ == Format::kInt16 ? Kernels().scale_int16
-                                                 : Kernels().scale_int8;
+  const auto scale = format_ == Format::kPaired ? Kernels().scale_paired : Kernels().scale_int16;
   scale({{rows, pitch, scratch, scaled_pitch_, count, depth}, factors, scales, scales + count});
   return {scratch, scaled_pitch_, scales, scales + count};
 }
@@ -222,6 +222,13 @@ LeftBlock PackedMatrix::Scale(const float* rows, int64_t pitch, int64_t count, i
 LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, int64_t block,
                                 float* scratch) const {
   if (!IsScaled()) return {left, pitch};
+  if (IsInt8()) {
+    const bool is_dense = pitch == depth_ && depth_ == 4 * scaled_pitch_;
+    Kernels().quantize({left, pitch, scratch, scaled_pitch_, is_dense ? 1 : rows,
+                        is_dense ? rows * depth_ : depth_},
+                       rounding_);
+    return {scratch, scaled_pitch_};
+  }
   return Scale(left, pitch, rows, Block(block).size(), data_ + block * block_size_, scratch);
 }
 
@@ -235,18 +242,20 @@ void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
   args.a = left.data;
   args.a_pitch = left.pitch;
   args.b = PanelData(block, panel);
-  args.depth = Steps(Block(block).size());
+  args.depth = Steps(Block(block).size()) / args.runs;
   args.columns = Panel(panel).size();
-  if (!IsScaled())
-    return (format_ == Format::kPlain ? Kernels().gemm : Kernels().gemm_narrow)(args);
-  const int64_t width = PanelStart(panel + 1) - PanelStart(panel);
-  args.row_scales = left.scales;
-  args.row_offsets = left.offsets;
-  args.column_scales = PanelData(block, panel + 1) - 2 * width;
-  args.column_offsets = args.column_scales + width;
-  (format_ == Format::kPaired  ? Kernels().gemm_paired
-   : format_ == Format::kInt16 ? Kernels().gemm_int16
-                               : Kernels().gemm_int8)(args);
+  if (IsScaled()) {
+    const int64_t width = PanelStart(panel + 1) - PanelStart(panel);
+    args.row_scales = left.scales;
+    args.row_offsets = left.offsets;
+    args.column_scales = PanelData(block, panel + 1) - 2 * width;
+    args.column_offsets = args.column_scales + width;
+  }
+  using kernels::Table;
+  static constexpr std::array kProducts = {&Table::gemm,        &Table::gemm_narrow,
+                                           &Table::gemm_paired, &Table::gemm_int16,
+                                           &Table::gemm_int8,   &Table::gemm_narrow_int8};
+  (Kernels().*kProducts[static_cast<size_t>(format_)])(args);
 }
 
 void PackedMatrix::Multiply(const float* left, int64_t pitch, int64_t rows, float* out,

@@ -3,7 +3,9 @@
 // channels, each position is then a matrix product.
 //
 // A kernel that is larger than the method's own is cut into pieces, which act as more input
-// channels. With dilation d, every d-th cell forms an undilated image of its own, a phase.
+// channels. Where pieces can lie a tile apart, a tile's second piece sees the cells of the next
+// tile's first, and the two share one transform. With dilation d, every d-th cell forms an
+// undilated image of its own, a phase.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,9 +14,9 @@
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/image.h"
+#include "backends/cpu/layer_weights.h"
 #include "backends/cpu/operations.h"
 #include "backends/cpu/packed_matrix.h"
-#include "backends/cpu/quantized.h"
 
 namespace skiff::cpu {
 namespace {
@@ -28,12 +30,18 @@ struct Method {
 
   int64_t taps() const { return tile - outputs + 1; }
   int64_t positions() const { return tile * tile; }
+  int64_t Pieces(int64_t size) const { return CeilDiv(size, taps()); }
+  // How many neighbouring pieces of a kernel this wide share their transforms.
+  int64_t SharingPieces(int64_t width) const {
+    const int64_t pieces = Pieces(width);
+    return outputs <= taps() && width <= (pieces - 1) * outputs + taps() ? pieces : 1;
+  }
 };
 
 // Larger tiles would save more, but lose more than float32 can spare.
 constexpr std::array<Method, 4> kMethods = {{{4, 2}, {6, 4}, {6, 5}, {8, 4}}};
 
-// Some channels of the input, under one piece of the kernel.
+// Some channels of the input, under one piece of the kernel and those that share its transforms.
 struct Segment {
   int64_t dy;
   int64_t dx;
@@ -43,13 +51,14 @@ struct Segment {
 // Segments whose transforms are in the cache together, and a matrix for each position.
 struct Pass {
   std::vector<Segment> segments;
-  int64_t depth = 0;
+  int64_t channels = 0;  // Of all segments. The matrices have as many for each sharing piece.
   std::vector<PackedMatrix> matrices;
 };
 
 struct Winograd {
   ir::Window window;
   Method method;
+  int64_t sharing_pieces;
   Epilogue epilogue;
   std::vector<Pass> passes;
   const float* zeros;
@@ -83,15 +92,16 @@ class WinogradTask final : public Task {
         slides_(layer.window, call.bind),
         across_(shape_.width, slides_.x.dilation, method_),
         down_(shape_.height, slides_.y.dilation, method_),
-        tiles_(shape_.batch * down_.count() * across_.count()) {
+        tiles_(shape_.batch * down_.count() * across_.count()),
+        gap_(layer.sharing_pieces - 1) {
     const int64_t cache = ThisHost().cache_bytes;
     int64_t weight_bytes = 0;
     double cost = 0;
     for (const Pass& pass : layer.passes) {
       weight_bytes += method_.positions() * pass.matrices[0].size() * sizeof(float);
       cost += method_.positions() *
-              (pass.matrices[0].Cycles(tiles_) + 3.0 * tiles_ * pass.depth / Kernels().lanes);
-      in_pitch_ = std::max(in_pitch_, RoundUp(pass.depth, kMaxLanes));
+              (pass.matrices[0].Cycles(tiles_) + 3.0 * tiles_ * pass.channels / Kernels().lanes);
+      in_pitch_ = std::max(in_pitch_, RoundUp(pass.channels, kMaxLanes));
     }
     out_pitch_ = RoundUp(shape_.channels, kMaxLanes);
     const int64_t tile_bytes = method_.positions() * (in_pitch_ + out_pitch_) * sizeof(float);
@@ -100,9 +110,10 @@ class WinogradTask final : public Task {
         std::min(tiles_, is_resident ? std::clamp<int64_t>(cache / 4 / tile_bytes / 8 * 8, 16, 48)
                                      : std::clamp<int64_t>(cache * 2 / 3 / tile_bytes / 6 * 6,
                                                            weight_bytes > 4 * cache ? 48 : 24, 96));
+    const int64_t slots = block_tiles_ + gap_ * (CeilDiv(block_tiles_, across_.per_phase) + 1);
     // The odd line keeps the positions out of each other's cache sets.
     const auto position_pitch = [&](int64_t pitch) {
-      return (block_tiles_ * pitch / kMaxLanes | 1) * kMaxLanes;
+      return (slots * pitch / kMaxLanes | 1) * kMaxLanes;
     };
     in_position_pitch_ = position_pitch(in_pitch_);
     out_position_pitch_ = position_pitch(out_pitch_);
@@ -110,7 +121,7 @@ class WinogradTask final : public Task {
     out_at_ = AddScratch(method_.positions() * out_position_pitch_);
     int64_t prepare_size = 0;
     for (const Pass& pass : layer.passes)
-      prepare_size = std::max(prepare_size, pass.matrices[0].PrepareSize(block_tiles_));
+      prepare_size = std::max(prepare_size, pass.matrices[0].PrepareSize(slots));
     prepared_at_ = AddScratch(prepare_size);
 
     Divide(cost, call.threads, tiles_ * matrix_.panels());
@@ -151,18 +162,22 @@ class WinogradTask final : public Task {
     int64_t y;  // Of the first output cell.
     int64_t x;
     int64_t count;
-    int64_t index;  // Of the first tile, in its block.
+    int64_t slot;  // Of the first tile, in the scratch of its block.
   };
 
+  // Returns the slot after the last tile.
   template <typename Visitor>
-  void ForEachStrip(Range tiles, Visitor visit) const {
+  int64_t ForEachStrip(Range tiles, Visitor visit) const {
+    int64_t slot = 0;
     for (int64_t tile = tiles.begin; tile < tiles.end;) {
       const int64_t row = tile / across_.count();
       const int64_t count = std::min(tiles.end, RoundUp(tile + 1, across_.per_phase)) - tile;
       visit(Strip{row / down_.count(), down_.FirstCell(row % down_.count()),
-                  across_.FirstCell(tile % across_.count()), count, tile - tiles.begin});
+                  across_.FirstCell(tile % across_.count()), count, slot});
       tile += count;
+      slot += count + gap_;
     }
+    return slot - gap_;
   }
 
   void Run(Range tiles, Range panels, const Lane& lane) const {
@@ -171,17 +186,21 @@ class WinogradTask final : public Task {
     for (int64_t i = 0; i < blocks; ++i) {
       const Range block = tiles.Part(i, blocks, block_tiles_ % 2 == 0 ? 2 : 1);
       for (const Pass& pass : layer_.passes) {
-        ForEachStrip(block, [&](const Strip& strip) { TransformInput(strip, pass, lane); });
+        const int64_t slots =
+            ForEachStrip(block, [&](const Strip& strip) { TransformInput(strip, pass, lane); });
         const int64_t ahead =
             &pass == &layer_.passes.back() ? std::min(block.size(), tiles.end - block.end) : 0;
-        Multiply(pass, block.size(), panels, {block.end, block.end + ahead}, lane);
+        Multiply(pass, slots, panels, {block.end, block.end + ahead}, lane);
       }
       ForEachStrip(block, [&](const Strip& strip) { TransformOutput(strip, columns, lane); });
     }
   }
 
+  // A row of a product runs on into the next slots, if they are its later pieces.
+  int64_t SlotPitch(const Pass& pass) const { return gap_ > 0 ? pass.channels : in_pitch_; }
+
   void TransformInput(const Strip& strip, const Pass& pass, const Lane& lane) const {
-    float* out = lane.ScratchAt(in_at_) + strip.index * in_pitch_;
+    float* out = lane.ScratchAt(in_at_) + strip.slot * SlotPitch(pass);
     const int64_t step = slides_.x.dilation;
     for (const Segment& segment : pass.segments) {
       // The kernel sees only the input cells of this phase.
@@ -191,12 +210,12 @@ class WinogradTask final : public Task {
                                       layer_.zeros,
                                       FloorDiv(x, step),
                                       method_.outputs,
-                                      strip.count,
+                                      strip.count + gap_,
                                       CeilDiv(in_.width - phase, step),
                                       in_.pitch() * step,
                                       segment.channels.size(),
                                       out,
-                                      in_pitch_,
+                                      SlotPitch(pass),
                                       in_position_pitch_};
       for (int64_t i = 0; i < method_.tile; ++i) {
         const int64_t y = slides_.y.InputIndex(strip.y, segment.dy + i);
@@ -224,16 +243,17 @@ class WinogradTask final : public Task {
   }
 
   // The transforms would wait for memory, so the products fetch the input of the `next` tiles.
-  void Multiply(const Pass& pass, int64_t tiles, Range panels, Range next, const Lane& lane) const {
+  void Multiply(const Pass& pass, int64_t slots, Range panels, Range next, const Lane& lane) const {
     for (int64_t position = 0; position < method_.positions(); ++position) {
       if (in_.pitch() * slides_.x.dilation <= in_.channels * 3 / 2)
         FetchInput(next, position, lane);
       const PackedMatrix& matrix = pass.matrices[position];
-      const LeftBlock left = matrix.Prepare(lane.ScratchAt(in_at_) + position * in_position_pitch_,
-                                            in_pitch_, tiles, 0, lane.ScratchAt(prepared_at_));
+      const LeftBlock left =
+          matrix.Prepare(lane.ScratchAt(in_at_) + position * in_position_pitch_, SlotPitch(pass),
+                         slots, 0, lane.ScratchAt(prepared_at_));
       float* out = lane.ScratchAt(out_at_) + position * out_position_pitch_;
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        kernels::GemmArgs args{.rows = tiles,
+        kernels::GemmArgs args{.rows = slots,
                                .accumulate = &pass != layer_.passes.data(),
                                .out = {out + matrix.Panel(panel).begin, out_pitch_}};
         matrix.FetchNextPanel(0, panel, args);
@@ -248,7 +268,7 @@ class WinogradTask final : public Task {
   void TransformOutput(const Strip& strip, Range columns, const Lane& lane) const {
     const int64_t step = slides_.x.dilation;
     kernels::WinogradOutputArgs args{
-        lane.ScratchAt(out_at_) + strip.index * out_pitch_ + columns.begin,
+        lane.ScratchAt(out_at_) + strip.slot * out_pitch_ + columns.begin,
         out_pitch_,
         out_position_pitch_,
         out_.bias() + columns.begin,
@@ -285,6 +305,7 @@ class WinogradTask final : public Task {
   Tiling across_;
   Tiling down_;
   int64_t tiles_;
+  int64_t gap_;  // The slots after a strip for what only the later pieces of its tiles see.
   int64_t block_tiles_ = 0;
   int64_t column_parts_ = 1;
   int64_t in_pitch_ = 0;
@@ -298,8 +319,8 @@ class WinogradTask final : public Task {
 
 // Scaling is one more pass over the tiles, which needs wider layers to pay than elsewhere. Only the
 // smallest tile leaves room for the error of paired products.
-PackedMatrix::Format FormatOf(const Method& method, int64_t depth, int64_t filters,
-                              Precision precision) {
+PackedMatrix::Format TileFormat(const Method& method, int64_t depth, int64_t filters,
+                                Precision precision) {
   using enum PackedMatrix::Format;
   const PackedMatrix::Format fastest = PackedMatrix::Fastest(depth, filters, precision);
   const bool pays =
@@ -308,7 +329,8 @@ PackedMatrix::Format FormatOf(const Method& method, int64_t depth, int64_t filte
 }
 
 // The cheapest method at the typical shape, if it clearly beats the direct product.
-std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
+std::optional<Method> ChooseMethod(const Source& source) {
+  const ir::Node& node = source.node;
   const ir::Shape& shape = node.shape_before_epilogue;
   const Ints& dilation = node.As<ir::Conv>()->window.dilation;
   const Ints kernel = ir::ToInts(node.inputs[1]->shape);
@@ -322,21 +344,23 @@ std::optional<Method> ChooseMethod(const ir::Node& node, Precision precision) {
   const int64_t height = std::max<int64_t>(1, shape[1].Typical());
   const int64_t width = std::max<int64_t>(1, shape[2].Typical());
   const int64_t depth = kernel[1] * kernel[2] * kernel[3];
-  double least = 0.85 * (product(batch * height * width, depth,
-                                 PackedMatrix::Fastest(depth, kernel[0], precision,
-                                                       StepOf(node.inputs[0]).has_value())) +
-                         static_cast<double>(batch * height * width) * depth / lanes);
+  double least =
+      0.85 * (product(batch * height * width, depth, FormatOf(source, depth, kernel[0])) +
+              static_cast<double>(batch * height * width) * depth / lanes);
   std::optional<Method> best;
   for (const Method& method : kMethods) {
     const int64_t tiles = batch * Tiling(height, dilation[0], method).count() *
                           Tiling(width, dilation[1], method).count();
-    const int64_t pieces = CeilDiv(kernel[2], method.taps()) * CeilDiv(kernel[3], method.taps());
+    const int64_t pieces = method.Pieces(kernel[2]) * method.Pieces(kernel[3]);
     const double transforms =
-        3.0 * tiles * (pieces * CeilDiv(kernel[1], lanes) + CeilDiv(kernel[0], lanes));
+        3.0 * tiles *
+        (pieces / method.SharingPieces(kernel[3]) * CeilDiv(kernel[1], lanes) +
+         CeilDiv(kernel[0], lanes));
     const double cost =
-        method.positions() * (product(tiles, pieces * kernel[1],
-                                      FormatOf(method, pieces * kernel[1], kernel[0], precision)) +
-                              transforms);
+        method.positions() *
+        (product(tiles, pieces * kernel[1],
+                 TileFormat(method, pieces * kernel[1], kernel[0], source.precision)) +
+         transforms);
     if (cost < least) {
       least = cost;
       best = method;
@@ -365,19 +389,21 @@ std::vector<std::vector<double>> KernelTransform(const Method& method) {
 }
 
 std::vector<Pass> CutIntoPasses(const Ints& size, int64_t channels, const Method& method) {
-  // The transforms of 24 tiles may take half the cache.
-  const int64_t deepest = std::clamp<int64_t>(
-      ThisHost().cache_bytes / (48 * sizeof(float)) / method.positions(), 64, 256);
+  const int64_t sharing = method.SharingPieces(size[1]);
+  // The transforms of 24 tiles may take half the cache, and a matrix is one block.
+  const int64_t deepest = std::min(
+      std::max<int64_t>(ThisHost().cache_bytes / (48 * sizeof(float)) / method.positions(), 64),
+      256 / sharing / kMaxLanes * kMaxLanes);
   const int64_t cuts = CeilDiv(channels, deepest);
   std::vector<Pass> passes(1);
   for (int64_t cut = 0; cut < cuts; ++cut) {
     const Range range = Range{0, channels}.Part(cut, cuts, kMaxLanes);
     for (int64_t dy = 0; dy < size[0]; dy += method.taps()) {
-      for (int64_t dx = 0; dx < size[1]; dx += method.taps()) {
-        if (passes.back().depth > 0 && passes.back().depth + range.size() > deepest)
+      for (int64_t dx = 0; dx < size[1]; dx += sharing * method.taps()) {
+        if (passes.back().channels > 0 && passes.back().channels + range.size() > deepest)
           passes.emplace_back();
         passes.back().segments.push_back({dy, dx, range});
-        passes.back().depth += range.size();
+        passes.back().channels += range.size();
       }
     }
   }
@@ -390,33 +416,44 @@ void PackPass(const Tensor& weights, const Ints& size, const Method& method, Sou
   const auto transform = KernelTransform(method);
   const int64_t filters = weights.shape()[0];
   const int64_t channels = weights.shape()[2];
-  std::vector<float> transformed(filters * pass.depth);
+  const int64_t sharing = method.SharingPieces(size[1]);
+  const int64_t depth = sharing * pass.channels;
+  std::vector<float> transformed(filters * depth);
   std::vector<const float*> taps;
   std::vector<float> factors;
+  // `columns` are those of the kernel that the piece has.
+  const auto transform_piece = [&](int64_t position, const Segment& segment, Range columns,
+                                   float* out) {
+    taps.clear();
+    factors.clear();
+    for (int64_t y = 0; y < std::min(method.taps(), size[0] - segment.dy); ++y) {
+      for (int64_t x = 0; x < columns.size(); ++x) {
+        const double factor =
+            transform[position / method.tile][y] * transform[position % method.tile][x];
+        if (factor == 0) continue;
+        taps.push_back(weights.data<float>() +
+                       ((segment.dy + y) * size[1] + columns.begin + x) * channels +
+                       segment.channels.begin);
+        factors.push_back(static_cast<float>(factor));
+      }
+    }
+    factors.push_back(0);  // An empty list would ask for the maximum.
+    Kernels().blend({taps.data(), factors.data(), std::ssize(taps), size[0] * size[1] * channels,
+                     out, depth, filters, segment.channels.size()});
+  };
   for (int64_t position = 0; position < method.positions(); ++position) {
     float* out = transformed.data();
-    for (const Segment& segment : pass.segments) {
-      taps.clear();
-      factors.clear();
-      for (int64_t y = 0; y < std::min(method.taps(), size[0] - segment.dy); ++y) {
-        for (int64_t x = 0; x < std::min(method.taps(), size[1] - segment.dx); ++x) {
-          const double factor =
-              transform[position / method.tile][y] * transform[position % method.tile][x];
-          if (factor == 0) continue;
-          taps.push_back(weights.data<float>() +
-                         ((segment.dy + y) * size[1] + segment.dx + x) * channels +
-                         segment.channels.begin);
-          factors.push_back(static_cast<float>(factor));
-        }
+    for (int64_t piece = 0; piece < sharing; ++piece) {
+      for (const Segment& segment : pass.segments) {
+        const int64_t first = segment.dx + piece * method.outputs;
+        const int64_t count = piece + 1 < sharing ? method.outputs : method.taps();
+        transform_piece(position, segment, {first, std::min(size[1], first + count)}, out);
+        out += segment.channels.size();
       }
-      factors.push_back(0);  // An empty list would ask for the maximum.
-      Kernels().blend({taps.data(), factors.data(), std::ssize(taps), size[0] * size[1] * channels,
-                       out, pass.depth, filters, segment.channels.size()});
-      out += segment.channels.size();
     }
     PackedMatrix& matrix = pass.matrices.emplace_back(
-        pass.depth, filters, FormatOf(method, pass.depth, filters, source.precision));
-    matrix.Pack({transformed.data(), 1, pass.depth}, source.store.Allocate(matrix.size()));
+        depth, filters, TileFormat(method, depth, filters, source.precision));
+    matrix.Pack({transformed.data(), 1, depth}, source.store.Allocate(matrix.size()));
   }
 }
 
@@ -425,12 +462,15 @@ void PackPass(const Tensor& weights, const Ints& size, const Method& method, Sou
 std::unique_ptr<Kernel> TryWinograd(Source& source) {
   const ir::Conv& conv = *source.node.As<ir::Conv>();
   if (conv.groups != 1 || conv.window.stride != Ints{1, 1}) return nullptr;
-  const std::optional<Method> method = ChooseMethod(source.node, source.precision);
+  const std::optional<Method> method = ChooseMethod(source);
   if (!method) return nullptr;
 
   const Tensor weights = TapsBeforeChannels(source.Pack(1));
   const int64_t channels = weights.shape()[2];
-  Winograd layer{conv.window, *method, Epilogue::WithHead(source, weights.shape()[0]),
+  Winograd layer{conv.window,
+                 *method,
+                 method->SharingPieces(conv.window.size[1]),
+                 Epilogue::WithHead(source, weights.shape()[0]),
                  CutIntoPasses(conv.window.size, channels, *method),
                  source.store.Allocate(channels)};
   for (Pass& pass : layer.passes) PackPass(weights, conv.window.size, *method, source, pass);

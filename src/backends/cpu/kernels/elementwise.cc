@@ -39,13 +39,23 @@ HWY_NOINLINE void Binary(const ApplyArgs args, Function function) {
            });
 }
 
+HWY_NOINLINE void ClampedAffine(const ApplyArgs args) {
+  const Vector low = Splat(args.function->alpha);
+  const Vector high = Splat(args.function->beta);
+  ForBlock(args.rows, args.columns,
+           [&](const auto& part, int64_t row, int64_t column) SKIFF_INLINE {
+             const auto read = [&](const Block& block)
+                                   SKIFF_INLINE { return Read(block, part, row, column); };
+             const Vector sum = hn::MulAdd(read(args.x), read(args.operand), read(args.addend));
+             part.Store(AtMost(AtLeast(sum, low), high), args.out + row * args.out_pitch + column);
+           });
+}
+
 void Apply(const ApplyArgs& args) {
   if (args.rounding != nullptr) {
-    return Unary(args, [r = *args.rounding](Vector x) SKIFF_INLINE {
-      return AtMost(AtLeast(hn::Round(x * Splat(r.scale)), Splat(r.low)), Splat(r.high)) *
-             Splat(r.step);
-    });
+    return Unary(args, [r = *args.rounding](Vector x) SKIFF_INLINE { return Rounded(x, r); });
   }
+  if (args.addend.data != nullptr) return ClampedAffine(args);
   const Vector a = Splat(args.function->alpha);
   const Vector b = Splat(args.function->beta);
 #define SKIFF_UNARY(fn, formula) \

@@ -1,173 +1,167 @@
 // The matrix product. A tile of rows by vectors stays in registers for the whole depth. The left
 // operand is broadcast from where it lies, so channels-last activations need no packing.
+#include "backends/cpu/kernels/products.h"
 #include "backends/cpu/kernels/simd.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
-HWY_INLINE Vector Bias(const GemmArgs& args, int v) {
-  return args.bias != nullptr ? Load(args.bias + v * kLanes) : Zeros();
+// Goes through GemmArgs::upcoming, a little with each step of depth.
+struct Fetcher {
+  HWY_INLINE void Fetch(int steps = 1) {
+    __builtin_prefetch(next, 0, 2);
+    next += steps * step;
+  }
+
+  const char* next;
+  int64_t step;
+};
+
+// Calls visit(start) for each run of a row of a.
+template <typename T, typename Visitor>
+HWY_INLINE void ForEachRun(const GemmArgs& args, int64_t row, Visitor visit) {
+  const T* a = static_cast<const T*>(args.a) + row * args.a_pitch;
+  const int64_t* offset = args.a_offsets;
+  const int64_t* end = offset + args.runs;
+  do {
+    visit(a + *offset);
+  } while (++offset != end);
 }
 
-// Walks down the depth of a tile with one word of each operand at a time.
+// A tile with one word of each operand at a time. `Product` is one of products.h.
 template <typename Product>
-struct WordByWord {  // NOLINT(bugprone-crtp-constructor-accessibility): never constructed.
+struct WordByWord : Product {
+  using Tag = typename Product::Tag;
+  using T = hn::TFromD<Tag>;
+  using Sum = hn::Vec<Tag>;
   static constexpr int kVectors = kRegisters == 32 ? 4 : 2;
-  // The sums, the vectors of b and a broadcast must fit the registers.
-  static constexpr int RowsFor(int vectors) { return vectors == kVectors ? 6 : 8; }
-
-  // The bits that a column's sums start from.
-  static HWY_INLINE Vector Start(const GemmArgs& args, int v) {
-    return Product::kIsScaled ? Zeros() : Bias(args, v);
+  // The sums, the vectors of b and those of a must fit the registers.
+  static constexpr int RowsFor(int vectors) {
+    return vectors == kVectors || (HWY_ARCH_ARM_A64 && vectors == 3) ? 6 : 8;
   }
 
-  // Two bases with offsets of up to three pitches need few enough registers for eight rows.
-  template <int Rows, int Vectors, typename T, typename Sum>
-  static HWY_INLINE void AddStep(const T* upper, const T* lower, int64_t pitch, const T* b,
-                                 Sum (&sums)[Rows * Vectors]) {
-    const typename Product::Tag tag;
-    Opaque(upper);
-    Opaque(lower);
-    Sum columns[Vectors];
-    SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] = hn::Load(tag, b + v * kLanes);
+#if HWY_ARCH_ARM_A64
+  // Each row holds the next `Steps` words of a, and multiplies by lane. Loading a vector of b one
+  // turn ahead lets a core that runs in order keep going.
+  template <int Steps, int Rows, int Vectors, int Turn = 0, typename Words>
+  static HWY_INLINE void AddLanes(const Words (&a)[Rows], Sum column, const T* b,
+                                  Sum (&sums)[Rows * Vectors]) {
+    constexpr bool kIsLast = Turn + 1 == Steps * Vectors;
+    const Sum next = kIsLast ? column : hn::Load(Tag(), b + (Turn + 1) * kLanes);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-      const Sum a = hn::Set(tag, (r < 4 ? upper : lower)[r % 4 * pitch]);
-      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
-          Product::Add(a, columns[v], sums[r * Vectors + v]);
+      Product::template AddLane<Turn / Vectors>(a[r], column, sums[r * Vectors + Turn % Vectors]);
     }
+    if constexpr (!kIsLast) AddLanes<Steps, Rows, Vectors, Turn + 1>(a, next, b, sums);
   }
 
-  template <int Rows, int Vectors, typename Sum>
-  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
-                                    int64_t upcoming_step, Sum (&sums)[Rows * Vectors]) {
-    using T = hn::TFromD<typename Product::Tag>;
-    const int64_t pitch = args.a_pitch;
-    const T* upper = static_cast<const T*>(args.a) + row * pitch;
-    const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
-    const T* b = static_cast<const T*>(args.b);
-    for (const T* end = upper + args.depth; upper != end; ++upper, ++lower, b += Vectors * kLanes) {
-      __builtin_prefetch(upcoming, 0, 2);
-      upcoming += upcoming_step;
-      AddStep<Rows, Vectors>(upper, lower, pitch, b, sums);
-    }
-  }
-};
-
-struct Plain : WordByWord<Plain> {
-  using Tag = Floats;
-  static constexpr bool kIsScaled = false;
-  static HWY_INLINE void Add(Vector a, Vector b, Vector& sum) { sum = hn::MulAdd(a, b, sum); }
-};
-
-// For GemmArgs::a_offsets.
-struct Scattered : Plain {
   template <int Rows, int Vectors>
-  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char*, int64_t,
-                                    Vector (&sums)[Rows * Vectors]) {
-    const int64_t pitch = args.a_pitch;
-    const float* a = static_cast<const float*>(args.a) + row * pitch;
-    const float* b = static_cast<const float*>(args.b);
-    for (int64_t k = 0; k < args.depth; ++k, b += Vectors * kLanes) {
-      const float* upper = a + args.a_offsets[k];
-      AddStep<Rows, Vectors>(upper, upper + (Rows > 4 ? 4 * pitch : 0), pitch, b, sums);
+  static HWY_INLINE void AddRun(const T* a, int64_t pitch, int64_t depth, const T*& b,
+                                Fetcher& fetcher, Sum (&sums)[Rows * Vectors]) {
+    for (const T* end = a + depth / kLanes * kLanes; a != end;
+         a += kLanes, b += kLanes * Vectors * kLanes) {
+      Opaque(a);
+      Opaque(b);
+      decltype(Sum().raw) words[Rows];
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) words[r] = hn::LoadU(Tag(), a + r * pitch).raw;
+      fetcher.Fetch(kLanes);
+      AddLanes<kLanes, Rows, Vectors>(words, hn::Load(Tag(), b), b, sums);
     }
+    for (const T* end = a + depth % kLanes; a != end; ++a, b += Vectors * kLanes) {
+      T words[Rows];
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) words[r] = a[r * pitch];
+      AddLanes<1, Rows, Vectors>(words, hn::Load(Tag(), b), b, sums);
+    }
+  }
+#else
+  // Two bases with offsets of up to three pitches need few enough registers for eight rows.
+  template <int Rows, int Vectors>
+  static HWY_INLINE void AddRun(const T* upper, int64_t pitch, int64_t depth, const T*& b,
+                                Fetcher& fetcher, Sum (&sums)[Rows * Vectors]) {
+    const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
+    for (const T* end = upper + depth; upper != end; ++upper, ++lower, b += Vectors * kLanes) {
+      fetcher.Fetch();
+      Opaque(upper);
+      Opaque(lower);
+      Sum columns[Vectors];
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] = hn::Load(Tag(), b + v * kLanes);
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+        const Sum a = hn::Set(Tag(), (r < 4 ? upper : lower)[r % 4 * pitch]);
+        SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+          Product::Add(a, columns[v], sums[r * Vectors + v]);
+        }
+      }
+    }
+  }
+#endif
+
+  template <int Rows, int Vectors>
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Fetcher fetcher,
+                                    Sum (&sums)[Rows * Vectors]) {
+    const T* b = static_cast<const T*>(args.b);
+    ForEachRun<T>(args, row, [&](const T* a) SKIFF_INLINE {
+      AddRun<Rows, Vectors>(a, args.a_pitch, args.depth, b, fetcher, sums);
+    });
   }
 };
 
 #if HWY_TARGET != HWY_SCALAR
 // See Table::gemm_narrow. The columns take `Halves` half vectors.
-template <int Halves>
-struct Narrow : Plain {
+template <typename Product, int Halves>
+struct Narrow : Product {
+  using Tag = typename Product::Tag;
+  using T = hn::TFromD<Tag>;
+  using Sum = hn::Vec<Tag>;
   static constexpr int RowsFor(int) { return kRegisters == 32 || Halves == 1 ? 8 : 4; }
 
   template <int Rows, int Vectors>
-  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
-                                    int64_t upcoming_step, Vector (&sums)[Rows * Vectors]) {
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Fetcher fetcher,
+                                    Sum (&sums)[Rows * Vectors]) {
     const int64_t pitch = args.a_pitch;
-    const float* upper = static_cast<const float*>(args.a) + row * pitch;
-    const float* lower = upper + (Rows > 4 ? 4 * pitch : 0);
-    const float* b = static_cast<const float*>(args.b);
-    Vector halves[Rows][Halves];
+    const T* b = static_cast<const T*>(args.b);
+    Sum halves[Rows][Halves];
     SKIFF_UNROLL for (auto& line : halves) {
-      SKIFF_UNROLL for (Vector& half : line) half = Zeros();
+      SKIFF_UNROLL for (Sum& half : line) half = hn::Zero(Tag());
     }
-    for (const float* end = upper + 2 * args.depth; upper != end;
-         upper += 2, lower += 2, b += Halves * kLanes) {
-      Opaque(upper);
-      Opaque(lower);
-      __builtin_prefetch(upcoming, 0, 2);
-      upcoming += upcoming_step;
-      Vector columns[Halves];
-      SKIFF_UNROLL for (int h = 0; h < Halves; ++h) columns[h] = Load(b + h * kLanes);
-      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-        double pair = 0;
-        __builtin_memcpy(&pair, (r < 4 ? upper : lower) + r % 4 * pitch, sizeof(pair));
-        const Vector a = hn::BitCast(kFloats, hn::Set(hn::Repartition<double, Floats>(), pair));
-        SKIFF_UNROLL for (int h = 0; h < Halves; ++h) Add(a, columns[h], halves[r][h]);
+    ForEachRun<T>(args, row, [&](const T* upper) SKIFF_INLINE {
+      const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
+      for (const T* end = upper + 2 * args.depth; upper != end;
+           upper += 2, lower += 2, b += Halves * kLanes) {
+        Opaque(upper);
+        Opaque(lower);
+        fetcher.Fetch();
+        Sum columns[Halves];
+        SKIFF_UNROLL for (int h = 0; h < Halves; ++h) columns[h] = hn::Load(Tag(), b + h * kLanes);
+        SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+          double pair = 0;
+          __builtin_memcpy(&pair, (r < 4 ? upper : lower) + r % 4 * pitch, sizeof(pair));
+          const Sum a = hn::BitCast(Tag(), hn::Set(hn::Repartition<double, Floats>(), pair));
+          SKIFF_UNROLL for (int h = 0; h < Halves; ++h) Product::Add(a, columns[h], halves[r][h]);
+        }
       }
-    }
+    });
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
       SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-        const Vector low = halves[r][2 * v];
-        const Vector high = halves[r][2 * v + 1 < Halves ? 2 * v + 1 : 2 * v];
-        sums[r * Vectors + v] +=
-            hn::ConcatEven(kFloats, high, low) + hn::ConcatOdd(kFloats, high, low);
+        const Sum low = halves[r][2 * v];
+        const Sum high = halves[r][2 * v + 1 < Halves ? 2 * v + 1 : 2 * v];
+        sums[r * Vectors + v] += hn::ConcatEven(Tag(), high, low) + hn::ConcatOdd(Tag(), high, low);
       }
     }
-  }
-};
-#endif
-
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-using Integers = hn::Vec<Words>;
-
-struct Int16Pairs : WordByWord<Int16Pairs> {
-  using Tag = Words;
-  static constexpr bool kIsScaled = true;
-  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
-    Integers products;
-    // As one statement, or the compiler multiplies ahead and runs out of registers.
-    asm("vpmaddwd %3, %2, %1\n vpaddd %1, %0, %0"
-        : "+v"(sum.raw), "=&v"(products.raw)
-        : "v"(a.raw), "v"(b.raw));
   }
 };
 #endif
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-// As assembly, this needs no compiler flag and so no copy of every other kernel.
-struct Int16DotProducts : WordByWord<Int16DotProducts> {
-  using Tag = Words;
-  static constexpr bool kIsScaled = true;
-  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  }
-};
-
-struct Int8DotProducts : WordByWord<Int8DotProducts> {
-  using Tag = Words;
-  static constexpr bool kIsScaled = true;
-  static HWY_INLINE Vector Start(const GemmArgs& args, int v) {
-    return Load(args.column_offsets + v * kLanes);
-  }
-  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  }
-};
-
 // Three terms of a sum for two multiplications: see Table::gemm_paired.
 struct Paired {
   using Tag = Floats;
-  static constexpr bool kIsScaled = true;
+  static constexpr Scales kScales = Scales::kRowsAndColumns;
+  static constexpr bool kHasOffsets = true;
   static constexpr int kVectors = kPairedVectors;
   static constexpr int RowsFor(int) { return 7; }
-  static HWY_INLINE Vector Start(const GemmArgs& args, int v) {
-    return Load(args.column_offsets + v * kLanes);
-  }
 
   template <int Rows, int Vectors>
-  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, const char* upcoming,
-                                    int64_t upcoming_step, Vector (&sums)[Rows * Vectors]) {
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Fetcher fetcher,
+                                    Vector (&sums)[Rows * Vectors]) {
     const float* a = static_cast<const float*>(args.a) + row * kPairedPitch;
     const float* b = static_cast<const float*>(args.b);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -184,8 +178,8 @@ struct Paired {
         first[v] = Load(b + v * kLanes);
         second[v] = Load(b + (Vectors + v) * kLanes);
       }
-      SKIFF_UNROLL for (int i = 0; i < 3; ++i) __builtin_prefetch(upcoming + i * 64, 0, 2);
-      upcoming += upcoming_step;
+      SKIFF_UNROLL for (int i = 1; i < 3; ++i) __builtin_prefetch(fetcher.next + i * 64, 0, 2);
+      fetcher.Fetch();
       SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
         const Vector x = Splat(a[r * kPairedPitch]);
         const Vector y = Splat(a[r * kPairedPitch + kPairedThird]);
@@ -237,8 +231,7 @@ HWY_INLINE void PrefetchTile(const float* at, int64_t pitch) {
 }
 
 template <typename Method, int Rows, int Vectors>
-HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, const char* upcoming,
-                       int64_t upcoming_step) {
+HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, Fetcher fetcher) {
   using Sum = hn::Vec<typename Method::Tag>;
   const Head& head = args.out.head;
   float* out = args.out.data + row * args.out.pitch;
@@ -248,25 +241,31 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, const char* upcoming,
       PrefetchTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch);
   }
 
+  const auto of_columns = [](const float* numbers, int v) SKIFF_INLINE {
+    return numbers != nullptr ? Load(numbers + v * kLanes) : Zeros();
+  };
+  constexpr bool kIsScaled = Method::kScales != Scales::kNone;
   Sum products[Rows * Vectors];
   SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-    const Sum start = hn::BitCast(typename Method::Tag(), Method::Start(args, v));
-    SKIFF_UNROLL for (int r = 0; r < Rows; ++r) products[r * Vectors + v] = start;
+    const Vector start = Method::kHasOffsets ? Load(args.column_offsets + v * kLanes)
+                                             : of_columns(kIsScaled ? nullptr : args.bias, v);
+    SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+      products[r * Vectors + v] = hn::BitCast(typename Method::Tag(), start);
+    }
   }
-  Method::template Accumulate<Rows, Vectors>(args, row, upcoming, upcoming_step, products);
+  Method::template Accumulate<Rows, Vectors>(args, row, fetcher, products);
 
   Vector sums[Rows * Vectors];
   SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-    const Vector shift = Method::kIsScaled ? Bias(args, v) : Zeros();
+    const Vector shift = of_columns(kIsScaled ? args.bias : nullptr, v);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
       Vector& sum = sums[r * Vectors + v];
       if constexpr (hwy::IsSame<Sum, Vector>())
         sum = products[r * Vectors + v];
       else
         sum = hn::ConvertTo(kFloats, products[r * Vectors + v]);
-      if (Method::kIsScaled)
-        sum = hn::MulAdd(sum * Splat(args.row_scales[row + r]),
-                         Load(args.column_scales + v * kLanes), shift);
+      if (Method::kScales == Scales::kRowsAndColumns) sum *= Splat(args.row_scales[row + r]);
+      if (kIsScaled) sum = hn::MulAdd(sum, Load(args.column_scales + v * kLanes), shift);
     }
   }
   const auto add = [&](const auto& part, const float* from, int i)
@@ -288,24 +287,25 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, const char* upcoming,
 template <typename Method, int Vectors>
 void Panel(const GemmArgs& args) {
   constexpr int kRows = Method::RowsFor(Vectors);
-  const int64_t fetches = (args.rows + kRows - 1) / kRows * args.depth;
+  const int64_t steps = args.runs * args.depth;
+  const int64_t fetches = (args.rows + kRows - 1) / kRows * steps;
   const int64_t step =
       args.upcoming_bytes == 0 || fetches == 0 ? 0 : (args.upcoming_bytes + fetches - 1) / fetches;
-  const char* upcoming = static_cast<const char*>(step == 0 ? args.b : args.upcoming);
-  for (int64_t row = 0; row < args.rows; upcoming += step * args.depth) {
+  Fetcher fetcher{static_cast<const char*>(step == 0 ? args.b : args.upcoming), step};
+  for (int64_t row = 0; row < args.rows; fetcher.next += step * steps) {
     const int64_t left = args.rows - row;
     // Two tiles of four run at full rate, where a tall one and a short one would not.
     if (left >= kRows && (kRows % 4 == 0 || left != 8)) {
-      Tile<Method, kRows, Vectors>(args, row, upcoming, step);
+      Tile<Method, kRows, Vectors>(args, row, fetcher);
       row += kRows;
     } else if (left >= 4) {
-      Tile<Method, 4, Vectors>(args, row, upcoming, step);
+      Tile<Method, 4, Vectors>(args, row, fetcher);
       row += 4;
     } else if (left >= 2) {
-      Tile<Method, 2, Vectors>(args, row, upcoming, step);
+      Tile<Method, 2, Vectors>(args, row, fetcher);
       row += 2;
     } else {
-      Tile<Method, 1, Vectors>(args, row, upcoming, step);
+      Tile<Method, 1, Vectors>(args, row, fetcher);
       row += 1;
     }
   }
@@ -319,27 +319,34 @@ void Gemm(const GemmArgs& args) {
   Panel<Method, Vectors>(args);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+template <typename Product>
+void NarrowGemm(const GemmArgs& args) {
+  if (args.columns <= kLanes / 2) return Panel<Narrow<Product, 1>, 1>(args);
+  if (args.columns <= kLanes) return Panel<Narrow<Product, 2>, 1>(args);
+  Panel<Narrow<Product, 3>, 2>(args);
+}
+#endif
+
 }  // namespace
 
 void AddGemm(Table& table, [[maybe_unused]] Features features) {
-  table.panel_vectors = Plain::kVectors;
-  table.gemm = [](const GemmArgs& args) {
-    args.a_offsets != nullptr ? Gemm<Scattered>(args) : Gemm<Plain>(args);
-  };
+  table.panel_vectors = WordByWord<FloatProduct>::kVectors;
+  table.gemm = Gemm<WordByWord<FloatProduct>>;
 #if HWY_TARGET != HWY_SCALAR
-  table.gemm_narrow = [](const GemmArgs& args) {
-    if (args.columns <= kLanes / 2) return Panel<Narrow<1>, 1>(args);
-    args.columns <= kLanes ? Panel<Narrow<2>, 1>(args) : Panel<Narrow<3>, 2>(args);
-  };
+  table.gemm_narrow = NarrowGemm<FloatProduct>;
 #endif
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  table.gemm_int16 = Gemm<Int16Pairs>;
+#if SKIFF_HAS_INT16_PRODUCTS
+  table.gemm_int16 =
+      features.dot_product ? Gemm<WordByWord<Int16DotProduct>> : Gemm<WordByWord<Int16Pairs>>;
+#endif
+#if SKIFF_HAS_INT8_PRODUCTS
+  if (features.dot_product) {
+    table.gemm_int8 = Gemm<WordByWord<Int8DotProduct>>;
+    table.gemm_narrow_int8 = NarrowGemm<Int8DotProduct>;
+  }
 #endif
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  if (features.dot_product) {
-    table.gemm_int16 = Gemm<Int16DotProducts>;
-    table.gemm_int8 = Gemm<Int8DotProducts>;
-  }
   if (features.separate_adders) table.gemm_paired = Gemm<Paired>;
 #endif
 }

@@ -1,4 +1,4 @@
-// Bringing the rows of an operand to a standard length, for the products that need it.
+// Bringing the rows of an operand to a standard length or to bytes, for the products that need it.
 #include "backends/cpu/kernels/simd.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
@@ -79,20 +79,42 @@ void ScaleToInt16(const ScaleArgs& args) {
   });
 }
 
-void ScaleToInt8(const ScaleArgs& shared) {
-  const ScaleArgs args = shared;
-  const MoveArgs& move = args.move;
+using Unsigned = hn::RebindToUnsigned<Floats>;
+
+// In the low byte of each word.
+HWY_INLINE hn::Vec<Unsigned> Quantized(Vector x, const Rounding& rounding) {
+  return hn::BitCast(Unsigned(), Multiple(x, rounding) + Splat(kRounder + kByteZero));
+}
+
+void Quantize(const MoveArgs& shared, const Rounding& shared_rounding) {
+  const MoveArgs args = shared;
+  const Rounding rounding = shared_rounding;
   const hn::Rebind<uint8_t, Floats> narrow;
-  for (int64_t row = 0; row < move.rows; ++row) {
-    auto* out = reinterpret_cast<uint8_t*>(move.out + row * move.out_pitch);
-    ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      const Vector rounded = hn::MulAdd(part.Load(move.in + row * move.in_pitch + at),
-                                        Load(args.factors + at), Splat(kRounder + 128));
-      hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)),
-                 narrow, out + at);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    auto* out = reinterpret_cast<uint8_t*>(args.out + row * args.out_pitch);
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      const auto words = Quantized(part.Load(args.in + row * args.in_pitch + at), rounding);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Highway takes three shuffles.
+      hn::StoreU(hn::Vec<decltype(narrow)>{_mm512_maskz_cvtepi32_epi8(0xffff, words.raw)}, narrow,
+                 out + at);
+#else
+      hn::StoreU(hn::TruncateTo(narrow, words), narrow, out + at);
+#endif
     });
-    args.scales[row] = 1;
   }
+}
+
+void QuantizePlanes(const MoveArgs& shared, const Rounding& shared_rounding) {
+  const MoveArgs args = shared;
+  const Rounding rounding = shared_rounding;
+  ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+    auto words = hn::Zero(Unsigned());
+    for (int64_t row = args.rows - 1; row >= 0; --row) {
+      const auto plane = Quantized(part.Load(args.in + row * args.in_pitch + at), rounding);
+      words = hn::ShiftLeft<8>(words) | (plane & hn::Set(Unsigned(), 0xff));
+    }
+    part.Store(hn::BitCast(kFloats, words), args.out + at);
+  });
 }
 
 void ScaleToThirds(const ScaleArgs& args) {
@@ -136,7 +158,8 @@ void AddUnitSquares(const MoveArgs& shared) {
 
 void AddScaling(Table& table) {
   table.scale_int16 = ScaleToInt16;
-  table.scale_int8 = ScaleToInt8;
+  table.quantize = Quantize;
+  table.quantize_planes = QuantizePlanes;
   table.scale_paired = ScaleToThirds;
   table.add_unit_squares = AddUnitSquares;
 }

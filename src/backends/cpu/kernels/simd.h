@@ -93,6 +93,8 @@ HWY_INLINE void ForEachVector(int64_t count, Visitor visit) {
 HWY_INLINE Vector AtLeast(Vector x, Vector low) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
   return hn::Max(low, x);
+#elif HWY_ARCH_ARM_A64
+  return Vector(vmaxq_f32(x.raw, low.raw));
 #else
   return hn::IfThenElse(x < low, low, x);
 #endif
@@ -101,6 +103,8 @@ HWY_INLINE Vector AtLeast(Vector x, Vector low) {
 HWY_INLINE Vector AtMost(Vector x, Vector high) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
   return hn::Min(high, x);
+#elif HWY_ARCH_ARM_A64
+  return Vector(vminq_f32(x.raw, high.raw));
 #else
   return hn::IfThenElse(x > high, high, x);
 #endif
@@ -108,6 +112,15 @@ HWY_INLINE Vector AtMost(Vector x, Vector high) {
 
 HWY_INLINE Vector HardSigmoid(Vector x, Vector slope, Vector offset) {
   return AtMost(AtLeast(hn::MulAdd(x, slope, offset), Zeros()), Splat(1));
+}
+
+// The multiple of the rounding's step that x comes to, before it is rounded.
+HWY_INLINE Vector Multiple(Vector x, const Rounding& rounding) {
+  return AtMost(AtLeast(x * Splat(rounding.scale), Splat(rounding.low)), Splat(rounding.high));
+}
+
+HWY_INLINE Vector Rounded(Vector x, const Rounding& rounding) {
+  return hn::Round(Multiple(x, rounding)) * Splat(rounding.step);
 }
 
 // What follows the residual in a head, on N sums at once so that each test is made once.
@@ -122,6 +135,9 @@ HWY_INLINE void Activate(const Head& head, Vector (&sums)[N]) {
   }
   if (head.is_scaled) {
     SKIFF_UNROLL for (Vector& x : sums) x = hn::MulAdd(x, Splat(head.scale), Splat(head.shift));
+  }
+  if (head.rounding != nullptr) {
+    SKIFF_UNROLL for (Vector& x : sums) x = Rounded(x, *head.rounding);
   }
 }
 

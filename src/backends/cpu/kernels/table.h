@@ -25,7 +25,23 @@ inline constexpr int kPairedThird = 176;
 inline constexpr int kPairedPitch = 3 * kPairedThird;
 inline constexpr int kPairedVectors = 3;  // In a panel.
 
-// The part of an epilogue that is applied in registers: activation(sum + residual) * scale + shift.
+// A quantised model's clamp(round(x * scale), low, high) * step.
+struct Rounding {
+  float scale = 1;
+  float low = 0;
+  float high = 0;
+  float step = 1;
+};
+
+// The byte that stands for zero in the left operand of an int8 product. On x86 that is unsigned.
+#ifdef __x86_64__
+inline constexpr int kByteZero = 128;
+#else
+inline constexpr int kByteZero = 0;
+#endif
+
+// The part of an epilogue that is applied in registers:
+// rounding(activation(sum + residual) * scale + shift).
 struct Head {
   enum class Activation { kNone, kClamp, kHardSwish };
   const float* residual = nullptr;
@@ -36,6 +52,7 @@ struct Head {
   bool is_scaled = false;
   float scale = 1;
   float shift = 0;
+  const Rounding* rounding = nullptr;
 };
 
 // Rows of results, and what to apply as they are stored.
@@ -45,14 +62,17 @@ struct Target {
   Head head;
 };
 
+inline constexpr int64_t kOneRun[] = {0};
+
 // out = a * b + bias for one panel of columns. Both operands are made of 32-bit words: a float, or
 // integers that are neighbours in depth.
 struct GemmArgs {
   const void* a = nullptr;
   int64_t a_pitch = 0;
-  const int64_t* a_offsets =
-      nullptr;              // Where the elements of a row are, if not side by side. Floats only.
-  const void* b = nullptr;  // [depth][columns, padded to whole vectors]
+  // A row of a is `runs` runs of `depth` steps, which start at these offsets.
+  const int64_t* a_offsets = kOneRun;
+  int64_t runs = 1;
+  const void* b = nullptr;  // [run][depth][columns, padded to whole vectors]
   int64_t depth = 0;
   int64_t rows = 0;
   int64_t columns = 0;  // Up to a whole panel.
@@ -132,15 +152,7 @@ struct Block {
   bool is_scalar = false;  // One number for each row, not one for each column.
 };
 
-// A quantised model's clamp(round(x * scale), low, high) * step.
-struct Rounding {
-  float scale = 1;
-  float low = 0;
-  float high = 0;
-  float step = 1;
-};
-
-// out = function(x, operand), or x rounded. `out` may be `x`.
+// out = function(x, operand). `out` may be `x`.
 struct ApplyArgs {
   const ir::Function* function = nullptr;
   Block x;
@@ -150,6 +162,7 @@ struct ApplyArgs {
   int64_t rows = 0;
   int64_t columns = 0;
   const Rounding* rounding = nullptr;  // In place of the function.
+  Block addend;  // If there is one, the function takes x * operand + addend, and is a clamp.
 };
 
 // For each of `rows` rows, with the pitches as steps: out = the weighted sum or the maximum of the
@@ -190,9 +203,8 @@ struct Table {
   void (*gemm)(const GemmArgs&);
 
   // For up to a vector and a half of columns. A vector holds half as many columns at two
-  // neighbouring
-  // depths, so fewer lanes idle and half the broadcasts go. `depth` counts pairs. Null without
-  // vectors.
+  // neighbouring depths, so fewer lanes idle and half the broadcasts go. `depth` counts pairs. Null
+  // without vectors.
   void (*gemm_narrow)(const GemmArgs&);
 
   // Null where pairs of int16 are no faster than floats.
@@ -201,11 +213,15 @@ struct Table {
   // counts words, and allows for whole vectors.
   void (*scale_int16)(const ScaleArgs&);
 
-  // a is uint8 and b is int8, and a sum starts at its column's offset, an int32. Null without
-  // Features::dot_product.
+  // b is int8, and a sum starts at its column's offset, an int32. Only columns have scales. Null
+  // without Features::dot_product.
   void (*gemm_int8)(const GemmArgs&);
-  // Only multiplies by the factors, rounds and adds 128.
-  void (*scale_int8)(const ScaleArgs&);
+  void (*gemm_narrow_int8)(const GemmArgs&);
+  // To the bytes of a: the rounded multiples, plus kByteZero. `out_pitch` counts words, and up to
+  // `lanes` bytes after a row are overwritten.
+  void (*quantize)(const MoveArgs&, const Rounding&);
+  // The same for up to four rows, with each column becoming a word.
+  void (*quantize_planes)(const MoveArgs&, const Rounding&);
 
   // Winograd's inner product, a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1, in which the
   // last two terms are summed once for each row and column. Two thirds of the depth go that way and
@@ -238,6 +254,9 @@ struct Table {
 
 // Each is defined only on its own architecture.
 namespace baseline {
+Table MakeTable(Features features);
+}
+namespace neon {
 Table MakeTable(Features features);
 }
 namespace sse4 {

@@ -1,0 +1,88 @@
+// The instructions that add the products of two vectors of words to a vector of sums. Those that
+// Highway lacks are assembly, which needs no compiler flag and so no copy of every other kernel.
+#pragma once
+
+#include "backends/cpu/kernels/simd.h"
+
+#define SKIFF_HAS_INT16_PRODUCTS (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+#define SKIFF_HAS_INT8_PRODUCTS (SKIFF_HAS_INT16_PRODUCTS || HWY_ARCH_ARM_A64)
+
+namespace skiff::cpu::kernels::SKIFF_ISA {
+
+// Which of the scales of GemmArgs multiply a finished sum.
+enum class Scales { kNone, kColumns, kRowsAndColumns };
+
+using Integers = hn::Vec<Words>;
+
+// AddLane multiplies by one lane of a, which may be a lone word. Its statements are volatile to
+// keep their order, which is what fits the registers.
+struct FloatProduct {
+  using Tag = Floats;
+  static constexpr Scales kScales = Scales::kNone;
+  static constexpr bool kHasOffsets = false;
+
+  static HWY_INLINE void Add(Vector a, Vector b, Vector& sum) { sum = hn::MulAdd(a, b, sum); }
+#if HWY_ARCH_ARM_A64
+  template <int Lane, typename Left>
+  static HWY_INLINE void AddLane(Left a, Vector b, Vector& sum) {
+    asm volatile("fmla %0.4s, %1.4s, %2.s[%c3]" : "+w"(sum.raw) : "w"(b.raw), "w"(a), "i"(Lane));
+  }
+#endif
+};
+
+#if SKIFF_HAS_INT16_PRODUCTS
+// Without AVX-512, the assembler must be told to use AVX-VNNI's encoding.
+#if HWY_TARGET <= HWY_AVX3
+#define SKIFF_VNNI(instruction) instruction " %2, %1, %0"
+#else
+#define SKIFF_VNNI(instruction) "%{vex%} " instruction " %2, %1, %0"
+#endif
+
+struct Int16Pairs {
+  using Tag = Words;
+  static constexpr Scales kScales = Scales::kRowsAndColumns;
+  static constexpr bool kHasOffsets = false;
+
+  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
+    Integers products;
+    // As one statement, or the compiler multiplies ahead and runs out of registers.
+    asm("vpmaddwd %3, %2, %1\n vpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(products.raw)
+        : "v"(a.raw), "v"(b.raw));
+  }
+};
+
+struct Int16DotProduct : Int16Pairs {
+  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
+    asm(SKIFF_VNNI("vpdpwssd") : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+};
+#endif
+
+#if SKIFF_HAS_INT8_PRODUCTS
+struct Int8DotProduct {
+  using Tag = Words;
+  static constexpr Scales kScales = Scales::kColumns;
+  static constexpr bool kHasOffsets = true;
+
+#if HWY_ARCH_ARM_A64
+  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
+    asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(b.raw), "w"(a.raw));
+  }
+  template <int Lane, typename Left>
+  static HWY_INLINE void AddLane(Left a, Integers b, Integers& sum) {
+    asm volatile(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.4b[%c3]"
+                 : "+w"(sum.raw)
+                 : "w"(b.raw), "w"(a), "i"(Lane));
+  }
+#else
+  static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
+    asm(SKIFF_VNNI("vpdpbusd") : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+#endif
+};
+#endif
+
+}  // namespace skiff::cpu::kernels::SKIFF_ISA
