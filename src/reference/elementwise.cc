@@ -259,15 +259,21 @@ void Select(const Call& call) {
   });
 }
 
+#ifdef __aarch64__  // There, g++ 12 has it only under this name.
+using Float16 = __fp16;
+#else
+using Float16 = _Float16;
+#endif
+
 bool IsNarrowFloat(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 
 float Widen(uint16_t bits, DType from) {
-  if (from == DType::kFloat16) return static_cast<float>(std::bit_cast<_Float16>(bits));
+  if (from == DType::kFloat16) return static_cast<float>(std::bit_cast<Float16>(bits));
   return std::bit_cast<float>(uint32_t{bits} << 16);
 }
 
 uint16_t Narrow(float value, DType to) {
-  if (to == DType::kFloat16) return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
+  if (to == DType::kFloat16) return std::bit_cast<uint16_t>(static_cast<Float16>(value));
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }

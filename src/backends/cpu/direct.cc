@@ -157,40 +157,48 @@ class DirectTask final : public Task {
   void Multiply(Range band, int64_t group, int64_t panel, const Lane& lane) const {
     const PackedMatrix& matrix = layer_.groups[group];
     const int64_t column = group * matrix.columns() + matrix.Panel(panel).begin;
-    const float* lines = lane.ScratchAt(0) + group * layer_.runs.group_words;
-    for (int64_t row = band.begin; row < band.end; ++row) {
-      const Range cells{row * shape_.width, (row + 1) * shape_.width};
-      kernels::GemmArgs args{.a_offsets = offsets_.data(),
-                             .runs = std::ssize(offsets_),
-                             .rows = shape_.width,
-                             .bias = out_.bias() + column,
-                             .out = out_.At(lane, cells.begin, column).target};
-      if (!is_resident_) {
-        matrix.FetchNextPanel(0, panel, args);
-        args.upcoming_bytes /= band.size();
-        args.upcoming =
-            static_cast<const char*>(args.upcoming) + (row - band.begin) * args.upcoming_bytes;
-      } else if (group == 0 && panel == 0) {
-        FetchPlanes(row + band.size(), lane);
+    const int64_t pitch = slides_.x.stride * cell_words_;
+    const bool fetches_input = is_resident_ && group == 0 && panel == 0;
+    // A product fetches one stretch of memory, so there is one for each plane.
+    const int64_t planes = fetches_input && in_.strides[3] != 1 ? in_shape_.channels : 1;
+    for (int64_t i = 0; i < band.size(); ++i) {
+      const int64_t first_cell = (band.begin + i) * shape_.width;
+      const float* lines =
+          lane.ScratchAt(0) + i * slides_.y.stride * line_words_ + group * layer_.runs.group_words;
+      for (int64_t plane = 0; plane < planes; ++plane) {
+        const Range cells = Range{0, shape_.width}.Part(plane, planes, matrix.row_unit());
+        if (cells.size() == 0) continue;
+        kernels::GemmArgs args{.a_offsets = offsets_.data(),
+                               .runs = std::ssize(offsets_),
+                               .rows = cells.size(),
+                               .bias = out_.bias() + column,
+                               .out = out_.At(lane, first_cell + cells.begin, column).target};
+        if (fetches_input) FetchInput(band.end + i, plane, lane, args);
+        if (!is_resident_) {
+          matrix.FetchNextPanel(0, panel, args);
+          args.upcoming_bytes /= band.size();
+          args.upcoming = static_cast<const char*>(args.upcoming) + i * args.upcoming_bytes;
+        }
+        matrix.Multiply({lines + cells.begin * pitch, pitch}, 0, panel, args);
       }
-      matrix.Multiply({lines, slides_.x.stride * cell_words_}, 0, panel, args);
-      out_.ApplyTail(lane, cells, {column, column + matrix.Panel(panel).size()});
-      lines += slides_.y.stride * line_words_;
+      out_.ApplyTail(lane, {first_cell, first_cell + shape_.width},
+                     {column, column + matrix.Panel(panel).size()});
     }
   }
 
-  // What this row of the result is the first to read. The caller's image comes from main memory, in
-  // rows too short for the CPU to see a stream.
-  void FetchPlanes(int64_t row, const Lane& lane) const {
-    if (in_.strides[2] != 1 || row >= shape_.rows()) return;
+  // Has the product fetch what this row of the result is the first to read: the rows of an image in
+  // main memory are too short for the CPU to see a stream.
+  void FetchInput(int64_t row, int64_t plane, const Lane& lane, kernels::GemmArgs& args) const {
     const int64_t y = row % shape_.height;
-    for (int64_t next = InputRows({0, y}).end; next < InputRows({0, y + 1}).end; ++next) {
-      const float* line = in_.ImageRow(lane, row / shape_.height * in_shape_.height + next);
-      for (int64_t channel = 0; channel < in_shape_.channels; ++channel) {
-        for (int64_t x = 0; x < in_shape_.width; x += kernels::kMaxLanes)
-          __builtin_prefetch(line + channel * in_.strides[3] + x, 0, 2);
-      }
-    }
+    const Range rows{InputRows({0, y}).end, InputRows({0, y + 1}).end};
+    const bool is_dense =
+        in_.strides[1] > 0 && in_.strides[1] <= in_shape_.width * in_shape_.channels;
+    if (!is_dense || rows.size() <= 0 || row >= shape_.rows() ||
+        lane.storages[in_.storage].ring_rows != 0)
+      return;
+    args.upcoming = in_.ImageRow(lane, row / shape_.height * in_shape_.height + rows.begin) +
+                    plane * in_.strides[3];
+    args.upcoming_bytes = rows.size() * in_.strides[1] * sizeof(float);
   }
 
   const Direct& layer_;

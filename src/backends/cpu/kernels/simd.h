@@ -59,8 +59,16 @@ class Partial {
     return hn::IfThenElse(mask_, Load(from), filler);
   }
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  HWY_INLINE Vector Load(const float* from) const { return hn::MaskedLoad(mask_, kFloats, from); }
-  HWY_INLINE void Store(Vector x, float* to) const { hn::BlendedStore(x, mask_, kFloats, to); }
+  // Half a vector is common, and is quicker without a mask that reaches into the next row.
+  HWY_INLINE Vector Load(const float* from) const {
+    if (count_ == kLanes / 2)
+      return hn::ZeroExtendVector(kFloats, hn::LoadU(hn::Half<Floats>(), from));
+    return hn::MaskedLoad(mask_, kFloats, from);
+  }
+  HWY_INLINE void Store(Vector x, float* to) const {
+    if (count_ == kLanes / 2) return hn::StoreU(hn::LowerHalf(x), hn::Half<Floats>(), to);
+    hn::BlendedStore(x, mask_, kFloats, to);
+  }
 #else  // Masked access would fault at the end of a page.
   HWY_NOINLINE Vector Load(const float* from) const {
     float lanes[kLanes] = {};
