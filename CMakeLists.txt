@@ -4,6 +4,7 @@ project(Skiff VERSION 0.1.0 LANGUAGES C CXX)
 option(SKIFF_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SKIFF_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(SKIFF_CUDA "Build the CUDA back end, if nvcc 13 or later is found" ON)
+option(SKIFF_OPENCL "Build the OpenCL back end, if OpenCL and its C++ bindings are found" ON)
 set(SKIFF_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "As in CUDA_ARCHITECTURES")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -33,6 +34,14 @@ if(SKIFF_CUDA)
   enable_language(CUDA)
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake knows it only from 3.25.2 on.
   set(CMAKE_CUDA_EXTENSIONS OFF)
+endif()
+
+if(SKIFF_OPENCL)
+  find_package(OpenCL)
+  find_path(OPENCL_HPP_INCLUDE_DIR CL/opencl.hpp)
+  if(NOT OpenCL_FOUND OR NOT OPENCL_HPP_INCLUDE_DIR)
+    set(SKIFF_OPENCL OFF)
+  endif()
 endif()
 
 include(cmake/Dependencies.cmake)

@@ -33,7 +33,8 @@ python_environment() {
 
 prepare_to_build() {
   install_packages g++ git cmake ninja-build libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev \
-    libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev
+    libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev \
+    ocl-icd-opencl-dev opencl-clhpp-headers
   if command -v ccache >/dev/null; then
     export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache
     # Lets other checkouts, and pip with its own names for the compilers, share the cache.
@@ -50,7 +51,7 @@ configure() {
 
 # With the tests and the Python module.
 configure_everything() {
-  install_packages make libgflags-dev libgoogle-glog-dev
+  install_packages make libgflags-dev libgoogle-glog-dev pocl-opencl-icd
   python_environment tools
   configure -DSKIFF_BUILD_TESTS=ON -DSKIFF_BUILD_PYTHON=ON \
     -DPython_EXECUTABLE="$cache/tools/bin/python"

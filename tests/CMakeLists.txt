@@ -14,6 +14,16 @@ function(add_pytest name)
     ENVIRONMENT SKIFF_BUILD=${PROJECT_BINARY_DIR} SKIP_RETURN_CODE 77)
 endfunction()
 
+# For tests on OpenCL or the NPU module. OpenVINO's CPU device stands in for an NPU, compiled
+# programs stay in the build folder, and PoCL compiles each kernel once.
+function(use_devices)
+  set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT
+    SKIFF_OPENVINO_DEVICE=CPU XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache
+    POCL_WORK_GROUP_SPECIALIZATION=0)
+  set_tests_properties(${ARGN} PROPERTIES
+    RESOURCE_LOCK devices SKIP_REGULAR_EXPRESSION "there is no (OpenCL device|NPU)")
+endfunction()
+
 add_subdirectory(api)
 add_subdirectory(backends)
 add_subdirectory(cli)

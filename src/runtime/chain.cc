@@ -25,6 +25,12 @@ Chain EpilogueOf(const ir::Node& node) {
   return chain;
 }
 
+Chain ScoringOf(const ir::Attention& op, const ir::Node& node) {
+  Chain chain = {{{{ir::Fn::kMul}, 0}, op.scale}};
+  if (node.arity > 3) chain.push_back({{{ir::Fn::kAdd}, 3}});
+  return chain;
+}
+
 std::optional<SourcedChain> AsChain(const ir::Elementwise& op, const ir::Node& node) {
   if (node.inputs[0]->dtype != DType::kFloat32 || node.output()->dtype != DType::kFloat32)
     return {};

@@ -16,6 +16,8 @@ struct Link : ir::Step {
 using Chain = std::vector<Link>;
 
 Chain EpilogueOf(const ir::Node& node);
+// From the product of queries and keys to the softmax's input.
+Chain ScoringOf(const ir::Attention& op, const ir::Node& node);
 
 // A node's function and its epilogue, which start from the input `source`.
 struct SourcedChain {

@@ -194,6 +194,8 @@ class Planner {
 
 }  // namespace
 
+bool IsMovement(const ir::Node& node) { return IsView(node) || node.As<ir::Concat>() != nullptr; }
+
 bool Satisfies(const View& view, Access access) {
   if (access == Access::kAny || view.rank() == 0) return true;
   if (view.shape.back() != 1 && view.strides.back() != 1) return false;

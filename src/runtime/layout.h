@@ -56,6 +56,8 @@ struct Layout {
   std::vector<Operation> operations;
 };
 
+// Whether the layout makes views and copies of the node, so that it needs no kernel of its own.
+bool IsMovement(const ir::Node& node);
 bool Satisfies(const View& view, Access access);
 
 // `needs_of` is asked about the nodes that compute something.

@@ -19,6 +19,9 @@ OperandPair AsCopy(const ir::DepthToSpace& op, const Operand& in, const Operand&
 OperandPair AlignedForGather(int axis, const Operand& in, Operand indices);
 // The input and the result, with the reduced axes moved next to the first of them.
 OperandPair WithReducedAxesTogether(const ir::Reduce& op, Operand in, Operand out);
+// Gives a product's operands the same batch axes, unless `b` is one matrix for all of `a`. Returns
+// how many matrices `b` then has.
+int64_t BroadcastBatches(Operand& a, Operand& b);
 
 template <typename Op>
 concept Sampling = std::same_as<Op, ir::Pool> || std::same_as<Op, ir::AdaptivePool> ||

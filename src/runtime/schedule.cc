@@ -54,6 +54,12 @@ std::vector<Schedule::Location> Schedule::Enter(const std::vector<View>& views) 
   return locations;
 }
 
+void ThrowFault(const StepRecord& task, bool divided_by_zero, int64_t index, int64_t extent) {
+  const std::string& origin = task.info().origin;
+  Check(!divided_by_zero, "{}: an integer is divided by zero", origin);
+  Fail("{}: the index {} is out of range for an extent of {}", origin, index, extent);
+}
+
 int64_t BoundSchedule::Plan(const ir::Bindings& bind) {
   const std::vector<Schedule::Buffer>& buffers = schedule_.buffers_;
   values_ = bind(schedule_.dims_.dims());

@@ -61,6 +61,10 @@ class Schedule {
   std::vector<Task> tasks_;
 };
 
+// For what a task's kernel found wrong with its data: a division by zero, or else an index.
+[[noreturn]] void ThrowFault(const StepRecord& task, bool divided_by_zero, int64_t index,
+                             int64_t extent);
+
 // Where everything lies for one session's latest extents.
 class BoundSchedule {
  public:

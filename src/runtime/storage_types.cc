@@ -13,13 +13,6 @@ namespace {
 
 using ir::Fn;
 
-bool IsProduct(const Operation& operation) {
-  const ir::Node& node = *operation.node;
-  return !operation.is_copy &&
-         (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
-          node.As<ir::Attention>() != nullptr);
-}
-
 // Whether its results are about as large as its operands, and as tolerant of rounding.
 bool IsMild(const ir::Function& function) {
   switch (function.fn) {
@@ -71,6 +64,13 @@ size_t FirstFollowed(const Operation& operation) {
 }
 
 }  // namespace
+
+bool IsProduct(const Operation& operation) {
+  const ir::Node& node = *operation.node;
+  return !operation.is_copy &&
+         (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
+          node.As<ir::Attention>() != nullptr);
+}
 
 bool IsStorable(const ir::Node& node) {
   const auto is_storable = [](const auto& value) {

@@ -7,6 +7,9 @@
 
 namespace skiff::runtime {
 
+// A convolution, a matrix product or attention.
+bool IsProduct(const Operation& operation);
+
 // Whether a GPU keeps all of the node's operands and results: floats, indices and bytes.
 bool IsStorable(const ir::Node& node);
 // Whether GPUs have the function on operands of this type.

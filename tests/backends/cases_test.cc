@@ -26,6 +26,7 @@ class Kernels : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
 TEST_P(Kernels, MatchTheNaiveOnes) {
   const auto [device, index] = GetParam();
   if (device == Device::kCuda && GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
+  if (device == Device::kOpenCl && !HasDevice(device)) GTEST_SKIP() << "there is no OpenCL device";
   ExpectRightResults(Cases()[index], {{.device = device},
                                       {.device = device, .precision = Precision::kHalf},
                                       {.device = device, .threads = 1, .optimize = false}});
@@ -33,6 +34,7 @@ TEST_P(Kernels, MatchTheNaiveOnes) {
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Kernels, Kernels::On(Device::kCpu), Kernels::Name);
 INSTANTIATE_TEST_SUITE_P(Gpu, Kernels, Kernels::On(Device::kCuda), Kernels::Name);
+INSTANTIATE_TEST_SUITE_P(OpenCl, Kernels, Kernels::On(Device::kOpenCl), Kernels::Name);
 
 }  // namespace
 }  // namespace skiff::testing

@@ -179,9 +179,8 @@ class Execution final : public runtime::Execution {
   void ThrowFault() const {
     const Fault& fault = workspace_.fault();
     if (fault.kind == Fault::Kind::kNone) return;
-    const std::string& origin = tasks_[fault.step].record.info().origin;
-    Check(fault.kind != Fault::Kind::kDivisionByZero, "{}: an integer is divided by zero", origin);
-    Fail("{}: the index {} is out of range for an extent of {}", origin, fault.index, fault.extent);
+    runtime::ThrowFault(tasks_[fault.step].record, fault.kind == Fault::Kind::kDivisionByZero,
+                        fault.index, fault.extent);
   }
 
   const std::vector<runtime::Schedule::Task>& tasks_;

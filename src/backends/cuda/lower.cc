@@ -206,7 +206,7 @@ bool Covers(const Op&, const ir::Node& node) {
   } else if constexpr (OneOf<Op, ir::MatMul, ir::Softmax, ir::Normalize>) {
     return on_floats;
   } else {
-    return HasStep<Op> || OneOf<Op, ir::Reshape, ir::Transpose, ir::Slice, ir::Expand, ir::Concat>;
+    return HasStep<Op> || runtime::IsMovement(node);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "backends/cuda/tiling.h"
 #include "base/strided.h"
 #include "reference/evaluate.h"
+#include "runtime/rearrangements.h"
 
 namespace skiff::cuda {
 namespace {
@@ -216,16 +217,8 @@ void Multiply(Call& call, Operand a, const Packed& b, const Chain& chain, const 
 
 void MultiplyVariables(Call& call, Operand a, Operand b, bool half, const Chain& chain,
                        const Operand& out) {
-  const int batch_rank = b.rank() - 2;
-  if (Product(std::span(b.shape).first(batch_rank)) > 1) {
-    Sizes a_shape = a.shape;
-    Sizes b_shape = b.shape;
-    for (int axis = 0; axis < batch_rank; ++axis)
-      a_shape[axis] = b_shape[axis] = std::max(a_shape[axis], b_shape[axis]);
-    a = a.BroadcastTo(a_shape);
-    b = b.BroadcastTo(b_shape);
-    if (!StrideOf(b, 0, batch_rank)) b = Densified(call, b, b.dtype);
-  }
+  runtime::BroadcastBatches(a, b);
+  if (!StrideOf(b, 0, b.rank() - 2)) b = Densified(call, b, b.dtype);
   Multiply(call, a, PackForOneRun(call, ArrangeMatrices(b), half), chain, out);
 }
 
@@ -238,16 +231,13 @@ Image BiasImage(Call& call, const Operand& bias, int64_t keys) {
 }
 
 // Heads too wide for the fused kernel.
-void AttendInSteps(Call& call, float scale, bool has_bias, bool half, const Operand& out) {
+void AttendInSteps(Call& call, const Chain& scoring, bool half, const Operand& out) {
   const Operand& q = call.in[0];
   const Operand& k = call.in[1];
   const Operand scores =
       call.Scratch(DType::kFloat32, {q.shape[0], q.shape[1], q.shape[2], k.shape[2]});
-  const Link scaling = {{{ir::Fn::kMul}, 0}, scale};
-  const Link biasing = {{{ir::Fn::kAdd}, 3}};
   if (scores.size() > 0) {
-    MultiplyVariables(call, q, k.WithAxesSwapped(2, 3), half,
-                      has_bias ? Chain{scaling, biasing} : Chain{scaling}, scores);
+    MultiplyVariables(call, q, k.WithAxesSwapped(2, 3), half, scoring, scores);
     RunLines(call, {Lines::Work::kSoftmax}, 3, scores, scores);
   }
   MultiplyVariables(call, scores, call.in[2], half, {}, out.WithAxesSwapped(1, 2));
@@ -290,14 +280,14 @@ Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
 }
 
 Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compiler) {
-  return {[scale = op.scale, has_bias = node.arity > 3, half = compiler.half,
-           chain = EpilogueOf(node)](Call& call) {
+  return {[scale = op.scale, has_bias = node.arity > 3, scoring = runtime::ScoringOf(op, node),
+           half = compiler.half, chain = EpilogueOf(node)](Call& call) {
     const Sizes& q = call.in[0].shape;
     const int64_t value_width = call.in[2].shape[3];
     const Sizes shape = {q[0], q[2], q[1], value_width};
     if (std::max(q[3], value_width) > kMaxHeadWidth || call.in[1].shape[2] == 0) {
       const Operand result = call.Scratch(DType::kFloat32, shape);
-      AttendInSteps(call, scale, has_bias, half, result);
+      AttendInSteps(call, scoring, half, result);
       return RunChain(call, result, chain, call.out[0]);
     }
     const auto image_of = [&](const Operand& x) {

@@ -1,0 +1,141 @@
+#include "backends/opencl/elementwise.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/dtype.h"
+
+namespace skiff::opencl {
+namespace {
+
+// Nothing if the strides do not allow it.
+std::optional<Matrix> MatrixOf(const Operand& x, const ResultForm& form) {
+  std::optional<Matrix> matrix = AsMatrix(x.BroadcastTo(form.shape), form.column_axis);
+  if (matrix && form.group_width % 4 != 0) matrix->is_aligned = false;
+  return matrix;
+}
+
+void RunElements(Call& call, Kernel kernel, FunctionArgs args, std::span<const Operand> in,
+                 const Operand& out) {
+  std::vector<Operand> arrays = {out};
+  arrays.insert(arrays.end(), in.begin(), in.end());
+  args.space = SpaceOf(out.shape, arrays);
+  args.arity = static_cast<int>(in.size());
+  call.Run({kernel}, out.size(), args);
+}
+
+// Of a copy, if need be.
+Matrix ReadableMatrixOf(Call& call, const Operand& x, const ResultForm& form) {
+  if (const std::optional<Matrix> matrix = MatrixOf(x, form)) return *matrix;
+  const Operand dense = call.Scratch(x.dtype, form.shape);
+  RunElements(call, Kernel::kCopy, {}, std::array{x}, dense);
+  return *MatrixOf(dense, form);
+}
+
+Tail TailOf(Call& call, std::span<const Link> chain, const ResultForm& form, const Operand& out) {
+  Tail tail = {*MatrixOf(out, form)};
+  for (const Link& link : chain) {
+    TailStep& step = tail.steps[tail.step_count++];
+    step = {static_cast<int>(link.function.fn), link.scalar.value_or(link.function.alpha),
+            link.function.beta, link.operand >= 0 && !link.scalar, link.operand_first};
+    if (step.has_matrix) step.operand = ReadableMatrixOf(call, call.in[link.operand], form);
+  }
+  return tail;
+}
+
+void RunMap(Call& call, const Matrix& in, const ResultForm& form, const Tail& tail) {
+  const std::span shape(form.shape);
+  const Quads quads =
+      QuadsOf(Product(shape.first(form.column_axis)), Product(shape.subspan(form.column_axis)));
+  call.Run({Kernel::kMap}, CeilDiv(quads.count, 4), MapArgs{quads, in, tail});
+}
+
+}  // namespace
+
+void WithTail(Call& call, std::span<const Link> chain, const ResultForm& form, const Operand& out,
+              const std::function<void(const Tail&)>& launch) {
+  const bool same_shape = form.shape == out.shape;
+  if (same_shape && chain.size() <= kMaxSteps && MatrixOf(out, form))
+    return launch(TailOf(call, chain, form, out));
+  const size_t taken = same_shape ? std::min<size_t>(chain.size(), kMaxSteps) : 0;
+  const Operand partial = call.Scratch(DType::kFloat32, form.shape);
+  launch(TailOf(call, chain.first(taken), form, partial));
+  RunChain(call, partial, chain.subspan(taken), out);
+}
+
+void RunChain(Call& call, const Operand& x, std::span<const Link> chain, const Operand& out) {
+  const ResultForm form = {out.shape, ColumnAxisOfMap(x, chain, call.in, out)};
+  if (chain.empty() && !(MatrixOf(x, form) && MatrixOf(out, form)))
+    return RunElements(call, Kernel::kCopy, {}, std::array{x}, out);
+  const Matrix in = ReadableMatrixOf(call, x, form);
+  WithTail(call, chain, form, out, [&](const Tail& tail) { RunMap(call, in, form, tail); });
+}
+
+void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,
+                 const Operand& out) {
+  using enum ir::Fn;
+  const auto [fn, alpha, beta] = function;
+  FunctionArgs args = {.fn = static_cast<int>(fn), .alpha = alpha, .beta = beta};
+  if (!IsFloat(in[0].dtype) && (fn == kDiv || fn == kFloorDiv || fn == kMod))
+    args.sink = call.Sink();
+  RunElements(call, fn == kSelect ? Kernel::kCopy : Kernel::kApply, args, in, out);
+}
+
+void RunCopy(Call& call, const Operand& from, const Operand& to) {
+  if (IsFloat(from.dtype) && IsFloat(to.dtype)) return RunChain(call, from, {}, to);
+  RunElements(call, Kernel::kCopy, {}, std::array{from}, to);
+}
+
+void RunIota(Call& call, const Operand& out) { RunElements(call, Kernel::kCopy, {}, {}, out); }
+
+void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mode,
+            const Operand& constant, const Operand& out) {
+  static_assert(kPadCircular == static_cast<int>(ir::Pad::Mode::kCircular));
+  PadArgs args = {{static_cast<int>(out.size()), out.rank()}, static_cast<int>(mode)};
+  Sizes in_strides;
+  Sizes out_strides;
+  for (int i = 0; i < out.rank(); ++i) {
+    const int axis = out.rank() - 1 - i;
+    args.space.extents[i] = DivisorOf(out.shape[axis]);
+    args.before[i] = static_cast<int>(before[axis]);
+    args.input_extents[i] = static_cast<int>(in.shape[axis]);
+    in_strides.push_back(in.strides[axis]);
+    out_strides.push_back(out.strides[axis]);
+  }
+  args.space.arrays[0] = ArrayOf(out, out_strides);
+  args.space.arrays[1] = ArrayOf(in, in_strides);
+  args.space.arrays[2] = ArrayOf(constant, {});
+  call.Run({Kernel::kPad}, out.size(), args);
+}
+
+Operand Densified(Call& call, const Operand& x, DType dtype) {
+  const Operand dense = call.Scratch(dtype, x.shape);
+  RunCopy(call, x, dense);
+  return dense;
+}
+
+Operand Padded(Call& call, const Operand& x, DType dtype, const Sizes& shape) {
+  if (shape == x.shape) return Densified(call, x, dtype);
+  constexpr float kZero = 0;
+  const Operand padded = call.Scratch(dtype, shape);
+  RunPad(call, x, Ints(x.rank()), ir::Pad::Mode::kConstant, call.Table(DType::kFloat32, {}, &kZero),
+         padded);
+  return padded;
+}
+
+Operand InQuads(Call& call, const Operand& x, DType dtype) {
+  const int last = x.rank() - 1;
+  Sizes steps = x.BroadcastTo(x.shape).strides;
+  steps.back() = x.shape[last];
+  if (x.dtype == dtype && x.strides[last] == 1 && IsAligned(x, steps)) return x;
+  Sizes shape = x.shape;
+  shape.back() = RoundUp(shape.back(), 4);
+  const std::optional<Matrix> in = AsMatrix(x, last);
+  if (!in) return Padded(call, x, dtype, shape);
+  // A map reads zeros past the end of a row, and an aligned matrix is written in whole quads.
+  const Operand copy = call.Scratch(dtype, shape);
+  RunMap(call, *in, {x.shape, last}, {*AsMatrix(copy, last)});
+  return copy;
+}
+
+}  // namespace skiff::opencl

@@ -1,0 +1,213 @@
+// The kernels' arguments, read both as C++ and as OpenCL C. Every field has four bytes, so the two
+// agree on the layout. Strides count elements.
+//
+// All of a partition's arguments lie in one table in device memory, which is written once for each
+// new shape. Extents and epilogues are therefore data, and one compilation serves every model.
+#ifdef __cplusplus
+#pragma once
+namespace skiff::opencl {
+#endif
+
+enum {
+  kGroupSize = 128,
+  kMaxAxes = 12,
+  kMaxSteps = 10,
+  // A work item of the product has this many results.
+  kTileRows = 4,
+  kTileColumns = 8,
+};
+
+enum { kInArena, kInConstants, kInTable };
+struct Address {
+  int space;
+  unsigned int offset;  // In bytes.
+};
+
+// Division of numbers below 2^31 by a multiplication: GPUs have no instruction for it.
+struct Divisor {
+  int value;
+  unsigned int multiplier;
+  unsigned int shift;
+};
+
+// ---- Kernels on floats, which move quads: four adjacent columns or channels
+
+// Row r starts at r / inner * outer_stride + r % inner * inner_stride.
+struct Matrix {
+  struct Address start;
+  struct Divisor inner;
+  int outer_stride;
+  int inner_stride;
+  int column_stride;
+  int is_half;
+  int is_aligned;  // Each quad is whole, and moves as one vector.
+};
+
+struct TailStep {
+  int fn;
+  float alpha;  // Or the other operand, if that is one constant.
+  float beta;
+  int has_matrix;
+  int operand_first;
+  struct Matrix operand;
+};
+
+// What a kernel does with its results while they are in registers.
+struct Tail {
+  struct Matrix out;
+  int step_count;
+  struct TailStep steps[kMaxSteps];
+};
+
+// A matrix's quads, row after row.
+struct Quads {
+  int count;
+  struct Divisor in_row;
+  int columns;
+};
+
+struct MapArgs {
+  struct Quads quads;
+  struct Matrix in;
+  struct Tail tail;
+};
+
+// [N, height, width, channels], whose quads are aligned.
+struct Image {
+  struct Address start;
+  int height;
+  int width;
+  int image_stride;
+  int y_stride;
+  int x_stride;
+  int is_half;
+};
+
+struct WindowAxis {
+  struct Divisor output;
+  int size;
+  int stride;
+  int dilation;
+  int pad;
+};
+
+// The weights are [group, tap, 4 * depth_quads, kTileColumns * column_tiles], of the image's type.
+struct ProductArgs {
+  struct Image in;
+  struct WindowAxis y;
+  struct WindowAxis x;
+  unsigned int weights_offset;
+  int depth_quads;
+  int rows;  // Of a group.
+  int columns;
+  int column_tiles;
+  // Tiles are numbered across a panel of columns, then down it, then by panel, then by group.
+  struct Divisor panel_width;
+  struct Divisor row_tiles;
+  struct Divisor panels;
+  int tiles;
+  int split_shift;  // 1 << split_shift work items share a tile's depth.
+  // From one group to the next: a convolution's groups are columns, and a batch's are rows.
+  int group_input_step;
+  int group_row_step;
+  int group_column_step;
+  struct Tail tail;
+};
+
+// A work item has one quad of four adjacent cells. The weights are floats, as [tap, quad].
+struct DepthwiseArgs {
+  struct Image in;
+  struct WindowAxis y;
+  struct WindowAxis x;
+  struct Address weights;
+  struct Quads quads;
+  struct Divisor x_tiles;
+  struct Tail tail;
+};
+
+// As reference::AxisTaps.
+struct AxisTable {
+  struct Divisor output;
+  struct Address starts;
+  struct Address taps;
+};
+
+struct SampleArgs {
+  struct Image in;
+  struct AxisTable y;
+  struct AxisTable x;
+  int takes_maximum;
+  struct Quads quads;
+  struct Matrix out;
+};
+
+// ---- Kernels on single elements of any type
+
+struct Array {
+  struct Address start;
+  int type;
+  int strides[kMaxAxes];
+};
+
+// Axes from the innermost outwards.
+struct Space {
+  int size;
+  int rank;
+  struct Divisor extents[kMaxAxes];
+  struct Array arrays[4];  // The result, and then the operands.
+};
+
+// What a kernel found wrong with its data.
+struct Fault {
+  int task;    // Counted from 1; 0 while all is well.
+  int extent;  // Negative for a division by zero.
+  unsigned int index_low;
+  unsigned int index_high;
+};
+
+struct FaultSink {
+  struct Address fault;
+  int task;
+};
+
+struct FunctionArgs {
+  struct Space space;
+  int fn;
+  int arity;
+  float alpha;
+  float beta;
+  struct FaultSink sink;
+};
+
+struct GatherArgs {
+  struct Space space;
+  int extent;
+  int stride;
+  struct FaultSink sink;
+};
+
+enum { kPadConstant, kPadReflect, kPadReplicate, kPadCircular };
+struct PadArgs {
+  struct Space space;  // With no axes merged. Its second operand is the constant.
+  int mode;
+  int before[kMaxAxes];
+  int input_extents[kMaxAxes];
+};
+
+enum { kSum, kMean, kProduct, kMax, kMin };
+// Work along lines of floats. The space has a point for each line.
+struct LinesArgs {
+  struct Space space;
+  int extent;
+  int in_stride;
+  int out_stride;
+  int kind;
+  float number;    // A mean's factor, or a normalisation's epsilon.
+  int lane_shift;  // 1 << lane_shift work items of a group share a line.
+  // So do `parts` groups. Their results are out_stride apart, for another round to combine.
+  int parts;
+};
+
+#ifdef __cplusplus
+}  // namespace skiff::opencl
+#endif

@@ -1,0 +1,67 @@
+// What all kernels share. The host defines FN_* and TYPE_* as ir::Fn and DType number them.
+//
+// Halves are only ever loaded and stored, which OpenCL 1.2 has without cl_khr_fp16.
+
+#define KERNEL kernel __attribute__((reqd_work_group_size(kGroupSize, 1, 1))) void
+// Every kernel starts with these. Its arguments are at `at` in the table.
+#define PARAMETERS \
+  global char *arena, global const char *constants, global const char *restrict table, int at
+#define UNPACK(Type)                               \
+  const Memory memory = {arena, constants, table}; \
+  global const struct Type *args = (global const struct Type *)(table + at)
+#define INLINE static inline __attribute__((always_inline))
+
+#define LARGEST_HALF 65504.0f
+// Unlike the built-in, it keeps NaN.
+#define CLAMP(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
+#define MAXIMUM(x, y) (isnan(y) || (x) < (y) ? (y) : (x))
+#define MINIMUM(x, y) (isnan(y) || (y) < (x) ? (y) : (x))
+
+typedef struct {
+  global char *arena;
+  global const char *constants;
+  global const char *table;
+} Memory;
+
+INLINE global const char *Source(Memory memory, struct Address address) {
+  return (address.space == kInArena       ? memory.arena
+          : address.space == kInConstants ? memory.constants
+                                          : memory.table) +
+         address.offset;
+}
+
+INLINE global char *Target(Memory memory, struct Address address) {
+  return memory.arena + address.offset;
+}
+
+// Returns n % divisor, and leaves the quotient in n.
+INLINE int Peel(int *n, struct Divisor divisor) {
+  const int whole = *n;
+  *n = (mul_hi((uint)whole, divisor.multiplier) + whole) >> divisor.shift;
+  return whole - *n * divisor.value;
+}
+
+INLINE int4 Peel4(int4 *n, struct Divisor divisor) {
+  const uint4 whole = as_uint4(*n);
+  *n = as_int4((mul_hi(whole, (uint4)divisor.multiplier) + whole) >> divisor.shift);
+  return as_int4(whole) - *n * divisor.value;
+}
+
+INLINE bool IsWithin(int index, int extent) { return (uint)index < (uint)extent; }
+
+// `at` counts elements. vload4 would promise no alignment, and so become four loads.
+INLINE float4 LoadQuad(global const char *start, int at, bool is_half) {
+  return is_half ? vloada_half4(0, (global const half *)start + at)
+                 : *(global const float4 *)((global const float *)start + at);
+}
+
+INLINE float LoadFloat(global const char *start, int at, bool is_half) {
+  return is_half ? vload_half(at, (global const half *)start) : ((global const float *)start)[at];
+}
+
+INLINE void StoreFloat(float x, global char *start, int at, bool is_half) {
+  if (is_half)
+    vstore_half(CLAMP(x, -LARGEST_HALF, LARGEST_HALF), at, (global half *)start);
+  else
+    ((global float *)start)[at] = x;
+}

@@ -1,0 +1,220 @@
+// One work item for each element, of any type and with any strides.
+
+// The offsets of a point in each of the four arrays.
+INLINE int4 Locate(global const struct Space *space, int point) {
+  global const struct Array *arrays = space->arrays;
+  int4 at = 0;
+  for (int axis = 0; axis < space->rank; ++axis) {
+    at += Peel(&point, space->extents[axis]) *
+          (int4)(arrays[0].strides[axis], arrays[1].strides[axis], arrays[2].strides[axis],
+                 arrays[3].strides[axis]);
+  }
+  return at;
+}
+
+INLINE bool HoldsFloats(global const struct Array *array) {
+  return array->type == TYPE_float32 || array->type == TYPE_float16;
+}
+
+INLINE float ReadFloat(Memory memory, global const struct Array *array, int at) {
+  return LoadFloat(Source(memory, array->start), at, array->type == TYPE_float16);
+}
+
+INLINE long ReadInteger(Memory memory, global const struct Array *array, int at) {
+  global const char *start = Source(memory, array->start);
+  switch (array->type) {
+    case TYPE_int64:
+      return ((global const long *)start)[at];
+    case TYPE_int32:
+      return ((global const int *)start)[at];
+    case TYPE_int8:
+      return start[at];
+    case TYPE_uint8:
+      return (uchar)start[at];
+    default:
+      return start[at] != 0;
+  }
+}
+
+INLINE void WriteInteger(long x, Memory memory, global const struct Array *array, int at) {
+  global char *start = Target(memory, array->start);
+  if (HoldsFloats(array))
+    StoreFloat(x, start, at, array->type == TYPE_float16);
+  else if (array->type == TYPE_int64)
+    ((global long *)start)[at] = x;
+  else if (array->type == TYPE_int32)
+    ((global int *)start)[at] = x;
+  else
+    start[at] = array->type == TYPE_bool ? x != 0 : x;
+}
+
+// As ConvertElement: it saturates, and NaN gives the lowest integer.
+INLINE long ToInteger(float x, int type) {
+  if (type == TYPE_bool) return x != 0;
+  if (type == TYPE_int64) return !(x > -0x1p63f) ? LONG_MIN : x >= 0x1p63f ? LONG_MAX : (long)x;
+  return !(x > -0x1p31f) ? INT_MIN : x >= 0x1p31f ? INT_MAX : (int)x;
+}
+
+INLINE void WriteFloat(float x, Memory memory, global const struct Array *array, int at) {
+  if (HoldsFloats(array))
+    StoreFloat(x, Target(memory, array->start), at, array->type == TYPE_float16);
+  else
+    WriteInteger(ToInteger(x, array->type), memory, array, at);
+}
+
+// From one of the space's operands to its result.
+INLINE void Move(Memory memory, global const struct Space *space, int operand, int from, int to) {
+  global const struct Array *source = space->arrays + operand;
+  if (HoldsFloats(source))
+    WriteFloat(ReadFloat(memory, source, from), memory, space->arrays, to);
+  else
+    WriteInteger(ReadInteger(memory, source, from), memory, space->arrays, to);
+}
+
+// The first to report wins.
+INLINE void Report(Memory memory, struct FaultSink sink, long index, int extent) {
+  global struct Fault *fault = (global struct Fault *)Target(memory, sink.fault);
+  if (atomic_cmpxchg(&fault->task, 0, sink.task) != 0) return;
+  fault->extent = extent;
+  fault->index_low = index;
+  fault->index_high = index >> 32;
+}
+
+// With no operand it counts, with one it converts, and with three it selects.
+KERNEL copy(PARAMETERS) {
+  UNPACK(FunctionArgs);
+  global const struct Space *space = &args->space;
+  const int point = get_global_id(0);
+  if (point >= space->size) return;
+  const int4 offsets = Locate(space, point);
+  if (args->arity == 0) {
+    WriteInteger(point, memory, space->arrays, offsets.s0);
+    return;
+  }
+  int operand = 1;
+  if (args->arity == 3) operand = ReadInteger(memory, space->arrays + 1, offsets.s1) != 0 ? 2 : 3;
+  Move(memory, space, operand, operand == 1 ? offsets.s1 : operand == 2 ? offsets.s2 : offsets.s3,
+       offsets.s0);
+}
+
+KERNEL gather(PARAMETERS) {
+  UNPACK(GatherArgs);
+  global const struct Space *space = &args->space;
+  if (get_global_id(0) >= space->size) return;
+  const int4 offsets = Locate(space, get_global_id(0));
+  const long index = ReadInteger(memory, space->arrays + 2, offsets.s2);
+  if (index >= -args->extent && index < args->extent) {
+    const int place = index < 0 ? index + args->extent : index;
+    Move(memory, space, 1, offsets.s1 + place * args->stride, offsets.s0);
+  } else {
+    Report(memory, args->sink, index, args->extent);
+  }
+}
+
+KERNEL pad(PARAMETERS) {
+  UNPACK(PadArgs);
+  global const struct Space *space = &args->space;
+  int point = get_global_id(0);
+  if (point >= space->size) return;
+  int from = 0, to = 0;
+  bool is_inside = true;
+  for (int axis = 0; axis < space->rank; ++axis) {
+    int i = Peel(&point, space->extents[axis]);
+    to += i * space->arrays[0].strides[axis];
+    i -= args->before[axis];
+    const int extent = args->input_extents[axis];
+    if (!IsWithin(i, extent) && extent > 0) {
+      if (args->mode == kPadReflect) i = i < 0 ? -i : 2 * (extent - 1) - i;
+      if (args->mode == kPadReplicate) i = i < 0 ? 0 : extent - 1;
+      if (args->mode == kPadCircular) i = (i % extent + extent) % extent;
+    }
+    is_inside = is_inside && IsWithin(i, extent);
+    if (is_inside) from += i * space->arrays[1].strides[axis];
+  }
+  Move(memory, space, is_inside ? 1 : 2, is_inside ? from : 0, to);
+}
+
+#define COMPARE(fn, x, y) (((fn) != FN_less && (x) == (y)) || ((fn) != FN_equal && (x) < (y)))
+
+// The functions that a tail lacks.
+INLINE float OnFloats(int fn, float x, float y) {
+  switch (fn) {
+    case FN_cos:
+      return cos(x);
+    case FN_erf:
+      return erf(x);
+    case FN_log:
+      return log(x);
+    case FN_sin:
+      return sin(x);
+    case FN_floor_div:
+      return floor(x / y);
+    case FN_mod: {
+      const float rest = fmod(x, y);
+      return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    }
+    case FN_pow:
+      return pow(x, y);
+    default:
+      return COMPARE(fn, x, y);
+  }
+}
+
+INLINE long Divided(int fn, long x, long y) {
+  if (y == -1) return fn == FN_mod ? 0 : 0 - (ulong)x;
+  const long quotient = x / y;
+  const long rest = x - quotient * y;
+  const bool rounds_up = rest != 0 && (x < 0) != (y < 0);
+  return fn == FN_div ? quotient : fn == FN_floor_div ? quotient - rounds_up : rest + rounds_up * y;
+}
+
+// Sums and products wrap around.
+INLINE long OnIntegers(Memory memory, global const struct FunctionArgs *args, long x, long y) {
+  switch (args->fn) {
+    case FN_abs:
+      return abs(x);
+    case FN_clamp:
+      return CLAMP(x, ToInteger(args->alpha, TYPE_int64), ToInteger(args->beta, TYPE_int64));
+    case FN_add:
+      return (ulong)x + y;
+    case FN_sub:
+      return (ulong)x - y;
+    case FN_mul:
+      return (ulong)x * y;
+    case FN_div:
+    case FN_floor_div:
+    case FN_mod:
+      if (y != 0) return Divided(args->fn, x, y);
+      Report(memory, args->sink, 0, -1);
+      return 0;
+    case FN_max:
+      return max(x, y);
+    case FN_min:
+      return min(x, y);
+    case FN_and:
+      return x & y;
+    case FN_or:
+      return x | y;
+    case FN_xor:
+      return x ^ y;
+    default:
+      return args->arity == 1 ? x : COMPARE(args->fn, x, y);
+  }
+}
+
+KERNEL apply(PARAMETERS) {
+  UNPACK(FunctionArgs);
+  global const struct Array *arrays = args->space.arrays;
+  if (get_global_id(0) >= args->space.size) return;
+  const int4 offsets = Locate(&args->space, get_global_id(0));
+  const bool has_two = args->arity == 2;
+  if (HoldsFloats(arrays + 1)) {
+    const float x = ReadFloat(memory, arrays + 1, offsets.s1);
+    const float y = has_two ? ReadFloat(memory, arrays + 2, offsets.s2) : 0;
+    WriteFloat(OnFloats(args->fn, x, y), memory, arrays, offsets.s0);
+  } else {
+    const long x = ReadInteger(memory, arrays + 1, offsets.s1);
+    const long y = has_two ? ReadInteger(memory, arrays + 2, offsets.s2) : 0;
+    WriteInteger(OnIntegers(memory, args, x, y), memory, arrays, offsets.s0);
+  }
+}

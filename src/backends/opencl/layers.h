@@ -1,0 +1,12 @@
+// Convolutions, matrix products and attention. Their steps run their nodes' epilogues.
+#pragma once
+
+#include "backends/opencl/call.h"
+
+namespace skiff::opencl {
+
+Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler);
+Step Lower(const ir::MatMul& op, const ir::Node& node, const Compiler& compiler);
+Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compiler);
+
+}  // namespace skiff::opencl

@@ -1,0 +1,33 @@
+// Writing a file so that readers, and a failure at any point, see the old one or all of the new.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string_view>
+
+namespace skiff {
+
+// It is written beside its target, and removed unless it is committed. Every failure is an Error.
+class DraftFile {
+ public:
+  // Makes the target's folder if need be.
+  explicit DraftFile(std::filesystem::path target);
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+  ~DraftFile();
+
+  void Append(const void* data, size_t bytes);
+  void Append(std::string_view bytes) { Append(bytes.data(), bytes.size()); }
+  // Gets it all onto the disk. Files that belong together are all closed before any is committed.
+  void Close();
+  void Commit();
+
+ private:
+  void Expect(bool succeeded) const;
+
+  std::filesystem::path target_;
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+};
+
+}  // namespace skiff
