@@ -1,5 +1,6 @@
-// What a shape that a GPU session has never seen costs, over the same request repeated.
-// Usage: new_shapes MODEL fp32|half    The requests are the folders MODEL/stream/*/in.
+// What a shape that a GPU session has never seen costs, over the same request repeated. Each run
+// gets its input newly read, so that only the shape differs and not what the caches hold. Usage:
+// new_shapes MODEL fp32|half    The requests are the folders MODEL/stream/*/in.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,7 +12,13 @@
 
 namespace {
 
-double Milliseconds(skiff::Session& session, const std::vector<skiff::Tensor>& inputs) {
+std::vector<skiff::Tensor> InputsOf(const skiff::Session& session,
+                                    const std::filesystem::path& request) {
+  return skiff::cli::GatherInputs(session.model(), {}, request / "in");
+}
+
+double Milliseconds(skiff::Session& session, const std::filesystem::path& request) {
+  const std::vector<skiff::Tensor> inputs = InputsOf(session, request);
   const auto start = std::chrono::steady_clock::now();
   session.Run(inputs);
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
@@ -33,12 +40,11 @@ void Measure(const std::filesystem::path& folder, skiff::Precision precision) {
   double new_ms = 0;
   double repeated_ms = 0;
   for (const std::filesystem::path& request : requests) {
-    const auto inputs = skiff::cli::GatherInputs(session.model(), {}, request / "in");
-    const double first = Milliseconds(session, inputs);
+    const double first = Milliseconds(session, request);
     std::vector<double> repeats(15);
-    for (double& time : repeats) time = Milliseconds(session, inputs);
+    for (double& time : repeats) time = Milliseconds(session, request);
     // The very first request pays for starting up.
-    if (!seen.insert(inputs[0].shape()).second || seen.size() == 1) continue;
+    if (!seen.insert(InputsOf(session, request)[0].shape()).second || seen.size() == 1) continue;
     new_ms += first;
     repeated_ms += Median(repeats);
     ratios.push_back(first / Median(repeats));

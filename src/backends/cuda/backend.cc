@@ -1,8 +1,10 @@
 // A partition on the GPU. A new shape is launched kernel by kernel, while the card already works on
-// the first ones. A shape that comes again is recorded as a graph, and from then on replayed.
+// the first ones; another thread works out their arguments while a large input is copied. A shape
+// that comes again is recorded as a graph, and from then on replayed.
 #include "backends/cuda/backend.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include "backends/cuda/chain.h"
@@ -88,6 +90,9 @@ class Execution final : public runtime::Execution {
     graph_is_current_ = repeats;
 
     workspace_.fault() = {};
+    std::future<std::vector<Prepared>> prepared;
+    if (!repeats && request.profile == nullptr && HasSlowCopy(request))
+      prepared = std::async(std::launch::async, [&] { return Prepare(bind); });
     for (const auto& port : bound_.inputs()) {
       const Tensor& input = *request.inputs[port.index];
       Transfer(arena_ + port.offset, input.raw(), input.bytes());
@@ -95,8 +100,11 @@ class Execution final : public runtime::Execution {
     if (request.profile != nullptr) {
       Profile(bind, *request.profile);
     } else {
+      const std::vector<Prepared> launches =
+          prepared.valid() ? prepared.get() : std::vector<Prepared>();
       workspace_.StartTimer();
-      repeats ? Replay(graph_) : LaunchAll(workspace_.queue(), bind);
+      for (const Prepared& launch : launches) Enqueue(workspace_.queue(), launch);
+      if (launches.empty()) repeats ? Replay(graph_) : LaunchAll(workspace_.queue(), bind);
       workspace_.StopTimer();
     }
     generation_ = workspace_.generation();
@@ -107,6 +115,25 @@ class Execution final : public runtime::Execution {
       Transfer(output.raw(), arena_ + port.offset, output.bytes());
     }
     workspace_.Wait();
+  }
+
+  // Whether copying the inputs takes the host longer than starting a thread does.
+  static bool HasSlowCopy(const runtime::Request& request) {
+    return std::ranges::any_of(request.inputs, [](const Tensor* input) {
+      return !input->on_gpu() && input->bytes() >= 2 << 20;
+    });
+  }
+
+  // Nothing if scratch memory moved meanwhile, since earlier launches hold its old address.
+  std::vector<Prepared> Prepare(const ir::Bindings& bind) {
+    const UsingCard current(workspace_.card());
+    const uint64_t generation = workspace_.generation();
+    std::vector<Prepared> launches;
+    Queue queue = workspace_.queue();
+    queue.prepared = &launches;
+    LaunchAll(queue, bind);
+    if (generation != workspace_.generation()) launches.clear();
+    return launches;
   }
 
   void Transfer(void* to, const void* from, size_t bytes) const {

@@ -33,8 +33,8 @@ inline void* const kEnlisted = Enlist(reinterpret_cast<void*>(kKernel));
 template <auto kKernel, typename... Args>
 void Start(const Queue& queue, const Grid& grid, const Args&... args) {
   static_assert(std::is_same_v<decltype(kKernel), void (*)(Args...)>);
-  void* arguments[] = {const_cast<Args*>(&args)..., nullptr};
-  Enqueue(queue, kEnlisted<kKernel>, grid, arguments);
+  const Argument arguments[] = {{reinterpret_cast<const std::byte*>(&args), sizeof(args)}..., {}};
+  Enqueue(queue, kEnlisted<kKernel>, grid, {arguments, sizeof...(args)});
 }
 
 template <auto kFirst, auto kSecond, typename... Args>

@@ -48,6 +48,25 @@ void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments
   last = node;
 }
 
+template <typename Arguments>
+void Launch(const Queue& queue, void* kernel, const Grid& grid, const Arguments& bytes) {
+  constexpr size_t kMostArguments = 8;
+  std::array<void*, kMostArguments> pointers = {};
+  for (size_t i = 0; i < bytes.size(); ++i)
+    pointers.at(i) = const_cast<std::byte*>(bytes[i].data());
+  void** arguments = pointers.data();
+  if (queue.recording != nullptr) return Record(queue, kernel, grid, arguments);
+
+  std::array<cudaLaunchAttribute, 2> attributes = {
+      {{cudaLaunchAttributeProgrammaticStreamSerialization}, ClusterOf(grid)}};
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  const unsigned count = !queue.hopper ? 0 : grid.blocks.z == 1 ? 1 : 2;
+  const cudaLaunchConfig_t config = {
+      grid.blocks,  grid.threads,      static_cast<size_t>(grid.shared_bytes),
+      queue.stream, attributes.data(), count};
+  CheckCuda(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
+}
+
 }  // namespace
 
 void* Enlist(void* kernel) { return Kernels().emplace_back(kernel); }
@@ -63,23 +82,21 @@ void LoadKernels(int card) {
 }
 
 Queue QueueOf(int card, cudaStream_t stream) {
-  return {stream, nullptr, AttributeOf(card, cudaDevAttrMultiProcessorCount),
+  return {stream, AttributeOf(card, cudaDevAttrMultiProcessorCount),
           AttributeOf(card, cudaDevAttrMaxSharedMemoryPerBlockOptin),
           AttributesOf(Kernels().front()).ptxVersion == 90};
 }
 
-void Enqueue(const Queue& queue, void* kernel, const Grid& grid, void** arguments) {
+void Enqueue(const Queue& queue, void* kernel, const Grid& grid,
+             std::span<const Argument> arguments) {
   if (grid.blocks.x == 0) return;
-  if (queue.recording != nullptr) return Record(queue, kernel, grid, arguments);
+  if (queue.prepared == nullptr) return Launch(queue, kernel, grid, arguments);
+  Prepared& launch = queue.prepared->emplace_back(Prepared{kernel, grid});
+  for (const Argument& bytes : arguments) launch.arguments.emplace_back(bytes.begin(), bytes.end());
+}
 
-  std::array<cudaLaunchAttribute, 2> attributes = {
-      {{cudaLaunchAttributeProgrammaticStreamSerialization}, ClusterOf(grid)}};
-  attributes[0].val.programmaticStreamSerializationAllowed = 1;
-  const unsigned count = !queue.hopper ? 0 : grid.blocks.z == 1 ? 1 : 2;
-  const cudaLaunchConfig_t config = {
-      grid.blocks,  grid.threads,      static_cast<size_t>(grid.shared_bytes),
-      queue.stream, attributes.data(), count};
-  CheckCuda(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
+void Enqueue(const Queue& queue, const Prepared& launch) {
+  Launch(queue, launch.kernel, launch.grid, launch.arguments);
 }
 
 }  // namespace skiff::cuda

@@ -1,9 +1,30 @@
-// Where kernels go: straight to a stream, or into a graph that is launched later.
+// Where kernels go: straight to a stream, or into a graph or a list that is launched later.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
+#include <span>
+#include <vector>
+
 namespace skiff::cuda {
+
+inline constexpr int kThreads = 256;
+
+struct Grid {
+  dim3 blocks;  // Those along z form a cluster.
+  dim3 threads = kThreads;
+  int shared_bytes = 0;
+};
+
+using Argument = std::span<const std::byte>;
+
+// A launch with copies of its arguments.
+struct Prepared {
+  void* kernel;
+  Grid grid;
+  std::vector<std::vector<std::byte>> arguments;
+};
 
 // A graph that is a chain of kernels.
 struct Recording {
@@ -13,18 +34,12 @@ struct Recording {
 
 struct Queue {
   cudaStream_t stream = nullptr;
-  Recording* recording = nullptr;  // If set, it gets the kernels.
   int multiprocessors = 0;
   int shared_bytes = 0;  // The most that a block can have.
   bool hopper = false;   // The kernels are those for sm_90a.
-};
-
-inline constexpr int kThreads = 256;
-
-struct Grid {
-  dim3 blocks;  // Those along z form a cluster.
-  dim3 threads = kThreads;
-  int shared_bytes = 0;
+  // If one of these is set, it gets the kernels.
+  Recording* recording = nullptr;
+  std::vector<Prepared>* prepared = nullptr;
 };
 
 // Adds a kernel to those that LoadKernels loads, and returns it.
@@ -35,6 +50,8 @@ void LoadKernels(int card);
 
 Queue QueueOf(int card, cudaStream_t stream);
 
-void Enqueue(const Queue& queue, void* kernel, const Grid& grid, void** arguments);
+void Enqueue(const Queue& queue, void* kernel, const Grid& grid,
+             std::span<const Argument> arguments);
+void Enqueue(const Queue& queue, const Prepared& launch);
 
 }  // namespace skiff::cuda
