@@ -12,6 +12,15 @@ namespace skiff::cuda {
 // Throws Error, saying what it was doing, unless `status` is success.
 void CheckCuda(cudaError_t status, const char* doing);
 
+// The module does not link the driver, so that it loads where there is none.
+template <typename Function>
+Function* FromDriver(const char* name) {
+  void* function = nullptr;
+  CheckCuda(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault),
+            "looking into the driver");
+  return reinterpret_cast<Function*>(function);
+}
+
 template <typename Handle, cudaError_t (*kDestroy)(Handle)>
 struct Destroyer {
   void operator()(Handle handle) const { kDestroy(handle); }

@@ -67,13 +67,13 @@ struct Int8DotProduct {
 
 #if HWY_ARCH_ARM_A64
   static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
-    asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
+    asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
         : "w"(b.raw), "w"(a.raw));
   }
   template <int Lane, typename Left>
   static HWY_INLINE void AddLane(Left a, Integers b, Integers& sum) {
-    asm volatile(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.4b[%c3]"
+    asm volatile(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.4b[%c3]"
                  : "+w"(sum.raw)
                  : "w"(b.raw), "w"(a), "i"(Lane));
   }

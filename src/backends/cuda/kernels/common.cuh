@@ -28,7 +28,7 @@ constexpr int Blocks(int64_t items, int per_block) {
 
 // Naming a kernel here enlists it when the module is loaded.
 template <auto kKernel>
-inline void* const kEnlisted = Enlist(reinterpret_cast<void*>(kKernel));
+inline const Kernel* const kEnlisted = Enlist(reinterpret_cast<void*>(kKernel));
 
 template <auto kKernel, typename... Args>
 void Start(const Queue& queue, const Grid& grid, const Args&... args) {

@@ -10,15 +10,6 @@
 namespace skiff::cuda {
 namespace {
 
-// The module does not link the driver, so that it loads where there is none.
-template <typename Function>
-Function* FromDriver(const char* name) {
-  void* function = nullptr;
-  CheckCuda(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault),
-            "looking into the driver");
-  return reinterpret_cast<Function*>(function);
-}
-
 int ElementBytes(const ProductArgs& args) { return args.shape.half ? 2 : 4; }
 int64_t CountImages(const ProductArgs& args) {
   return args.rows / (args.y.output.value * args.x.output.value);

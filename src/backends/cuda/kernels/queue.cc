@@ -1,6 +1,10 @@
 #include "backends/cuda/kernels/queue.h"
 
+#include <cuda.h>
+
 #include <array>
+#include <deque>
+#include <mutex>
 #include <vector>
 
 #include "backends/cuda/card.h"
@@ -8,8 +12,8 @@
 namespace skiff::cuda {
 namespace {
 
-std::vector<void*>& Kernels() {
-  static std::vector<void*> kernels;
+std::deque<Kernel>& Kernels() {
+  static std::deque<Kernel> kernels;
   return kernels;
 }
 
@@ -17,12 +21,6 @@ cudaFuncAttributes AttributesOf(void* kernel) {
   cudaFuncAttributes attributes = {};
   CheckCuda(cudaFuncGetAttributes(&attributes, kernel), "loading the kernels");
   return attributes;
-}
-
-cudaLaunchAttribute ClusterOf(const Grid& grid) {
-  cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {1, 1, grid.blocks.z};
-  return cluster;
 }
 
 // Node by node, because a stream capture would fail if another thread synchronised the card.
@@ -33,7 +31,8 @@ void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments
   cudaGraphNode_t node = nullptr;
   CheckCuda(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &parameters), "recording a kernel");
   if (grid.blocks.z > 1) {
-    const cudaLaunchAttribute cluster = ClusterOf(grid);
+    cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
+    cluster.val.clusterDim = {1, 1, grid.blocks.z};
     CheckCuda(cudaGraphKernelNodeSetAttribute(node, cluster.id, &cluster.val),
               "recording a cluster");
   }
@@ -49,45 +48,64 @@ void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments
 }
 
 template <typename Arguments>
-void Launch(const Queue& queue, void* kernel, const Grid& grid, const Arguments& bytes) {
+void Launch(const Queue& queue, const Kernel* kernel, const Grid& grid, const Arguments& bytes) {
   constexpr size_t kMostArguments = 8;
   std::array<void*, kMostArguments> pointers = {};
   for (size_t i = 0; i < bytes.size(); ++i)
     pointers.at(i) = const_cast<std::byte*>(bytes[i].data());
   void** arguments = pointers.data();
-  if (queue.recording != nullptr) return Record(queue, kernel, grid, arguments);
+  if (queue.recording != nullptr) return Record(queue, kernel->symbol, grid, arguments);
 
-  std::array<cudaLaunchAttribute, 2> attributes = {
-      {{cudaLaunchAttributeProgrammaticStreamSerialization}, ClusterOf(grid)}};
-  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  // Through the driver, since the runtime's own call adds a tenth to the time of a launch.
+  static auto* const launch = FromDriver<decltype(cuLaunchKernelEx)>("cuLaunchKernelEx");
+  std::array<CUlaunchAttribute, 2> attributes = {
+      {{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
+       {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION}}};
+  attributes[0].value.programmaticStreamSerializationAllowed = 1;
+  attributes[1].value.clusterDim = {1, 1, grid.blocks.z};
   const unsigned count = !queue.hopper ? 0 : grid.blocks.z == 1 ? 1 : 2;
-  const cudaLaunchConfig_t config = {
-      grid.blocks,  grid.threads,      static_cast<size_t>(grid.shared_bytes),
-      queue.stream, attributes.data(), count};
-  CheckCuda(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
+  const CUlaunchConfig config = {grid.blocks.x,
+                                 grid.blocks.y,
+                                 grid.blocks.z,
+                                 grid.threads.x,
+                                 grid.threads.y,
+                                 grid.threads.z,
+                                 static_cast<unsigned>(grid.shared_bytes),
+                                 queue.stream,
+                                 attributes.data(),
+                                 count};
+  // The two kinds of status have the same numbers.
+  CheckCuda(static_cast<cudaError_t>(
+                launch(&config, reinterpret_cast<CUfunction>(kernel->handle), arguments, nullptr)),
+            "launching a kernel");
 }
 
 }  // namespace
 
-void* Enlist(void* kernel) { return Kernels().emplace_back(kernel); }
+const Kernel* Enlist(void* symbol) { return &Kernels().emplace_back(Kernel{symbol}); }
 
 void LoadKernels(int card) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    for (Kernel& kernel : Kernels())
+      CheckCuda(cudaGetKernel(&kernel.handle, kernel.symbol), "loading the kernels");
+  });
   const int shared_bytes = AttributeOf(card, cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  for (void* kernel : Kernels()) {
-    CheckCuda(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             shared_bytes - static_cast<int>(AttributesOf(kernel).sharedSizeBytes)),
-        "reserving shared memory");
+  for (const Kernel& kernel : Kernels()) {
+    const int fixed_bytes = static_cast<int>(AttributesOf(kernel.symbol).sharedSizeBytes);
+    CheckCuda(cudaFuncSetAttribute(kernel.symbol, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   shared_bytes - fixed_bytes),
+              "reserving shared memory");
   }
 }
 
 Queue QueueOf(int card, cudaStream_t stream) {
   return {stream, AttributeOf(card, cudaDevAttrMultiProcessorCount),
           AttributeOf(card, cudaDevAttrMaxSharedMemoryPerBlockOptin),
-          AttributesOf(Kernels().front()).ptxVersion == 90};
+          AttributesOf(Kernels().front().symbol).ptxVersion == 90};
 }
 
-void Enqueue(const Queue& queue, void* kernel, const Grid& grid,
+void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
              std::span<const Argument> arguments) {
   if (grid.blocks.x == 0) return;
   if (queue.prepared == nullptr) return Launch(queue, kernel, grid, arguments);

@@ -17,11 +17,16 @@ struct Grid {
   int shared_bytes = 0;
 };
 
+struct Kernel {
+  void* symbol;
+  cudaKernel_t handle = nullptr;  // From LoadKernels on, and for every card.
+};
+
 using Argument = std::span<const std::byte>;
 
 // A launch with copies of its arguments.
 struct Prepared {
-  void* kernel;
+  const Kernel* kernel;
   Grid grid;
   std::vector<std::vector<std::byte>> arguments;
 };
@@ -43,14 +48,14 @@ struct Queue {
 };
 
 // Adds a kernel to those that LoadKernels loads, and returns it.
-void* Enlist(void* kernel);
+const Kernel* Enlist(void* symbol);
 // Onto the card, which is the current one. Left to the driver, each would be loaded in the middle
 // of the first request that needs it.
 void LoadKernels(int card);
 
 Queue QueueOf(int card, cudaStream_t stream);
 
-void Enqueue(const Queue& queue, void* kernel, const Grid& grid,
+void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
              std::span<const Argument> arguments);
 void Enqueue(const Queue& queue, const Prepared& launch);
 
