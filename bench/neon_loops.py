@@ -1,7 +1,7 @@
-"""Checks the inner loops of the aarch64 matrix products with llvm-mca's model of a Cortex-A76.
+"""Checks the inner loops of the aarch64 matrix products with llvm-mca's models of a Cortex-A76.
 
-Prints each full tile's share of the multipliers' peak, and fails if one is below 85% or touches the
-stack. This is a model of the core alone, with every load a hit in the first-level cache.
+Prints each full tile's share of the peak, which is the rate of its multiplications alone, and fails
+if one is below 85% or touches the stack. Every load counts as a hit in the first-level cache.
 """
 
 import argparse
@@ -14,7 +14,8 @@ from pathlib import Path
 OBJECT = "src/backends/cpu/CMakeFiles/skiff_kernels_neon.dir/kernels/gemm.cc.o"
 FULL_TILE = re.compile(r"Tile<.*WordByWord<.*::(\w+)>, ([68]), ([234])>")
 PRODUCT = re.compile(r"fmla|sdot")
-PRODUCTS_A_CYCLE = 2
+# For the first, LLVM uses an older core's tables, with half the rate. The second is the same design.
+CPUS = ("cortex-a76", "neoverse-n1")
 LEAST_SHARE = 0.85
 
 
@@ -43,7 +44,6 @@ def cycles_of(loop: list[str], cpu: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the folder of an aarch64 build")
-    parser.add_argument("--cpu", default="cortex-a76")
     args = parser.parse_args()
     listing = output_of(
         ["llvm-objdump-19", "-dC", "--no-show-raw-insn", "--mattr=+dotprod", args.build / OBJECT]
@@ -52,11 +52,16 @@ def main() -> None:
     for function in listing.split("\n\n"):
         if tile := FULL_TILE.search(function.partition("\n")[0]):
             loop = max(loops_of(function), key=lambda loop: len(PRODUCT.findall(" ".join(loop))))
-            products = len(PRODUCT.findall(" ".join(loop)))
-            share = products / PRODUCTS_A_CYCLE / cycles_of(loop, args.cpu)
+            products = list(filter(PRODUCT.match, loop))
             spills = sum("[sp" in instruction for instruction in loop)
-            print(f"{tile[1]} {tile[2]}x{4 * int(tile[3])}: {share:.0%} of peak, {spills} spills")
-            verdicts.append(share >= LEAST_SHARE and spills == 0)
+            for cpu in CPUS:
+                cycles = cycles_of(loop, cpu)
+                share = cycles_of(products, cpu) / cycles
+                print(
+                    f"{tile[1]} {tile[2]}x{4 * int(tile[3])} on {cpu}: {len(products) / cycles:.2f}"
+                    f" a cycle, {share:.0%} of peak, {spills} spills"
+                )
+                verdicts.append(share >= LEAST_SHARE and spills == 0)
     sys.exit(0 if verdicts and all(verdicts) else "an inner loop is too slow")
 
 

@@ -1,6 +1,7 @@
 """Times one CPU peer on one model, in this process, and prints the figures as JSON.
 
-The figures are those of `skiff bench --json`. Run through race.py.
+The figures are those of `skiff bench --json`, once for each line of the standard input. Run through
+race.py.
 """
 
 import argparse
@@ -124,7 +125,17 @@ def milliseconds(run: Runner, inputs: Arrays) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
-def measure(args: argparse.Namespace) -> dict[str, float]:
+def time_turn(run: Runner, inputs: Arrays, args: argparse.Namespace) -> float:
+    if args.stream:
+        requests = sorted(args.stream.iterdir())
+        return statistics.mean(milliseconds(run, read_inputs(case / "in")) for case in requests)
+    times: list[float] = []
+    while len(times) < 5 or sum(times) < args.seconds * 1e3:
+        times.append(milliseconds(run, inputs))
+    return statistics.median(times)
+
+
+def measure(args: argparse.Namespace) -> None:
     inputs = read_inputs(args.inputs)
     fixed = None if args.stream else inputs
     load = PEERS[args.peer](
@@ -133,22 +144,14 @@ def measure(args: argparse.Namespace) -> dict[str, float]:
     before, start = memory_mb("VmRSS"), time.perf_counter()
     run = load()
     outputs = run(inputs)
-    first_result_ms = (time.perf_counter() - start) * 1e3
+    figures = {"first_result_ms": (time.perf_counter() - start) * 1e3}
     args.outputs.mkdir(parents=True, exist_ok=True)
     for position, output in enumerate(outputs):
         np.save(args.outputs / f"{position}.npy", output)
-    if args.peer == "reference":
-        return {}
-
-    if args.stream:
-        requests = sorted(args.stream.iterdir())
-        ms = statistics.mean(milliseconds(run, read_inputs(case / "in")) for case in requests)
-    else:
-        times: list[float] = []
-        while len(times) < 5 or sum(times) < args.seconds * 1e3:
-            times.append(milliseconds(run, inputs))
-        ms = statistics.median(times)
-    return {"ms": ms, "first_result_ms": first_result_ms, "added_mb": memory_mb("VmHWM") - before}
+    for _ in sys.stdin:
+        figures["ms"] = time_turn(run, inputs, args)
+        figures["added_mb"] = memory_mb("VmHWM") - before
+        print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":
@@ -159,4 +162,4 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--bf16", action="store_true")
-    print(json.dumps(measure(parser.parse_args())))
+    measure(parser.parse_args())

@@ -1,8 +1,8 @@
 """Races Skiff against Paddle with oneDNN, ONNX Runtime and OpenVINO on the CPU.
 
-Each side runs in a process of its own, and the sides take turns, so that a machine whose speed
-drifts treats them alike. A side whose outputs differ from plain Paddle's sets no mark. Prints
-Markdown tables. Needs the packages of bench/requirements.txt.
+Each side runs in a process of its own, and the sides take short turns on the same cores, so that a
+machine whose speed drifts treats them alike. A side whose outputs differ from plain Paddle's sets
+no mark. Prints Markdown tables. Needs the packages of bench/requirements.txt.
 
 A model folder holds its inputs as cases/<case>/in/<input name>.npy, unless --inputs names them, and
 for --stream further requests as stream/*/in/.
@@ -11,10 +11,12 @@ for --stream further requests as stream/*/in/.
 import argparse
 import json
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,8 @@ FP32_TOLERANCE = 1e-3
 HALF_TOLERANCE = 2e-2
 
 Figures = dict[str, float]
+Command = list[str | Path]
+CORES = sorted(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,26 @@ class Side:
         return f"{PEERS.get(self.engine, 'Skiff')} {self.precision}"
 
 
-def figures_of(command: list[str | Path]) -> Figures | None:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    return json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else None
+def skiff_turns(command: Command) -> Iterator[Figures]:
+    while (done := subprocess.run(command, capture_output=True, check=False)).returncode == 0:
+        yield json.loads(done.stdout)
+
+
+def peer_turns(command: Command) -> Iterator[Figures]:
+    """One process serves them all. It is stopped in between, or its threads might spin."""
+    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+    with subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=nowhere) as peer:
+        assert peer.stdin and peer.stdout
+        try:
+            peer.stdin.write(b"\n")
+            for line in peer.stdout:
+                if line.startswith(b"{"):
+                    peer.send_signal(signal.SIGSTOP)
+                    yield json.loads(line)
+                    peer.send_signal(signal.SIGCONT)
+                    peer.stdin.write(b"\n")
+        finally:
+            peer.kill()
 
 
 class Race:
@@ -55,7 +76,7 @@ class Race:
         names = (f"{program.stem}.pdiparams", "__params__", "params")
         weights = next((folder / name for name in names if (folder / name).exists()), None)
         onnx = args.cache / f"{folder.name}.onnx"
-        self.files: list[str | Path] = ["--program", program, "--onnx", onnx]
+        self.files: Command = ["--program", program, "--onnx", onnx]
         if weights:
             self.files += ["--weights", weights]
             if not onnx.exists() or onnx.stat().st_mtime < weights.stat().st_mtime:
@@ -63,61 +84,57 @@ class Race:
         self.expected = self.inputs.parent / "out"
         if not self.expected.is_dir():
             self.expected = scratch / "expected"
-            if figures_of(self.peer_command("reference", self.expected)) is None:
+            command = self.peer_command("reference", self.expected)
+            if subprocess.run(command, input=b"", capture_output=True, check=False).returncode:
                 sys.exit(f"Paddle cannot run {folder}")
 
-    def peer_command(self, peer: str, outputs: Path) -> list[str | Path]:
-        script: list[str | Path] = [sys.executable, HERE / "peers.py", peer, *self.files]
+    def peer_command(self, peer: str, outputs: Path) -> Command:
+        script: Command = [sys.executable, HERE / "peers.py", peer, *self.files]
         return [*script, "--inputs", self.inputs, "--outputs", outputs]
 
-    def turn(self, side: Side, threads: int) -> Figures | None:
-        """The side's figures, or None if it fails or is wrong."""
+    def turns(self, side: Side, threads: int) -> Iterator[Figures]:
+        """The side's figures, for as long as they are asked for; none if it fails or is wrong."""
         outputs = Path(tempfile.mkdtemp(dir=self.scratch))
-        timing: list[str | Path] = ["--threads", str(threads), "--seconds", str(self.args.seconds)]
+        timing: Command = ["--threads", str(threads), "--seconds", str(self.args.seconds)]
         if self.args.stream:
             timing += ["--stream", self.folder / "stream"]
         if side.engine == "skiff":
-            model: list[str | Path] = [
-                self.folder,
-                "--inputs",
-                self.inputs,
-                "--precision",
-                side.precision,
-            ]
-            check: list[str | Path] = [
-                self.args.skiff,
-                "run",
-                *model,
-                *timing[:2],
-                "--outputs",
-                outputs,
-            ]
+            model: Command = [self.folder, "--inputs", self.inputs, "--precision", side.precision]
+            check: Command = [self.args.skiff, "run", *model, *timing[:2], "--outputs", outputs]
             subprocess.run(check, capture_output=True, check=False)
-            figures = figures_of([self.args.skiff, "bench", *model, *timing, "--json"])
+            turns = skiff_turns([self.args.skiff, "bench", *model, *timing, "--json"])
         else:
             bf16 = ["--bf16"] * (side.precision == "bf16")
-            figures = figures_of([*self.peer_command(side.engine, outputs), *timing, *bf16])
+            turns = peer_turns([*self.peer_command(side.engine, outputs), *timing, *bf16])
+        if not (first := next(turns, None)):
+            return
         error = folder_error(self.expected, outputs, loose=side.precision != "fp32")
-        limit = {"fp32": FP32_TOLERANCE, "half": HALF_TOLERANCE}.get(side.precision, error)
-        return figures | {"error": error} if figures and error <= limit else None
+        if error <= {"fp32": FP32_TOLERANCE, "half": HALF_TOLERANCE}.get(side.precision, error):
+            yield first | {"error": error}
+            # Only a first turn tells of starting up, and a peer has no other.
+            yield from ({"ms": figures["ms"]} for figures in turns)
 
     def run(self, sides: list[Side], threads: int) -> dict[Side, Figures]:
-        """Each side's best figures over the rounds."""
+        """Each side's best figures."""
+        os.sched_setaffinity(0, CORES[:threads])
         best: dict[Side, Figures] = {}
-        for number in range(self.args.rounds):
-            for side in sides if number == 0 else list(best):
-                if figures := self.turn(side, threads):
-                    earlier = best.get(side, figures)
-                    best[side] = {key: min(figures[key], earlier[key]) for key in figures}
-                elif side.engine == "skiff":
-                    sys.exit(f"{side.title} fails or is wrong on {self.folder}")
+        for start in range(self.args.starts):
+            running = {side: self.turns(side, threads) for side in (best if start else sides)}
+            # In a second turn, a stream's shapes would no longer be new.
+            for _ in range(1 if self.args.stream else self.args.rounds):
+                for side, turns in running.items():
+                    if figures := next(turns, None):
+                        own = best.setdefault(side, figures)
+                        own |= {key: min(figures[key], own[key]) for key in figures}
+                    elif side.engine == "skiff":
+                        sys.exit(f"{side.title} fails or is wrong on {self.folder}")
         return best
 
 
 def convert_to_onnx(program: Path, weights: Path, onnx: Path) -> None:
     """The peers that need the file fail later if this does."""
     onnx.parent.mkdir(parents=True, exist_ok=True)
-    command: list[str | Path] = [Path(sys.executable).with_name("paddle2onnx")]
+    command: Command = [Path(sys.executable).with_name("paddle2onnx")]
     command += ["--model_dir", program.parent, "--model_filename", program.name]
     command += ["--params_filename", weights.name, "--save_file", onnx]
     command += ["--opset_version", "17", "--optimize_tool", "None"]
@@ -164,8 +181,9 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")
     parser.add_argument("--stream", action="store_true", help="requests of changing shape")
-    parser.add_argument("--rounds", type=int, default=3, help="turns of each side; the best counts")
-    parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs in a turn")
+    parser.add_argument("--starts", type=int, default=1, help="how often each side is started")
+    parser.add_argument("--rounds", type=int, default=6, help="turns in a start; the best counts")
+    parser.add_argument("--seconds", type=float, default=0.1, help="of timed runs in a turn")
     parser.add_argument("--cache", type=Path, default=cache, help="for the ONNX files")
     parser.add_argument("--records", type=Path, help="keeps each row here, to resume a race from")
     args = parser.parse_args()
