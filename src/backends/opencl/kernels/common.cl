@@ -23,36 +23,38 @@ typedef struct {
   global const char *table;
 } Memory;
 
-INLINE global const char *Source(Memory memory, struct Address address) {
-  return (address.space == kInArena       ? memory.arena
-          : address.space == kInConstants ? memory.constants
+INLINE global const char *Source(Memory memory, global const struct Address *address) {
+  return (address->space == kInArena       ? memory.arena
+          : address->space == kInConstants ? memory.constants
                                           : memory.table) +
-         address.offset;
+         address->offset;
 }
 
-INLINE global char *Target(Memory memory, struct Address address) {
-  return memory.arena + address.offset;
+INLINE global char *Target(Memory memory, global const struct Address *address) {
+  return memory.arena + address->offset;
 }
 
 // Returns n % divisor, and leaves the quotient in n.
-INLINE int Peel(int *n, struct Divisor divisor) {
+INLINE int Peel(int *n, global const struct Divisor *divisor) {
   const int whole = *n;
-  *n = (mul_hi((uint)whole, divisor.multiplier) + whole) >> divisor.shift;
-  return whole - *n * divisor.value;
+  *n = (mul_hi((uint)whole, divisor->multiplier) + whole) >> divisor->shift;
+  return whole - *n * divisor->value;
 }
 
-INLINE int4 Peel4(int4 *n, struct Divisor divisor) {
+INLINE int4 Peel4(int4 *n, global const struct Divisor *divisor) {
   const uint4 whole = as_uint4(*n);
-  *n = as_int4((mul_hi(whole, (uint4)divisor.multiplier) + whole) >> divisor.shift);
-  return as_int4(whole) - *n * divisor.value;
+  *n = as_int4((mul_hi(whole, (uint4)divisor->multiplier) + whole) >> divisor->shift);
+  return as_int4(whole) - *n * divisor->value;
 }
 
 INLINE bool IsWithin(int index, int extent) { return (uint)index < (uint)extent; }
 
-// `at` counts elements. vload4 would promise no alignment, and so become four loads.
+// `at` counts elements. vload4 promises no alignment, and so becomes four loads; on NVIDIA's driver
+// vloada_half4 does too.
 INLINE float4 LoadQuad(global const char *start, int at, bool is_half) {
-  return is_half ? vloada_half4(0, (global const half *)start + at)
-                 : *(global const float4 *)((global const float *)start + at);
+  if (!is_half) return *(global const float4 *)((global const float *)start + at);
+  const ushort4 bits = *(global const ushort4 *)((global const ushort *)start + at);
+  return vload_half4(0, (const half *)&bits);
 }
 
 INLINE float LoadFloat(global const char *start, int at, bool is_half) {

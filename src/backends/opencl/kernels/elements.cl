@@ -5,7 +5,7 @@ INLINE int4 Locate(global const struct Space *space, int point) {
   global const struct Array *arrays = space->arrays;
   int4 at = 0;
   for (int axis = 0; axis < space->rank; ++axis) {
-    at += Peel(&point, space->extents[axis]) *
+    at += Peel(&point, &space->extents[axis]) *
           (int4)(arrays[0].strides[axis], arrays[1].strides[axis], arrays[2].strides[axis],
                  arrays[3].strides[axis]);
   }
@@ -17,11 +17,11 @@ INLINE bool HoldsFloats(global const struct Array *array) {
 }
 
 INLINE float ReadFloat(Memory memory, global const struct Array *array, int at) {
-  return LoadFloat(Source(memory, array->start), at, array->type == TYPE_float16);
+  return LoadFloat(Source(memory, &array->start), at, array->type == TYPE_float16);
 }
 
 INLINE long ReadInteger(Memory memory, global const struct Array *array, int at) {
-  global const char *start = Source(memory, array->start);
+  global const char *start = Source(memory, &array->start);
   switch (array->type) {
     case TYPE_int64:
       return ((global const long *)start)[at];
@@ -37,7 +37,7 @@ INLINE long ReadInteger(Memory memory, global const struct Array *array, int at)
 }
 
 INLINE void WriteInteger(long x, Memory memory, global const struct Array *array, int at) {
-  global char *start = Target(memory, array->start);
+  global char *start = Target(memory, &array->start);
   if (HoldsFloats(array))
     StoreFloat(x, start, at, array->type == TYPE_float16);
   else if (array->type == TYPE_int64)
@@ -57,7 +57,7 @@ INLINE long ToInteger(float x, int type) {
 
 INLINE void WriteFloat(float x, Memory memory, global const struct Array *array, int at) {
   if (HoldsFloats(array))
-    StoreFloat(x, Target(memory, array->start), at, array->type == TYPE_float16);
+    StoreFloat(x, Target(memory, &array->start), at, array->type == TYPE_float16);
   else
     WriteInteger(ToInteger(x, array->type), memory, array, at);
 }
@@ -72,9 +72,9 @@ INLINE void Move(Memory memory, global const struct Space *space, int operand, i
 }
 
 // The first to report wins.
-INLINE void Report(Memory memory, struct FaultSink sink, long index, int extent) {
-  global struct Fault *fault = (global struct Fault *)Target(memory, sink.fault);
-  if (atomic_cmpxchg(&fault->task, 0, sink.task) != 0) return;
+INLINE void Report(Memory memory, global const struct FaultSink *sink, long index, int extent) {
+  global struct Fault *fault = (global struct Fault *)Target(memory, &sink->fault);
+  if (atomic_cmpxchg(&fault->task, 0, sink->task) != 0) return;
   fault->extent = extent;
   fault->index_low = index;
   fault->index_high = index >> 32;
@@ -107,7 +107,7 @@ KERNEL gather(PARAMETERS) {
     const int place = index < 0 ? index + args->extent : index;
     Move(memory, space, 1, offsets.s1 + place * args->stride, offsets.s0);
   } else {
-    Report(memory, args->sink, index, args->extent);
+    Report(memory, &args->sink, index, args->extent);
   }
 }
 
@@ -119,7 +119,7 @@ KERNEL pad(PARAMETERS) {
   int from = 0, to = 0;
   bool is_inside = true;
   for (int axis = 0; axis < space->rank; ++axis) {
-    int i = Peel(&point, space->extents[axis]);
+    int i = Peel(&point, &space->extents[axis]);
     to += i * space->arrays[0].strides[axis];
     i -= args->before[axis];
     const int extent = args->input_extents[axis];
@@ -185,7 +185,7 @@ INLINE long OnIntegers(Memory memory, global const struct FunctionArgs *args, lo
     case FN_floor_div:
     case FN_mod:
       if (y != 0) return Divided(args->fn, x, y);
-      Report(memory, args->sink, 0, -1);
+      Report(memory, &args->sink, 0, -1);
       return 0;
     case FN_max:
       return max(x, y);

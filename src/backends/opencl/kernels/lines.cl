@@ -37,7 +37,7 @@ INLINE Line LineOf(Memory memory, global const struct LinesArgs *args) {
   line.first = line.part * line.lanes + line.lane;
   line.end = line.is_live ? args->extent : 0;
   line.step = args->parts * line.lanes;
-  line.in = Source(memory, args->space.arrays[1].start);
+  line.in = Source(memory, &args->space.arrays[1].start);
   line.stride = args->in_stride;
   line.is_half = args->space.arrays[1].type == TYPE_float16;
   return line;
@@ -76,7 +76,7 @@ INLINE float Reduced(int kind, Line line, local float *shared) {
 
 INLINE void Put(float x, Memory memory, global const struct LinesArgs *args, Line line, int i) {
   global const struct Array *out = args->space.arrays;
-  StoreFloat(x, Target(memory, out->start), line.offsets.s0 + i * args->out_stride,
+  StoreFloat(x, Target(memory, &out->start), line.offsets.s0 + i * args->out_stride,
              out->type == TYPE_float16);
 }
 

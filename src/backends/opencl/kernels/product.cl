@@ -8,7 +8,8 @@
 
 INLINE float8 LoadWeights(global const char *weights, int tile) {
 #if HALF
-  return vloada_half8(tile, (global const half *)weights);
+  const ushort8 bits = ((global const ushort8 *)weights)[tile];
+  return vload_half8(0, (const half *)&bits);
 #else
   return ((global const float8 *)weights)[tile];
 #endif
@@ -31,32 +32,32 @@ KERNEL product(PARAMETERS, global const char *all_weights, local float4 *shared)
   const int tile = get_group_id(0) * tiles_in_group + (item & (tiles_in_group - 1));
 
   int group = tile;
-  int column_tile = Peel(&group, args->panel_width);
-  const int first_row = kTileRows * Peel(&group, args->row_tiles);
-  column_tile += Peel(&group, args->panels) * args->panel_width.value;
+  int column_tile = Peel(&group, &args->panel_width);
+  const int first_row = kTileRows * Peel(&group, &args->row_tiles);
+  column_tile += Peel(&group, &args->panels) * args->panel_width.value;
   const int column_tiles = args->column_tiles;
   const bool is_live = tile < args->tiles && column_tile < column_tiles;
   const int4 rows = min(first_row + (int4)(0, 1, 2, 3), args->rows - 1);
 
   float8 sum0 = 0, sum1 = 0, sum2 = 0, sum3 = 0;
   if (is_live) {
-    const struct Image in = args->in;
-    const struct WindowAxis wy = args->y, wx = args->x;
+    global const struct Image *in = &args->in;
+    global const struct WindowAxis *wy = &args->y, *wx = &args->x;
     int4 images = rows;
-    const int4 left = Peel4(&images, wx.output) * wx.stride - wx.pad;
-    const int4 top = Peel4(&images, wy.output) * wy.stride - wy.pad;
-    const int4 origins = images * in.image_stride + group * args->group_input_step;
-    global const char *cells = Source(memory, in.start);
+    const int4 left = Peel4(&images, &wx->output) * wx->stride - wx->pad;
+    const int4 top = Peel4(&images, &wy->output) * wy->stride - wy->pad;
+    const int4 origins = images * in->image_stride + group * args->group_input_step;
+    global const char *cells = Source(memory, &in->start);
     global const char *weights = all_weights + args->weights_offset;
     const int depth = 4 * args->depth_quads;
-    int tap = group * wy.size * wx.size;
+    int tap = group * wy->size * wx->size;
 
-    for (int ky = 0; ky < wy.size; ++ky) {
-      for (int kx = 0; kx < wx.size; ++kx, ++tap) {
-        const int4 y = top + ky * wy.dilation;
-        const int4 x = left + kx * wx.dilation;
-        const int4 inside = (y >= 0) & (y < in.height) & (x >= 0) & (x < in.width);
-        const int4 at = origins + (y & inside) * in.y_stride + (x & inside) * in.x_stride;
+    for (int ky = 0; ky < wy->size; ++ky) {
+      for (int kx = 0; kx < wx->size; ++kx, ++tap) {
+        const int4 y = top + ky * wy->dilation;
+        const int4 x = left + kx * wx->dilation;
+        const int4 inside = (y >= 0) & (y < in->height) & (x >= 0) & (x < in->width);
+        const int4 at = origins + (y & inside) * in->y_stride + (x & inside) * in->x_stride;
 #pragma unroll 2
         for (int k = 4 * split; k < depth; k += 4 * splits) {
           const int w = (tap * depth + k) * column_tiles + column_tile;

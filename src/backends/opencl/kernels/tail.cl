@@ -9,18 +9,18 @@ typedef struct {
 } Places;
 
 // A work item's share of the quads. Its neighbours have the adjacent ones.
-INLINE Places ShareOf(struct Quads quads) {
+INLINE Places ShareOf(global const struct Quads *quads) {
   const int4 index = (int)(4 * kGroupSize * get_group_id(0) + get_local_id(0)) +
                      (int4)(0, 1, 2, 3) * (int)kGroupSize;
-  int4 rows = min(index, quads.count - 1);
-  const int4 columns = 4 * Peel4(&rows, quads.in_row);
-  const Places places = {rows, columns, min(quads.columns - columns, 4) & (index < quads.count)};
+  int4 rows = min(index, quads->count - 1);
+  const int4 columns = 4 * Peel4(&rows, &quads->in_row);
+  const Places places = {rows, columns, min(quads->columns - columns, 4) & (index < quads->count)};
   return places;
 }
 
 INLINE int4 OffsetsOf(global const struct Matrix *matrix, Places places) {
   int4 outer = places.rows;
-  const int4 inner = Peel4(&outer, matrix->inner);
+  const int4 inner = Peel4(&outer, &matrix->inner);
   return outer * matrix->outer_stride + inner * matrix->inner_stride +
          places.columns * matrix->column_stride;
 }
@@ -31,7 +31,7 @@ INLINE float16 Transposed(float16 quads) { return quads.s048c159d26ae37bf; }
 
 // Columns past a quad's width are zeros.
 INLINE float16 LoadQuads(Memory memory, global const struct Matrix *matrix, Places places) {
-  global const char *start = Source(memory, matrix->start);
+  global const char *start = Source(memory, &matrix->start);
   const bool is_half = matrix->is_half;
   int4 at = OffsetsOf(matrix, places);
   if (matrix->is_aligned) {
@@ -49,15 +49,18 @@ INLINE float16 LoadQuads(Memory memory, global const struct Matrix *matrix, Plac
 }
 
 INLINE void StoreQuad(float4 quad, global char *start, int at, bool is_half) {
-  if (is_half)
-    vstorea_half4(CLAMP(quad, -LARGEST_HALF, LARGEST_HALF), 0, (global half *)start + at);
-  else
+  if (is_half) {
+    ushort4 bits;
+    vstore_half4(CLAMP(quad, -LARGEST_HALF, LARGEST_HALF), 0, (half *)&bits);
+    *(global ushort4 *)((global ushort *)start + at) = bits;
+  } else {
     *(global float4 *)((global float *)start + at) = quad;
+  }
 }
 
 INLINE void StoreQuads(float16 quads, Memory memory, global const struct Matrix *matrix,
                        Places places) {
-  global char *start = Target(memory, matrix->start);
+  global char *start = Target(memory, &matrix->start);
   const bool is_half = matrix->is_half;
   const int4 widths = places.widths;
   int4 at = OffsetsOf(matrix, places);

@@ -2,54 +2,54 @@
 
 KERNEL map(PARAMETERS) {
   UNPACK(MapArgs);
-  const Places places = ShareOf(args->quads);
+  const Places places = ShareOf(&args->quads);
   if (places.widths.s0 > 0)
     Finish(LoadQuads(memory, &args->in, places), memory, &args->tail, places);
 }
 
 // Padding gives zeros.
-INLINE float4 LoadCell(global const char *cells, struct Image in, int row, int x) {
-  return IsWithin(x, in.width) ? LoadQuad(cells, row + x * in.x_stride, in.is_half) : 0;
+INLINE float4 LoadCell(global const char *cells, global const struct Image *in, int row, int x) {
+  return IsWithin(x, in->width) ? LoadQuad(cells, row + x * in->x_stride, in->is_half) : 0;
 }
 
 KERNEL depthwise(PARAMETERS) {
   UNPACK(DepthwiseArgs);
-  const struct Quads quads = args->quads;
+  global const struct Quads *quads = &args->quads;
   int rest = get_global_id(0);
-  if (rest >= quads.count) return;
-  const struct Image in = args->in;
-  const struct WindowAxis wy = args->y, wx = args->x;
-  const int channel = 4 * Peel(&rest, quads.in_row);
-  const int first_x = 4 * Peel(&rest, args->x_tiles);
-  const int first_row = rest * wx.output.value;
-  const int top = Peel(&rest, wy.output) * wy.stride - wy.pad;
-  const int left = first_x * wx.stride - wx.pad;
+  if (rest >= quads->count) return;
+  global const struct Image *in = &args->in;
+  global const struct WindowAxis *wy = &args->y, *wx = &args->x;
+  const int channel = 4 * Peel(&rest, &quads->in_row);
+  const int first_x = 4 * Peel(&rest, &args->x_tiles);
+  const int first_row = rest * wx->output.value;
+  const int top = Peel(&rest, &wy->output) * wy->stride - wy->pad;
+  const int left = first_x * wx->stride - wx->pad;
 
-  global const char *cells = Source(memory, in.start);
-  global const float4 *weights = (global const float4 *)Source(memory, args->weights) + channel / 4;
+  global const char *cells = Source(memory, &in->start);
+  global const float4 *weights = (global const float4 *)Source(memory, &args->weights) + channel / 4;
   // Then three of the four cells under a tap were under the last one too, and stay in registers.
-  const bool slides = wx.stride == wx.dilation;
+  const bool slides = wx->stride == wx->dilation;
   float16 sums = 0;
-  for (int ky = 0; ky < wy.size; ++ky) {
-    const int y = top + ky * wy.dilation;
-    if (!IsWithin(y, in.height)) continue;
-    const int row = rest * in.image_stride + y * in.y_stride + channel;
+  for (int ky = 0; ky < wy->size; ++ky) {
+    const int y = top + ky * wy->dilation;
+    if (!IsWithin(y, in->height)) continue;
+    const int row = rest * in->image_stride + y * in->y_stride + channel;
     float16 under = 0;
-    for (int kx = 0; kx < wx.size; ++kx) {
-      const int x = left + kx * wx.dilation;
+    for (int kx = 0; kx < wx->size; ++kx) {
+      const int x = left + kx * wx->dilation;
       if (kx == 0 || !slides) {
         under.s4567 = LoadCell(cells, in, row, x);
-        under.s89ab = LoadCell(cells, in, row, x + wx.stride);
-        under.scdef = LoadCell(cells, in, row, x + 2 * wx.stride);
+        under.s89ab = LoadCell(cells, in, row, x + wx->stride);
+        under.scdef = LoadCell(cells, in, row, x + 2 * wx->stride);
       }
-      under = Shifted(under, LoadCell(cells, in, row, x + 3 * wx.stride));
-      const float4 w = weights[(ky * wx.size + kx) * quads.in_row.value];
+      under = Shifted(under, LoadCell(cells, in, row, x + 3 * wx->stride));
+      const float4 w = weights[(ky * wx->size + kx) * quads->in_row.value];
       sums += under * (float16)(w, w, w, w);
     }
   }
   const int4 xs = first_x + (int4)(0, 1, 2, 3);
-  const Places places = {first_row + min(xs, wx.output.value - 1), (int4)channel,
-                         min(quads.columns - channel, 4) & (xs < wx.output.value)};
+  const Places places = {first_row + min(xs, wx->output.value - 1), (int4)channel,
+                         min(quads->columns - channel, 4) & (xs < wx->output.value)};
   Finish(sums, memory, &args->tail, places);
 }
 
@@ -59,22 +59,22 @@ typedef struct {
 } Tap;
 
 INLINE float4 SampleQuad(Memory memory, global const struct SampleArgs *args, int row, int channel) {
-  const struct Image in = args->in;
-  global const int *xs = (global const int *)Source(memory, args->x.starts);
-  xs += Peel(&row, args->x.output);
-  global const int *ys = (global const int *)Source(memory, args->y.starts);
-  ys += Peel(&row, args->y.output);
-  global const Tap *y_taps = (global const Tap *)Source(memory, args->y.taps);
-  global const Tap *x_taps = (global const Tap *)Source(memory, args->x.taps);
-  global const char *cells = Source(memory, in.start);
+  global const struct Image *in = &args->in;
+  global const int *xs = (global const int *)Source(memory, &args->x.starts);
+  xs += Peel(&row, &args->x.output);
+  global const int *ys = (global const int *)Source(memory, &args->y.starts);
+  ys += Peel(&row, &args->y.output);
+  global const Tap *y_taps = (global const Tap *)Source(memory, &args->y.taps);
+  global const Tap *x_taps = (global const Tap *)Source(memory, &args->x.taps);
+  global const char *cells = Source(memory, &in->start);
   const bool takes_maximum = args->takes_maximum;
   float4 result = takes_maximum ? -FLT_MAX : 0;
   for (int i = ys[0]; i < ys[1]; ++i) {
     const Tap y = y_taps[i];
-    const int line = row * in.image_stride + y.index * in.y_stride + channel;
+    const int line = row * in->image_stride + y.index * in->y_stride + channel;
     for (int j = xs[0]; j < xs[1]; ++j) {
       const Tap x = x_taps[j];
-      const float4 cell = LoadQuad(cells, line + x.index * in.x_stride, in.is_half);
+      const float4 cell = LoadQuad(cells, line + x.index * in->x_stride, in->is_half);
       result = takes_maximum ? fmax(result, cell) : result + y.weight * x.weight * cell;
     }
   }
@@ -84,7 +84,7 @@ INLINE float4 SampleQuad(Memory memory, global const struct SampleArgs *args, in
 // Pools and resizes.
 KERNEL sample(PARAMETERS) {
   UNPACK(SampleArgs);
-  const Places places = ShareOf(args->quads);
+  const Places places = ShareOf(&args->quads);
   if (places.widths.s0 == 0) return;
   const int4 rows = places.rows, channels = places.columns;
   const float16 results = {
