@@ -5,6 +5,7 @@ option(SKIFF_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SKIFF_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(SKIFF_CUDA "Build the CUDA back end, if nvcc 13 or later is found" ON)
 option(SKIFF_OPENCL "Build the OpenCL back end, if OpenCL and its C++ bindings are found" ON)
+option(SKIFF_NPU "Build the NPU back end, if OpenVINO is found" ON)
 set(SKIFF_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "As in CUDA_ARCHITECTURES")
 
 if(NOT CMAKE_BUILD_TYPE)

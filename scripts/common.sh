@@ -21,13 +21,13 @@ install_packages() {
     apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
-# python_environment NAME: makes $cache/NAME hold the packages of scripts/requirements/NAME.txt.
+# python_environment NAME [PIP_OPTION...]: installs scripts/requirements/NAME.txt in $cache/NAME.
 python_environment() {
   local folder=$cache/$1 requirements=$root/scripts/requirements/$1.txt
   cmp -s "$requirements" "$folder/requirements.txt" && return
   install_packages python3-venv python3-dev
   python3 -m venv "$folder"
-  "$folder/bin/pip" install -q --disable-pip-version-check -r "$requirements"
+  "$folder/bin/pip" install -q --disable-pip-version-check -r "$requirements" "${@:2}"
   cp "$requirements" "$folder/requirements.txt"
 }
 
@@ -49,12 +49,14 @@ configure() {
   cmake -S "$root" -B "$root/build" --log-level=WARNING "$@"
 }
 
-# With the tests and the Python module.
+# With the tests, the Python module and the NPU back end.
 configure_everything() {
   install_packages make libgflags-dev libgoogle-glog-dev pocl-opencl-icd
   python_environment tools
+  python_environment npu --no-deps
   configure -DSKIFF_BUILD_TESTS=ON -DSKIFF_BUILD_PYTHON=ON \
-    -DPython_EXECUTABLE="$cache/tools/bin/python"
+    -DPython_EXECUTABLE="$cache/tools/bin/python" \
+    -DOpenVINO_DIR="$(echo "$cache"/npu/lib/*/site-packages/openvino/cmake)"
 }
 
 # build TARGET...
