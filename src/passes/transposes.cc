@@ -27,6 +27,12 @@ const Axes* LeadingOrder(const Node& node) {
   return is_outweighed ? nullptr : &leader->From<ir::Transpose>()->order;
 }
 
+ir::Pad UntransposedPad(ir::Pad pad, const Axes& order) {
+  pad.before = ir::Permute(pad.before, ir::InversePermutation(order));
+  pad.after = ir::Permute(pad.after, ir::InversePermutation(order));
+  return pad;
+}
+
 // The primitive that does to x what `op` does to Transpose(x, order).
 std::optional<ir::Op> Untransposed(ir::Op op, const Axes& order) {
   if (auto* concat = std::get_if<ir::Concat>(&op)) {
@@ -37,8 +43,7 @@ std::optional<ir::Op> Untransposed(ir::Op op, const Axes& order) {
     reduce->axes = ir::Permute(order, reduce->axes);
     std::ranges::sort(reduce->axes);
   } else if (auto* pad = std::get_if<ir::Pad>(&op)) {
-    pad->before = ir::Permute(pad->before, ir::InversePermutation(order));
-    pad->after = ir::Permute(pad->after, ir::InversePermutation(order));
+    *pad = UntransposedPad(*pad, order);
   } else if (!std::holds_alternative<ir::Elementwise>(op) &&
              !std::holds_alternative<ir::Cast>(op)) {
     return {};
@@ -69,6 +74,17 @@ Value* SinkThroughReshape(Builder& b, Value* transposed, const ir::Shape& shape)
   return b.Transpose(b.Reshape(x, ir::Permute(shape, position)), ir::InversePermutation(position));
 }
 
+// Padded planes are about to be convolved, and kernels pad channels-last images.
+Value* PadChannelsLast(Builder& b, const Node& node) {
+  const auto* pad = node.As<ir::Pad>();
+  const auto pads = [&](int axis) { return pad->before[axis] != 0 || pad->after[axis] != 0; };
+  if (pad == nullptr || node.output()->rank() != 4 || pads(0) || pads(1) || !pads(2) || !pads(3))
+    return nullptr;
+  const Axes to_planes = {0, 3, 1, 2};
+  return b.Transpose(b.Add(UntransposedPad(*pad, to_planes), {b.ChannelsLast(node.inputs[0])}),
+                     to_planes);
+}
+
 Value* Sink(Builder& b, const Node& node) {
   // Kernels want the axis of a softmax last.
   if (const auto* softmax = node.As<ir::Softmax>();
@@ -77,7 +93,7 @@ Value* Sink(Builder& b, const Node& node) {
     return b.MoveAxis(b.Add(ir::Softmax{rows->rank() - 1}, {rows}), -1, softmax->axis);
   }
   const Axes* order = LeadingOrder(node);
-  if (order == nullptr) return nullptr;
+  if (order == nullptr) return PadChannelsLast(b, node);
   if (const auto* transpose = node.As<ir::Transpose>())
     return b.Transpose(node.inputs[0], transpose->order);
   if (node.As<ir::Reshape>() != nullptr)

@@ -130,10 +130,16 @@ void Run(const ir::Gather& op, const Call& call) {
   const size_t bytes = x.inner * SizeOf(call.in[0].dtype());
   const std::byte* in = BytesOf(call.in[0]);
   std::byte* out = BytesOf(call.out[0]);
-  for (int64_t i = 0; i < x.outer; ++i) {
-    for (int64_t index : indices)
-      out = std::copy_n(in + (i * x.extent + index) * bytes, bytes, out);
-  }
+  const auto copy = [&](auto size) {
+    for (int64_t i = 0; i < x.outer; ++i) {
+      for (int64_t index : indices) {
+        std::memcpy(out, in + (i * x.extent + index) * size, size);
+        out += size;
+      }
+    }
+  };
+  // Single floats are common, and a call for each would take ten times as long.
+  bytes == sizeof(float) ? copy(std::integral_constant<size_t, sizeof(float)>()) : copy(bytes);
 }
 
 void Run(const ir::Scatter& op, const Call& call) {

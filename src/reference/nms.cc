@@ -29,8 +29,13 @@ float Area(const float* box, float extra) {
                                             : (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
 }
 
-float Overlap(const float* a, const float* b, float extra) {
-  if (b[0] > a[2] || b[2] < a[0] || b[1] > a[3] || b[3] < a[1]) return 0;
+// Most pairs are, but on no predictable side, so there is one branch and not four.
+bool AreApart(const float* a, const float* b) {
+  return int{b[0] > a[2]} + int{b[2] < a[0]} + int{b[1] > a[3]} + int{b[3] < a[1]} > 0;
+}
+
+inline float Overlap(const float* a, const float* b, float extra) {
+  if (AreApart(a, b)) return 0;
   const float shared = (std::min(a[2], b[2]) - std::max(a[0], b[0]) + extra) *
                        (std::min(a[3], b[3]) - std::max(a[1], b[1]) + extra);
   return shared / (Area(a, extra) + Area(b, extra) - shared);
@@ -66,6 +71,7 @@ void Decay(const ir::MatrixNms& op, const float* boxes, const std::vector<Detect
     for (size_t j = 0; j < i; ++j) {
       const float overlap = Overlap(boxes + int64_t{4} * candidates[i].box,
                                     boxes + int64_t{4} * candidates[j].box, extra);
+      if (overlap == 0 && op.sigma >= 0) continue;  // Its decay is at least 1.
       most[i] = std::max(most[i], overlap);
       decay =
           std::min(decay, op.gaussian ? std::exp((most[j] * most[j] - overlap * overlap) * op.sigma)

@@ -307,6 +307,7 @@ void AddResampling(Cases& cases) {
          Values results = {n.Add(ir::Pad{{1, 0, 2, 1}, {0, 1, 0, 3}, kConstant, 2.5}, {n.Input()})};
          for (const auto mode : {kConstant, kReflect, kReplicate, kCircular})
            results.push_back(n.Add(ir::Pad{{0, 3, 0, 0}, {0, 1, 2, 0}, mode}, {n.Input()}));
+         results.push_back(n.Add(ir::Pad{{0, 0, 3, 0}, {0, 0, 1, 2}, kReplicate}, {n.Input()}));
          return results;
        }});
   cases.push_back({"padding_of_nothing", {{{2, 3, 0, 5}}, {{1, 0, 3, 5}}}, [](Net& n) -> Values {

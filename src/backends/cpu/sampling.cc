@@ -36,6 +36,10 @@ class SamplingTask final : public ImageTask {
         across_(reference::TapsOf(op, 1, in_.width, out_.width, call.bind)) {
     FindSweeps();
     FindReach();
+    // A call for each short sweep would cost more than its cells.
+    if (!is_max_ && std::ssize(sweeps_) * 4 > out_.width) {
+      for (const Tap& tap : across_.taps) irregular_.push_back({tap.index, tap.weight});
+    }
     int64_t most_taps = 1;
     for (const AxisTaps* axis : {&down_, &across_}) {
       for (size_t cell = 0; cell + 1 < axis->starts.size(); ++cell)
@@ -132,6 +136,9 @@ class SamplingTask final : public ImageTask {
             {nullptr, in_.pitch(), blended, channels, pieces, in_.width * channels / pieces}, lane);
     }
     float* out = out_.Row(lane, row);
+    if (!irregular_.empty())
+      return Kernels().resample({blended, pitch, out, out_.pitch(), out_.width, channels},
+                                across_.starts.data(), irregular_.data());
     for (const Sweep& sweep : sweeps_) {
       Blend(
           across_[sweep.first], [&](int64_t x) { return blended + x * pitch; },
@@ -148,6 +155,7 @@ class SamplingTask final : public ImageTask {
   AxisTaps across_;
   int64_t period_ = 1;
   std::vector<Sweep> sweeps_;
+  std::vector<kernels::Tap> irregular_;  // The taps across, if sweeps are not used.
   std::vector<Range> reach_;
   int64_t sources_at_ = 0;
   int64_t weights_at_ = 0;

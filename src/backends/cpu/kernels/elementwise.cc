@@ -119,6 +119,18 @@ void Blend(const BlendArgs& args) {
   is_max ? BlendSources<0, true>(args) : BlendSources<0, false>(args);
 }
 
+void Resample(const MoveArgs& shared, const int32_t* starts, const Tap* taps) {
+  const MoveArgs args = shared;
+  ForBlock(args.rows, args.columns,
+           [&](const auto& part, int64_t row, int64_t column) SKIFF_INLINE {
+             Vector sum = Zeros();
+             for (const Tap* tap = taps + starts[row]; tap != taps + starts[row + 1]; ++tap)
+               sum = hn::MulAdd(part.Load(args.in + tap->row * args.in_pitch + column),
+                                Splat(tap->weight), sum);
+             part.Store(sum, args.out + row * args.out_pitch + column);
+           });
+}
+
 template <int Columns>
 void CopyShortRows(const MoveArgs args) {
   for (int64_t row = 0; row < args.rows; ++row) {
@@ -194,6 +206,7 @@ void Transpose(const MoveArgs& shared) {
 void AddElementwise(Table& table) {
   table.apply = Apply;
   table.blend = Blend;
+  table.resample = Resample;
   table.copy = Copy;
   table.transpose = Transpose;
 }

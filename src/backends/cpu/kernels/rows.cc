@@ -42,39 +42,62 @@ HWY_INLINE Vector SumOfSquares(const float* row, int64_t count, Vector center) {
   return hn::SumOfLanes(kFloats, Fold(row, count, Zeros(), center, step, kAdd));
 }
 
-void Softmax(const MoveArgs& shared) {
-  const MoveArgs args = shared;
-  const Vector lowest = Splat(-kInfinity);
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* in = args.in + row * args.in_pitch;
-    float* out = args.out + row * args.out_pitch;
-    const Vector top = hn::MaxOfLanes(kFloats, Fold(in, args.columns, lowest, lowest, kMax, kMax));
-    Vector total = Zeros();
-    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      const Vector power = Exp(part.LoadOr(in + at, lowest) - top);
-      total += power;
-      part.Store(power, out + at);
-    });
-    const Vector scale = Splat(1) / hn::SumOfLanes(kFloats, total);
-    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      part.Store(part.Load(out + at) * scale, out + at);
-    });
+// Calls each of the phases on a few rows before the next. A short row is one long chain of
+// latencies, and this way those of its neighbours overlap.
+template <typename... Phases>
+HWY_INLINE void ForEachRow(const MoveArgs args, Phases... phases) {
+  constexpr int64_t kBatch = 8;
+  const int64_t batch = args.columns <= 32 * kLanes ? kBatch : 1;
+  for (int64_t first = 0; first < args.rows; first += batch) {
+    Vector kept[kBatch][2];  // What a row's phases pass on.
+    const auto run = [&](auto phase) SKIFF_INLINE {
+      for (int64_t row = first; row < Least(args.rows, first + batch); ++row)
+        phase(args.in + row * args.in_pitch, args.out + row * args.out_pitch, kept[row - first][0],
+              kept[row - first][1]);
+    };
+    (run(phases), ...);
   }
 }
 
-void Normalize(const MoveArgs& shared, float epsilon) {
-  const MoveArgs args = shared;
-  const Vector count = Splat(static_cast<float>(args.columns));
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* in = args.in + row * args.in_pitch;
-    float* out = args.out + row * args.out_pitch;
-    const Vector mean = Sum(in, args.columns) / count;
-    const Vector scale =
-        Splat(1) / hn::Sqrt(SumOfSquares(in, args.columns, mean) / count + Splat(epsilon));
-    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      part.Store((part.Load(in + at) - mean) * scale, out + at);
-    });
-  }
+void Softmax(const MoveArgs& args) {
+  const int64_t count = args.columns;
+  const Vector lowest = Splat(-kInfinity);
+  ForEachRow(
+      args,
+      [=](const float* in, float*, Vector& top, Vector&) SKIFF_INLINE {
+        top = hn::MaxOfLanes(kFloats, Fold(in, count, lowest, lowest, kMax, kMax));
+      },
+      [=](const float* in, float* out, Vector top, Vector& scale) SKIFF_INLINE {
+        Vector total = Zeros();
+        ForEachVector(count, [&](const auto& part, int64_t at) SKIFF_INLINE {
+          const Vector power = Exp(part.LoadOr(in + at, lowest) - top);
+          total += power;
+          part.Store(power, out + at);
+        });
+        scale = Splat(1) / hn::SumOfLanes(kFloats, total);
+      },
+      [=](const float*, float* out, Vector, Vector scale) SKIFF_INLINE {
+        ForEachVector(count, [&](const auto& part, int64_t at) SKIFF_INLINE {
+          part.Store(part.Load(out + at) * scale, out + at);
+        });
+      });
+}
+
+void Normalize(const MoveArgs& args, float epsilon) {
+  const int64_t count = args.columns;
+  const Vector divisor = Splat(static_cast<float>(count));
+  ForEachRow(
+      args,
+      [=](const float* in, float*, Vector& mean, Vector&)
+          SKIFF_INLINE { mean = Sum(in, count) / divisor; },
+      [=](const float* in, float*, Vector mean, Vector& scale) SKIFF_INLINE {
+        scale = Splat(1) / hn::Sqrt(SumOfSquares(in, count, mean) / divisor + Splat(epsilon));
+      },
+      [=](const float* in, float* out, Vector mean, Vector scale) SKIFF_INLINE {
+        ForEachVector(count, [&](const auto& part, int64_t at) SKIFF_INLINE {
+          part.Store((part.Load(in + at) - mean) * scale, out + at);
+        });
+      });
 }
 
 void ReduceRows(const MoveArgs& args, bool max) {

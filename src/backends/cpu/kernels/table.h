@@ -187,6 +187,11 @@ struct MoveArgs {
   int64_t columns = 0;
 };
 
+struct Tap {
+  int32_t row;
+  float weight;
+};
+
 // Multiplies each row by `factors`, and then brings it to a standard Euclidean length.
 struct ScaleArgs {
   MoveArgs move;
@@ -239,6 +244,8 @@ struct Table {
   void (*winograd_output)(int tile, int outputs, const WinogradOutputArgs&);
   void (*apply)(const ApplyArgs&);
   void (*blend)(const BlendArgs&);
+  // `rows` are the result's. Row i is the weighted sum of the taps from starts[i] to starts[i + 1].
+  void (*resample)(const MoveArgs&, const int32_t* starts, const Tap* taps);
   void (*copy)(const MoveArgs&);
   void (*transpose)(const MoveArgs&);
   void (*softmax)(const MoveArgs&);
