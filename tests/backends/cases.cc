@@ -187,7 +187,8 @@ void AddQuantized(Cases& cases) {
                      return results;
                    },
                    5e-4});
-  // Every sum is exact, so each layer can feed the next.
+  // The sums are multiples of 1/64, and the shift keeps them so far from a tie that no device's own
+  // error changes a rounding.
   cases.push_back(
       {"quantized_network",
        {{{1, 3, 40, 37}}, {{3, 3, 5, 8}}, {{1, 3, 1, 1}}},
@@ -198,18 +199,19 @@ void AddQuantized(Cases& cases) {
            Value* weights =
                n.Weights({filters, channels / groups, sliding.size[0], sliding.size[1]}, 0.2F);
            return n.Add(ir::Conv{n.WindowOver(x, sliding), groups},
-                        {x, quantize(n, weights, 1 / 64.0F)});
+                        {x, quantize(n, weights, 1 / 8.0F)});
          };
-         const auto activate = [&](Value* x) { return quantize(n, n.Relu(x), 1 / 32.0F); };
+         const auto shift = [&](Value* x) { return n.Binary(Fn::kAdd, x, 1 / 128.0); };
+         const auto activate = [&](Value* x) { return quantize(n, n.Relu(shift(x)), 1 / 4.0F); };
          Value* x =
-             activate(layer(n.ChannelsLast(quantize(n, n.Input(), 1 / 64.0F)), 10, {{3, 3}, 2}));
+             activate(layer(n.ChannelsLast(quantize(n, n.Input(), 1 / 8.0F)), 10, {{3, 3}, 2}));
          x = activate(layer(x, 24, {{3, 1}, 1, 2}));
          Value* wide = activate(layer(n.Upsample(x, 2), 72, {{3, 3}}, 2));
          Value* sum =
              n.Binary(Fn::kAdd, layer(activate(layer(wide, 72, {{3, 3}, 2}, 72)), 24, {{1, 1}}), x);
-         return {sum, layer(quantize(n, sum, 1 / 16.0F), 5, {{1, 1}})};
+         return {sum, layer(quantize(n, shift(sum), 1 / 8.0F), 5, {{1, 1}})};
        },
-       2e-2});
+       5e-4});
 }
 
 void AddElementwise(Cases& cases) {

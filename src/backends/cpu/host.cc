@@ -40,16 +40,19 @@ std::vector<Isa> InstructionSets() {
                     __builtin_cpu_supports("bmi2");
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
+  const bool amd = __builtin_cpu_is("amd") != 0;
   return {{"baseline", true, kernels::baseline::MakeTable},
           {"sse4", __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt"),
            kernels::sse4::MakeTable},
-          {"avx2", avx2, kernels::avx2::MakeTable},
-          {"avx2-vnni", avx2 && HasAvxVnni(), kernels::avx2::MakeTable, {.dot_product = true}},
+          {"avx2", avx2, kernels::avx2::MakeTable, {.separate_adders = amd}},
+          {"avx2-vnni",
+           avx2 && HasAvxVnni(),
+           kernels::avx2::MakeTable,
+           {.dot_product = true, .separate_adders = amd}},
           {"avx512",
            avx512,
            kernels::avx512::MakeTable,
-           {.dot_product = __builtin_cpu_supports("avx512vnni") != 0,
-            .separate_adders = __builtin_cpu_is("amd") != 0}}};
+           {.dot_product = __builtin_cpu_supports("avx512vnni") != 0, .separate_adders = amd}}};
 }
 
 constexpr uint64_t kFlushBits = 0x8040;  // Flush to zero, and denormals are zero.

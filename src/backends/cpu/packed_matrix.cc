@@ -33,8 +33,7 @@ PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Preci
     return Format::kInt16;
   if (Kernels().gemm_narrow != nullptr && depth >= 8 && depth % 2 == 0 && columns <= lanes * 3 / 2)
     return Format::kNarrow;
-  if (Kernels().gemm_paired != nullptr && depth >= 96 && columns >= 6 * lanes)
-    return Format::kPaired;
+  if (Kernels().gemm_paired != nullptr && depth >= 96 && columns >= 96) return Format::kPaired;
   return Format::kPlain;
 }
 
@@ -57,7 +56,7 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
   blocks_ = depth == 0 ? 1 : CeilDiv(depth, block_depth_);
   const int64_t vectors = CeilDiv(columns, lanes_);
   panels_ = CeilDiv(vectors,
-                    format == Format::kPaired ? kernels::kPairedVectors : Kernels().panel_vectors);
+                    format == Format::kPaired ? Kernels().paired_vectors : Kernels().panel_vectors);
   panel_vectors_ = vectors / std::max<int64_t>(1, panels_);
   wider_panels_ = vectors - panels_ * panel_vectors_;
   factors_size_ = IsScaled() && !IsInt8() ? RoundUp(block_depth_, kMaxLanes) + kMaxLanes : 0;
@@ -67,6 +66,10 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
   scaled_pitch_ = format == Format::kPaired ? kernels::kPairedPitch
                   : IsInt8()                ? Steps(depth) * step_rows
                                             : RoundUp(Steps(block_depth_), kMaxLanes);
+}
+
+int64_t PackedMatrix::row_unit() const {
+  return format_ == Format::kPaired ? Kernels().paired_rows : 24;
 }
 
 int64_t PackedMatrix::Steps(int64_t depth) const {

@@ -53,7 +53,7 @@ class PackedMatrix {
   int64_t blocks() const { return blocks_; }
   int64_t panels() const { return panels_; }
   // Whole tiles of the kernel.
-  int64_t row_unit() const { return format_ == Format::kPaired ? 7 : 24; }
+  int64_t row_unit() const;
   Range Block(int64_t block) const {
     return {block * block_depth_, std::min(depth_, (block + 1) * block_depth_)};
   }

@@ -150,14 +150,14 @@ struct Narrow : Product {
 };
 #endif
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 // Three terms of a sum for two multiplications: see Table::gemm_paired.
 struct Paired {
   using Tag = Floats;
   static constexpr Scales kScales = Scales::kRowsAndColumns;
   static constexpr bool kHasOffsets = true;
-  static constexpr int kVectors = kPairedVectors;
-  static constexpr int RowsFor(int) { return 7; }
+  static constexpr int kVectors = kRegisters == 32 ? 3 : 2;
+  static constexpr int RowsFor(int) { return kRegisters == 32 ? 7 : 4; }
 
   template <int Rows, int Vectors>
   static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Fetcher fetcher,
@@ -178,7 +178,8 @@ struct Paired {
         first[v] = Load(b + v * kLanes);
         second[v] = Load(b + (Vectors + v) * kLanes);
       }
-      SKIFF_UNROLL for (int i = 1; i < 3; ++i) __builtin_prefetch(fetcher.next + i * 64, 0, 2);
+      SKIFF_UNROLL for (int i = 1; i < kVectors * kLanes / 16; ++i)
+          __builtin_prefetch(fetcher.next + i * 64, 0, 2);
       fetcher.Fetch();
       SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
         const Vector x = Splat(a[r * kPairedPitch]);
@@ -346,8 +347,10 @@ void AddGemm(Table& table, [[maybe_unused]] Features features) {
     table.gemm_narrow_int8 = NarrowGemm<Int8DotProduct>;
   }
 #endif
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   if (features.separate_adders) table.gemm_paired = Gemm<Paired>;
+  table.paired_vectors = Paired::kVectors;
+  table.paired_rows = Paired::RowsFor(Paired::kVectors);
 #endif
 }
 

@@ -23,7 +23,6 @@ struct Features {
 // A row for Table::gemm_paired lies in three thirds, at fixed distances.
 inline constexpr int kPairedThird = 176;
 inline constexpr int kPairedPitch = 3 * kPairedThird;
-inline constexpr int kPairedVectors = 3;  // In a panel.
 
 // A quantised model's clamp(round(x * scale), low, high) * step.
 struct Rounding {
@@ -234,6 +233,8 @@ struct Table {
   // again in each cycle. `depth` is one third, and b is [depth][third][columns]. Null without
   // Features::separate_adders.
   void (*gemm_paired)(const GemmArgs&);
+  int paired_vectors;  // Of its tile.
+  int paired_rows;
   // To length 1, so that neither a nor b drowns the other in those sums.
   void (*scale_paired)(const ScaleArgs&);
   // Adds the squares of each row, brought to length 1, to the one row of `out`.
