@@ -4,7 +4,6 @@
 #include "backends/cuda/backend.h"
 
 #include <algorithm>
-#include <future>
 #include <utility>
 
 #include "backends/cuda/chain.h"
@@ -90,18 +89,15 @@ class Execution final : public runtime::Execution {
     graph_is_current_ = repeats;
 
     workspace_.fault() = {};
-    std::future<std::vector<Prepared>> prepared;
+    std::vector<Prepared> launches;
     if (!repeats && request.profile == nullptr && HasSlowCopy(request))
-      prepared = std::async(std::launch::async, [&] { return Prepare(bind); });
-    for (const auto& port : bound_.inputs()) {
-      const Tensor& input = *request.inputs[port.index];
-      Transfer(arena_ + port.offset, input.raw(), input.bytes());
-    }
+      workspace_.assistant().RunBoth([&] { CopyInputs(request); },
+                                     [&] { launches = Prepare(bind); });
+    else
+      CopyInputs(request);
     if (request.profile != nullptr) {
       Profile(bind, *request.profile);
     } else {
-      const std::vector<Prepared> launches =
-          prepared.valid() ? prepared.get() : std::vector<Prepared>();
       workspace_.StartTimer();
       for (const Prepared& launch : launches) Enqueue(workspace_.queue(), launch);
       if (launches.empty()) repeats ? Replay(graph_) : LaunchAll(workspace_.queue(), bind);
@@ -117,10 +113,17 @@ class Execution final : public runtime::Execution {
     workspace_.Wait();
   }
 
-  // Whether copying the inputs takes the host longer than starting a thread does.
+  void CopyInputs(const runtime::Request& request) const {
+    for (const auto& port : bound_.inputs()) {
+      const Tensor& input = *request.inputs[port.index];
+      Transfer(arena_ + port.offset, input.raw(), input.bytes());
+    }
+  }
+
+  // Whether copying the inputs takes the host longer than waking a thread does.
   static bool HasSlowCopy(const runtime::Request& request) {
     return std::ranges::any_of(request.inputs, [](const Tensor* input) {
-      return !input->on_gpu() && input->bytes() >= 2 << 20;
+      return !input->on_gpu() && input->bytes() >= 1 << 20;
     });
   }
 

@@ -21,11 +21,7 @@ Operand Call::Scratch(DType dtype, const Sizes& shape) {
 void* Call::UploadTable(std::span<const std::byte> bytes) {
   if (tables_used_ == tables_.size()) tables_.emplace_back();
   std::byte* table = workspace_.Reserve(tables_[tables_used_++], bytes.size(), 64 << 10);
-  // A graph is recorded only after a run with the same extents, which left the table there.
-  if (queue.recording == nullptr) {
-    CheckCuda(cudaMemcpyAsync(table, bytes.data(), bytes.size(), cudaMemcpyDefault, queue.stream),
-              "copying a table");
-  }
+  Upload(queue, table, bytes);
   return table;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 
+#include "backends/cuda/assistant.h"
 #include "backends/cuda/card.h"
 #include "backends/cuda/kernels/kernels.h"
 #include "runtime/gpu_module.h"
@@ -25,6 +26,7 @@ class Workspace final : public runtime::GpuWorkspace {
 
   int card() const { return card_; }
   const Queue& queue() const { return queue_; }
+  Assistant& assistant() { return assistant_; }
   Fault& fault() { return *static_cast<Fault*>(fault_.get()); }
 
   // Growing loses the contents, and takes `least` bytes or more.
@@ -52,6 +54,7 @@ class Workspace final : public runtime::GpuWorkspace {
   GrowingBuffer arena_;
   std::deque<GrowingBuffer> scratch_;
   uint64_t generation_ = 1;
+  Assistant assistant_;
 };
 
 }  // namespace skiff::cuda

@@ -114,7 +114,17 @@ void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
 }
 
 void Enqueue(const Queue& queue, const Prepared& launch) {
+  if (launch.kernel == nullptr) return Upload(queue, launch.destination, launch.arguments[0]);
   Launch(queue, launch.kernel, launch.grid, launch.arguments);
+}
+
+void Upload(const Queue& queue, void* to, Argument bytes) {
+  if (queue.prepared != nullptr) {
+    queue.prepared->push_back({nullptr, {}, {{bytes.begin(), bytes.end()}}, to});
+  } else if (queue.recording == nullptr) {
+    CheckCuda(cudaMemcpyAsync(to, bytes.data(), bytes.size(), cudaMemcpyDefault, queue.stream),
+              "copying a table");
+  }
 }
 
 }  // namespace skiff::cuda

@@ -24,11 +24,12 @@ struct Kernel {
 
 using Argument = std::span<const std::byte>;
 
-// A launch with copies of its arguments.
+// A launch with copies of its arguments or, without a kernel, the upload of its one argument.
 struct Prepared {
   const Kernel* kernel;
   Grid grid;
   std::vector<std::vector<std::byte>> arguments;
+  void* destination = nullptr;
 };
 
 // A graph that is a chain of kernels.
@@ -58,5 +59,7 @@ Queue QueueOf(int card, cudaStream_t stream);
 void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
              std::span<const Argument> arguments);
 void Enqueue(const Queue& queue, const Prepared& launch);
+// A graph leaves it out: it is recorded after a run with the same extents, which did it.
+void Upload(const Queue& queue, void* to, Argument bytes);
 
 }  // namespace skiff::cuda
