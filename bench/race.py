@@ -2,7 +2,7 @@
 
 Each side runs in a process of its own, and the sides take short turns on the same cores, so that a
 machine whose speed drifts treats them alike. A side whose outputs differ from plain Paddle's sets
-no mark. Prints Markdown tables. Needs the packages of bench/requirements.txt.
+no mark. Prints Markdown tables. Needs Skiff's Python package, and those of bench/requirements.txt.
 
 A model folder holds its inputs as cases/<case>/in/<input name>.npy, unless --inputs names them, and
 for --stream further requests as stream/*/in/.
@@ -18,6 +18,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from accuracy import folder_error
@@ -43,26 +44,21 @@ class Side:
         return f"{PEERS.get(self.engine, 'Skiff')} {self.precision}"
 
 
-def skiff_turns(command: Command) -> Iterator[Figures]:
-    while (done := subprocess.run(command, capture_output=True, check=False)).returncode == 0:
-        yield json.loads(done.stdout)
-
-
-def peer_turns(command: Command) -> Iterator[Figures]:
+def turns_of(command: Command) -> Iterator[Figures]:
     """One process serves them all. It is stopped in between, or its threads might spin."""
     pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-    with subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=nowhere) as peer:
-        assert peer.stdin and peer.stdout
+    with subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=nowhere) as side:
+        assert side.stdin and side.stdout
         try:
-            peer.stdin.write(b"\n")
-            for line in peer.stdout:
+            side.stdin.write(b"\n")
+            for line in side.stdout:
                 if line.startswith(b"{"):
-                    peer.send_signal(signal.SIGSTOP)
+                    side.send_signal(signal.SIGSTOP)
                     yield json.loads(line)
-                    peer.send_signal(signal.SIGCONT)
-                    peer.stdin.write(b"\n")
+                    side.send_signal(signal.SIGCONT)
+                    side.stdin.write(b"\n")
         finally:
-            peer.kill()
+            side.kill()
 
 
 class Race:
@@ -84,12 +80,12 @@ class Race:
         self.expected = self.inputs.parent / "out"
         if not self.expected.is_dir():
             self.expected = scratch / "expected"
-            command = self.peer_command("reference", self.expected)
+            command = self.command("reference", self.expected)
             if subprocess.run(command, input=b"", capture_output=True, check=False).returncode:
                 sys.exit(f"Paddle cannot run {folder}")
 
-    def peer_command(self, peer: str, outputs: Path) -> Command:
-        script: Command = [sys.executable, HERE / "peers.py", peer, *self.files]
+    def command(self, engine: str, outputs: Path) -> Command:
+        script: Command = [sys.executable, HERE / "side.py", engine, *self.files]
         return [*script, "--inputs", self.inputs, "--outputs", outputs]
 
     def turns(self, side: Side, threads: int) -> Iterator[Figures]:
@@ -98,37 +94,30 @@ class Race:
         timing: Command = ["--threads", str(threads), "--seconds", str(self.args.seconds)]
         if self.args.stream:
             timing += ["--stream", self.folder / "stream"]
-        if side.engine == "skiff":
-            model: Command = [self.folder, "--inputs", self.inputs, "--precision", side.precision]
-            check: Command = [self.args.skiff, "run", *model, *timing[:2], "--outputs", outputs]
-            subprocess.run(check, capture_output=True, check=False)
-            turns = skiff_turns([self.args.skiff, "bench", *model, *timing, "--json"])
-        else:
-            bf16 = ["--bf16"] * (side.precision == "bf16")
-            turns = peer_turns([*self.peer_command(side.engine, outputs), *timing, *bf16])
+        turns = turns_of([*self.command(side.engine, outputs), *timing, "--precision", side.precision])
         if not (first := next(turns, None)):
             return
         error = folder_error(self.expected, outputs, loose=side.precision != "fp32")
         if error <= {"fp32": FP32_TOLERANCE, "half": HALF_TOLERANCE}.get(side.precision, error):
-            yield first | {"error": error}
-            # Only a first turn tells of starting up, and a peer has no other.
-            yield from ({"ms": figures["ms"]} for figures in turns)
+            yield from (figures | {"error": error} for figures in chain([first], turns))
 
     def run(self, sides: list[Side], threads: int) -> dict[Side, Figures]:
-        """Each side's best figures."""
+        """Each side's figures, as means over its turns."""
         os.sched_setaffinity(0, CORES[:threads])
-        best: dict[Side, Figures] = {}
-        for start in range(self.args.starts):
-            running = {side: self.turns(side, threads) for side in (best if start else sides)}
-            # In a second turn, a stream's shapes would no longer be new.
-            for _ in range(1 if self.args.stream else self.args.rounds):
-                for side, turns in running.items():
-                    if figures := next(turns, None):
-                        own = best.setdefault(side, figures)
-                        own |= {key: min(figures[key], own[key]) for key in figures}
-                    elif side.engine == "skiff":
-                        sys.exit(f"{side.title} fails or is wrong on {self.folder}")
-        return best
+        taken: dict[Side, list[Figures]] = {}
+        for number in range(self.args.rounds):
+            # A stream's shapes are new only to a new process.
+            if number == 0 or self.args.stream:
+                running = {side: self.turns(side, threads) for side in taken or sides}
+            for side, turns in running.items():
+                if figures := next(turns, None):
+                    taken.setdefault(side, []).append(figures)
+                elif side.engine == "skiff":
+                    sys.exit(f"{side.title} fails or is wrong on {self.folder}")
+        return {
+            side: {key: statistics.mean(turn[key] for turn in turns) for key in turns[0]}
+            for side, turns in taken.items()
+        }
 
 
 def convert_to_onnx(program: Path, weights: Path, onnx: Path) -> None:
@@ -174,16 +163,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--skiff", type=Path, default=HERE.parent / "build/bin/skiff")
     parser.add_argument("--inputs", type=Path, help="a folder of <input name>.npy")
     parser.add_argument("--case", default="0", help="which of the model's cases/")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")
     parser.add_argument("--stream", action="store_true", help="requests of changing shape")
-    parser.add_argument("--starts", type=int, default=1, help="how often each side is started")
-    parser.add_argument("--rounds", type=int, default=6, help="turns in a start; the best counts")
-    parser.add_argument("--seconds", type=float, default=0.1, help="of timed runs in a turn")
+    parser.add_argument("--rounds", type=int, default=12, help="turns of each side")
+    parser.add_argument("--seconds", type=float, default=0.06, help="of runs in a turn")
     parser.add_argument("--cache", type=Path, default=cache, help="for the ONNX files")
     parser.add_argument("--records", type=Path, help="keeps each row here, to resume a race from")
     args = parser.parse_args()

@@ -1,7 +1,6 @@
-"""Times one CPU peer on one model, in this process, and prints the figures as JSON.
+"""Times one side of race.py on one model, in this process.
 
-The figures are those of `skiff bench --json`, once for each line of the standard input. Run through
-race.py.
+For each line of the standard input it takes a turn, and prints its figures as JSON.
 """
 
 import argparse
@@ -27,7 +26,7 @@ class Setup:
     weights: Path | None
     onnx: Path
     threads: int
-    bf16: bool
+    precision: str
     fixed_shapes: Arrays | None
 
 
@@ -42,7 +41,7 @@ def paddle_runner(setup: Setup, *, optimised: bool) -> Callable[[], Runner]:
         if optimised:
             config.enable_mkldnn()
             config.set_mkldnn_cache_capacity(10)
-            if setup.bf16:
+            if setup.precision == "bf16":
                 config.enable_mkldnn_bfloat16()
         else:
             config.switch_ir_optim(False)
@@ -91,7 +90,7 @@ def openvino_runner(setup: Setup) -> Callable[[], Runner]:
         settings = {
             "INFERENCE_NUM_THREADS": setup.threads,
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "bf16" if setup.bf16 else "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if setup.precision == "bf16" else "f32",
         }
         request = core.compile_model(model, "CPU", settings).create_infer_request()
         return lambda inputs: list(
@@ -101,11 +100,27 @@ def openvino_runner(setup: Setup) -> Callable[[], Runner]:
     return load
 
 
+def skiff_runner(setup: Setup) -> Callable[[], Runner]:
+    import skiff
+
+    def load() -> Runner:
+        model = skiff.load(
+            setup.program,
+            setup.weights,
+            precision="half" if setup.precision == "half" else "fp32",
+            threads=setup.threads,
+        )
+        return lambda inputs: model(**inputs)
+
+    return load
+
+
 # Each imports its library, which is not timed, and returns what loads the model.
-PEERS: dict[str, Callable[[Setup], Callable[[], Runner]]] = {
+ENGINES: dict[str, Callable[[Setup], Callable[[], Runner]]] = {
     "paddle": lambda setup: paddle_runner(setup, optimised=True),
     "onnxruntime": onnxruntime_runner,
     "openvino": openvino_runner,
+    "skiff": skiff_runner,
     "reference": lambda setup: paddle_runner(setup, optimised=False),
 }
 
@@ -130,16 +145,17 @@ def time_turn(run: Runner, inputs: Arrays, args: argparse.Namespace) -> float:
         requests = sorted(args.stream.iterdir())
         return statistics.mean(milliseconds(run, read_inputs(case / "in")) for case in requests)
     times: list[float] = []
-    while len(times) < 5 or sum(times) < args.seconds * 1e3:
+    while sum(times) < args.seconds * 1e3:
         times.append(milliseconds(run, inputs))
-    return statistics.median(times)
+    # The first run finds the caches full of another side's data. In a long one that is negligible.
+    return statistics.median(times[1:] or times)
 
 
 def measure(args: argparse.Namespace) -> None:
     inputs = read_inputs(args.inputs)
     fixed = None if args.stream else inputs
-    load = PEERS[args.peer](
-        Setup(args.program, args.weights, args.onnx, args.threads, args.bf16, fixed)
+    load = ENGINES[args.engine](
+        Setup(args.program, args.weights, args.onnx, args.threads, args.precision, fixed)
     )
     before, start = memory_mb("VmRSS"), time.perf_counter()
     run = load()
@@ -156,10 +172,10 @@ def measure(args: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("engine", choices=ENGINES)
     for path in ("program", "weights", "onnx", "inputs", "outputs", "stream"):
         parser.add_argument(f"--{path}", type=Path)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1)
-    parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--precision", default="fp32")
     measure(parser.parse_args())
