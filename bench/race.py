@@ -102,20 +102,21 @@ class Race:
             yield from (figures | {"error": error} for figures in chain([first], turns))
 
     def run(self, sides: list[Side], threads: int) -> dict[Side, Figures]:
-        """Each side's figures, as means over its turns."""
+        """Each side's figures: the means of its turns or, of starting up, the best."""
         os.sched_setaffinity(0, CORES[:threads])
+        running = {side: self.turns(side, threads) for side in sides}
         taken: dict[Side, list[Figures]] = {}
-        for number in range(self.args.rounds):
-            # A stream's shapes are new only to a new process.
-            if number == 0 or self.args.stream:
-                running = {side: self.turns(side, threads) for side in taken or sides}
-            for side, turns in running.items():
-                if figures := next(turns, None):
+        for _ in range(self.args.rounds):
+            for side in list(taken) or sides:
+                # A stream's shapes, too, are new only to a new process.
+                restarts = self.args.start_up or self.args.stream
+                if figures := next(self.turns(side, threads) if restarts else running[side], None):
                     taken.setdefault(side, []).append(figures)
                 elif side.engine == "skiff":
                     sys.exit(f"{side.title} fails or is wrong on {self.folder}")
+        merge = min if self.args.start_up else statistics.fmean
         return {
-            side: {key: statistics.mean(turn[key] for turn in turns) for key in turns[0]}
+            side: {key: merge([turn[key] for turn in turns]) for key in turns[0]}
             for side, turns in taken.items()
         }
 
@@ -169,6 +170,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")
     parser.add_argument("--stream", action="store_true", help="requests of changing shape")
+    parser.add_argument("--start-up", action="store_true", help="the time to the first result")
     parser.add_argument("--rounds", type=int, default=12, help="turns of each side")
     parser.add_argument("--seconds", type=float, default=0.06, help="of runs in a turn")
     parser.add_argument("--cache", type=Path, default=cache, help="for the ONNX files")
@@ -193,10 +195,11 @@ def main() -> None:
                 rows[folder.name, threads] = {
                     s: figures[s.title] for s in sides if s.title in figures
                 }
-    print_table(rows, sides, "ms", "Milliseconds")
-    last = {key: results for key, results in rows.items() if key[1] == args.threads[-1]}
-    print_table(last, sides, "first_result_ms", "Milliseconds to the first result")
-    print_table(last, sides, "added_mb", "Added MB")
+    if args.start_up:
+        print_table(rows, sides, "first_result_ms", "Milliseconds to the first result")
+    else:
+        print_table(rows, sides, "ms", "Milliseconds")
+    print_table(rows, sides, "added_mb", "Added MB")
     for side in sides:
         errors = [(r[side]["error"], key[0]) for key, r in rows.items() if side in r]
         error, model = max(errors, default=(0, "no model"))

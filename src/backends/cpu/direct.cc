@@ -68,9 +68,9 @@ class DirectTask final : public Task {
     const int64_t weight_bytes = matrix_.size() * layer.runs.groups * sizeof(float);
     is_resident_ = weight_bytes <= cache / 4;
     const int64_t spare_lines =
-        cache / 8 / (line_words_ * int64_t{sizeof(float)}) - slides_.y.Span(1);
+        cache / 4 / (line_words_ * int64_t{sizeof(float)}) - slides_.y.Span(1);
     // Enough rows that few lines are copied twice. Weights from memory want all that fit.
-    const int64_t thrifty = 2 * (slides_.y.Span(1) - 1) / slides_.y.stride;
+    const int64_t thrifty = 4 * (slides_.y.Span(1) - slides_.y.stride) / slides_.y.stride;
     band_rows_ = std::clamp<int64_t>(spare_lines / slides_.y.stride + 1, 1, shape_.height);
     if (is_resident_) band_rows_ = std::clamp<int64_t>(thrifty, 1, band_rows_);
     // Quantising writes past the end of a line, and a narrow product reads there.

@@ -81,9 +81,37 @@ void ScaleToInt16(const ScaleArgs& args) {
 
 using Unsigned = hn::RebindToUnsigned<Floats>;
 
-// In the low byte of each word.
+// In the low byte of each word. NaN becomes the lowest multiple.
 HWY_INLINE hn::Vec<Unsigned> Quantized(Vector x, const Rounding& rounding) {
-  return hn::BitCast(Unsigned(), Multiple(x, rounding) + Splat(kRounder + kByteZero));
+  const Vector multiple = hn::Max(x * Splat(rounding.scale), Splat(rounding.low));
+  return hn::BitCast(Unsigned(),
+                     hn::Min(multiple, Splat(rounding.high)) + Splat(kRounder + kByteZero));
+}
+
+// Quantises as many whole sets of four vectors as there are, and returns how many elements that is.
+// Packing saturates, so most of the work is done once for the four.
+HWY_INLINE int64_t QuantizeFours([[maybe_unused]] const float* in, [[maybe_unused]] int64_t count,
+                                 [[maybe_unused]] const Rounding& rounding,
+                                 [[maybe_unused]] uint8_t* out) {
+  int64_t at = 0;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  const hn::Repartition<int8_t, Floats> bytes;
+  const auto low = hn::Set(bytes, static_cast<int8_t>(rounding.low));
+  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+    const auto words = [&](int v) SKIFF_INLINE {
+      const Vector x =
+          AtMost(Load(in + at + v * kLanes) * Splat(rounding.scale), Splat(rounding.high));
+      return _mm512_maskz_cvtps_epi32(0xffff, x.raw);
+    };
+    const __m512i packed = _mm512_packs_epi16(_mm512_packs_epi32(words(0), words(1)),
+                                              _mm512_packs_epi32(words(2), words(3)));
+    const hn::Vec<decltype(bytes)> multiples{_mm512_maskz_permutexvar_epi32(0xffff, order, packed)};
+    hn::StoreU(hn::Max(multiples, low) ^ hn::Set(bytes, -kByteZero), bytes,
+               reinterpret_cast<int8_t*>(out + at));
+  }
+#endif
+  return at;
 }
 
 void Quantize(const MoveArgs& shared, const Rounding& shared_rounding) {
@@ -91,15 +119,12 @@ void Quantize(const MoveArgs& shared, const Rounding& shared_rounding) {
   const Rounding rounding = shared_rounding;
   const hn::Rebind<uint8_t, Floats> narrow;
   for (int64_t row = 0; row < args.rows; ++row) {
+    const float* in = args.in + row * args.in_pitch;
     auto* out = reinterpret_cast<uint8_t*>(args.out + row * args.out_pitch);
-    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      const auto words = Quantized(part.Load(args.in + row * args.in_pitch + at), rounding);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Highway takes three shuffles.
-      hn::StoreU(hn::Vec<decltype(narrow)>{_mm512_maskz_cvtepi32_epi8(0xffff, words.raw)}, narrow,
-                 out + at);
-#else
-      hn::StoreU(hn::TruncateTo(narrow, words), narrow, out + at);
-#endif
+    const int64_t done = QuantizeFours(in, args.columns, rounding, out);
+    ForEachVector(args.columns - done, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      hn::StoreU(hn::TruncateTo(narrow, Quantized(part.Load(in + done + at), rounding)), narrow,
+                 out + done + at);
     });
   }
 }

@@ -122,13 +122,9 @@ HWY_INLINE Vector HardSigmoid(Vector x, Vector slope, Vector offset) {
   return AtMost(AtLeast(hn::MulAdd(x, slope, offset), Zeros()), Splat(1));
 }
 
-// The multiple of the rounding's step that x comes to, before it is rounded.
-HWY_INLINE Vector Multiple(Vector x, const Rounding& rounding) {
-  return AtMost(AtLeast(x * Splat(rounding.scale), Splat(rounding.low)), Splat(rounding.high));
-}
-
 HWY_INLINE Vector Rounded(Vector x, const Rounding& rounding) {
-  return hn::Round(Multiple(x, rounding)) * Splat(rounding.step);
+  x = AtMost(AtLeast(x * Splat(rounding.scale), Splat(rounding.low)), Splat(rounding.high));
+  return hn::Round(x) * Splat(rounding.step);
 }
 
 // What follows the residual in a head, on N sums at once so that each test is made once.
