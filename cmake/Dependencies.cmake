@@ -35,6 +35,7 @@ skiff_require_headers(HIGHWAY hwy/highway.h
   google/highway 58746ca5b9f9444a2a3549704602ecc6239f8f41 .)
 skiff_require_headers(PROTOZERO protozero/pbf_reader.hpp
   mapbox/protozero f379578a3f7c8162aac0ac31c2696de09a5b5f93 include)
+skiff_require_headers(FLATBUFFERS flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
 skiff_require_headers(CLI11 CLI/CLI.hpp
   CLIUtils/CLI11 70f8072f9dd2292fd0b9f9e5f58e279f60483ed3 include)
 skiff_require_headers(STB stb_image.h nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)

@@ -4,6 +4,7 @@
 //   const auto& outputs = session.Run({skiff::Tensor::Borrow({1, 3, 640, 640}, pixels)});
 #pragma once
 
+#include "skiff/convert.h"
 #include "skiff/error.h"
 #include "skiff/model.h"
 #include "skiff/options.h"

@@ -18,6 +18,10 @@ class DraftFile {
 
   void Append(const void* data, size_t bytes);
   void Append(std::string_view bytes) { Append(bytes.data(), bytes.size()); }
+  template <typename T>
+  void AppendValue(const T& value) {
+    Append(&value, sizeof(value));
+  }
   // Gets it all onto the disk. Files that belong together are all closed before any is committed.
   void Close();
   void Commit();

@@ -1,5 +1,5 @@
 target_sources(skiff_core PRIVATE
-  contents.cc json.cc lite.cc load.cc named_program.cc program.cc protobuf.cc source.cc
-  weights.cc)
-target_include_directories(skiff_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+  contents.cc convert.cc description.cc json.cc lite.cc lite_writer.cc load.cc named_program.cc
+  program.cc protobuf.cc protobuf_writer.cc source.cc weights.cc)
+target_include_directories(skiff_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${FLATBUFFERS_INCLUDE_DIR})
 target_link_libraries(skiff_core PRIVATE simdjson::simdjson)

@@ -51,7 +51,7 @@ struct AttributeFields {
       kFloat64 = 15
     };
     const auto add = [&](auto value) {
-      op.attributes.push_back({std::move(name), std::move(value)});
+      op.attributes.push_back({std::move(name), std::move(value), type});
     };
     if (IsProvenance(name)) return;
     switch (type) {
@@ -355,7 +355,7 @@ class Reader {
   }
 
   std::shared_ptr<const Source> source_;
-  NamedProgram program_{Dialect::kLite};
+  NamedProgram program_;
   std::deque<std::string> names_;
   std::map<std::string, Weight> weights_;
 };

@@ -77,15 +77,13 @@ fs::path FindProgram(const fs::path& folder) {
 // A combined file, or the folder if it has a file for each variable.
 fs::path FindWeights(const fs::path& program_file, const Program& program) {
   fs::path folder = program_file.has_parent_path() ? program_file.parent_path() : ".";
-  fs::path sibling = WithExtension(program_file, ".pdiparams");
-  if (IsFile(sibling)) return sibling;
-  for (const char* name : {"__params__", "params", "weights"}) {
-    if (IsFile(folder / name)) return folder / name;
-  }
+  const std::vector<fs::path> combined = CombinedWeightsOf(program_file);
+  if (const auto found = std::ranges::find_if(combined, IsFile); found != combined.end())
+    return *found;
   const auto stored = std::ranges::find_if(program.variables, &Variable::is_stored);
   if (IsFile(folder / stored->name)) return folder;
   Fail("the weights of '{}' are missing: expected '{}' beside it{}", program_file.string(),
-       sibling.filename().string(),
+       combined.front().filename().string(),
        IsFile(WithExtension(program_file, ".pdparams"))
            ? ". The .pdparams file is a training checkpoint: export the model for inference with "
              "paddle.jit.save"
@@ -120,6 +118,12 @@ bool LacksWeights(const Program& program) {
 }
 
 }  // namespace
+
+std::vector<fs::path> CombinedWeightsOf(const fs::path& program) {
+  const fs::path folder = program.parent_path();
+  return {WithExtension(program, ".pdiparams"), folder / "__params__", folder / "params",
+          folder / "weights"};
+}
 
 Program LoadProgram(const fs::path& path) {
   if (IsFolder(path)) return LoadProgram(FindProgram(path), {});

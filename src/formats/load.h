@@ -15,6 +15,9 @@ Program LoadProgram(const std::filesystem::path& path);
 // beside the program.
 Program LoadProgram(const std::filesystem::path& program, const std::filesystem::path& weights);
 
+// Where a combined file is looked for beside a program, in order.
+std::vector<std::filesystem::path> CombinedWeightsOf(const std::filesystem::path& program);
+
 // The bytes must outlive the program.
 Program ProgramFromMemory(std::string_view program, std::string_view weights);
 

@@ -58,6 +58,9 @@ void NamedProgram::AddPort(const Operator& op, const std::vector<Slot>& slots,
 void NamedProgram::Add(Operator op) {
   Check(++operator_count_ <= kMaxOperators, "the program has more than {} operators",
         kMaxOperators);
+  // Paddle-Lite's converter names each operator's kernel, whichever format it writes.
+  if (std::ranges::count(op.attributes, "__@kernel_type_attr@__", &Attribute::name) > 0)
+    program_.dialect = Dialect::kLite;
   if (op.type == "feed") return AddPort(op, op.outputs, inputs_);
   if (op.type == "fetch" || op.type == "fetch_v2") return AddPort(op, op.inputs, outputs_);
   program_.blocks.back().operators.push_back(std::move(op));

@@ -12,12 +12,17 @@
 namespace skiff::formats {
 
 // Paddle's VarType, where it is not an element type.
-enum class VariableKind { kTensor = 7, kFeed = 9, kFetch = 10, kArray = 13, kRaw = 17 };
+enum class VariableKind {
+  kTensor = 7,
+  kFeed = 9,
+  kFetch = 10,
+  kScopes = 11,
+  kArray = 13,
+  kRaw = 17
+};
 
 class NamedProgram {
  public:
-  explicit NamedProgram(Dialect dialect) { program_.dialect = dialect; }
-
   // The other calls apply to the latest block. The first one's parent is ignored.
   void StartBlock(int64_t parent);
   // Names must stay valid until Finish.

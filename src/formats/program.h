@@ -56,6 +56,7 @@ struct Slot {
 struct Attribute {
   std::string name;
   std::variant<int64_t, double, std::string, Ints, std::vector<double>> value;
+  int type = -1;  // Paddle's AttrType in a protobuf or .nb file, for writing it again.
 };
 
 struct Operator {
@@ -92,5 +93,6 @@ struct Program {
 
 // The element type with this number in Paddle's VarType, if Skiff has it.
 std::optional<DType> DTypeFromCode(int64_t code);
+int32_t CodeOf(DType dtype);
 
 }  // namespace skiff::formats

@@ -1,13 +1,8 @@
 #include "formats/protobuf.h"
 
-#include "base/check.h"
-
-// protozero asserts that a field has the wire type that it is read as, which a file decides.
-#define protozero_assert(holds) ::skiff::Check(static_cast<bool>(holds), "a field is malformed")
-
-#include <protozero/pbf_reader.hpp>
 #include <utility>
 
+#include "formats/checked_protozero.h"
 #include "formats/named_program.h"
 
 namespace skiff::formats {
@@ -183,12 +178,12 @@ void ReadAttribute(Message message, NamedProgram& program, Operator& op) {
   } else if (type == kBlock || type == kBlocks) {
     op.blocks.insert(op.blocks.end(), integers.begin(), integers.end());
   } else if (single) {
-    op.attributes.push_back({std::string(name), std::move(*single)});
+    op.attributes.push_back({std::string(name), std::move(*single), type});
   } else if (!reals.empty() || type == kFloats || type == kFloat64s) {
     Check(integers.empty(), "the attribute '{}' mixes integers and floats", name);
-    op.attributes.push_back({std::string(name), std::move(reals)});
+    op.attributes.push_back({std::string(name), std::move(reals), type});
   } else {
-    op.attributes.push_back({std::string(name), std::move(integers)});
+    op.attributes.push_back({std::string(name), std::move(integers), type});
   }
 }
 
@@ -232,7 +227,7 @@ auto Decode(std::string_view bytes, Read read) try {
 
 Program ReadProtobufProgram(std::string_view bytes) {
   return Decode(bytes, [](Message message) {
-    NamedProgram program(Dialect::kFluid);
+    NamedProgram program;
     while (message.next(1)) ReadBlock(message.get_message(), program);
     return program.Finish();
   });

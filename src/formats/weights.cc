@@ -102,13 +102,15 @@ void ExpectEnd(const Source& source, int64_t offset) {
         source.name(), source.size() - offset);
 }
 
-bool StaysInFolder(const std::string& name) {
-  const std::filesystem::path path(name);
-  return !name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
-         std::find(path.begin(), path.end(), "..") == path.end();
-}
-
 }  // namespace
+
+std::filesystem::path FileOfWeight(const std::filesystem::path& folder, const std::string& name) {
+  const std::filesystem::path path(name);
+  Check(!name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+            std::find(path.begin(), path.end(), "..") == path.end(),
+        "the weight '{}' names a file outside the model's folder", name);
+  return folder / path;
+}
 
 Tensor ReadTensor(const Source& source, int64_t offset, DType dtype, const Ints& shape) {
   Tensor tensor(dtype, shape);
@@ -142,9 +144,7 @@ void AttachCombinedWeights(Program& program, const std::shared_ptr<const Source>
 void AttachSeparateWeights(Program& program, const std::filesystem::path& folder) {
   for (Variable& variable : program.variables) {
     if (!variable.is_stored) continue;
-    Check(StaysInFolder(variable.name), "the weight '{}' names a file outside the model's folder",
-          variable.name);
-    const std::filesystem::path file = folder / variable.name;
+    const std::filesystem::path file = FileOfWeight(folder, variable.name);
     const Source source(file);
     ExpectWeights(source);
     const Record record = HeaderReader(source, variable, 0).Read();

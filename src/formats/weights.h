@@ -13,6 +13,9 @@ namespace skiff::formats {
 // From records back to back, in the order of the variables' names.
 void AttachCombinedWeights(Program& program, const std::shared_ptr<const Source>& source);
 
+// Throws if the name would leave the folder.
+std::filesystem::path FileOfWeight(const std::filesystem::path& folder, const std::string& name);
+
 // From one file for each variable, named after it.
 void AttachSeparateWeights(Program& program, const std::filesystem::path& folder);
 

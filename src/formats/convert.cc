@@ -1,0 +1,105 @@
+// A program that is in the wanted format already is copied, and so loses nothing.
+#include "skiff/convert.h"
+
+#include <algorithm>
+#include <list>
+
+#include "base/check.h"
+#include "formats/contents.h"
+#include "formats/load.h"
+#include "formats/weights.h"
+#include "formats/writers.h"
+
+namespace skiff {
+namespace {
+
+namespace fs = std::filesystem;
+using formats::ProgramFormat;
+
+void Copy(const formats::Source& source, DraftFile& file) {
+  constexpr int64_t kPiece = 1 << 20;
+  for (int64_t offset = 0; offset < source.size(); offset += kPiece)
+    file.Append(source.ReadUpTo(offset, kPiece));
+}
+
+// In the order of a combined file.
+std::vector<const formats::Variable*> StoredVariables(const formats::Program& program) {
+  std::vector<const formats::Variable*> stored;
+  for (const formats::Variable& variable : program.variables) {
+    if (variable.is_stored) stored.push_back(&variable);
+  }
+  std::ranges::stable_sort(stored, {}, &formats::Variable::name);
+  return stored;
+}
+
+// Whoever loads the program must find the new weights, and not some that lie there already.
+void RefuseOtherWeights(const fs::path& program_file, const fs::path& own) {
+  for (const fs::path& file : formats::CombinedWeightsOf(program_file)) {
+    if (file.filename() == own) return;
+    std::error_code ignored;
+    Check(!fs::exists(file, ignored), "'{}' would be taken for the weights: save to another folder",
+          file.string());
+  }
+}
+
+fs::path OwnFileOf(const formats::Variable& variable, const fs::path& program_file) {
+  fs::path file = formats::FileOfWeight(program_file.parent_path(), variable.name);
+  Check(file != program_file &&
+            std::ranges::count(formats::CombinedWeightsOf(program_file), file) == 0,
+        "the weight '{}' cannot have a file of its own by that name: save the weights combined",
+        variable.name);
+  return file;
+}
+
+void SaveInFolder(const formats::Program& program, const formats::Source& original,
+                  const fs::path& folder, bool combined) {
+  const fs::path program_file = folder / (combined ? "model" : "__model__");
+  RefuseOtherWeights(program_file, combined ? "params" : "");
+  std::list<DraftFile> files;
+  if (combined) files.emplace_back(folder / "params");
+  for (const formats::Variable* variable : StoredVariables(program)) {
+    if (!combined) files.emplace_back(OwnFileOf(*variable, program_file));
+    formats::WriteRecord(variable->weight->load(), files.back());
+    if (!combined) files.back().Close();
+  }
+  DraftFile& file = files.emplace_back(program_file);
+  if (ExpectProgram(original) == ProgramFormat::kLite) {
+    file.Append(ProtobufProgramOf(Describe(program)));
+  } else {
+    Copy(original, file);
+  }
+  std::ranges::for_each(files, &DraftFile::Close);
+  std::ranges::for_each(files, &DraftFile::Commit);
+}
+
+void Save(const formats::Program& program, const formats::Source& original, const fs::path& target,
+          ModelFormat format) {
+  Check(!target.empty(), "the path to save the model to is empty");
+  Check(
+      program.dialect != formats::Dialect::kPir || format == ModelFormat::kCombined,
+      "a JSON program of Paddle 3 has operators that .nb and __model__ files cannot hold: ship it "
+      "as it is, or export the model as a .pdmodel");
+  if (format != ModelFormat::kLite)
+    return SaveInFolder(program, original, target, format == ModelFormat::kCombined);
+  DraftFile file(target);
+  ExpectProgram(original) == ProgramFormat::kLite ? Copy(original, file)
+                                                  : WriteLiteFile(Describe(program), file);
+  file.Commit();
+}
+
+}  // namespace
+
+void ConvertModel(const fs::path& model, const fs::path& weights, const fs::path& target,
+                  ModelFormat format) {
+  const formats::Program program =
+      weights.empty() ? formats::LoadProgram(model) : formats::LoadProgram(model, weights);
+  Save(program, formats::Source(fs::path(program.files.front())), target, format);
+}
+
+void ConvertModelFromMemory(std::string_view program, std::string_view weights,
+                            const fs::path& target, ModelFormat format) {
+  Save(formats::ProgramFromMemory(program, weights),
+       formats::Source(program, "the program's buffer"), target, format);
+}
+
+}  // namespace skiff

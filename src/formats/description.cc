@@ -1,0 +1,163 @@
+#include "formats/description.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+namespace skiff::formats {
+namespace {
+
+// Paddle's AttrType, and the field that holds such a value in each format.
+struct Form {
+  int type;
+  int protobuf_field;
+  int flat_slot;
+};
+constexpr Form kInt = {0, 3, 2};
+constexpr Form kFloat = {1, 4, 3};
+constexpr Form kString = {2, 5, 4};
+constexpr Form kInts = {3, 6, 5};
+constexpr Form kFloats = {4, 7, 6};
+constexpr Form kBool = {6, 10, 8};
+constexpr Form kBools = {7, 11, 9};
+constexpr Form kBlock = {8, 12, 10};
+constexpr Form kLong = {9, 13, 11};
+constexpr Form kLongs = {11, 15, 13};
+constexpr Form kDoubles = {12, 16, 15};
+constexpr Form kDouble = {15, 19, 14};
+constexpr int kStringsType = 5;
+
+template <typename T>
+Description::Attribute AttributeOf(const std::string& name, Form form, T value) {
+  return {name, form.type, form.protobuf_field, form.flat_slot, std::move(value)};
+}
+
+// The readers widen what they read, and this narrows it again.
+struct Narrowing {
+  Description::Attribute operator()(int64_t value) const {
+    if (type == kBool.type) return AttributeOf(name, kBool, static_cast<uint8_t>(value));
+    if (type == kInt.type) return AttributeOf(name, kInt, static_cast<int32_t>(value));
+    return AttributeOf(name, kLong, value);
+  }
+  Description::Attribute operator()(double value) const {
+    if (type == kFloat.type) return AttributeOf(name, kFloat, static_cast<float>(value));
+    return AttributeOf(name, kDouble, value);
+  }
+  Description::Attribute operator()(const std::string& value) const {
+    return AttributeOf(name, kString, value);
+  }
+  Description::Attribute operator()(const Ints& values) const {
+    if (type == kBools.type) return List<uint8_t>(kBools, values);
+    return type == kInts.type ? List<int32_t>(kInts, values) : List<int64_t>(kLongs, values);
+  }
+  Description::Attribute operator()(const std::vector<double>& values) const {
+    return type == kFloats.type ? List<float>(kFloats, values) : List<double>(kDoubles, values);
+  }
+
+  template <typename To, typename From>
+  Description::Attribute List(Form form, const std::vector<From>& values) const {
+    return AttributeOf(name, form, std::vector<To>(values.begin(), values.end()));
+  }
+
+  const std::string& name;
+  int type;
+};
+
+class Describer {
+ public:
+  explicit Describer(const Program& program) : program_(program) {}
+
+  Description Describe() {
+    Description description{std::vector<Description::Block>(program_.blocks.size())};
+    Description::Block& top = description.blocks.front();
+    top.parent = -1;
+    // These keep their names, should an inner block have used one again.
+    for (const std::vector<Port>* ports : {&program_.inputs, &program_.outputs}) {
+      for (const Port& port : *ports) NameOf(port.variable);
+    }
+    for (int i = 0; i < std::ssize(program_.variables); ++i) {
+      if (program_.variables[i].is_stored) NameOf(i);
+    }
+
+    AddPorts(VariableKind::kFeed, program_.inputs, top);
+    for (size_t block = 0; block < program_.blocks.size(); ++block) {
+      for (const Operator& op : program_.blocks[block].operators) {
+        description.blocks[block].operators.push_back(OperatorOf(op));
+        for (const int inner : op.blocks)
+          description.blocks[inner].parent = static_cast<int>(block);
+      }
+    }
+    AddPorts(VariableKind::kFetch, program_.outputs, top);
+    for (auto& entry : declared_) top.variables.push_back(std::move(entry.second));
+    return description;
+  }
+
+ private:
+  std::string Declare(Description::Variable variable) {
+    const std::string wanted = variable.name;
+    while (declared_.contains(variable.name))
+      variable.name = wanted + "@" + std::to_string(++renamed_);
+    return declared_.emplace(variable.name, variable).first->first;
+  }
+
+  const std::string& NameOf(int index) {
+    if (const auto known = names_.find(index); known != names_.end()) return known->second;
+    const Variable& variable = program_.variables[index];
+    const std::optional<Ints> shape = variable.weight ? variable.weight->shape : variable.shape;
+    const VariableKind kind = variable.is_array ? VariableKind::kArray
+                              : shape           ? VariableKind::kTensor
+                                                : VariableKind::kScopes;
+    return names_[index] =
+               Declare({variable.name, kind, variable.dtype.value_or(DType::kFloat32),
+                        shape.value_or(Ints()), variable.has_sequences, variable.weight});
+  }
+
+  std::vector<Description::Slot> SlotsOf(const std::vector<Slot>& slots) {
+    std::vector<Description::Slot> named;
+    for (const Slot& slot : slots) {
+      named.push_back({slot.name});
+      for (const int variable : slot.variables) named.back().variables.push_back(NameOf(variable));
+    }
+    std::ranges::stable_sort(named, {}, &Description::Slot::name);
+    return named;
+  }
+
+  Description::Operator OperatorOf(const Operator& op) {
+    Description::Operator named = {op.type, SlotsOf(op.inputs), SlotsOf(op.outputs)};
+    for (const Attribute& attribute : op.attributes) {
+      // Lists of strings are for Paddle's own tools, and the readers keep none.
+      if (attribute.type != kStringsType)
+        named.attributes.push_back(
+            std::visit(Narrowing{attribute.name, attribute.type}, attribute.value));
+    }
+    for (const int32_t block : op.blocks)
+      named.attributes.push_back(AttributeOf("sub_block", kBlock, block));
+    std::ranges::stable_sort(named.attributes, {}, &Description::Attribute::name);
+    return named;
+  }
+
+  void AddPorts(VariableKind kind, const std::vector<Port>& ports, Description::Block& block) {
+    const bool feeds = kind == VariableKind::kFeed;
+    const std::string type = feeds ? "feed" : "fetch";
+    const std::string holder = Declare({type, kind});
+    int32_t column = 0;
+    for (const Port& port : ports) {
+      const std::string& name = NameOf(port.variable);
+      block.operators.push_back({type,
+                                 {{"X", {feeds ? holder : name}}},
+                                 {{"Out", {feeds ? name : holder}}},
+                                 {AttributeOf("col", kInt, column++)}});
+    }
+  }
+
+  const Program& program_;
+  std::map<int, std::string> names_;
+  std::map<std::string, Description::Variable> declared_;
+  int renamed_ = 0;
+};
+
+}  // namespace
+
+Description Describe(const Program& program) { return Describer(program).Describe(); }
+
+}  // namespace skiff::formats
