@@ -26,19 +26,45 @@ CLI::Option* AddRepeated(CLI::App& command, const std::string& name, std::vector
   return command.add_option(name, values, help)->allow_extra_args(false)->type_name(type);
 }
 
-void AddModelOptions(CLI::App& command, Arguments& arguments) {
-  Options& options = arguments.options;
+void AddModelFiles(CLI::App& command, Arguments& arguments) {
   command.add_option("MODEL", arguments.model, "A model's folder or program file")->required();
   command.add_option("--weights", arguments.weights, "The weight file, if it has an unusual name")
       ->type_name("FILE");
-  AddChoice(command, "--device", options.device,
-            {{"cpu", Device::kCpu},
-             {"cuda", Device::kCuda},
-             {"opencl", Device::kOpenCl},
-             {"npu", Device::kNpu},
-             {"reference", Device::kReference}},
-            "Where to run");
-  command.add_option("--gpu", options.gpu, "Which card, with --device cuda")->type_name("N");
+}
+
+void AddDevices(CLI::App& command, Options& options) {
+  static const std::map<std::string, Device> kDevices = {{"cpu", Device::kCpu},
+                                                         {"cuda", Device::kCuda},
+                                                         {"opencl", Device::kOpenCl},
+                                                         {"npu", Device::kNpu},
+                                                         {"reference", Device::kReference}};
+  const auto choose = [&options](const std::vector<std::string>& names) {
+    options.device = kDevices.at(names.front());
+    if (names.size() == 1) return;
+    for (const std::string& name : names) options.places.push_back({kDevices.at(name)});
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--device", choose, "Where to run, or a list in order of preference")
+      ->allow_extra_args(false)
+      ->delimiter(',')
+      ->check(CLI::IsMember(kDevices))
+      ->default_str("cpu");
+  command.add_option("--gpu", options.gpu, "Which CUDA or OpenCL device")->type_name("N");
+  command.add_option("--cache-folder", options.cache_folder, "For compiled OpenCL programs")
+      ->type_name("DIR");
+  AddChoice(command, "--cores", options.cores,
+            {{"any", Cores::kAny},
+             {"big", Cores::kBig},
+             {"little", Cores::kLittle},
+             {"fastest", Cores::kFastest}},
+            "Which kind of core to bind to");
+}
+
+void AddModelOptions(CLI::App& command, Arguments& arguments) {
+  Options& options = arguments.options;
+  AddModelFiles(command, arguments);
+  AddDevices(command, options);
   AddChoice(command, "--precision", options.precision,
             {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}},
             "half has at least fp16's accuracy");
@@ -103,15 +129,29 @@ bool Main(int argc, char** argv) {
   CLI::App& inspect = *app.add_subcommand("inspect", "Show inputs, outputs, operators and plan");
   AddModelOptions(inspect, arguments);
 
+  CLI::App& convert =
+      *app.add_subcommand("convert", "Write a model in another of Paddle's formats");
+  std::string target;
+  ModelFormat format = ModelFormat::kCombined;
+  AddModelFiles(convert, arguments);
+  convert.add_option("TARGET", target, "A folder, or the .nb file")->required();
+  AddChoice(convert, "--format", format,
+            {{"combined", ModelFormat::kCombined},
+             {"separate", ModelFormat::kSeparate},
+             {"nb", ModelFormat::kLite}},
+            "model and params; __model__ and a file for each weight; or Paddle-Lite's");
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0;
   }
+  for (Place& place : arguments.options.places) place.precision = arguments.options.precision;
   bool succeeded = true;
   if (run) succeeded = Run(arguments);
   if (bench) Bench(arguments);
   if (inspect) Inspect(arguments);
+  if (convert) ConvertModel(arguments.model, arguments.weights, target, format);
   if (std::fflush(stdout) != 0) Refuse("cannot write to standard output");
   return succeeded;
 }

@@ -21,12 +21,13 @@ function(use_devices)
     SKIFF_OPENVINO_DEVICE=CPU XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache
     POCL_WORK_GROUP_SPECIALIZATION=0)
   set_tests_properties(${ARGN} PROPERTIES
-    RESOURCE_LOCK devices SKIP_REGULAR_EXPRESSION "there is no (OpenCL device|NPU)")
+    RESOURCE_LOCK devices SKIP_REGULAR_EXPRESSION "(there is|Skiff has) no (OpenCL|NPU)")
 endfunction()
 
 add_subdirectory(api)
 add_subdirectory(backends)
 add_subdirectory(cli)
+add_subdirectory(devices)
 add_subdirectory(differential)
 add_subdirectory(formats)
 add_subdirectory(gpu)

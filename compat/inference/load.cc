@@ -14,14 +14,18 @@ namespace fs = std::filesystem;
 
 bool WantsGpu(const Config& config) { return config.use_gpu() || config.tensorrt_engine_enabled(); }
 
-skiff::Precision PrecisionOf(const Config& config) {
-  // The way to switch a client whose code cannot change.
-  if (const char* variable = std::getenv("SKIFF_PRECISION"); variable && *variable) {
-    const std::string name = variable;
-    if (name == "half") return skiff::Precision::kHalf;
-    if (name == "fp32") return skiff::Precision::kFp32;
+// The way to switch a client whose code cannot change.
+void OverridePrecision(skiff::Options& options) {
+  const char* variable = std::getenv("SKIFF_PRECISION");
+  if (variable == nullptr || *variable == '\0') return;
+  const std::string name = variable;
+  if (name != "half" && name != "fp32")
     throw skiff::Error("SKIFF_PRECISION is '" + name + "', but must be fp32 or half");
-  }
+  options.precision = name == "half" ? skiff::Precision::kHalf : skiff::Precision::kFp32;
+  for (skiff::Place& place : options.places) place.precision = options.precision;
+}
+
+skiff::Precision PrecisionOf(const Config& config) {
   const bool reduced_on_gpu =
       (config.use_gpu() && config.gpu_precision_mode() != PrecisionType::kFloat32) ||
       (config.tensorrt_engine_enabled() &&
@@ -30,13 +34,17 @@ skiff::Precision PrecisionOf(const Config& config) {
   return reduced ? skiff::Precision::kHalf : skiff::Precision::kFp32;
 }
 
+skiff::Device DeviceOf(const Config& config) {
+  const std::string custom = config.custom_device_type();
+  if (custom == "npu" || custom == "nnadapter") return skiff::Device::kNpu;
+  if (custom == "opencl") return skiff::Device::kOpenCl;
+  if (!custom.empty()) throw skiff::Error("Skiff has no back end for the device '" + custom + "'");
+  return WantsGpu(config) ? skiff::Device::kCuda : skiff::Device::kCpu;
+}
+
 skiff::Options OptionsOf(const Config& config) {
-  if (config.use_custom_device()) {
-    throw skiff::Error("Skiff has no back end for the device '" + config.custom_device_type() +
-                       "'");
-  }
   skiff::Options options;
-  options.device = WantsGpu(config) ? skiff::Device::kCuda : skiff::Device::kCpu;
+  options.device = DeviceOf(config);
   options.precision = PrecisionOf(config);
   options.threads = std::max(config.cpu_math_library_num_threads(), 1);
   options.optimize = config.ir_optim();
@@ -53,8 +61,10 @@ void WriteShapeRanges(const fs::path& path) {
 
 }  // namespace
 
-skiff::Model LoadModel(const Config& config) {
-  const skiff::Options options = OptionsOf(config);
+skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Options&)>& adjust) {
+  skiff::Options options = OptionsOf(config);
+  adjust(options);
+  OverridePrecision(options);
   if (config.shape_range_info_collected()) WriteShapeRanges(config.shape_range_info_path());
 
   const std::string& program = config.prog_file();

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
+
 #include "paddle_analysis_config.h"
 #include "skiff/model.h"
 
 namespace paddle_infer::detail {
 
 // The model that a Config names, for the device and precision that it asks for.
-skiff::Model LoadModel(const Config& config);
+skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Options&)>& adjust);
 
 }  // namespace paddle_infer::detail

@@ -51,8 +51,11 @@ void CallHooks(const std::vector<OutputTensorHookFunc>& hooks, const char* op,
 
 }  // namespace
 
-Predictor::Predictor(const Config& config)
-    : slots_(std::make_shared<detail::Slots>(detail::LoadModel(config), config.GetExecStream())),
+Predictor::Predictor(const Config& config) : Predictor(config, [](skiff::Options&) {}) {}
+
+Predictor::Predictor(const Config& config, const std::function<void(skiff::Options&)>& adjust)
+    : slots_(std::make_shared<detail::Slots>(detail::LoadModel(config, adjust),
+                                             config.GetExecStream())),
       stream_(config.external_stream_enabled() ? config.GetExecStream() : slots_->stream()),
       external_stream_(config.external_stream_enabled()) {}
 

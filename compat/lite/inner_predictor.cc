@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "lite/api/cxx_api.h"
 #include "skiff/error.h"
 
@@ -10,13 +12,17 @@ DeviceInfo& DeviceInfo::Global() {
 
 void Predictor::Build(const std::string& folder, const std::string& model_file,
                       const std::string& param_file, const std::vector<Place>& places,
-                      const std::vector<std::string>&, lite_api::LiteModelType) {
+                      const std::vector<std::string>&, lite_api::LiteModelType type) {
   lite_api::CxxConfig config;
-  config.set_model_dir(folder);
+  // As SaveModel names it.
+  const bool is_stem =
+      type == lite_api::LiteModelType::kNaiveBuffer && access((folder + ".nb").c_str(), F_OK) == 0;
+  config.set_model_dir(is_stem ? folder + ".nb" : folder);
   config.set_model_file(model_file);
   config.set_param_file(param_file);
   config.set_valid_places(places);
   config.set_threads(DeviceInfo::Global().threads());
+  config.set_power_mode(DeviceInfo::Global().mode());
   predictor_ = std::make_unique<lite_api::PaddlePredictor>(config);
 
   inputs_.clear();

@@ -8,20 +8,6 @@
 namespace paddle::lite_api {
 namespace {
 
-bool IsCpu(const Place& place) {
-  return place.target == TargetType::kHost || place.target == TargetType::kX86 ||
-         place.target == TargetType::kARM || place.target == TargetType::kAny;
-}
-
-Place ChoosePlace(const std::vector<Place>& places) {
-  if (places.empty()) return TargetType::kHost;
-  const auto cpu = std::ranges::find_if(places, IsCpu);
-  if (cpu != places.end()) return *cpu;
-  std::string message = "Skiff's Lite API runs on the CPU, which is not among the valid places:";
-  for (const Place& place : places) message += " " + place.DebugString();
-  throw skiff::Error(message);
-}
-
 const std::string& NameAt(const std::vector<skiff::TensorInfo>& tensors, int position) {
   if (position < 0 || position >= std::ssize(tensors)) {
     throw skiff::Error("there is no tensor " + std::to_string(position) + " among the model's " +
@@ -47,13 +33,11 @@ PaddlePredictor::PaddlePredictor(const ConfigBase& config) : impl_(std::make_uni
     translated.SetModel(program, weights);
   }
   translated.SetCpuMathLibraryNumThreads(config.threads_);
-  if (ChoosePlace(config.places_).precision == PrecisionType::kFP16) {
-    translated.EnableMkldnnBfloat16();
-  }
-  impl_->predictor = std::make_unique<paddle_infer::Predictor>(translated);
-  impl_->origin = config.from_memory_
-                      ? std::make_shared<Origin>(program, weights)
-                      : std::make_shared<Origin>(impl_->predictor->native_model().files());
+  impl_->predictor = std::make_unique<paddle_infer::Predictor>(
+      translated, [&](skiff::Options& options) { config.ChooseDevices(options); });
+  impl_->origin = std::make_shared<Origin>(
+      config.from_memory_ ? Origin::InMemory(program, weights)
+                          : Origin(native_model().files(), program.empty() ? "" : weights));
 }
 
 PaddlePredictor::PaddlePredictor(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -98,12 +82,14 @@ bool PaddlePredictor::TryShrinkMemory() {
 
 std::string PaddlePredictor::GetVersion() const { return "skiff-" + std::string(skiff::Version()); }
 
-void PaddlePredictor::SaveOptimizedModel(const std::string& folder, LiteModelType type,
-                                         bool) const {
-  if (type != LiteModelType::kProtobuf) {
-    throw skiff::Error("Skiff does not write .nb files: it loads the original model on any device");
-  }
-  impl_->origin->SaveTo(folder);
+void PaddlePredictor::SaveOptimizedModel(const std::string& path, LiteModelType type, bool) const {
+  if (type == LiteModelType::kProtobuf)
+    return impl_->origin->SaveTo(path, skiff::ModelFormat::kCombined);
+  impl_->origin->SaveTo(path + ".nb", skiff::ModelFormat::kLite);
+}
+
+const skiff::Model& PaddlePredictor::native_model() const {
+  return impl_->predictor->native_model();
 }
 
 }  // namespace paddle::lite_api

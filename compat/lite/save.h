@@ -2,28 +2,29 @@
 
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "skiff/convert.h"
 
 namespace paddle::lite_api {
 
-// Where a model's bytes can be had again, to save them.
+// Where a model can be had again, to save it: a loaded one keeps only packed weights.
 class Origin {
  public:
-  // As skiff::Model::files.
-  explicit Origin(const std::vector<std::filesystem::path>& files);
-  Origin(std::string program, std::string weights);
+  // `files` are as skiff::Model::files, and `weights` is the path that was given for them, if any.
+  Origin(const std::vector<std::filesystem::path>& files, const std::filesystem::path& weights);
+  static Origin InMemory(std::string program, std::string weights);
 
-  // Writes folder/model and folder/params. Neither is replaced until both are complete.
-  void SaveTo(const std::filesystem::path& folder) const;
+  void SaveTo(const std::filesystem::path& target, skiff::ModelFormat format) const;
 
  private:
-  struct Part {
-    std::string bytes;
-    std::filesystem::path file;  // If not empty, the bytes are there.
-    std::filesystem::file_time_type written;
-  };
+  Origin() = default;
 
-  std::vector<Part> parts_;  // The program, and then the weights.
+  // The bytes, or paths if there are files.
+  std::string program_;
+  std::string weights_;
+  std::vector<std::pair<std::filesystem::path, std::filesystem::file_time_type>> files_;
 };
 
 }  // namespace paddle::lite_api

@@ -25,17 +25,28 @@ T Choose(const std::string& option, const std::string& name,
   throw Error(message);
 }
 
-Options MakeOptions(const std::string& device, const std::string& precision, int threads,
-                    bool optimize, int gpu) {
+Options MakeOptions(const std::vector<std::string>& devices, const std::string& precision,
+                    int threads, bool optimize, int gpu, const std::string& cores,
+                    const std::string& cache_folder) {
   Options options;
-  options.device = Choose<Device>("device", device,
-                                  {{"cpu", Device::kCpu},
-                                   {"cuda", Device::kCuda},
-                                   {"opencl", Device::kOpenCl},
-                                   {"npu", Device::kNpu},
-                                   {"reference", Device::kReference}});
   options.precision = Choose<Precision>("precision", precision,
                                         {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}});
+  if (devices.empty()) throw Error("the list of devices is empty");
+  for (const std::string& device : devices) {
+    options.device = Choose<Device>("device", device,
+                                    {{"cpu", Device::kCpu},
+                                     {"cuda", Device::kCuda},
+                                     {"opencl", Device::kOpenCl},
+                                     {"npu", Device::kNpu},
+                                     {"reference", Device::kReference}});
+    if (devices.size() > 1) options.places.push_back({options.device, options.precision});
+  }
+  options.cores = Choose<Cores>("choice of cores", cores,
+                                {{"any", Cores::kAny},
+                                 {"big", Cores::kBig},
+                                 {"little", Cores::kLittle},
+                                 {"fastest", Cores::kFastest}});
+  options.cache_folder = cache_folder;
   options.threads = threads;
   options.optimize = optimize;
   options.gpu = gpu;
@@ -122,7 +133,8 @@ void BindNativeApi(nb::module_& module) {
       .def(nb::init<nb::object, std::vector<int64_t>>(), "rows"_a, "offsets"_a);
 
   nb::class_<Options>(module, "Options")
-      .def(nb::new_(&MakeOptions), "device"_a, "precision"_a, "threads"_a, "optimize"_a, "gpu"_a);
+      .def(nb::new_(&MakeOptions), "devices"_a, "precision"_a, "threads"_a, "optimize"_a, "gpu"_a,
+           "cores"_a = "any", "cache_folder"_a = "");
 
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   using Path = std::filesystem::path;

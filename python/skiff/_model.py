@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 Device = Literal["cpu", "cuda", "opencl", "npu", "reference"]
 Precision = Literal["fp32", "half"]
-Settings = tuple[Device, Precision, int, bool, int]
+Cores = Literal["any", "big", "little", "fastest"]
+Settings = tuple[Device | Sequence[Device], Precision, int, bool, int, Cores, str]
 Limits = tuple[int, float]
 Contents = tuple[bytes, bytes]
 
@@ -59,18 +60,23 @@ def load(
     path: str | os.PathLike[str],
     weights: str | os.PathLike[str] | None = None,
     *,
-    device: Device = "cpu",
+    device: Device | Sequence[Device] = "cpu",
     precision: Precision = "fp32",
     threads: int = 0,
     optimize: bool = True,
     gpu: int = 0,
+    cores: Cores = "any",
+    cache_folder: str | os.PathLike[str] = "",
     memory_limit: int = 0,
     time_limit: float = 0,
 ) -> Model:
     """Loads a model's folder, its program file, or "hf://OWNER/NAME[@REVISION][/PATH]".
 
     `weights` is needed only if the file has an unusual name. Each call of the model uses `threads`
-    threads; zero means all available cores. `gpu` is the card that "cuda" means.
+    threads; zero means all available cores. `gpu` is the card that "cuda" or "opencl" means.
+
+    Several devices are an order of preference. `cores` binds a call to one kind of core, and
+    `cache_folder` is where compiled OpenCL programs are kept.
 
     A call raises `Error` if its tensors need more than `memory_limit` bytes, or if it takes more
     than `time_limit` seconds. Zero is no limit.
@@ -78,8 +84,8 @@ def load(
     limits = (int(memory_limit), float(time_limit))
     if not all(0 <= limit < 2**63 for limit in limits):
         raise Error(f"memory_limit is {memory_limit} and time_limit is {time_limit}: out of range")
-    settings = (device, precision, threads, optimize, gpu)
-    options = Options(*settings)
+    settings = (device, precision, threads, optimize, gpu, cores, os.fspath(cache_folder))
+    options = _options(settings)
     if isinstance(path, str) and path.startswith("hf://"):
         path = _download(path)
     if weights is None:
@@ -89,8 +95,13 @@ def load(
     return Model(engine, settings, limits, _reader([file.absolute() for file in engine.files]))
 
 
+def _options(settings: Settings) -> Options:
+    device = settings[0]
+    return Options([device] if isinstance(device, str) else list(device), *settings[1:])
+
+
 def _from_memory(contents: Contents, settings: Settings, limits: Limits = (0, 0)) -> Model:
-    engine = Engine.from_memory(*contents, Options(*settings))
+    engine = Engine.from_memory(*contents, _options(settings))
     return Model(engine, settings, limits, lambda: contents)
 
 

@@ -27,7 +27,14 @@ class Sequences:
 
 class Options:
     def __init__(
-        self, device: str, precision: str, threads: int, optimize: bool, gpu: int
+        self,
+        devices: list[str],
+        precision: str,
+        threads: int,
+        optimize: bool,
+        gpu: int,
+        cores: str = ...,
+        cache_folder: str = ...,
     ) -> None: ...
 
 class Engine:

@@ -59,6 +59,9 @@ class Config(_native.Config):
     def enable_npu(self, *args: object, **kwargs: object) -> None:
         self.enable_custom_device("npu")
 
+    def enable_opencl(self) -> None:
+        self.enable_custom_device("opencl")
+
     def enable_ipu(self, *args: object, **kwargs: object) -> None:
         self.enable_custom_device("ipu")
 

@@ -21,7 +21,7 @@ Schedule::Schedule(const Layout& layout, bool half) {
 }
 
 void Schedule::Add(const Operation& operation, const Layout& layout, std::string_view device,
-                   bool owns_weights, const Upload& upload) {
+                   bool owns_weights, const Upload& upload, std::string_view kernel) {
   const int task = static_cast<int>(tasks_.size());
   const auto use = [&](const View& view) {
     Buffer& buffer = buffers_[view.storage];
@@ -35,7 +35,7 @@ void Schedule::Add(const Operation& operation, const Layout& layout, std::string
   }
   std::ranges::for_each(operation.outputs, use);
   tasks_.push_back(
-      {Enter(operation.inputs), Enter(operation.outputs), RecordOf(operation, device)});
+      {Enter(operation.inputs), Enter(operation.outputs), RecordOf(operation, device, kernel)});
 }
 
 std::vector<StepInfo> Schedule::Steps() const {

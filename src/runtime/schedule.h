@@ -36,7 +36,7 @@ class Schedule {
   // Appends the layout's next operation. A step that `owns_weights` has its own form of its second
   // input, and reads only the shape.
   void Add(const Operation& operation, const Layout& layout, std::string_view device,
-           bool owns_weights, const Upload& upload);
+           bool owns_weights, const Upload& upload, std::string_view kernel = {});
 
   const std::vector<Task>& tasks() const { return tasks_; }
   std::vector<StepInfo> Steps() const;

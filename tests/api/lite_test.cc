@@ -2,6 +2,7 @@
 
 #include "lite/api/cxx_api.h"
 #include "lookup.h"
+#include "skiff/model.h"
 
 namespace paddle::lite_api {
 namespace {
@@ -49,6 +50,21 @@ TEST(LiteApi, NeedsAListedDeviceToBePresent) {
   EXPECT_ERROR(FromFolder(kFolder, {TARGET(kMetal)}), "metal/float/NCHW");
 }
 
+TEST(LiteApi, PassesOnThePowerMode) {
+  lite::DeviceInfo::Global().SetRunMode(LITE_POWER_LOW, 1);
+  lite::Predictor predictor;
+  predictor.Build(kFolder, "", "", {TARGET(kARM)});
+  lite::DeviceInfo::Global().SetRunMode(LITE_POWER_NO_BIND, 1);
+  EXPECT_EQ(predictor.native_model().options().cores, skiff::Cores::kLittle);
+
+  MobileConfig config;
+  config.set_model_dir(kFolder);
+  config.set_power_mode(LITE_POWER_HIGH);
+  const auto on_big_cores = CreatePaddlePredictor(config);
+  EXPECT_EQ(on_big_cores->native_model().options().cores, skiff::Cores::kBig);
+  ExpectAnswer(*on_big_cores);
+}
+
 TEST(LiteApi, SharesMemoryAndNamesMistakes) {
   const auto predictor = FromFolder(kFolder);
   const std::unique_ptr<Tensor> ids = predictor->GetInput(1);
@@ -80,9 +96,17 @@ TEST(LiteApi, SavesWhatReloadsAndAFailedSaveLosesNothing) {
   predictor.SaveModel(saved);
   ExpectAnswer(*FromFolder(saved));
 
+  predictor.SaveModel(saved, LiteModelType::kNaiveBuffer);
+  MobileConfig mobile;
+  mobile.set_model_from_buffer(Contents(scratch / "saved.nb"));
+  CreatePaddlePredictor(mobile)->SaveOptimizedModel(scratch / "from_lite");
+  ExpectAnswer(*FromFolder(scratch / "from_lite"));
+  lite::Predictor again;
+  again.Build(saved, "", "", {TARGET(kX86)}, {}, LiteModelType::kNaiveBuffer);
+  EXPECT_THAT(again.native_model().files(), ElementsAre(scratch / "saved.nb"));
+
   fs::remove(scratch / "source/tens");
   EXPECT_ERROR(predictor.SaveModel(saved), "changed since it was loaded");
-  EXPECT_ERROR(predictor.SaveModel(saved, LiteModelType::kNaiveBuffer), ".nb");
   EXPECT_EQ(std::distance(fs::directory_iterator(saved), {}), 2);
   ExpectAnswer(*FromFolder(saved));
 

@@ -32,11 +32,15 @@ add_upstream_cases(levit_test cpu --modeldir=ZOO/levit-128s analysis_gpu_bz1)
 add_upstream_cases(levit_test cuda --modeldir=ZOO/levit-128s
   trt_fp32_bz2 serial_diff_batch_trt_fp32 multi_thread4_trt_fp32_bz2)
 
-# Its other cases would only fall back to the CPU, since there are no OpenCL and NPU back ends.
+# Its cases pass on the CPU alone too: their twins in tests/devices assert where the steps ran.
 add_upstream_program(lite_test ${upstream}/lite_mobilenetv1_test.cc
   Skiff::paddle_light_api_shared)
 target_sources(lite_test PRIVATE main.cc)
-add_upstream_cases(lite_test cpu --model_dir=ZOO/mobilenetv1-fluid-pervar test_arm)
+target_compile_definitions(lite_test PRIVATE LITE_WITH_OPENCL LITE_WITH_NPU)
+add_upstream_cases(lite_test cpu
+  "--model_dir=ZOO/mobilenetv1-fluid-pervar;--optimized_model=${CMAKE_CURRENT_BINARY_DIR}/saved"
+  test_arm test_opencl test_npu)
+use_devices(lite_test.test_opencl lite_test.test_npu)
 
 add_test(NAME upstream_models COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/link_models ${CMAKE_BINARY_DIR})
 set_tests_properties(upstream_models PROPERTIES

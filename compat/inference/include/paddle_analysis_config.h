@@ -104,12 +104,15 @@ class PD_INFER_DECL AnalysisConfig {
   bool shape_range_info_collected() const { return !shape_range_path_.empty(); }
   const std::string& shape_range_info_path() const { return shape_range_path_; }
 
-  // Devices that Skiff lacks: after one of these, making a predictor throws.
+  // Of the other devices, Skiff has "npu" (which NNAdapter means too) and "opencl". With any other,
+  // making a predictor throws.
+  void EnableNpu(int = 0) { other_device_ = "npu"; }
+  void EnableOpenCL() { other_device_ = "opencl"; }
+  bool use_opencl() const { return other_device_ == "opencl"; }
   void EnableXpu(int = 0, bool = false, bool = false, const std::string& = "",
                  const std::string& = "", bool = false, bool = false) {
     other_device_ = "xpu";
   }
-  void EnableNpu(int = 0) { other_device_ = "npu"; }
   void EnableIpu(int = 1, int = 1, bool = false, int = 1) { other_device_ = "ipu"; }
   void EnableCustomDevice(const std::string& type, int = 0, Precision = Precision::kFloat32) {
     other_device_ = type;

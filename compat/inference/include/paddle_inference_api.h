@@ -28,6 +28,8 @@ using InputTensorHookFunc = OutputTensorHookFunc;
 class PD_INFER_DECL Predictor {
  public:
   explicit Predictor(const Config& config);
+  // `adjust` may change the native options that the Config stands for. Paddle lacks this.
+  Predictor(const Config& config, const std::function<void(skiff::Options&)>& adjust);
   Predictor(const Predictor&) = delete;
   Predictor& operator=(const Predictor&) = delete;
 

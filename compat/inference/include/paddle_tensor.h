@@ -12,6 +12,7 @@
 
 namespace skiff {
 class Model;
+struct Options;
 class Tensor;
 }  // namespace skiff
 

@@ -54,8 +54,9 @@ struct Executable final : runtime::Executable {
     schedule = runtime::Schedule(layout, compiler.half);
     for (const runtime::Operation& operation : layout.operations) {
       steps.push_back(Lower(operation, compiler));
-      schedule.Add(operation, layout, "opencl", steps.back().owns_weights,
-                   [&](const Tensor& tensor) { return constants.Add(tensor); });
+      schedule.Add(
+          operation, layout, "opencl", steps.back().owns_weights,
+          [&](const Tensor& tensor) { return constants.Add(tensor); }, steps.back().kernel);
     }
     constants.Upload(device);
   }

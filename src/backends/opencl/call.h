@@ -90,6 +90,7 @@ struct Compiler {
 struct Step {
   std::function<void(Call&)> record;
   bool owns_weights = false;  // As in Schedule::Add.
+  std::string_view kernel;    // For listings, if the primitive's name does not say it.
 };
 
 // ---- Operands as the kernels take them

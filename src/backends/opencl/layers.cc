@@ -193,7 +193,7 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
                                               DivisorOf(x_tiles), tail});
                      });
           },
-          true};
+          true, "depthwise"};
 }
 
 // ---- Matrix products

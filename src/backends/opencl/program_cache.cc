@@ -48,9 +48,8 @@ std::optional<ProgramCache::Binary> ProgramCache::Read() const try {
 
 void ProgramCache::Write(const Binary& binary) const try {
   if (file_.empty()) return;
-  const size_t checksum = ChecksumOf(binary);
   DraftFile draft(file_);
-  draft.Append(&checksum, sizeof(checksum));
+  draft.AppendValue(ChecksumOf(binary));
   draft.Append(binary.data(), binary.size());
   draft.Commit();
 } catch (const Error&) {

@@ -37,15 +37,20 @@ class Tensor : public lite_api::Tensor {
   int64_t numel() const { return dims().production(); }
 };
 
-// The settings of the predictors that this thread builds. The power mode has no effect.
+// The settings of the predictors that this thread builds.
 class LITE_API DeviceInfo {
  public:
   static void Init() {}
   static DeviceInfo& Global();
-  void SetRunMode(lite_api::PowerMode, int threads) { threads_ = threads; }
+  void SetRunMode(lite_api::PowerMode mode, int threads) {
+    mode_ = mode;
+    threads_ = threads;
+  }
+  lite_api::PowerMode mode() const { return mode_; }
   int threads() const { return threads_; }
 
  private:
+  lite_api::PowerMode mode_ = lite_api::LITE_POWER_NO_BIND;
   int threads_ = 1;
 };
 
@@ -66,6 +71,8 @@ class LITE_API Predictor {
                  lite_api::LiteModelType type = lite_api::LiteModelType::kProtobuf) const {
     Built().SaveOptimizedModel(folder, type);
   }
+  // As in PaddlePredictor.
+  const skiff::Model& native_model() const { return Built().native_model(); }
 
  private:
   lite_api::PaddlePredictor& Built() const;

@@ -14,6 +14,11 @@ namespace paddle_infer {
 class Tensor;
 }
 
+namespace skiff {
+class Model;
+struct Options;
+}  // namespace skiff
+
 namespace paddle {
 namespace lite_api {
 
@@ -74,17 +79,32 @@ class ConfigBase {
   void set_threads(int threads) { threads_ = threads; }
   void set_x86_math_num_threads(int threads) { threads_ = threads; }
   int threads() const { return threads_; }
-
-  // These have no effect.
+  // HIGH binds a run to the big cores, LOW to the little ones, and FULL to the fastest.
   void set_power_mode(PowerMode mode) { power_mode_ = mode; }
   PowerMode power_mode() const { return power_mode_; }
+
+  // An order of preference, as skiff::Options::places. kHost, kX86, kARM and kAny all mean this
+  // machine's CPU. kFP16 on a device's first place means half precision there. In Lite only
+  // CxxConfig has this, since a .nb file is made for one device.
+  void set_valid_places(const std::vector<Place>& places) { places_ = places; }
+  const std::vector<Place>& valid_places() const { return places_; }
+
+  // Unless it is CL_PRECISION_AUTO, this overrides the place's.
+  void set_opencl_precision(CLPrecisionType precision = CL_PRECISION_AUTO) {
+    opencl_precision_ = precision;
+  }
+  // Skiff names the files in the folder itself.
+  void set_opencl_binary_path_name(const std::string& folder, const std::string&) {
+    opencl_folder_ = folder;
+  }
+  // Nothing is tuned.
   void set_opencl_tune(CLTuneMode = CL_TUNE_NONE, const std::string& = "", const std::string& = "",
                        size_t = 4) {}
-  void set_opencl_precision(CLPrecisionType = CL_PRECISION_AUTO) {}
-  void set_opencl_binary_path_name(const std::string&, const std::string&) {}
 
  protected:
   friend class PaddlePredictor;
+
+  void ChooseDevices(skiff::Options& options) const;
 
   std::string model_dir_;
   // Paths, or else the files' bytes.
@@ -94,6 +114,8 @@ class ConfigBase {
   int threads_ = 1;
   PowerMode power_mode_ = LITE_POWER_NO_BIND;
   std::vector<Place> places_;
+  CLPrecisionType opencl_precision_ = CL_PRECISION_AUTO;
+  std::string opencl_folder_;
 };
 
 class MobileConfig : public ConfigBase {
@@ -121,10 +143,6 @@ class CxxConfig : public ConfigBase {
     weights_.assign(weights, weights_size);
     from_memory_ = true;
   }
-  // kHost, kX86, kARM and kAny all mean this machine's CPU, which must be among them. If the first
-  // such place has kFP16, the precision is half.
-  void set_valid_places(const std::vector<Place>& places) { places_ = places; }
-  const std::vector<Place>& valid_places() const { return places_; }
 };
 
 // Serves one thread at a time. Give each thread a Clone.
@@ -148,10 +166,13 @@ class LITE_API PaddlePredictor {
   bool TryShrinkMemory();
   std::string GetVersion() const;
 
-  // Writes folder/model and folder/params, as they were loaded: Skiff optimises while loading. A
-  // failure leaves earlier files whole. kNaiveBuffer is refused.
-  void SaveOptimizedModel(const std::string& folder, LiteModelType type = LiteModelType::kProtobuf,
+  // Writes path/model and path/params, or path.nb. The operators stay as they were loaded, since
+  // Skiff optimises while loading. A failure leaves earlier files whole.
+  void SaveOptimizedModel(const std::string& path, LiteModelType type = LiteModelType::kProtobuf,
                           bool record_info = false) const;
+
+  // The way to the native API, which tells where each step runs. Lite lacks this.
+  const skiff::Model& native_model() const;
 
  private:
   struct Impl;
@@ -165,7 +186,8 @@ std::shared_ptr<PaddlePredictor> CreatePaddlePredictor(const ConfigT& config) {
   return std::make_shared<PaddlePredictor>(config);
 }
 
-inline bool IsOpenCLBackendValid(bool /*fp16*/ = false) { return false; }
+// Halves are only stored, which every device can do.
+LITE_API bool IsOpenCLBackendValid(bool fp16 = false);
 
 }  // namespace lite_api
 }  // namespace paddle

@@ -1,0 +1,14 @@
+add_executable(devices_test cores_test.cc places_test.cc)
+target_include_directories(devices_test PRIVATE ../models)
+target_compile_definitions(devices_test PRIVATE SKIFF_TEST_MODELS="${PROJECT_SOURCE_DIR}/tests/models")
+target_compile_options(devices_test PRIVATE -O0)
+target_link_libraries(devices_test PRIVATE
+  skiff_core_archive Skiff::paddle_inference Skiff::paddle_light_api_shared GTest::gmock_main)
+
+add_test(NAME devices.cores COMMAND devices_test --gtest_filter=Cores.*)
+add_test(NAME devices.opencl COMMAND devices_test --gtest_filter=OnOpenCl.*)
+add_test(NAME devices.npu COMMAND devices_test --gtest_filter=OnNpu.*)
+add_pytest(devices.programs .)
+use_devices(devices.opencl devices.npu devices.programs)
+set_property(TEST devices.opencl devices.npu APPEND PROPERTY SKIP_REGULAR_EXPRESSION "there is no zoo")
+set_property(TEST devices.programs PROPERTY SKIP_REGULAR_EXPRESSION)
