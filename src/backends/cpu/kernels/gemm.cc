@@ -78,19 +78,28 @@ struct WordByWord : Product {
   static HWY_INLINE void AddRun(const T* upper, int64_t pitch, int64_t depth, const T*& b,
                                 Fetcher& fetcher, Sum (&sums)[Rows * Vectors]) {
     const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
-    for (const T* end = upper + depth; upper != end; ++upper, ++lower, b += Vectors * kLanes) {
-      fetcher.Fetch();
-      Opaque(upper);
-      Opaque(lower);
-      Sum columns[Vectors];
-      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] = hn::Load(Tag(), b + v * kLanes);
-      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-        const Sum a = hn::Set(Tag(), (r < 4 ? upper : lower)[r % 4 * pitch]);
-        SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-          Product::Add(a, columns[v], sums[r * Vectors + v]);
+    const auto add_steps = [&](int steps, const T* end) SKIFF_INLINE {
+      for (; upper != end; upper += steps, lower += steps, b += steps * Vectors * kLanes) {
+        fetcher.Fetch(steps);
+        SKIFF_UNROLL for (int k = 0; k < steps; ++k) {
+          Opaque(upper);
+          Opaque(lower);
+          Sum columns[Vectors];
+          SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) columns[v] =
+              hn::Load(Tag(), b + (k * Vectors + v) * kLanes);
+          SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+            const Sum a = hn::Set(Tag(), (r < 4 ? upper : lower)[r % 4 * pitch + k]);
+            SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+              Product::Add(a, columns[v], sums[r * Vectors + v]);
+            }
+          }
         }
       }
-    }
+    };
+    const T* end = upper + depth;
+    // Beside the small tile of 16 registers, the loop's own instructions would be a quarter of all.
+    if (kRegisters == 16 && kLanes > 1 && Rows > 4) add_steps(4, end - depth % 4);
+    add_steps(1, end);
   }
 #endif
 
