@@ -22,10 +22,11 @@ double LimitIn(const std::string& variable) {
   throw skiff::Error(variable + " is '" + text + "', but must be a number from 0 to 1e9");
 }
 
-skiff::SessionOptions OptionsFor(void* stream) {
+skiff::SessionOptions OptionsFor(const skiff::Model& model, void* stream) {
   return {
       .stream = stream,
-      .outputs_on_gpu = true,
+      // Only Paddle-Lite lists places, and its tensors are host memory.
+      .outputs_on_gpu = model.options().places.empty(),
       .memory_limit = static_cast<size_t>(std::ceil(LimitIn("SKIFF_MEMORY_LIMIT_MB") * (1 << 20))),
       .time_limit = LimitIn("SKIFF_TIME_LIMIT")};
 }
@@ -51,7 +52,7 @@ Slot& Named(std::vector<Slot>& slots, const std::string& name, const char* kind)
 }  // namespace
 
 Slots::Slots(const skiff::Model& model, void* stream)
-    : session_(model, OptionsFor(stream)),
+    : session_(model, OptionsFor(model, stream)),
       input_slots_(SlotsFor(model.inputs(), true)),
       output_slots_(SlotsFor(model.outputs(), false)),
       inputs_(model.inputs().size()) {}

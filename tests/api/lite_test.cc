@@ -50,6 +50,13 @@ TEST(LiteApi, NeedsAListedDeviceToBePresent) {
   EXPECT_ERROR(FromFolder(kFolder, {TARGET(kMetal)}), "metal/float/NCHW");
 }
 
+TEST(LiteApi, GivesHostMemoryOnAGpu) {
+  if (skiff::GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
+  const auto predictor = FromFolder(kFolder, {TARGET(kCUDA), TARGET(kX86)});
+  EXPECT_EQ(predictor->native_model().steps().front().device, "cuda");
+  ExpectAnswer(*predictor);
+}
+
 TEST(LiteApi, PassesOnThePowerMode) {
   lite::DeviceInfo::Global().SetRunMode(LITE_POWER_LOW, 1);
   lite::Predictor predictor;
