@@ -14,7 +14,7 @@ from pathlib import Path
 OBJECT = "src/backends/cpu/CMakeFiles/skiff_kernels_neon.dir/kernels/gemm.cc.o"
 FULL_TILE = re.compile(r"Tile<.*WordByWord<.*::(\w+)>, ([68]), ([234])>")
 PRODUCT = re.compile(r"fmla|sdot")
-# For the first, LLVM uses an older core's tables, with half the rate. The second is the same design.
+# For the first, LLVM uses an older core's tables, at half the rate. The second is the same design.
 CPUS = ("cortex-a76", "neoverse-n1")
 LEAST_SHARE = 0.85
 

@@ -94,7 +94,9 @@ class Race:
         timing: Command = ["--threads", str(threads), "--seconds", str(self.args.seconds)]
         if self.args.stream:
             timing += ["--stream", self.folder / "stream"]
-        turns = turns_of([*self.command(side.engine, outputs), *timing, "--precision", side.precision])
+        turns = turns_of(
+            [*self.command(side.engine, outputs), *timing, "--precision", side.precision]
+        )
         if not (first := next(turns, None)):
             return
         error = folder_error(self.expected, outputs, loose=side.precision != "fp32")
