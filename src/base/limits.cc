@@ -1,5 +1,6 @@
 #include "base/limits.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/check.h"
@@ -54,6 +55,22 @@ std::shared_ptr<void> ChargeMemory(size_t bytes) {
   CheckRoomFor(bytes);
   *in_force->used_ += bytes;
   return {nullptr, [used = in_force->used_, bytes](void*) { *used -= bytes; }};
+}
+
+int64_t CountCells(std::span<const int64_t> shape) {
+  constexpr int64_t kMaxCells = int64_t{1} << 40;
+  int64_t cells = 1;
+  for (int64_t extent : shape) {
+    if (extent < 0) Fail("the shape {} has a negative extent", ToString(shape));
+    if (__builtin_mul_overflow(cells, std::max<int64_t>(extent, 1), &cells) || cells > kMaxCells)
+      Fail("the shape {} is too large: the limit is 2^40 elements", ToString(shape));
+  }
+  return cells;
+}
+
+void CheckRoomToVisit(std::span<const int64_t> shape) {
+  constexpr int64_t kCellsForEachByte = 16;
+  CheckRoomFor(CountCells(shape) / kCellsForEachByte);
 }
 
 }  // namespace skiff

@@ -4,7 +4,9 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <span>
 
 #include "base/stopwatch.h"
 
@@ -53,5 +55,12 @@ bool IsMemoryLimited();
 void CheckRoomFor(size_t bytes);
 // The same, and the bytes count as used for as long as the result lives.
 std::shared_ptr<void> ChargeMemory(size_t bytes);
+
+// The number of elements, but with an extent of 0 taken as 1: strides and outer loops are as large
+// for an empty tensor as for a full one. Throws past 2^40, which keeps their arithmetic in 64 bits.
+int64_t CountCells(std::span<const int64_t> shape);
+// For a tensor that is never stored whole. It still costs time, and tables of its rows, so it may
+// be only so much larger than the memory limit.
+void CheckRoomToVisit(std::span<const int64_t> shape);
 
 }  // namespace skiff

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -39,8 +40,10 @@ std::shared_ptr<void> Allocate(size_t bytes) {
   const std::shared_ptr<void> charge = ChargeMemory(bytes);
   if (bytes > kLargestBlock) OutOfMemory(bytes);
   if (bytes >= kHugePage) return Map(bytes, charge);
-  void* block = std::aligned_alloc(kAlignment, RoundUp(bytes + 1, kAlignment));
+  const size_t rounded = RoundUp(bytes + 1, kAlignment);
+  void* block = std::aligned_alloc(kAlignment, rounded);
   if (block == nullptr) OutOfMemory(bytes);
+  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(block) + bytes, rounded - bytes);
   return {block, [charge](void* start) { std::free(start); }};
 }
 

@@ -29,10 +29,10 @@ constexpr std::array<TypeFacts, 10> kTypes = {{{"float32", 4},
                                                {"bool", 1}}};
 
 int64_t CountElements(const Ints& shape) {
-  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
-    Fail("the shape {} has a negative extent", ToString(shape));
-  }
-  return Product(shape);
+  const int64_t cells = CountCells(shape);
+  if (std::ranges::count(shape, 0) == 0) return cells;
+  CheckRoomToVisit(shape);
+  return 0;
 }
 
 }  // namespace

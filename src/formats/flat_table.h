@@ -15,8 +15,8 @@ namespace skiff::formats {
 // describe a huge tree: reads also draw on an allowance.
 class FlatBuffer {
  public:
-  FlatBuffer(const Source& source, int64_t start)
-      : source_(source), start_(start), allowance_(kReadsOfEachByte * source.size()) {}
+  FlatBuffer(const Source& source, int64_t start, int64_t size)
+      : source_(source), start_(start), allowance_(kReadsOfEachByte * size) {}
 
   int64_t start() const { return start_; }
 

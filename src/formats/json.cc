@@ -18,6 +18,7 @@ using Array = simdjson::dom::array;
 using Element = simdjson::dom::element;
 using Value = decltype(Attribute::value);
 
+constexpr size_t kMaxOperands = 8'000'000;
 constexpr int64_t kUndefinedType = -1;
 constexpr int64_t kUnknownType = -2;
 
@@ -135,6 +136,35 @@ std::optional<size_t> OverwrittenOperand(std::string_view type) {
   return type == "assign_out_" ? 1 : 0;
 }
 
+// So that a program past the limits is refused before anything is made of it.
+class Census {
+ public:
+  void Count(Element region, int depth) {
+    Check(depth <= kMaxNesting, "blocks are nested more than {} deep", kMaxNesting);
+    ++blocks_;
+    for (Element block : Items(region, "blocks")) {
+      for (Element argument : Items(block, "args")) CountVariables(argument);
+      for (Element op : Array(block["ops"])) {
+        CheckCounts(blocks_, variables_, ++operators_);
+        for (Element result : Items(op, "O")) CountVariables(result);
+        for (Element inner : Items(op, "regions")) Count(inner, depth + 1);
+      }
+    }
+    CheckCounts(blocks_, variables_, operators_);
+  }
+
+ private:
+  void CountVariables(Element value) {
+    std::string_view tag;
+    const bool is_list = value["TT"]["#"].get(tag) == simdjson::SUCCESS && tag == "0.t_vec";
+    variables_ += is_list ? Array(value["TT"]["D"]).size() : 1;
+  }
+
+  size_t blocks_ = 0;
+  size_t variables_ = 0;
+  size_t operators_ = 0;
+};
+
 class Reader {
  public:
   Program Read(Element root) {
@@ -142,21 +172,22 @@ class Reader {
     Check(root["base_code"]["magic"].get(magic) == simdjson::SUCCESS && magic == "pir",
           "it is JSON, but not a Paddle program");
     program_.dialect = Dialect::kPir;
-    ReadRegion(root["program"]["regions"].at(0), 0);
+    const Element model = root["program"]["regions"].at(0);
+    Census().Count(model, 0);
+    ReadRegion(model);
     for (auto& entry : outputs_) program_.outputs.push_back(std::move(entry.second));
     return std::move(program_);
   }
 
  private:
-  int ReadRegion(Element region, int depth) {
-    Check(depth <= kMaxNesting, "blocks are nested more than {} deep", kMaxNesting);
+  int ReadRegion(Element region) {
     const int index = static_cast<int>(program_.blocks.size());
     program_.blocks.emplace_back();
     Block block;
     for (Element source : Items(region, "blocks")) {
       for (Element argument : Items(source, "args"))
         std::ranges::copy(Define(argument, "#"), std::back_inserter(block.arguments));
-      for (Element op : Array(source["ops"])) ReadOperator(op, block, depth);
+      for (Element op : Array(source["ops"])) ReadOperator(op, block);
     }
     program_.blocks[index] = std::move(block);
     return index;
@@ -203,6 +234,9 @@ class Reader {
       const auto found = values_.find(id);
       Check(id == 0 || found != values_.end(), "{} reads %{}, which nothing defines", op.type, id);
       op.inputs.push_back({"", id == 0 ? std::vector<int>() : found->second});
+      // Each use of a list repeats its items.
+      Check((operand_count_ += op.inputs.back().variables.size()) <= kMaxOperands,
+            "the program has more than {} operands", kMaxOperands);
     }
     for (Element attribute : Items(source, "A")) {
       const std::string_view name = attribute["N"];
@@ -220,10 +254,8 @@ class Reader {
       return false;
     }
     std::vector<int> items;
-    for (const Slot& slot : op.inputs) {
+    for (const Slot& slot : op.inputs)
       items.insert(items.end(), slot.variables.begin(), slot.variables.end());
-      Check(items.size() <= kMaxVariables, "a list has more than {} items", kMaxVariables);
-    }
     if (op.type == "2.yield") {
       block.results = std::move(items);
     } else if (op.type == "0.combine") {
@@ -239,9 +271,7 @@ class Reader {
     return true;
   }
 
-  void ReadOperator(Element source, Block& block, int depth) {
-    Check(++operator_count_ <= kMaxOperators, "the program has more than {} operators",
-          kMaxOperators);
+  void ReadOperator(Element source, Block& block) {
     const std::string_view tag = Tag(source);
     if (tag == "p") return DefineWeight(source);
 
@@ -256,8 +286,7 @@ class Reader {
     }
     if (op.type == "0.shadow_output") return;
 
-    for (Element region : Items(source, "regions"))
-      op.blocks.push_back(ReadRegion(region, depth + 1));
+    for (Element region : Items(source, "regions")) op.blocks.push_back(ReadRegion(region));
     const std::optional<size_t> overwritten = OverwrittenOperand(op.type);
     for (Element result : results) {
       if (op.outputs.empty() && overwritten && *overwritten < op.inputs.size()) {
@@ -278,7 +307,7 @@ class Reader {
   std::unordered_map<int64_t, std::vector<int>> values_;
   std::unordered_map<std::string, std::vector<int>> weights_;
   std::map<int64_t, Port> outputs_;  // By column.
-  size_t operator_count_ = 0;
+  size_t operand_count_ = 0;
 };
 
 }  // namespace
@@ -287,6 +316,7 @@ Program ReadJsonProgram(std::string_view text) {
   simdjson::dom::parser parser;
   Element root;
   if (const auto error = parser.parse(text.data(), text.size()).get(root)) {
+    Check(error != simdjson::MEMALLOC, "out of memory");
     Fail("it is not valid JSON: was it downloaded in full? ({})", simdjson::error_message(error));
   }
   try {

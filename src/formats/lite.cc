@@ -200,6 +200,7 @@ class Reader {
               CheckedMultiply(Product(shape), SizeOf(*type.dtype)) <= bytes.count,
           "the weight '{}' is malformed", name);
     Cursor(*source_, bytes.offset).Skip(bytes.count);
+    Check((weight_bytes_ += bytes.count) <= source_->size(), "its weights overlap");
     weights_[name] = {*type.dtype, shape,
                       [source = source_, offset = bytes.offset, dtype = *type.dtype, shape] {
                         return ReadTensor(*source, offset, dtype, shape);
@@ -266,7 +267,9 @@ class Reader {
     for (int64_t blocks = in.TakeCount(); blocks > 0; --blocks) {
       in.Skip(sizeof(int32_t));
       program_.StartBlock(in.Take<int32_t>());
+      program_.Announce(Cursor(in).TakeCount(), 0);
       for (int64_t count = in.TakeCount(); count > 0; --count) ReadPlainVariable(in);
+      program_.Announce(0, Cursor(in).TakeCount());
       for (int64_t count = in.TakeCount(); count > 0; --count) ReadPlainOperator(in);
       in.Skip(sizeof(int32_t));
     }
@@ -319,9 +322,10 @@ class Reader {
   }
 
   void ReadFlatProgram(const Source& topology) {
-    FlatBuffer buffer(topology, 0);
+    FlatBuffer buffer(topology, 0, topology.size());
     for (const FlatTable& block : FlatTable(buffer).Tables(0)) {
       program_.StartBlock(block.Scalar<int32_t>(1));
+      program_.Announce(block.Elements(2).count, block.Elements(3).count);
       for (const FlatTable& variable : block.Tables(2)) ReadFlatVariable(variable);
       for (const FlatTable& op : block.Tables(3)) ReadFlatOperator(op);
     }
@@ -337,7 +341,7 @@ class Reader {
   }
 
   void ReadJoinedFlatWeights(const Cursor& in) {
-    FlatBuffer buffer(*source_, in.offset());
+    FlatBuffer buffer(*source_, in.offset(), source_->size());
     for (const FlatTable& weight : FlatTable(buffer).Tables(0)) ReadFlatWeight(weight);
   }
 
@@ -348,7 +352,7 @@ class Reader {
     int count = Cursor(in).Take<uint16_t>();
     for (in.Skip(header_bytes); count > 0; --count) {
       const auto total = in.Take<uint32_t>();
-      FlatBuffer buffer(*source_, in.offset() + Cursor(in).Take<uint32_t>());
+      FlatBuffer buffer(*source_, in.offset() + Cursor(in).Take<uint32_t>(), total);
       in.Skip(total);
       ReadFlatWeight(FlatTable(buffer));
     }
@@ -358,6 +362,7 @@ class Reader {
   NamedProgram program_;
   std::deque<std::string> names_;
   std::map<std::string, Weight> weights_;
+  int64_t weight_bytes_ = 0;
 };
 
 }  // namespace

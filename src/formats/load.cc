@@ -81,7 +81,7 @@ fs::path FindWeights(const fs::path& program_file, const Program& program) {
   if (const auto found = std::ranges::find_if(combined, IsFile); found != combined.end())
     return *found;
   const auto stored = std::ranges::find_if(program.variables, &Variable::is_stored);
-  if (IsFile(folder / stored->name)) return folder;
+  if (IsFile(FileOfWeight(folder, stored->name))) return folder;
   Fail("the weights of '{}' are missing: expected '{}' beside it{}", program_file.string(),
        combined.front().filename().string(),
        IsFile(WithExtension(program_file, ".pdparams"))

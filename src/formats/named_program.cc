@@ -6,10 +6,27 @@
 #include "base/check.h"
 
 namespace skiff::formats {
+namespace {
+
+// These cannot be counted beforehand, so the limits are what takes little time to reach.
+constexpr size_t kMaxBlocks = 100'000;
+constexpr size_t kMaxUndeclared = 100'000;
+
+}  // namespace
+
+void CheckCounts(size_t blocks, size_t variables, size_t operators) {
+  Check(blocks <= kMaxBlocks, "the program has more than {} blocks", kMaxBlocks);
+  Check(variables <= kMaxVariables, "the program has more than {} variables", kMaxVariables);
+  Check(operators <= kMaxOperators, "the program has more than {} operators", kMaxOperators);
+}
 
 bool IsProvenance(std::string_view attribute) {
   return attribute == "op_callstack" || attribute == "op_namescope" || attribute == "op_device" ||
          attribute == "op_role" || attribute == "op_role_var" || attribute == "struct_name";
+}
+
+void NamedProgram::Announce(size_t variables, size_t operators) {
+  CheckCounts(names_.size(), variable_count_ += variables, operator_count_ += operators);
 }
 
 void NamedProgram::StartBlock(int64_t parent) {
@@ -19,7 +36,7 @@ void NamedProgram::StartBlock(int64_t parent) {
     names.parent = parent >= 0 && parent < std::ssize(names_) ? static_cast<int>(parent) : 0;
     names.depth = names_[names.parent].depth + 1;
     Check(names.depth <= kMaxNesting, "blocks are nested more than {} deep", kMaxNesting);
-    Check(names_.size() < kMaxOperators, "the program has more than {} blocks", kMaxOperators);
+    CheckCounts(names_.size() + 1, variable_count_, operator_count_);
   }
   names_.push_back(std::move(names));
   program_.blocks.emplace_back();
@@ -42,6 +59,8 @@ int NamedProgram::Find(std::string_view name) {
     const auto found = names_[block].variables.find(name);
     if (found != names_[block].variables.end()) return found->second;
   }
+  Check(++undeclared_count_ <= kMaxUndeclared, "more than {} variables are not declared",
+        kMaxUndeclared);
   return names_.front().variables[name] = program_.AddVariable({std::string(name)});
 }
 
@@ -56,8 +75,6 @@ void NamedProgram::AddPort(const Operator& op, const std::vector<Slot>& slots,
 }
 
 void NamedProgram::Add(Operator op) {
-  Check(++operator_count_ <= kMaxOperators, "the program has more than {} operators",
-        kMaxOperators);
   // Paddle-Lite's converter names each operator's kernel, whichever format it writes.
   if (std::ranges::count(op.attributes, "__@kernel_type_attr@__", &Attribute::name) > 0)
     program_.dialect = Dialect::kLite;

@@ -23,6 +23,8 @@ enum class VariableKind {
 
 class NamedProgram {
  public:
+  // Throws if so many more would be past the limits. Readers call it before they decode any.
+  void Announce(size_t variables, size_t operators);
   // The other calls apply to the latest block. The first one's parent is ignored.
   void StartBlock(int64_t parent);
   // Names must stay valid until Finish.
@@ -46,8 +48,13 @@ class NamedProgram {
   std::vector<Names> names_;
   std::map<int64_t, Port> inputs_;  // By column.
   std::map<int64_t, Port> outputs_;
+  size_t variable_count_ = 0;
   size_t operator_count_ = 0;
+  size_t undeclared_count_ = 0;
 };
+
+// Throws if a program of this size is past the limits.
+void CheckCounts(size_t blocks, size_t variables, size_t operators);
 
 // Whether the attribute only records where an operator came from. Some of these are large.
 bool IsProvenance(std::string_view attribute);

@@ -214,6 +214,12 @@ void ReadBlock(const Message& block, NamedProgram& program) {
     program.Add(ReadOperator(fields.get_message(), program));
 }
 
+size_t CountFields(Message message, protozero::pbf_tag_type tag) {
+  size_t count = 0;
+  for (; message.next(tag); message.skip()) ++count;
+  return count;
+}
+
 template <typename Read>
 auto Decode(std::string_view bytes, Read read) try {
   return read(Message(bytes.data(), bytes.size()));
@@ -228,6 +234,10 @@ auto Decode(std::string_view bytes, Read read) try {
 Program ReadProtobufProgram(std::string_view bytes) {
   return Decode(bytes, [](Message message) {
     NamedProgram program;
+    for (Message blocks = message; blocks.next(1);) {
+      const Message block = blocks.get_message();
+      program.Announce(CountFields(block, 3), CountFields(block, 4));
+    }
     while (message.next(1)) ReadBlock(message.get_message(), program);
     return program.Finish();
   });

@@ -21,6 +21,12 @@ Expr WidthAndHeight(Op& op, const Expr& map) {
   return op.Extents({map.extent(3), map.extent(2)}).Cast(DType::kFloat32);
 }
 
+// Their number is a product of the lengths of lists.
+void CheckBoxesOfCell(size_t count) {
+  constexpr size_t kMaxBoxes = 1 << 14;
+  Check(count <= kMaxBoxes, "each cell has more than {} boxes", kMaxBoxes);
+}
+
 // (x, y) pairs.
 Expr Pairs(Op& op, const std::vector<double>& values) {
   return op.Constant(values).Reshape({std::ssize(values) / 2, 2});
@@ -57,11 +63,13 @@ Expr PriorBox(Op& op) {
     if (std::ranges::any_of(ratios, [&](double known) { return std::abs(known - ratio) < 1e-6; }))
       continue;
     ratios.push_back(ratio);
+    CheckBoxesOfCell(ratios.size());
     if (op.Flag("flip", true)) ratios.push_back(1 / ratio);
   }
   const std::vector<double> smallest = op.FloatList("min_sizes");
   const std::vector<double> largest = op.FloatList("max_sizes");
   Check(largest.empty() || largest.size() == smallest.size(), "each min_size must have a max_size");
+  CheckBoxesOfCell(smallest.size() * ratios.size());
   std::vector<double> reach;
   for (size_t i = 0; i < smallest.size(); ++i) {
     const int64_t first = std::ssize(reach);
@@ -85,6 +93,7 @@ Expr DensityPriorBox(Op& op) {
     const int64_t density = densities[i];
     Check(density > 0 && density <= kMaxDensity, "a density is {}", density);
     for (double ratio : op.FloatList("fixed_ratios")) {
+      CheckBoxesOfCell(reach.size() / 2);
       for (int64_t cell = 0; cell < density * density; ++cell) {
         const auto [row, column] = std::div(cell, density);
         reach.insert(reach.end(),
@@ -107,6 +116,7 @@ Expr Anchors(Op& op) {
   Check(stride.size() == 2, "there must be two strides");
   std::vector<double> reach;
   for (double ratio : op.FloatList("aspect_ratios")) {
+    CheckBoxesOfCell(reach.size() / 2);
     const double width = std::round(std::sqrt(stride[0] * stride[1] / ratio));
     for (double size : op.FloatList("anchor_sizes"))
       reach.insert(reach.end(),

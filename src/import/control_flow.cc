@@ -244,8 +244,9 @@ class Loop {
   }
 
   void Emit(const Expr& condition) {
-    while (!Try(condition)) {
-    }
+    constexpr int kMaxTrials = 64;
+    for (int trials = 1; !Try(condition); ++trials)
+      Check(trials < kMaxTrials, "the shapes of its variables do not settle");
   }
 
  private:

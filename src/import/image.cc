@@ -22,10 +22,12 @@ Expr PerChannel(const Op& op, const Expr& x, const Expr& values) {
 }
 
 Ints PerAxis(const Op& op, Op::Name name, size_t count) {
+  constexpr int64_t kLargest = 1 << 20;
   Ints values = op.IntList(name, {1});
   if (values.size() == 1) values.assign(count, int64_t{values[0]});
-  if (values.size() != count || std::ranges::any_of(values, [](int64_t v) { return v <= 0; }))
-    Fail("{} is {}, but must be {} positive numbers", name, ToString(values), count);
+  if (values.size() != count ||
+      std::ranges::any_of(values, [](int64_t v) { return v <= 0 || v > kLargest; }))
+    Fail("{} is {}, but must be {} numbers from 1 to {}", name, ToString(values), count, kLargest);
   return values;
 }
 

@@ -91,6 +91,17 @@ void AddOutputs(Scope& scope, ImportedModel& model) {
   }
 }
 
+// Passes and kernels take an extent that a requirement pins for a constant, and size their weights
+// by it. So pins that contradict each other cannot wait for a run to be found out.
+void RefuseContradictions(const ir::Requirements& requirements) {
+  for (ir::Requirement requirement : requirements.all()) {
+    requirement.actual = requirements.Settled(requirement.actual);
+    requirement.expected = requirements.Settled(requirement.expected);
+    if (requirement.actual.is_constant() && requirement.expected.is_constant())
+      requirement.Verify({});
+  }
+}
+
 }  // namespace
 
 ImportedModel Import(const formats::Program& program) {
@@ -105,6 +116,11 @@ ImportedModel Import(const formats::Program& program) {
   scope.Emit(program.blocks[0]);
   AddOutputs(scope, model);
   model.graph.RemoveUnusedNodes();
+  FoldingBudget folding(program);
+  for (const ir::Graph* graph : ir::AllGraphs(model.graph)) {
+    folding.Spend(graph->nodes);
+    RefuseContradictions(graph->requirements);
+  }
   return model;
 }
 

@@ -57,7 +57,7 @@ Expr L2Normalize(Op& op) {
 
 Expr LocalResponseNorm(Op& op) {
   const Expr x = ImageInput(op, "X");
-  const int64_t size = op.Int("n", 5);
+  const int64_t size = op.Has("n") ? PerAxis(op, "n", 1)[0] : 5;
   const Expr squares = (x * x).Merge(0, x.rank() - 1).Unsqueeze(-1).Unsqueeze(1);
   const ir::Window window{{1, size}, {1, 1}, {1, 1}, {0, (size - 1) / 2}, {1, x.extent(-1)}};
   const Expr sums =

@@ -192,8 +192,12 @@ Ints Op::IntList(Name name, const Ints& fallback) const {
 }
 
 Axes Op::AxisList(Name name) const {
+  // An axis may repeat.
+  constexpr size_t kMaxAxes = size_t{4} * ir::kMaxRank;
+  const Ints listed = IntList(name);
+  Check(listed.size() <= kMaxAxes, "'{}' lists {} axes", name, listed.size());
   Axes axes;
-  for (int64_t axis : IntList(name)) {
+  for (int64_t axis : listed) {
     Check(axis >= -ir::kMaxRank && axis <= ir::kMaxRank, "axis {} is out of range", axis);
     axes.push_back(static_cast<int>(axis));
   }

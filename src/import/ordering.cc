@@ -94,7 +94,7 @@ Expr SearchSorted(Op& op) {
 }
 
 Expr BinCount(Op& op) {
-  const Expr x = op.Input().Cast(DType::kInt64);
+  const Expr x = op.Input().ExpectRank(1).Cast(DType::kInt64);
   const Expr bounds = Concat({x.Pad(0, 1, 0).Reduce(Reduction::kMin, {0}),
                               (x + 1).Pad(0, 1, 0).Reduce(Reduction::kMax, {0})},
                              0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "base/check.h"
 #include "base/dtype.h"
@@ -12,6 +13,10 @@
 
 namespace skiff::import {
 namespace {
+
+// A body is emitted about three times, so these suffice for loops that are six deep.
+constexpr int64_t kEmissionsOfEach = 32;
+constexpr int64_t kSpareEmissions = 50'000;
 
 // Whether the value has the elements of its operands, one after another.
 bool OnlyJoins(const ir::Value& value) {
@@ -53,6 +58,17 @@ bool IsKnownFromShapes(const Expr& x) {
   });
 }
 
+Translation::Translation(const formats::Program& source)
+    : program(source), usage(source, 0), emissions_left(kSpareEmissions), folding(source) {
+  for (const formats::Block& block : source.blocks)
+    emissions_left += kEmissionsOfEach * std::ssize(block.operators);
+}
+
+void Scope::PayForNewNodes() {
+  const auto& nodes = builder_.graph().nodes;
+  translation_.folding.Spend(std::span(nodes).subspan(std::exchange(paid_nodes_, nodes.size())));
+}
+
 bool Scope::IsSet(int id) const {
   if (contents_.contains(id)) return true;
   if (outer_ != nullptr) return outer_->IsSet(id);
@@ -90,10 +106,10 @@ Expr Scope::OffsetsOf(int variable) const {
 }
 
 void Scope::Emit(const formats::Operator& source) try {
-  Check(++translation_.emitted <= formats::kMaxOperators,
-        "the program's loops are nested too deeply");
+  Check(--translation_.emissions_left >= 0, "the program's loops are nested too deeply");
   builder_.set_origin(source.type);
   Op(*this, source, *FindRule(program().dialect, source.type)).Emit();
+  PayForNewNodes();
 } catch (const Error& error) {
   const auto result = std::ranges::find_if(
       source.outputs, [](const formats::Slot& slot) { return !slot.variables.empty(); });
@@ -108,6 +124,7 @@ void Scope::Emit(const formats::Block& block) {
 
 std::vector<Dim> Scope::ReadExtents(const Expr& x, bool non_negative) {
   if (auto tracked = ir::TrackedExtents(x.value())) return *tracked;
+  PayForNewNodes();
   std::vector<Dim> extents;
   for (const Expr& part : JoinedParts(x)) {
     std::vector<Dim>& known = read_extents_[part.value()];

@@ -7,6 +7,7 @@
 
 #include "formats/program.h"
 #include "import/expr.h"
+#include "import/folding.h"
 #include "import/subgraph.h"
 #include "import/tensor_array.h"
 #include "import/usage.h"
@@ -22,12 +23,14 @@ struct Content {
 
 // What all the scopes of a model share.
 struct Translation {
-  explicit Translation(const formats::Program& source) : program(source), usage(source, 0) {}
+  explicit Translation(const formats::Program& source);
 
   const formats::Program& program;
   const Usage usage;
   int input_symbols = 0;
-  size_t emitted = 0;  // Operators. A loop's are emitted again until its shapes settle.
+  // A loop's operators are emitted again until its shapes settle, and so many times over in a nest.
+  int64_t emissions_left;
+  FoldingBudget folding;
 };
 
 class Scope {
@@ -65,11 +68,14 @@ class Scope {
 
  private:
   Content Fetch(int variable);
+  // Before anything evaluates them.
+  void PayForNewNodes();
 
   Translation& translation_;
   ir::Builder& builder_;
   Scope* outer_ = nullptr;
   Subgraph* subgraph_ = nullptr;
+  size_t paid_nodes_ = 0;
   std::unordered_map<int, Content> contents_;
   std::unordered_map<const ir::Value*, std::vector<Dim>> read_extents_;
 };

@@ -1,11 +1,13 @@
 #include "ir/builder.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <ranges>
 
 #include "base/check.h"
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "ir/shape_rules.h"
 #include "ir/tracked_extents.h"
 
@@ -21,11 +23,23 @@ Axes Identity(int rank) {
   return order;
 }
 
-bool DependsOnSymbols(const Op& op) {
+// If so, it is left to the run even if its operands are constants. So are the primitives whose
+// work depends on the elements, since only a run has a deadline.
+bool NeedsRun(const Op& op) {
   if (const auto* extents = std::get_if<Extents>(&op)) return !IsConstant(extents->elements);
   if (const auto* slice = std::get_if<Slice>(&op)) return !slice->start.is_constant();
   if (const auto* pad = std::get_if<Pad>(&op)) return !IsConstant(pad->before);
-  return NestedOf(op) != nullptr;
+  return NestedOf(op) != nullptr || std::holds_alternative<Nms>(op) ||
+         std::holds_alternative<MatrixNms>(op) || std::holds_alternative<RegionPool>(op);
+}
+
+void CheckLimits(const Shape& shape) {
+  Check(shape.size() <= kMaxRank, "a result has {} axes; the limit is {}", shape.size(), kMaxRank);
+  std::array<int64_t, kMaxRank> least{};
+  std::ranges::transform(shape, least.begin(), [](const Dim& extent) {
+    return extent.is_constant() ? extent.value() : 1;
+  });
+  CountCells(std::span(least).first(shape.size()));
 }
 
 }  // namespace
@@ -43,10 +57,14 @@ Axes InversePermutation(const Axes& order) {
 }
 
 Node* Builder::Append(Op op, std::vector<Value*> inputs, std::vector<Type> results) {
-  for (Type& type : results) graph_.Settle(type.shape);
+  // Before settling: a requirement pins an extent only in a run that has checked it.
   const bool is_constant =
-      !DependsOnSymbols(op) && std::ranges::all_of(inputs, &Value::is_constant) &&
+      !NeedsRun(op) && std::ranges::all_of(inputs, &Value::is_constant) &&
       std::ranges::all_of(results, [](const Type& type) { return IsConstant(type.shape); });
+  for (Type& type : results) {
+    graph_.Settle(type.shape);
+    CheckLimits(type.shape);
+  }
   auto node = std::make_unique<Node>();
   node->op = std::move(op);
   node->arity = static_cast<int>(inputs.size());
@@ -54,7 +72,6 @@ Node* Builder::Append(Op op, std::vector<Value*> inputs, std::vector<Type> resul
   node->origin = origin_;
   if (!results.empty()) node->shape_before_epilogue = results[0].shape;
   for (Type& type : results) {
-    Check(type.rank() <= kMaxRank, "a result has {} axes; the limit is {}", type.rank(), kMaxRank);
     node->outputs.push_back(
         std::make_unique<Value>(Value{std::move(type), node.get(), 0, is_constant}));
   }

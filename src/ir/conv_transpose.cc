@@ -52,7 +52,7 @@ Value* Builder::ConvTranspose(Value* x, Value* weights, const Window& window, in
   for (int i = 0; i < spatial; ++i) order.push_back(4 + 2 * i);
   order.insert(order.end(), {2, 1});
   const int64_t phase_count = Product(window.stride);
-  Shape merged = {groups * phase_count * outputs, inputs / groups};
+  Shape merged = {outputs * groups * phase_count, inputs / groups};
   for (int i = 0; i < spatial; ++i) {
     const int64_t taps = phases.size[i];
     if (taps > 1) weights = Slice(weights, 3 + 2 * i, taps - 1, taps, -1);

@@ -17,6 +17,15 @@ namespace {
 // Real models stay below ten terms of degree four; a hostile one could square its way to any size.
 constexpr size_t kMaxTerms = 256;
 constexpr size_t kMaxDegree = 32;
+// Each stage of a run looks at the symbols before it. Real models have fewer than a hundred.
+constexpr int kMaxSymbols = 20'000;
+constexpr size_t kLongestName = 64;
+
+// The lowest integer has no negative, so it could be neither divided nor printed.
+int64_t Coefficient(int64_t value) {
+  Check(value != INT64_MIN, "a size overflows 64 bits");
+  return value;
+}
 
 }  // namespace
 
@@ -88,6 +97,7 @@ Dim Dim::FromTerms(std::vector<Term> terms, Symbols* symbols) {
     }
   }
   std::erase_if(dim.terms_, [](const Term& term) { return term.coefficient == 0; });
+  for (const Term& term : dim.terms_) Coefficient(term.coefficient);
   Check(dim.terms_.size() <= kMaxTerms, "a shape formula is too complex");
   if (!dim.terms_.empty()) dim.symbols_ = symbols;
   return dim;
@@ -126,7 +136,7 @@ Dim operator*(const Dim& a, const Dim& b) {
     Dim product = a.is_constant() ? b : a;
     product.constant_ = CheckedMultiply(product.constant_, factor);
     for (Dim::Term& term : product.terms_)
-      term.coefficient = CheckedMultiply(term.coefficient, factor);
+      term.coefficient = Coefficient(CheckedMultiply(term.coefficient, factor));
     return product;
   }
   std::vector<Dim::Term> terms;
@@ -175,7 +185,7 @@ Dim Dim::FloorDivideByConstant(int64_t divisor) const {
       common = std::gcd(common, term.coefficient);
     }
   }
-  const int64_t remainder = constant_ - whole[0].coefficient * divisor;
+  const int64_t remainder = constant_ % divisor + (constant_ % divisor < 0 ? divisor : 0);
   Dim quotient = FromTerms(std::move(whole), symbols_);
   if (rest.empty()) return quotient;
 
@@ -266,6 +276,8 @@ std::string ToString(std::span<const Dim> shape) {
 }
 
 Dim Symbols::New(std::string name, int64_t typical, bool non_negative) {
+  Check(count_ < kMaxSymbols, "more than {} extents depend on the inputs", kMaxSymbols);
+  name.erase(0, name.size() - std::min(name.size(), kLongestName));
   atoms_.push_back({Kind::kSymbol, {}, std::move(name), count_++, typical, non_negative});
   return AsDim(static_cast<int>(atoms_.size()) - 1);
 }
@@ -348,15 +360,29 @@ int64_t Bindings::Evaluate(const Dim& dim) const {
 }
 
 int64_t Bindings::AtomValue(const Symbols& symbols, int atom) const {
-  Known& known = atoms_.at(atom);
-  if (known.epoch != epoch_) {
-    const Symbols::Atom& formula = symbols.atoms_[atom];
-    known.value = formula.kind == Symbols::Kind::kSymbol
-                      ? symbol_values_[formula.newest_symbol]
-                      : Symbols::Apply(formula.kind, (*this)(formula.operands));
-    known.epoch = epoch_;
+  const auto is_stale = [&](int each) { return atoms_.at(each).epoch != epoch_; };
+  // Depth first with a stack of our own, as a model can nest formulas to any depth.
+  std::vector<int> waiting;
+  for (int next = atom; is_stale(atom);) {
+    const Symbols::Atom& formula = symbols.atoms_[next];
+    int missing = -1;
+    for (const Dim& operand : formula.operands) {
+      for (const Dim::Term& term : operand.terms_) {
+        for (int inner : term.atoms) missing = is_stale(inner) ? inner : missing;
+      }
+    }
+    if (missing >= 0) {
+      waiting.push_back(std::exchange(next, missing));
+      continue;
+    }
+    atoms_[next] = {epoch_, formula.kind == Symbols::Kind::kSymbol
+                                ? symbol_values_[formula.newest_symbol]
+                                : Symbols::Apply(formula.kind, (*this)(formula.operands))};
+    if (waiting.empty()) break;
+    next = waiting.back();
+    waiting.pop_back();
   }
-  return known.value;
+  return atoms_[atom].value;
 }
 
 }  // namespace skiff::ir

@@ -11,6 +11,9 @@ namespace {
 
 // Far above any real stride, dilation or window, and low enough that their products fit 64 bits.
 constexpr int64_t kMaxWindowValue = 1 << 20;
+constexpr int64_t kMaxPadding = 1 << 30;
+// Along each side of a bin. Real models take 2.
+constexpr int64_t kMaxSamples = 256;
 
 using Types = std::vector<Type>;
 
@@ -141,6 +144,8 @@ class Rules {
   Types operator()(const Resize& op) {
     Check(op.scale.empty() || op.scale.size() == op.output.size(),
           "there must be a scale for each axis");
+    for (float scale : op.scale)
+      Check(scale > 1e-6F && scale < 1e6F, "the scale {} is out of range", scale);
     return Resampled(op.output);
   }
 
@@ -218,7 +223,7 @@ class Rules {
     Check(x().rank() == 4 && in_[2]->rank() == 1, "the images must have 4 axes");
     SameType(in_.first(2));
     SameShape(in_[1]->shape, {in_[2]->shape[0], 4}, "an extent of the boxes");
-    Check(op.samples <= kMaxWindowValue, "{} samples are too many", op.samples);
+    Check(op.samples <= kMaxSamples, "{} samples are too many", op.samples);
     Shape shape = Resampled({op.height, op.width})[0].shape;
     shape[0] = in_[2]->shape[0];
     return Result(shape);
@@ -250,6 +255,7 @@ class Rules {
       const bool is_state = std::ssize(types) < op.states;
       Type& type = types.emplace_back(is_state ? *in_[types.size()] : *output);
       if (is_state) {
+        Check(output->dtype == type.dtype, "a state changes its element type");
         SameShape(output->shape, type.shape, "an extent of the next state");
       } else {
         type.shape.insert(type.shape.begin(), steps);
@@ -329,7 +335,7 @@ class Rules {
     return Result(Image(output, x().shape.back()));
   }
 
-  void Slides(const Window& window) const {
+  void Slides(const Window& window) {
     Check(x().rank() >= 3, "the input has only {} axes", x().rank());
     const size_t spatial = x().rank() - 2;
     for (const Ints* values : {&window.size, &window.stride, &window.dilation}) {
@@ -338,6 +344,10 @@ class Rules {
       if (!sane || values->size() != spatial || window.pad_before.size() != spatial) {
         Fail("{} is no size, stride or dilation for {} spatial axes", ToString(*values), spatial);
       }
+    }
+    for (const Dim& pad : window.pad_before) {
+      b_.RequireAtLeast(pad, -kMaxPadding, "the padding");
+      b_.RequireAtLeast(kMaxPadding, pad, "the limit on padding");
     }
   }
 

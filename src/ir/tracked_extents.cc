@@ -106,6 +106,7 @@ std::optional<Extents> FoldExtents(const Op& op, std::span<Value* const> inputs,
   if (std::holds_alternative<Gather>(op) && inputs[0]->rank() != 1) return {};
   std::vector<Elements> operands;
   for (const Value* input : inputs) {
+    if (!IsTrackable(*input)) return {};
     auto elements = TrackedExtents(input);
     if (!elements || !AreModest(*elements)) return {};
     operands.push_back(std::move(*elements));

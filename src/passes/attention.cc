@@ -7,18 +7,21 @@
 namespace skiff::passes {
 namespace {
 
+// Of the factors and moves that are looked through.
+constexpr int kMaxDepth = 16;
+
 // Strips the scalar factors from x into `scale`.
-Value* WithoutScale(Builder& b, Value* x, float& scale) {
-  if (x->uses > 1) return x;
+Value* WithoutScale(Builder& b, Value* x, float& scale, int depth = 0) {
+  if (x->uses > 1 || depth == kMaxDepth) return x;
   for (Fn fn : {Fn::kMul, Fn::kDiv}) {
     const auto applied = FromConstantOperand(x, fn);
     if (const auto factor = applied ? ScalarOf(applied->constant) : std::nullopt) {
       scale = fn == Fn::kMul ? scale * *factor : scale / *factor;
-      return WithoutScale(b, applied->x, scale);
+      return WithoutScale(b, applied->x, scale, depth + 1);
     }
   }
   if (x->From<ir::Transpose>() != nullptr || x->From<ir::Reshape>() != nullptr) {
-    Value* plain = WithoutScale(b, x->Operand(0), scale);
+    Value* plain = WithoutScale(b, x->Operand(0), scale, depth + 1);
     if (plain != x->Operand(0)) return b.Add(x->producer->op, {plain});
   }
   return x;
@@ -26,10 +29,10 @@ Value* WithoutScale(Builder& b, Value* x, float& scale) {
 
 // The product that x is a multiple of.
 const Value* ScaledProduct(const Value* x) {
-  while (x->uses == 1 && x->From<ir::MatMul>() == nullptr) {
+  for (int depth = 0; x->uses == 1 && x->From<ir::MatMul>() == nullptr; ++depth) {
     auto applied = FromConstantOperand(x, Fn::kMul);
     if (!applied) applied = FromConstantOperand(x, Fn::kDiv);
-    if (!applied || !ScalarOf(applied->constant)) return nullptr;
+    if (depth == kMaxDepth || !applied || !ScalarOf(applied->constant)) return nullptr;
     x = applied->x;
   }
   return x->uses == 1 ? x : nullptr;

@@ -2,6 +2,7 @@
 // it can, and one that does not waits until it is needed. That saves memory, and makes neighbours
 // of the steps that a back end can run together.
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -74,23 +75,22 @@ class Scheduler {
 
   // Emits the node, after what it waits for, the smallest operand first.
   void Demand(size_t root) {
-    for (std::vector<size_t> stack = {root}; !stack.empty();) {
-      const size_t i = stack.back();
-      const Value* smallest = nullptr;
-      if (nodes_[i]) {
-        for (const Value* input : nodes_[i]->inputs) {
-          const bool is_due =
-              index_.contains(input->producer) && nodes_[index_.at(input->producer)];
-          if (is_due && (smallest == nullptr || TypicalSize(input) < TypicalSize(smallest)))
-            smallest = input;
-        }
-      }
-      if (smallest != nullptr) {
-        stack.push_back(index_.at(smallest->producer));
+    // With whether its operands have been put on the stack.
+    for (std::vector<std::pair<size_t, bool>> stack = {{root, false}}; !stack.empty();) {
+      const size_t i = stack.back().first;
+      if (!nodes_[i] || std::exchange(stack.back().second, true)) {
+        stack.pop_back();
+        if (nodes_[i]) Emit(i);
         continue;
       }
-      stack.pop_back();
-      if (nodes_[i]) Emit(i);
+      std::multimap<double, size_t> due;
+      for (const Value* input : nodes_[i]->inputs) {
+        const auto producer = index_.find(input->producer);
+        if (producer != index_.end() && nodes_[producer->second])
+          due.emplace(TypicalSize(input), producer->second);
+      }
+      for (auto next = due.rbegin(); next != due.rend(); ++next)
+        stack.emplace_back(next->second, false);
     }
   }
 

@@ -45,10 +45,15 @@ void MergeSiblings(ir::Graph& graph) {
     family.results.push_back(node->inputs[0]);
     family.layers.push_back(*layer);
   }
-  std::unordered_map<const Value*, Family*> family_of;
+  // With the column at which the member starts.
+  std::unordered_map<const Value*, std::pair<Family*, ir::Dim>> family_of;
   for (auto& [input, family] : families) {
     if (family.results.size() < 2) continue;
-    for (const Value* result : family.results) family_of[result] = &family;
+    ir::Dim start;
+    for (const Value* result : family.results) {
+      family_of[result] = {&family, start};
+      start = start + result->shape.back();
+    }
   }
   if (family_of.empty()) return;
 
@@ -56,13 +61,10 @@ void MergeSiblings(ir::Graph& graph) {
   Rewrite(graph, [&](Builder& b, const Node& node) -> Value* {
     const auto found = family_of.find(node.output());
     if (found == family_of.end()) return nullptr;
-    Family& family = *found->second;
+    Family& family = *found->second.first;
     if (family.merged == nullptr)
       family.merged = MergedProduct(b, FromLayer(node.output())->input(), family);
-    ir::Dim start;
-    for (size_t i = 0; family.results[i] != node.output(); ++i)
-      start = start + family.results[i]->shape.back();
-    return b.Slice(family.merged, -1, start, node.output()->shape.back());
+    return b.Slice(family.merged, -1, found->second.second, node.output()->shape.back());
   });
 }
 

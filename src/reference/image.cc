@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "reference/kernels.h"
 #include "reference/sampling.h"
 
@@ -21,10 +22,12 @@ void Convolve(const ir::Conv& op, const Call& call) {
   const T* weights = call.in[1].data<T>();
   T* out = call.out[0].data<T>();
 
+  CheckRoomFor(CheckedMultiply(in_shape.back(), taps * sizeof(T)));
   std::vector<T> patch(in_shape.back() * taps);  // [channel, tap], as a filter is.
   Ints cell(out_shape.size() - 1);
   Ints tap(window.size.size());
   do {
+    CheckDeadline();
     for (int64_t t = 0; t < taps; ++t, Advance(tap, window.size)) {
       int64_t source = cell[0];
       for (size_t i = 0; i < tap.size() && source >= 0; ++i) {
@@ -52,6 +55,7 @@ void SampleAxis(const Tensor& input, int axis, const AxisTaps& taps, bool max, T
   for (int64_t outer = 0; outer < x.outer; ++outer) {
     const T* in = input.data<T>() + outer * x.extent * x.inner;
     for (int64_t cell = 0; cell < output.shape()[axis]; ++cell) {
+      CheckDeadline();
       for (int64_t i = 0; i < x.inner; ++i) {
         double result = max ? std::numeric_limits<T>::lowest() : 0;
         for (const Tap& tap : taps[cell]) {

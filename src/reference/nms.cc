@@ -3,6 +3,7 @@
 #include <functional>
 #include <tuple>
 
+#include "base/limits.h"
 #include "reference/kernels.h"
 
 namespace skiff::reference {
@@ -48,6 +49,7 @@ void Suppress(const ir::Nms& op, const float* boxes, const std::vector<Detection
   const float extra = op.normalized ? 0 : 1;
   float threshold = op.overlap_threshold;
   for (const Detection& candidate : candidates) {
+    CheckDeadline();
     // Later survivors could not be among the image's best.
     if (std::ssize(kept) - first == op.keep) break;
     const bool survives =
@@ -67,6 +69,7 @@ void Decay(const ir::MatrixNms& op, const float* boxes, const std::vector<Detect
   const float extra = op.limits.normalized ? 0 : 1;
   std::vector<float> most(candidates.size());  // Each one's largest overlap with a better one.
   for (size_t i = 0; i < candidates.size(); ++i) {
+    CheckDeadline();
     float decay = 1;
     for (size_t j = 0; j < i; ++j) {
       const float overlap = Overlap(boxes + int64_t{4} * candidates[i].box,
@@ -88,7 +91,7 @@ template <typename Thin, typename Order>
 void Detect(const ir::Nms& op, const Call& call, Thin thin, Order order) {
   const Ints& shape = call.in[1].shape();
   const int64_t count = shape[2];
-  Check(call.in[1].size() <= INT32_MAX, "there are too many boxes");
+  Check(CountCells(shape) <= INT32_MAX, "there are too many boxes");
   for (Tensor& result : call.out)
     std::fill_n(static_cast<std::byte*>(result.raw()), result.bytes(), std::byte{});
   auto* row = call.out[0].data<float>();

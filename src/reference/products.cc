@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "base/strided.h"
 #include "reference/kernels.h"
 
@@ -30,6 +31,7 @@ void Multiply(const Call& call) {
   std::vector<Sum> sums;
   Ints row(shape.size() - 1);
   do {
+    CheckDeadline();
     const T* a = call.in[0].data<T>() + OffsetOf(row, a_strides);
     const T* b = call.in[1].data<T>() + OffsetOf(row, b_strides);
     sums.assign(columns, 0);
@@ -50,6 +52,7 @@ void Invert(const T* matrix, int64_t n, T* inverse) {
     rows[i][n + i] = 1;
   }
   for (int64_t i = 0; i < n; ++i) {
+    CheckDeadline();
     std::swap(rows[i],
               *std::max_element(rows.begin() + i, rows.end(), [i](const auto& a, const auto& b) {
                 return std::abs(a[i]) < std::abs(b[i]);
@@ -80,6 +83,7 @@ void Run(const ir::Attention& op, const Call& call) {
   std::vector<double> scores(keys);
   Ints query(3);  // Batch, head, position.
   do {
+    CheckDeadline();
     const int64_t first_key = (query[0] * shape[1] + query[1]) * keys;
     const float* k = call.in[1].data<float>() + first_key * shape[3];
     const float* v = call.in[2].data<float>() + first_key * width;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "reference/kernels.h"
 #include "reference/sampling.h"
 
@@ -25,7 +26,7 @@ AxisTaps CellsOfBins(float low, float high, int64_t bins, int64_t extent) {
     const int64_t end = std::min(first + static_cast<int64_t>(std::ceil((bin + 1) * size)), extent);
     for (int64_t cell = begin; cell < end; ++cell)
       axis.taps.push_back({static_cast<int32_t>(cell), 1});
-    axis.starts.push_back(static_cast<int32_t>(axis.taps.size()));
+    axis.EndCell();
   }
   return axis;
 }
@@ -48,7 +49,7 @@ AxisTaps SamplesOfBins(const ir::RegionPool& op, float low, float high, int64_t 
       axis.taps.push_back({left, (1 - (position - left)) / samples});
       axis.taps.push_back({std::min(left + 1, last), (position - left) / samples});
     }
-    axis.starts.push_back(static_cast<int32_t>(axis.taps.size()));
+    axis.EndCell();
   }
   return axis;
 }
@@ -58,6 +59,7 @@ void PoolBin(const float* image, int64_t width, int64_t channels, std::span<cons
   const bool is_empty = rows.empty() || columns.empty();
   std::fill_n(out, channels, max && !is_empty ? std::numeric_limits<float>::lowest() : 0);
   for (const Tap& row : rows) {
+    CheckDeadline();
     for (const Tap& column : columns) {
       const float* cell = image + (row.index * width + column.index) * channels;
       const float weight = row.weight * column.weight;
@@ -71,8 +73,10 @@ void PoolBin(const float* image, int64_t width, int64_t channels, std::span<cons
 
 void Run(const ir::RegionPool& op, const Call& call) {
   const Ints& shape = call.in[0].shape();
+  Check(shape[1] <= INT32_MAX && shape[2] <= INT32_MAX, "an image is too large");
   float* out = call.out[0].data<float>();
   for (int64_t region = 0; region < call.in[2].size(); ++region) {
+    CheckDeadline();
     const int64_t image = call.in[2].data<int64_t>()[region];
     Check(image >= 0 && image < shape[0], "a box belongs to image {} of {}", image, shape[0]);
     const auto taps = [&](int coordinate, int64_t bins, int64_t extent) {

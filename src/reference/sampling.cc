@@ -5,20 +5,22 @@
 #include <limits>
 
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace skiff::reference {
 namespace {
 
 template <typename AddTaps>
 AxisTaps ForEachCell(int64_t in, int64_t out, AddTaps add_taps) {
+  Check(in <= INT32_MAX && out <= INT32_MAX, "an image is too large");
+  CheckRoomFor(out * sizeof(int32_t));
   AxisTaps axis;
   axis.starts.reserve(out + 1);
   for (int64_t cell = 0; cell < out; ++cell) {
     add_taps(cell, [&](int64_t index, float weight) {
       axis.taps.push_back({static_cast<int32_t>(std::clamp<int64_t>(index, 0, in - 1)), weight});
     });
-    Check(in <= INT32_MAX && axis.taps.size() <= INT32_MAX, "an image is too large");
-    axis.starts.push_back(static_cast<int32_t>(axis.taps.size()));
+    axis.EndCell();
   }
   return axis;
 }
@@ -31,6 +33,12 @@ float CubicWeight(float distance) {
 }
 
 }  // namespace
+
+void AxisTaps::EndCell() {
+  Check(taps.size() <= INT32_MAX, "an image is too large");
+  CheckRoomFor(taps.size() * sizeof(Tap));
+  starts.push_back(static_cast<int32_t>(taps.size()));
+}
 
 AxisTaps TapsOf(const ir::Pool& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind) {
   const int64_t pad = bind(op.window.pad_before[axis]);

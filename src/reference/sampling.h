@@ -22,6 +22,8 @@ struct AxisTaps {
   std::span<const Tap> operator[](int64_t cell) const {
     return {taps.data() + starts[cell], taps.data() + starts[cell + 1]};
   }
+  // The taps that were added since the last call are the next cell's. Throws past the limits.
+  void EndCell();
 };
 
 // `axis` counts spatial axes, and `in` and `out` are its extents.

@@ -1,8 +1,10 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "base/check.h"
 #include "base/limits.h"
@@ -62,6 +64,7 @@ std::vector<Assignment> Assign(const ir::Graph& graph, std::span<const Backend* 
   std::vector<Assignment> assignments;
   std::unordered_map<const ir::Value*, size_t> made_in;
   std::unordered_set<const ir::Value*> exported;
+  std::unordered_map<const ir::Value*, size_t> last_read_in;
   const auto export_value = [&](const ir::Value* value) {
     const auto maker = made_in.find(value);
     if (maker != made_in.end() && exported.insert(value).second) {
@@ -79,8 +82,10 @@ std::vector<Assignment> Assign(const ir::Graph& graph, std::span<const Backend* 
     for (const ir::Value* input : node->inputs) {
       const bool is_local =
           input->is_constant || (made_in.contains(input) && made_in.at(input) == current);
-      if (backend != nullptr && (is_local || std::ranges::count(partition.inputs, input) > 0))
-        continue;
+      if (backend != nullptr && is_local) continue;
+      const auto [read, is_new] = last_read_in.try_emplace(input, current);
+      const bool is_listed = !is_new && std::exchange(read->second, current) == current;
+      if (backend != nullptr && is_listed) continue;
       partition.inputs.push_back(input);
       export_value(input);
     }
@@ -105,16 +110,29 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
   };
   for (const auto& input : graph.inputs) slot_of(input.get());
 
-  std::vector<ir::Requirement> unchecked = graph.requirements.all();
+  // By the newest symbol that they depend on.
+  std::multimap<int, size_t> unchecked;
+  const std::vector<ir::Requirement>& requirements = graph.requirements.all();
+  for (size_t i = 0; i < requirements.size(); ++i) {
+    unchecked.emplace(
+        std::max(requirements[i].actual.NewestSymbol(), requirements[i].expected.NewestSymbol()),
+        i);
+  }
+  // In the model's order, so that the first operator to fail is the one that is named.
+  const auto take_decided = [&](int symbols) {
+    std::vector<size_t> indices;
+    while (!unchecked.empty() && unchecked.begin()->first < symbols)
+      indices.push_back(unchecked.extract(unchecked.begin()).mapped());
+    std::ranges::sort(indices);
+    std::vector<ir::Requirement> decided;
+    decided.reserve(indices.size());
+    for (size_t index : indices) decided.push_back(requirements[index]);
+    return decided;
+  };
   for (const auto& [backend, partition] : Assign(graph, backends)) {
     Stage& stage = stages_.emplace_back();
     stage.bound_symbols = bound_symbols;
-    const auto is_decided = [&](const ir::Requirement& requirement) {
-      return std::max(requirement.actual.NewestSymbol(), requirement.expected.NewestSymbol()) <
-             bound_symbols;
-    };
-    std::ranges::copy_if(unchecked, std::back_inserter(stage.requirements), is_decided);
-    std::erase_if(unchecked, is_decided);
+    stage.requirements = take_decided(bound_symbols);
     for (const ir::Value* input : partition.inputs) stage.inputs.push_back(slot_of(input));
     for (const ir::Value* output : partition.outputs) stage.outputs.push_back(slot_of(output));
 
@@ -126,11 +144,12 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
     } else {
       const ir::Node& node = *partition.nodes[0];
       stage.executable = std::make_unique<ExtentReader>(node);
-      bound_symbols = node.As<ir::ReadExtents>()->first_symbol +
-                      static_cast<int>(ir::Product(node.inputs[0]->shape).value());
+      bound_symbols =
+          std::max(bound_symbols, node.As<ir::ReadExtents>()->first_symbol +
+                                      static_cast<int>(ir::Product(node.inputs[0]->shape).value()));
     }
   }
-  last_requirements_ = std::move(unchecked);
+  last_requirements_ = take_decided(INT32_MAX);
   for (const ir::Value* output : graph.outputs) {
     outputs_.push_back({slot_of(output), output->producer != nullptr && !output->is_constant});
   }
@@ -167,12 +186,16 @@ void PlanRunner::Run(std::span<const Tensor> inputs, ir::Bindings& bindings,
 
 void PlanRunner::RunStages(ir::Bindings& bindings, std::vector<StepProfile>* profile) {
   CheckDeadline();
+  // Each stage watches only the symbols that were bound since the one before it.
+  const size_t current_stages = std::exchange(current_stages_, 0);
+  bool changed = false;
+  int watched = 0;
   for (size_t i = 0; i < stages_.size(); ++i) {
     const Plan::Stage& stage = plan_.stages_[i];
     StageState& state = stages_[i];
-    const auto values = bindings.symbol_values().first(stage.bound_symbols);
-    const bool changed = !state.has_run || !std::ranges::equal(values, state.symbol_values);
-    state.has_run = false;
+    const auto values = bindings.symbol_values().first(stage.bound_symbols).subspan(watched);
+    watched = stage.bound_symbols;
+    changed = changed || i >= current_stages || !std::ranges::equal(values, state.symbol_values);
     if (changed) {
       for (const ir::Requirement& requirement : stage.requirements) requirement.Verify(bindings);
       state.symbol_values.assign(values.begin(), values.end());
@@ -183,7 +206,7 @@ void PlanRunner::RunStages(ir::Bindings& bindings, std::vector<StepProfile>* pro
     }
     state.execution->Run({state.inputs, state.outputs, bindings, changed, profile,
                           outputs_on_gpu_ && i + 1 == stages_.size()});
-    state.has_run = true;
+    current_stages_ = i + 1;
   }
   for (const ir::Requirement& requirement : plan_.last_requirements_) requirement.Verify(bindings);
 }

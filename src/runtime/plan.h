@@ -63,14 +63,14 @@ class PlanRunner {
     std::unique_ptr<Execution> execution;
     std::vector<const Tensor*> inputs;
     std::vector<Tensor*> outputs;
-    bool has_run = false;
-    Ints symbol_values;  // In its last run.
+    Ints symbol_values;  // In its last run, of those that no earlier stage had.
   };
 
   const Plan& plan_;
   bool outputs_on_gpu_;
   std::vector<Tensor> slots_;
   std::vector<StageState> stages_;
+  size_t current_stages_ = 0;  // Those that the last run completed.
 };
 
 }  // namespace skiff::runtime

@@ -36,6 +36,8 @@ std::vector<Operand> BindViews(const std::vector<runtime::View>& views, const ir
   for (const runtime::View& view : views) {
     Operand& operand = operands.emplace_back(
         Operand{view.storage, bind(view.offset), view.dtype, bind(view.shape), bind(view.strides)});
+    CheckRoomToVisit(operand.shape);
+    if (Product(operand.shape) == 0) operand.offset = 0;  // An empty slice may start anywhere.
     for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
       if (operand.shape[axis] == 1) operand.strides[axis] = 0;
     }
@@ -57,6 +59,8 @@ BoundStep BindStep(const Step& step, const ir::Bindings& bind, int threads) {
   // The epilogue broadcasts the kernel's result: run the kernel once for each copy of it.
   Ints copies = bound.outputs[0].shape;
   for (size_t axis = 0; axis < own.size(); ++axis) copies[axis] /= own[axis];
+  constexpr int64_t kBytesOfTask = 1024;
+  CheckRoomFor(Product(copies) * kBytesOfTask);
   Ints index(own.size());
   do {
     const auto narrow = [&](Operand& operand) {
@@ -89,6 +93,8 @@ class Execution final : public runtime::Execution {
     const FlushDenormals flush;
     ThreadPool& pool = workspace_.pool();
     std::vector<double> seconds(request.profile != nullptr ? steps_.size() : 0);
+    // A ring is known to its own chain only, so one copy serves them all.
+    if (!chains_.empty()) std::ranges::fill(band_memory_, memory_);
     auto chain = chains_.begin();
     for (int64_t step = 0; step < std::ssize(steps_);) {
       CheckDeadline();
@@ -196,7 +202,6 @@ class Execution final : public runtime::Execution {
 
   void RunChain(const Chain& chain, ThreadPool& pool, std::vector<double>& seconds) {
     for (int thread = 0; thread < program_.threads; ++thread) {
-      band_memory_[thread] = memory_;
       for (const Ring& ring : chain.rings)
         band_memory_[thread][ring.storage] = {memory_[ring.storage].data + thread * ring.bytes,
                                               ring.rows};

@@ -55,7 +55,8 @@ std::vector<Isa> InstructionSets() {
            {.dot_product = __builtin_cpu_supports("avx512vnni") != 0, .separate_adders = amd}}};
 }
 
-constexpr uint64_t kFlushBits = 0x8040;  // Flush to zero, and denormals are zero.
+// Round to nearest, trap on nothing, flush to zero, and denormals are zero.
+constexpr uint64_t kFlushingMode = 0x9fc0;
 uint64_t FloatMode() { return __builtin_ia32_stmxcsr(); }
 void SetFloatMode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
 #else
@@ -67,7 +68,7 @@ std::vector<Isa> InstructionSets() {
            {.dot_product = true}}};
 }
 
-constexpr uint64_t kFlushBits = 1 << 24;
+constexpr uint64_t kFlushingMode = 1 << 24;
 uint64_t FloatMode() {
   uint64_t mode = 0;
   asm volatile("mrs %0, fpcr" : "=r"(mode));
@@ -103,7 +104,7 @@ const Host& ThisHost() {
   return host;
 }
 
-FlushDenormals::FlushDenormals() : saved_(FloatMode()) { SetFloatMode(saved_ | kFlushBits); }
+FlushDenormals::FlushDenormals() : saved_(FloatMode()) { SetFloatMode(kFlushingMode); }
 FlushDenormals::~FlushDenormals() { SetFloatMode(saved_); }
 
 }  // namespace skiff::cpu

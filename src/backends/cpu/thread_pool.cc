@@ -1,6 +1,6 @@
 #include "backends/cpu/thread_pool.h"
 
-#include <system_error>
+#include <exception>
 
 #include "backends/cpu/host.h"
 #include "base/check.h"
@@ -37,9 +37,9 @@ ThreadPool::ThreadPool(int threads) : hands_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread)
       workers_.emplace_back([this, thread] { Serve(thread); });
-  } catch (const std::system_error& error) {
+  } catch (const std::exception& error) {
     Stop();
-    Fail("could not start {} threads: {}", threads, error.what());
+    Fail("could not start {} threads, perhaps out of memory: {}", threads, error.what());
   }
 }
 

@@ -1,0 +1,65 @@
+#include "import/folding.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/limits.h"
+
+namespace skiff::import {
+namespace {
+
+// In elements that are read or written. The first covers masks and tables; dequantising a weight
+// and packing it take a fifth of the second.
+constexpr double kAlwaysAllowed = 1 << 29;
+constexpr double kAllowedForEachWeight = 256;
+
+double Cells(const ir::Value& value) { return CountCells(ir::ToInts(value.shape)); }
+
+// Beyond reading the operands and writing the results.
+double InnerWork(const ir::Node& node) {
+  const ir::Value& result = *node.output();
+  if (node.As<ir::MatMul>() != nullptr) return Cells(result) * node.inputs[0]->shape.back().value();
+  if (node.As<ir::Inverse>() != nullptr) return Cells(result) * result.shape.back().value();
+  if (node.As<ir::Conv>() != nullptr)
+    return Cells(result) * Cells(*node.inputs[1]) /
+           std::max<int64_t>(result.shape.back().value(), 1);
+  const auto* pool = node.As<ir::Pool>();
+  if (pool == nullptr && node.As<ir::AdaptivePool>() == nullptr && node.As<ir::Resize>() == nullptr)
+    return 0;
+  // These take one axis after another, and so may pass through the larger extent of each.
+  double work = pool != nullptr ? std::ranges::max(pool->window.size) : 1;
+  for (int axis = 0; axis < result.rank(); ++axis)
+    work *= std::max(result.shape[axis].value(), node.inputs[0]->shape[axis].value());
+  return work;
+}
+
+double WorkAtLoad(const ir::Node& node) {
+  if (!node.is_constant()) {
+    const bool packs = node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr;
+    return packs && node.inputs[1]->is_constant ? Cells(*node.inputs[1]) : 0;
+  }
+  double work = InnerWork(node);
+  for (const auto& output : node.outputs) work += Cells(*output);
+  // Slices and gathers read only what they give.
+  if (node.As<ir::Slice>() == nullptr && node.As<ir::Gather>() == nullptr) {
+    for (const ir::Value* input : node.inputs) work += Cells(*input);
+  }
+  return work;
+}
+
+}  // namespace
+
+FoldingBudget::FoldingBudget(const formats::Program& program) : limit_(kAlwaysAllowed) {
+  for (const formats::Variable& variable : program.variables) {
+    if (variable.weight) limit_ += kAllowedForEachWeight * Product(variable.weight->shape);
+  }
+}
+
+void FoldingBudget::Spend(std::span<const std::unique_ptr<ir::Node>> nodes) {
+  for (const auto& node : nodes) spent_ += WorkAtLoad(*node);
+  Check(spent_ <= limit_,
+        "the model's constants take {:.3g} steps to compute; the limit for its weights is {:.3g}",
+        spent_, limit_);
+}
+
+}  // namespace skiff::import
