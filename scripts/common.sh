@@ -51,7 +51,7 @@ configure() {
 
 # With the tests, the Python module and the NPU back end.
 configure_everything() {
-  install_packages make libgflags-dev libgoogle-glog-dev pocl-opencl-icd
+  install_packages make libgflags-dev libgoogle-glog-dev pocl-opencl-icd qemu-user time
   python_environment tools
   python_environment npu --no-deps
   configure -DSKIFF_BUILD_TESTS=ON -DSKIFF_BUILD_PYTHON=ON \
