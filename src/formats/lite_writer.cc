@@ -32,6 +32,7 @@ class Writer {
 
   Reference Write(const Description& description) {
     std::vector<Reference> blocks;
+    blocks.reserve(description.blocks.size());
     for (const Description::Block& block : description.blocks) {
       blocks.push_back(Table(At(0, static_cast<int32_t>(blocks.size())), At(1, block.parent),
                              At(2, block.variables), At(3, block.operators)));
