@@ -352,10 +352,9 @@ std::optional<Method> ChooseMethod(const Source& source) {
     const int64_t tiles = batch * Tiling(height, dilation[0], method).count() *
                           Tiling(width, dilation[1], method).count();
     const int64_t pieces = method.Pieces(kernel[2]) * method.Pieces(kernel[3]);
+    const int64_t transformed = pieces / method.SharingPieces(kernel[3]);
     const double transforms =
-        3.0 * tiles *
-        (pieces / method.SharingPieces(kernel[3]) * CeilDiv(kernel[1], lanes) +
-         CeilDiv(kernel[0], lanes));
+        3.0 * tiles * (transformed * CeilDiv(kernel[1], lanes) + CeilDiv(kernel[0], lanes));
     const double cost =
         method.positions() *
         (product(tiles, pieces * kernel[1],
