@@ -20,15 +20,15 @@ std::string Format(fmt::format_string<const Args&...> format, const Args&... arg
 }
 
 template <typename... Args>
-[[noreturn]] void Fail(fmt::format_string<const Args&...> format, const Args&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void Fail(fmt::format_string<const Args&...> format,
+                                                 const Args&... args) {
   throw Error(FormatArguments(format, fmt::make_format_args(args...)));
 }
 
 // The arguments are evaluated even if the check holds: where they cost, write `if` and Fail.
 template <typename... Args>
 void Check(bool holds, fmt::format_string<const Args&...> format, const Args&... args) {
-  if (!holds) [[unlikely]]
-    throw Error(FormatArguments(format, fmt::make_format_args(args...)));
+  if (!holds) Fail(format, args...);
 }
 
 // "[1, 3, 224, 224]"

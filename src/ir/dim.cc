@@ -32,7 +32,7 @@ int64_t Coefficient(int64_t value) {
 template <typename AtomValue>
 int64_t Dim::Evaluate(AtomValue atom_value) const {
   int64_t sum = constant_;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     int64_t product = term.coefficient;
     for (int atom : term.atoms) product = CheckedMultiply(product, atom_value(atom));
     sum = CheckedAdd(sum, product);
@@ -50,7 +50,7 @@ int64_t Dim::Typical() const {
 }
 
 bool Dim::IsNonNegative() const {
-  return constant_ >= 0 && std::ranges::all_of(terms_, [&](const Term& term) {
+  return constant_ >= 0 && std::ranges::all_of(terms(), [&](const Term& term) {
            return term.coefficient > 0 && std::ranges::all_of(term.atoms, [&](int atom) {
                     return symbols_->atoms_[atom].non_negative;
                   });
@@ -59,7 +59,7 @@ bool Dim::IsNonNegative() const {
 
 int Dim::NewestSymbol() const {
   int newest = -1;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     for (int atom : term.atoms) newest = std::max(newest, symbols_->atoms_[atom].newest_symbol);
   }
   return newest;
@@ -67,7 +67,7 @@ int Dim::NewestSymbol() const {
 
 std::string Dim::ToString() const {
   std::string text;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     if (term.coefficient < 0)
       text += "-";
     else if (!text.empty())
@@ -86,36 +86,43 @@ std::string Dim::ToString() const {
 Dim Dim::FromTerms(std::vector<Term> terms, Symbols* symbols) {
   std::ranges::sort(terms, std::greater());
   Dim dim;
+  Term* last = nullptr;  // The first of its like gets the coefficients of them all.
   for (Term& term : terms) {
-    if (term.atoms.empty()) {
-      dim.constant_ = CheckedAdd(dim.constant_, term.coefficient);
-    } else if (!dim.terms_.empty() && dim.terms_.back().atoms == term.atoms) {
-      dim.terms_.back().coefficient = CheckedAdd(dim.terms_.back().coefficient, term.coefficient);
-    } else {
-      Check(term.atoms.size() <= kMaxDegree, "a shape formula is too complex");
-      dim.terms_.push_back(std::move(term));
-    }
+    Check(term.atoms.size() <= kMaxDegree, "a shape formula is too complex");
+    if (term.atoms.empty())
+      dim.constant_ = CheckedAdd(dim.constant_, std::exchange(term.coefficient, 0));
+    else if (last != nullptr && last->atoms == term.atoms)
+      last->coefficient = CheckedAdd(last->coefficient, std::exchange(term.coefficient, 0));
+    else
+      last = &term;
   }
-  std::erase_if(dim.terms_, [](const Term& term) { return term.coefficient == 0; });
-  for (const Term& term : dim.terms_) Coefficient(term.coefficient);
-  Check(dim.terms_.size() <= kMaxTerms, "a shape formula is too complex");
-  if (!dim.terms_.empty()) dim.symbols_ = symbols;
+  std::erase_if(terms, [](const Term& term) { return Coefficient(term.coefficient) == 0; });
+  Check(terms.size() <= kMaxTerms, "a shape formula is too complex");
+  if (terms.empty()) return dim;
+  dim.terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
+  dim.symbols_ = symbols;
   return dim;
 }
 
+const std::vector<Dim::Term>& Dim::terms() const {
+  static constinit const std::vector<Term> kNone;
+  return is_constant() ? kNone : *terms_;
+}
+
 std::vector<Dim::Term> Dim::AllTerms() const {
-  std::vector<Term> terms = terms_;
-  if (constant_ != 0) terms.push_back({{}, constant_});
-  return terms;
+  std::vector<Term> all = terms();
+  if (constant_ != 0) all.push_back({{}, constant_});
+  return all;
 }
 
 std::optional<int> Dim::LoneAtom() const {
-  if (terms_.size() != 1 || terms_[0].coefficient != 1 || terms_[0].atoms.size() != 1) return {};
-  return terms_[0].atoms[0];
+  if (terms().size() != 1 || terms()[0].coefficient != 1 || terms()[0].atoms.size() != 1) return {};
+  return terms()[0].atoms[0];
 }
 
 bool Dim::Order::operator()(const Dim& a, const Dim& b) const {
-  return std::tie(a.terms_, a.constant_) < std::tie(b.terms_, b.constant_);
+  if (a.terms_ == b.terms_) return a.constant_ < b.constant_;
+  return std::tie(a.terms(), a.constant_) < std::tie(b.terms(), b.constant_);
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
@@ -135,8 +142,11 @@ Dim operator*(const Dim& a, const Dim& b) {
     if (factor == 0) return 0;
     Dim product = a.is_constant() ? b : a;
     product.constant_ = CheckedMultiply(product.constant_, factor);
-    for (Dim::Term& term : product.terms_)
+    if (factor == 1 || product.is_constant()) return product;
+    std::vector<Dim::Term> terms = product.terms();
+    for (Dim::Term& term : terms)
       term.coefficient = Coefficient(CheckedMultiply(term.coefficient, factor));
+    product.terms_ = std::make_shared<const std::vector<Dim::Term>>(std::move(terms));
     return product;
   }
   std::vector<Dim::Term> terms;
@@ -153,11 +163,11 @@ Dim operator*(const Dim& a, const Dim& b) {
 
 // Long division, which is what resolves the -1 of a reshape.
 std::optional<Dim> Dim::DivideExactly(const Dim& divisor) const {
-  const Term& leading = divisor.terms_.front();
+  const Term& leading = divisor.terms().front();
   Dim quotient;
   for (Dim rest = *this; rest != 0;) {
     if (rest.is_constant()) return {};
-    const Term& top = rest.terms_.front();
+    const Term& top = rest.terms().front();
     if (top.coefficient % leading.coefficient != 0 ||
         !std::ranges::includes(top.atoms, leading.atoms, std::greater())) {
       return {};
@@ -174,10 +184,12 @@ std::optional<Dim> Dim::DivideExactly(const Dim& divisor) const {
 
 // Normalised so that chains of strided layers agree on their extents whichever way they halve them.
 Dim Dim::FloorDivideByConstant(int64_t divisor) const {
+  if (is_constant()) return skiff::FloorDiv(constant_, divisor);
+  if (divisor == 1) return *this;
   std::vector<Term> whole = {{{}, skiff::FloorDiv(constant_, divisor)}};
   std::vector<Term> rest;
   int64_t common = divisor;
-  for (const Term& term : terms_) {
+  for (const Term& term : terms()) {
     if (term.coefficient % divisor == 0) {
       whole.push_back({term.atoms, term.coefficient / divisor});
     } else {
@@ -216,6 +228,7 @@ Dim FloorDiv(const Dim& a, const Dim& b) {
 Dim TruncDiv(const Dim& a, const Dim& b) { return IfNegative(a, -FloorDiv(-a, b), FloorDiv(a, b)); }
 
 Dim Min(const Dim& a, const Dim& b) {
+  if (a == b) return a;
   if ((b - a).IsNonNegative()) return a;
   if ((a - b).IsNonNegative()) return b;
   if (Dim::Order()(b, a)) return Min(b, a);
@@ -256,8 +269,8 @@ Dim ScaleExtent(const Dim& extent, float factor) {
 }
 
 Ints ToInts(std::span<const Dim> shape) {
-  Ints extents;
-  for (const Dim& dim : shape) extents.push_back(dim.value());
+  Ints extents(shape.size());
+  std::ranges::transform(shape, extents.begin(), &Dim::value);
   return extents;
 }
 
@@ -317,8 +330,8 @@ Dim Symbols::Intern(Kind kind, std::vector<Dim> operands, bool non_negative) {
     if (operand.symbols_ != nullptr) symbols = operand.symbols_;
     typical.push_back(operand.Typical());
     newest = std::max(newest, operand.NewestSymbol());
-    key.insert(key.end(), {operand.constant_, std::ssize(operand.terms_)});
-    for (const Dim::Term& term : operand.terms_) {
+    key.insert(key.end(), {operand.constant_, std::ssize(operand.terms())});
+    for (const Dim::Term& term : operand.terms()) {
       key.insert(key.end(), {term.coefficient, std::ssize(term.atoms)});
       key.insert(key.end(), term.atoms.begin(), term.atoms.end());
     }
@@ -367,7 +380,7 @@ int64_t Bindings::AtomValue(const Symbols& symbols, int atom) const {
     const Symbols::Atom& formula = symbols.atoms_[next];
     int missing = -1;
     for (const Dim& operand : formula.operands) {
-      for (const Dim::Term& term : operand.terms_) {
+      for (const Dim::Term& term : operand.terms()) {
         for (int inner : term.atoms) missing = is_stale(inner) ? inner : missing;
       }
     }

@@ -8,6 +8,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,7 +25,7 @@ class Dim {
  public:
   Dim(int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
 
-  bool is_constant() const { return terms_.empty(); }
+  bool is_constant() const { return terms_ == nullptr; }
   // Throws unless constant.
   int64_t value() const;
   // Its value at the symbols' typical values. It may guide a choice of kernel, never a result.
@@ -44,7 +45,10 @@ class Dim {
   friend Dim operator*(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a) { return a * -1; }
   friend Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
-  friend bool operator==(const Dim& a, const Dim& b) = default;
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.constant_ == b.constant_ && a.symbols_ == b.symbols_ &&
+           (a.terms_ == b.terms_ || a.terms() == b.terms());
+  }
 
   friend Dim FloorDiv(const Dim& a, const Dim& b);
   friend Dim Min(const Dim& a, const Dim& b);
@@ -63,6 +67,7 @@ class Dim {
   };
 
   static Dim FromTerms(std::vector<Term> terms, Symbols* symbols);
+  const std::vector<Term>& terms() const;
   std::vector<Term> AllTerms() const;
   std::optional<Dim> DivideExactly(const Dim& divisor) const;
   Dim FloorDivideByConstant(int64_t divisor) const;
@@ -72,8 +77,9 @@ class Dim {
   int64_t Evaluate(AtomValue atom_value) const;
 
   int64_t constant_ = 0;
-  std::vector<Term> terms_;
-  Symbols* symbols_ = nullptr;  // Null for a constant.
+  // Both are null for a constant. Most Dims are copies, which share their terms.
+  std::shared_ptr<const std::vector<Term>> terms_;
+  Symbols* symbols_ = nullptr;
 };
 
 Dim FloorDiv(const Dim& a, const Dim& b);
