@@ -8,14 +8,13 @@ namespace skiff::runtime {
 
 struct ArenaBlock {
   int64_t bytes = 0;
-  int first_step = 0;  // It is live from this step to last_step, inclusive.
+  int first_step = 0;  // It is live from this step to last_step, which is no earlier.
   int last_step = 0;
   int64_t offset = 0;  // The result.
 };
 
 // Gives blocks that are live together disjoint ranges, at multiples of `alignment`, and returns the
-// arena's size. It runs for each new shape, in time linear in the number of blocks for a bounded
-// number of live ones.
+// arena's size. It runs for each new shape, in time n log n.
 int64_t PlanArena(std::span<ArenaBlock> blocks, int64_t alignment);
 
 }  // namespace skiff::runtime
