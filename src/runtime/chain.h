@@ -27,6 +27,14 @@ struct SourcedChain {
 // Unless the function takes or gives something other than floats.
 std::optional<SourcedChain> AsChain(const ir::Elementwise& op, const ir::Node& node);
 
+// How a kernel lays its results over the matrix to which it applies a chain.
+struct ResultForm {
+  Sizes shape;
+  int column_axis = 0;
+  int64_t group_width = 0;  // If the columns come in groups, each of which starts a new vector.
+  std::optional<DType> residual;  // If the kernel can fetch one addend of this type ahead.
+};
+
 // The first of the trailing axes that are one run in `x`, in `out` and in each of the chain's
 // operands, which are among `in`: the longest rows that a map from `x` to `out` can have.
 int ColumnAxisOfMap(const Operand& x, std::span<const Link> chain, std::span<const Operand> in,

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "backends/cuda/step.h"
@@ -14,14 +13,7 @@ namespace skiff::cuda {
 using runtime::Chain;
 using runtime::EpilogueOf;
 using runtime::Link;
-
-// How a kernel lays its results over the matrix of its tail.
-struct ResultForm {
-  Sizes shape;
-  int column_axis = 0;
-  int64_t group_width = 0;  // If the columns come in groups, each of which starts a new vector.
-  std::optional<DType> residual;
-};
+using runtime::ResultForm;
 
 // Calls `launch` with the tail of a kernel whose results, after `chain`, belong in `out`.
 void WithTail(Call& call, const Chain& chain, const ResultForm& form, const Operand& out,

@@ -11,13 +11,7 @@ namespace skiff::opencl {
 
 using runtime::Chain;
 using runtime::Link;
-
-// How a kernel lays its results over the matrix of its tail.
-struct ResultForm {
-  Sizes shape;
-  int column_axis = 0;
-  int64_t group_width = 0;  // If the columns come in groups, each of which starts a new quad.
-};
+using runtime::ResultForm;
 
 // Calls `launch` with the tail of a kernel whose results, after `chain`, belong in `out`.
 void WithTail(Call& call, std::span<const Link> chain, const ResultForm& form, const Operand& out,
