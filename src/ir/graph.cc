@@ -108,6 +108,18 @@ std::vector<Graph*> AllGraphs(Graph& graph) {
   return graphs;
 }
 
+bool IsPointwise(const Node& conv) {
+  const auto* op = conv.As<Conv>();
+  if (op == nullptr || op->groups != 1) return false;
+  const Window& window = op->window;
+  for (size_t axis = 0; axis < window.size.size(); ++axis) {
+    if (window.size[axis] != 1 || window.stride[axis] != 1 || window.pad_before[axis] != 0 ||
+        conv.shape_before_epilogue[axis + 1] != conv.inputs[0]->shape[axis + 1])
+      return false;
+  }
+  return true;
+}
+
 Dim CountFlops(const Node& node) {
   if (node.outputs.empty()) return 0;
   const Dim results = Product(node.output()->shape);

@@ -129,6 +129,9 @@ struct Graph {
 // The graph, and then all those that are nested in it at any depth.
 std::vector<Graph*> AllGraphs(Graph& graph);
 
+// Whether each output cell is computed from the input cell in its place, and from all its channels.
+bool IsPointwise(const Node& conv);
+
 // Multiply-adds count as two.
 Dim CountFlops(const Node& node);
 

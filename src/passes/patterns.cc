@@ -60,16 +60,6 @@ Value* AddBias(Builder& b, Value* x, Value* bias) {
   return bias == nullptr ? x : b.Binary(Fn::kAdd, x, bias);
 }
 
-bool IsPointwise(const Node& conv) {
-  const auto* op = conv.As<ir::Conv>();
-  if (op == nullptr || op->groups != 1) return false;
-  const ir::Window pointwise = PointwiseWindow(conv.inputs[0]);
-  return op->window.size == pointwise.size && op->window.stride == pointwise.stride &&
-         op->window.pad_before == pointwise.pad_before &&
-         std::ranges::equal(std::span(conv.shape_before_epilogue).subspan(1, pointwise.size.size()),
-                            pointwise.output);
-}
-
 Value* PointwiseConv(Builder& b, Value* x, Value* weights) {
   return b.Add(ir::Conv{PointwiseWindow(x)}, {x, weights});
 }

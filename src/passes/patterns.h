@@ -42,8 +42,6 @@ std::optional<Layer> FromLayer(const Value* y, bool private_to_y = true);
 // Adds the bias if there is one.
 Value* AddBias(Builder& b, Value* x, Value* bias);
 
-// Whether each output cell is computed from the input cell in its place, and from all its channels.
-bool IsPointwise(const Node& conv);
 // The pointwise convolution of x with `weights`.
 Value* PointwiseConv(Builder& b, Value* x, Value* weights);
 

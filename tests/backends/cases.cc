@@ -189,29 +189,48 @@ void AddQuantized(Cases& cases) {
                    5e-4});
   // The sums are multiples of 1/64, and the shift keeps them so far from a tie that no device's own
   // error changes a rounding.
+  const auto layer = [=](Net& n, Value* x, int64_t filters, const Net::Sliding& sliding,
+                         int64_t groups = 1) {
+    const int64_t channels = x->shape[3].is_constant() ? x->shape[3].value() : 3;
+    Value* weights =
+        n.Weights({filters, channels / groups, sliding.size[0], sliding.size[1]}, 0.2F);
+    return n.Add(ir::Conv{n.WindowOver(x, sliding), groups}, {x, quantize(n, weights, 1 / 8.0F)});
+  };
+  const auto shift = [](Net& n, Value* x) { return n.Binary(Fn::kAdd, x, 1 / 128.0); };
+  const auto activate = [=](Net& n, Value* x) {
+    return quantize(n, n.Relu(shift(n, x)), 1 / 4.0F);
+  };
+  const auto image = [=](Net& n) { return n.ChannelsLast(quantize(n, n.Input(), 1 / 8.0F)); };
   cases.push_back(
       {"quantized_network",
        {{{1, 3, 40, 37}}, {{3, 3, 5, 8}}, {{1, 3, 1, 1}}},
        [=](Net& n) -> Values {
-         const auto layer = [&](Value* x, int64_t filters, const Net::Sliding& sliding,
-                                int64_t groups = 1) {
-           const int64_t channels = x->shape[3].is_constant() ? x->shape[3].value() : 3;
-           Value* weights =
-               n.Weights({filters, channels / groups, sliding.size[0], sliding.size[1]}, 0.2F);
-           return n.Add(ir::Conv{n.WindowOver(x, sliding), groups},
-                        {x, quantize(n, weights, 1 / 8.0F)});
-         };
-         const auto shift = [&](Value* x) { return n.Binary(Fn::kAdd, x, 1 / 128.0); };
-         const auto activate = [&](Value* x) { return quantize(n, n.Relu(shift(x)), 1 / 4.0F); };
-         Value* x =
-             activate(layer(n.ChannelsLast(quantize(n, n.Input(), 1 / 8.0F)), 10, {{3, 3}, 2}));
-         x = activate(layer(x, 24, {{3, 1}, 1, 2}));
-         Value* wide = activate(layer(n.Upsample(x, 2), 72, {{3, 3}}, 2));
-         Value* sum =
-             n.Binary(Fn::kAdd, layer(activate(layer(wide, 72, {{3, 3}, 2}, 72)), 24, {{1, 1}}), x);
-         return {sum, layer(quantize(n, shift(sum), 1 / 8.0F), 5, {{1, 1}})};
+         Value* x = activate(n, layer(n, image(n), 10, {{3, 3}, 2}));
+         x = activate(n, layer(n, x, 24, {{3, 1}, 1, 2}));
+         Value* wide = activate(n, layer(n, n.Upsample(x, 2), 72, {{3, 3}}, 2));
+         Value* sum = n.Binary(
+             Fn::kAdd, layer(n, activate(n, layer(n, wide, 72, {{3, 3}, 2}, 72)), 24, {{1, 1}}), x);
+         return {sum, layer(n, quantize(n, shift(n, sum), 1 / 8.0F), 5, {{1, 1}})};
        },
        5e-4});
+  // Each layer's result can be bytes, with and without a sign, in rows that are no whole vectors.
+  cases.push_back({"quantized_chain",
+                   {{{1, 3, 150, 131}}, {{3, 3, 9, 70}}, {{1, 3, 1, 1}}},
+                   [=](Net& n) -> Values {
+                     const auto round = [&](Value* x) {
+                       return quantize(n, shift(n, x), 1 / 4.0F);
+                     };
+                     Value* x = round(layer(n, image(n), 9, {{3, 3}}));
+                     for (const auto& [size, stride, channels] :
+                          {std::tuple{3, 1, 70}, {5, 1, 18}, {3, 2, 33}, {5, 2, 8}}) {
+                       x = round(layer(n, x, channels, {{1, 1}}));
+                       x = activate(n, layer(n, x, channels, {{size, size}, stride}, channels));
+                     }
+                     Value* skip = n.Relu(layer(n, x, 20, {{1, 1}}));
+                     x = round(n.Binary(Fn::kAdd, layer(n, x, 20, {{3, 3}}), skip));
+                     return {n.MatMul(x, quantize(n, n.Weights({20, 7}), 1 / 8.0F))};
+                   },
+                   5e-4});
 }
 
 void AddElementwise(Cases& cases) {

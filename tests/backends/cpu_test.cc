@@ -52,7 +52,8 @@ TEST(Cpu, RunsLargeImagesInBands) {
 TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
   if (cpu::Kernels().gemm_int8 == nullptr) GTEST_SKIP() << "this CPU has no int8 dot product";
   const std::vector<Case> cases = KernelCases();
-  for (const auto& [name, layers] : {std::pair{"quantized", 3}, {"quantized_network", 5}}) {
+  for (const auto& [name, layers, in_bytes] :
+       {std::tuple{"quantized", 3, 0}, {"quantized_network", 5, 2}, {"quantized_chain", 8, 10}}) {
     Case test = *std::ranges::find(cases, name, &Case::name);
     const std::vector<StepInfo> steps = CompiledGraph(BuildGraph(test), ResolveOptions({})).Steps();
     const auto count = [&](std::string_view text) {
@@ -60,6 +61,7 @@ TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
           steps, [&](const StepInfo& step) { return step.kernel.find(text) != std::string::npos; });
     };
     EXPECT_EQ(count("int8"), layers);
+    EXPECT_EQ(count("to bytes"), in_bytes);
     EXPECT_EQ(std::ranges::count(steps, "mul +round +clamp +mul", &StepInfo::kernel), 0);
     test.tolerance = 1e-6;
     ExpectRightResults(test, {{}});
@@ -142,19 +144,23 @@ TEST(ThreadPool, RunsEachPartOnce) {
 
 TEST(ArenaPlan, NeverOverlapsBlocksThatLiveTogether) {
   std::mt19937 random(1);
-  std::vector<runtime::ArenaBlock> blocks(300);
-  for (runtime::ArenaBlock& block : blocks) {
-    const int first = static_cast<int>(random() % 200);
-    block = {static_cast<int64_t>(1 + random() % 5000), first,
-             first + static_cast<int>(random() % 9)};
-  }
-  const int64_t size = PlanArena(blocks, 64);
-  EXPECT_LT(size, 100000);  // Side by side they would take 750,000.
-  for (const auto& a : blocks) {
-    ASSERT_TRUE(a.offset % 64 == 0 && a.offset + a.bytes <= size);
-    for (const auto& b : blocks) {
-      const bool together = &a != &b && a.first_step <= b.last_step && b.first_step <= a.last_step;
-      ASSERT_FALSE(together && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes);
+  // Long lives leave hundreds of gaps. Side by side, the blocks would take 7,500,000.
+  for (const auto& [longest_life, most_bytes] : {std::pair{9, 100'000}, {1500, 4'000'000}}) {
+    std::vector<runtime::ArenaBlock> blocks(3000);
+    for (runtime::ArenaBlock& block : blocks) {
+      const int first = static_cast<int>(random() % 2000);
+      block = {static_cast<int64_t>(1 + random() % 5000), first,
+               first + static_cast<int>(random() % longest_life)};
+    }
+    const int64_t size = PlanArena(blocks, 64);
+    EXPECT_LT(size, most_bytes);
+    for (const auto& a : blocks) {
+      ASSERT_TRUE(a.offset % 64 == 0 && a.offset + a.bytes <= size);
+      ASSERT_TRUE(std::ranges::none_of(blocks, [&](const auto& b) {
+        const bool together =
+            &a != &b && a.first_step <= b.last_step && b.first_step <= a.last_step;
+        return together && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
+      }));
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/byte_storages.h"
 #include "backends/cpu/executable.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/operations.h"
@@ -84,6 +85,19 @@ Quantization FindQuantization(const runtime::Partition& partition) {
           is_one_of(MakeConv, MakeLinear, MakeDepthwise, MakeBatchedProduct, MakeMap)};
 }
 
+// Of its first input.
+DType PreferredType(const ir::Node& node, const Quantization& quantization) {
+  if (const QuantizedLayer* layer = quantization.LayerOf(node)) {
+    const bool can =
+        node.As<ir::MatMul>() != nullptr || IsPointwise(node) || DirectReadsBytes(node);
+    if (layer->is_int8 && can) return kernels::kByteZero == 0 ? DType::kInt8 : DType::kUInt8;
+  } else if (Choose(node).make == MakeDepthwise && DepthwiseReadsBytes(node) &&
+             Int8RoundingOf(node.inputs[0]->producer)) {
+    return DType::kInt8;
+  }
+  return DType::kFloat32;
+}
+
 class Backend final : public runtime::Backend {
  public:
   Backend(int threads, Precision precision) : threads_(threads), precision_(precision) {
@@ -99,12 +113,21 @@ class Backend final : public runtime::Backend {
                                            : Choose(node).needs;
     });
     Program program{.threads = threads_, .constants = std::vector<Tensor>(layout.storages.size())};
+    ByteStorages bytes(layout,
+                       [&](const ir::Node& node) { return PreferredType(node, quantization); });
     for (runtime::Operation& operation : layout.operations) {
       const ir::Node& node = *operation.node;
       Source source{node, precision_, *store_, quantization.LayerOf(node),
                     quantization.SkipsRounding(node)};
+      source.reads_bytes = !operation.is_copy && node.arity > 0 &&
+                           operation.inputs[0].dtype != node.inputs[0]->dtype;
+      source.wanted_type = bytes.WantedOf(operation);
       const Choice choice = Choose(node);
       std::unique_ptr<Kernel> kernel = operation.is_copy ? MakeCopy() : choice.make(source);
+      if (source.writes_bytes) {
+        bytes.Convert(operation);
+        kernel->name += " to bytes";
+      }
       for (size_t i = 0; i < operation.inputs.size(); ++i) {
         const int storage = operation.inputs[i].storage;
         const ir::Value* constant = layout.storages[storage].constant;

@@ -67,6 +67,12 @@ class RowGraph {
     return storages_[storage].shape[2] * storages_[storage].shape[3] * sizeof(float);
   }
 
+  int64_t RowBytesOf(int64_t step) const {
+    const Operand& result = steps_[step].outputs[0];
+    return result.holds_bytes() ? RowBytes(result.storage)
+                                : result.shape[2] * result.shape[3] * sizeof(float);
+  }
+
   // How many rows the step computes in one call.
   int64_t BandRows(int64_t step) const {
     const Banding& banding = *TaskOf(step).banding;
@@ -155,8 +161,8 @@ void ForChainsEndingAt(const RowGraph& graph, int64_t end, int threads, Offer of
     shared_rows.push_back(shared);
     cycles += task.cycles;
     footprint += task.banding->cache_bytes;
-    const double row_bytes = shape[2] * shape[3] * sizeof(float);
     if (window > 0) {
+      const double row_bytes = graph.RowBytesOf(step);
       footprint += (window + graph.BandRows(step) - 2) * row_bytes;
       saved_in_cache += CacheCycles(rows * row_bytes, threads);
       saved_anyway += MemoryCycles(rows * row_bytes);

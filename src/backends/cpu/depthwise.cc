@@ -2,6 +2,7 @@
 #include "backends/cpu/host.h"
 #include "backends/cpu/image.h"
 #include "backends/cpu/operations.h"
+#include "backends/cpu/quantized.h"
 
 namespace skiff::cpu {
 namespace {
@@ -10,6 +11,7 @@ struct Depthwise {
   ir::Window window;
   Epilogue epilogue;
   const float* weights;
+  bool reads_bytes;
 };
 
 class DepthwiseTask final : public Task {
@@ -24,9 +26,9 @@ class DepthwiseTask final : public Task {
     const Slide& y = slides_.y;
     // Neighbouring rows of the result share the loads of the input rows that they both see.
     pairs_rows_ = y.dilation == 1 && y.stride < y.size;
-    const int64_t bytes = Product(call.inputs[0].shape) * sizeof(float);
+    const int64_t bytes = call.inputs[0].rows() * in_.words * sizeof(float);
     const int64_t cache = ThisHost().cache_bytes;
-    is_tensor_cold_ = in_.pitch() == in_.channels && bytes > call.threads * cache / 2;
+    is_tensor_cold_ = in_.pitch() == in_.words && bytes > call.threads * cache / 2;
     is_ring_cold_ = is_tensor_cold_ && bytes / in_.rows() * (y.size + 1) > cache / 4;
     AddScratch(2 * y.size * sizeof(float*) / sizeof(float));
     const double vectors =
@@ -68,6 +70,7 @@ class DepthwiseTask final : public Task {
     kernels::DepthwiseArgs args{rows,
                                 shift,
                                 in_.IsRing(lane) ? is_ring_cold_ : is_tensor_cold_,
+                                layer_.reads_bytes,
                                 layer_.weights,
                                 down.size,
                                 out_.bias(),
@@ -98,20 +101,33 @@ class DepthwiseTask final : public Task {
 
 }  // namespace
 
+bool DepthwiseReadsBytes(const ir::Node& conv) {
+  const ir::Window& window = conv.As<ir::Conv>()->window;
+  return Kernels().gemm_int8 != nullptr && (window.size.back() == 3 || window.size.back() == 5) &&
+         window.stride.back() <= 2 && window.dilation.back() == 1;
+}
+
 std::unique_ptr<Kernel> MakeDepthwise(Source& source) {
   const ir::Conv& conv = *source.node.As<ir::Conv>();
   const int64_t channels = conv.groups;
   const int64_t taps = Product(conv.window.size);
   const int64_t lanes = Kernels().lanes;
-  Epilogue epilogue = Epilogue::WithHead(source, channels);
+  Epilogue epilogue =
+      Epilogue::WithHead(source, channels, {.bytes = Kernels().gemm_int8 != nullptr});
   const Tensor weights = source.Pack(1);
   float* packed = source.store.Allocate(RoundUp(channels, lanes) * taps);
   for (int64_t first = 0; first < channels; first += lanes) {
     Kernels().transpose({weights.data<float>() + first * taps, taps, packed + first * taps, lanes,
                          std::min(lanes, channels - first), taps});
   }
-  return MakeKernel<DepthwiseTask>(Depthwise{conv.window, std::move(epilogue), packed},
-                                   "depthwise " + WindowName(conv.window));
+  if (source.reads_bytes) {
+    const float step =
+        Int8RoundingOf(source.node.inputs[0]->producer).value_or(kernels::Rounding{}).step;
+    for (float& weight : std::span(packed, RoundUp(channels, lanes) * taps)) weight *= step;
+  }
+  return MakeKernel<DepthwiseTask>(
+      Depthwise{conv.window, std::move(epilogue), packed, source.reads_bytes},
+      "depthwise " + WindowName(conv.window));
 }
 
 }  // namespace skiff::cpu

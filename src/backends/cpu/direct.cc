@@ -97,6 +97,7 @@ class DirectTask final : public Task {
 
  private:
   int64_t AllPanels() const { return matrix_.panels() * layer_.runs.groups; }
+  bool HasPlanes() const { return in_.strides[3] != 1 && !in_.holds_bytes(); }
 
   void Run(Range rows, Range panels, const Lane& lane) const {
     for (int64_t row = rows.begin; row < rows.end;) {
@@ -133,15 +134,13 @@ class DirectTask final : public Task {
   void CopyCells(const float* from, int64_t count, float* to) const {
     const int64_t step = in_.strides[2];
     const int64_t channels = in_shape_.channels;
-    if (in_.strides[3] == 1) {
-      const bool is_dense = step == channels && channels == cell_words_ * layer_.runs.word_elements;
-      const kernels::MoveArgs move{from,
-                                   step,
-                                   to,
-                                   cell_words_,
-                                   is_dense ? 1 : count,
-                                   is_dense ? count * channels : channels};
-      return matrix_.IsInt8() ? Kernels().quantize(move, matrix_.rounding()) : Kernels().copy(move);
+    if (!HasPlanes()) {
+      const bool quantizes = matrix_.IsInt8() && !in_.holds_bytes();
+      const int64_t length = quantizes ? channels : cell_words_;
+      const bool is_dense = step == length && (!quantizes || length == 4 * cell_words_);
+      const kernels::MoveArgs move{
+          from, step, to, cell_words_, is_dense ? 1 : count, is_dense ? count * length : length};
+      return quantizes ? Kernels().quantize(move, matrix_.rounding()) : Kernels().copy(move);
     }
     const int64_t together = step == 1 ? count : 1;
     for (int64_t x = 0; x < count; x += together) {
@@ -160,7 +159,7 @@ class DirectTask final : public Task {
     const int64_t pitch = slides_.x.stride * cell_words_;
     const bool fetches_input = is_resident_ && group == 0 && panel == 0;
     // A product fetches one stretch of memory, so there is one for each plane.
-    const int64_t planes = fetches_input && in_.strides[3] != 1 ? in_shape_.channels : 1;
+    const int64_t planes = fetches_input && HasPlanes() ? in_shape_.channels : 1;
     for (int64_t i = 0; i < band.size(); ++i) {
       const int64_t first_cell = (band.begin + i) * shape_.width;
       const float* lines =
@@ -236,6 +235,10 @@ bool IsStem(const ir::Node& conv) {
          HasCompactWindow(conv) && IsOneBlock(Runs(conv, false));
 }
 
+bool DirectReadsBytes(const ir::Node& conv) {
+  return conv.As<ir::Conv>()->groups == 1 && HasCompactWindow(conv);
+}
+
 std::unique_ptr<Kernel> TryDirect(Source& source) {
   const ir::Node& conv = source.node;
   if (!HasCompactWindow(conv)) return nullptr;
@@ -262,7 +265,9 @@ std::unique_ptr<Kernel> TryDirect(Source& source) {
                 padded.data() + word * runs.word_elements);
   }
   const ir::Window& window = conv.As<ir::Conv>()->window;
-  Direct layer{window, Epilogue::WithHead(source, filters), runs,
+  Direct layer{window,
+               Epilogue::WithHead(source, filters, {.bytes = source.IsInt8() && runs.groups == 1}),
+               runs,
                PackGroups(source, {padded.data(), 1, runs.depth()}, runs.groups,
                           {runs.depth(), columns, format})};
   return MakeKernel<DirectTask>(

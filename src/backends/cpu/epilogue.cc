@@ -59,7 +59,7 @@ Epilogue Epilogue::AllTail(const Source& source) {
   return {.tail = TailOf(source.node, steps)};
 }
 
-Epilogue Epilogue::WithHead(Source& source, int64_t channels, bool takes_gain) {
+Epilogue Epilogue::WithHead(Source& source, int64_t channels, Extras extras) {
   const ir::Node& node = source.node;
   std::span<const ir::Step> steps = node.epilogue;
   const std::optional<kernels::Rounding> rounding = TakeFinalRounding(node, steps);
@@ -80,7 +80,7 @@ Epilogue Epilogue::WithHead(Source& source, int64_t channels, bool takes_gain) {
   } else if (next_is(Fn::kAdd) && is_constant_of(channels)) {
     std::copy_n(source.Pack(take().operand).data<float>(), channels, bias);
   }
-  if (takes_gain && next_is(Fn::kMul) && operand()->rank() > 2 &&
+  if (extras.gain && next_is(Fn::kMul) && operand()->rank() > 2 &&
       ir::Product(std::span(operand()->shape).subspan(1)) == channels &&
       operand()->shape.back() == channels) {
     epilogue.gain = take().operand;
@@ -99,7 +99,11 @@ Epilogue Epilogue::WithHead(Source& source, int64_t channels, bool takes_gain) {
   if (next_is(Fn::kAdd) && is_constant_of(1)) head.shift = take_scalar();
   head.is_scaled = head.scale != 1 || head.shift != 0;
   epilogue.tail = TailOf(node, steps);
-  if (rounding && !source.skips_rounding) {
+  if (rounding && extras.bytes && source.wanted_type != DType::kFloat32 && epilogue.tail.empty()) {
+    source.writes_bytes = epilogue.writes_bytes = true;
+    epilogue.rounding = rounding;
+    epilogue.rounding->byte_zero = source.wanted_type == DType::kUInt8 ? 128 : 0;
+  } else if (rounding && !source.skips_rounding) {
     if (epilogue.tail.empty())
       epilogue.rounding = rounding;
     else
@@ -129,8 +133,11 @@ double Output::TailCycles() const { return 4.0 * epilogue_.tail.size(); }
 
 Output::Run Output::At(const Lane& lane, int64_t row, int64_t column) const {
   const Rows::Run out = out_.At(lane, row);
-  Run run{{out.data + column, out_.pitch(), epilogue_.head}, out.count};
-  if (epilogue_.rounding) run.target.head.rounding = &*epilogue_.rounding;
+  Run run{{out.data + (epilogue_.writes_bytes ? column / 4 : column), out_.pitch(), epilogue_.head},
+          out.count};
+  if (epilogue_.rounding)
+    (epilogue_.writes_bytes ? run.target.to_bytes : run.target.head.rounding) =
+        &*epilogue_.rounding;
   if (epilogue_.gain >= 0) {
     const Rows::Run gain = gain_.At(lane, row);
     run.gain = gain.data + column;

@@ -21,8 +21,13 @@ struct Epilogue {
 
   // For a kernel that takes no head. An Elementwise is its own first step.
   static Epilogue AllTail(const Source& source);
+  // What a kernel's head can do beyond every head.
+  struct Extras {
+    bool gain;
+    bool bytes;
+  };
   // `channels` is the last extent of the result.
-  static Epilogue WithHead(Source& source, int64_t channels, bool takes_gain = false);
+  static Epilogue WithHead(Source& source, int64_t channels, Extras extras = {});
 
   const float* bias = nullptr;  // Padded to whole vectors; zeros if there is none.
   // Which inputs these are. A gain is a squeeze-excite's: one number for each image and channel.
@@ -30,6 +35,7 @@ struct Epilogue {
   int residual = -1;
   kernels::Head head;
   std::optional<kernels::Rounding> rounding;  // The head's.
+  bool writes_bytes = false;
   std::vector<Pass> tail;
 };
 

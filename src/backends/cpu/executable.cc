@@ -85,7 +85,12 @@ class Execution final : public runtime::Execution {
       : program_(program),
         workspace_(workspace),
         memory_(program.storages.size()),
-        band_memory_(program.threads) {}
+        band_memory_(program.threads) {
+    for (size_t i = 0; i < memory_.size(); ++i) {
+      const Kind kind = program.storages[i].kind;
+      if (kind == Kind::kInput || kind == Kind::kOutput) ports_.push_back(i);
+    }
+  }
 
   void Run(const runtime::Request& request) override {
     if (request.extents_changed) Bind(request.bindings);
@@ -120,6 +125,7 @@ class Execution final : public runtime::Execution {
   void Bind(const ir::Bindings& bind) {
     steps_.clear();
     storages_.clear();
+    arena_ = nullptr;
     for (const runtime::Storage& storage : program_.storages) {
       storages_.push_back(
           {bind(storage.shape), storage.kind == Kind::kArena && storage.dtype == DType::kFloat32});
@@ -166,18 +172,24 @@ class Execution final : public runtime::Execution {
     std::byte* arena =
         workspace_.arena().Reserve(CheckedAdd(tensor_bytes_, scratch_bytes_ * program_.threads));
     scratch_ = arena + tensor_bytes_;
-    for (size_t i = 0; i < memory_.size(); ++i) {
-      const runtime::Storage& storage = program_.storages[i];
-      const void* data = arena + blocks_[i].offset;
-      if (storage.kind == Kind::kInput) {
-        data = request.inputs[storage.index]->raw();
-      } else if (storage.kind == Kind::kConstant) {
-        data = program_.constants[i].raw();
-      } else if (storage.kind == Kind::kOutput) {
-        request.outputs[storage.index]->Reset(storage.dtype, storages_[i].shape);
-        data = request.outputs[storage.index]->raw();
+    // An empty tensor may have no address, but tasks still work out where its rows would be.
+    const auto memory_of = [&](const Tensor& tensor) {
+      const void* data = tensor.raw() != nullptr ? tensor.raw() : arena;
+      return Memory{static_cast<std::byte*>(const_cast<void*>(data))};
+    };
+    if (std::exchange(arena_, arena) != arena) {
+      for (size_t i = 0; i < memory_.size(); ++i) {
+        memory_[i] = program_.storages[i].kind == Kind::kConstant
+                         ? memory_of(program_.constants[i])
+                         : Memory{arena + blocks_[i].offset};
       }
-      memory_[i] = {static_cast<std::byte*>(const_cast<void*>(data))};
+    }
+    for (const size_t i : ports_) {
+      const runtime::Storage& storage = program_.storages[i];
+      if (storage.kind == Kind::kOutput)
+        request.outputs[storage.index]->Reset(storage.dtype, storages_[i].shape);
+      memory_[i] = memory_of(storage.kind == Kind::kInput ? *request.inputs[storage.index]
+                                                          : *request.outputs[storage.index]);
     }
   }
 
@@ -231,6 +243,7 @@ class Execution final : public runtime::Execution {
 
   const Program& program_;
   Workspace& workspace_;
+  std::vector<size_t> ports_;  // The storages that are inputs or outputs.
   // For the current shape.
   std::vector<BoundStep> steps_;
   std::vector<BoundStorage> storages_;
@@ -239,6 +252,7 @@ class Execution final : public runtime::Execution {
   int64_t tensor_bytes_ = 0;
   int64_t scratch_bytes_ = 0;  // For each thread.
   // For the current run.
+  std::byte* arena_ = nullptr;  // Where it lay when memory_ was filled in.
   std::vector<Memory> memory_;
   std::vector<std::vector<Memory>> band_memory_;  // For each thread.
   std::byte* scratch_ = nullptr;

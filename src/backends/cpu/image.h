@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "backends/cpu/kernels/table.h"
 #include "backends/cpu/operand.h"
 #include "ir/ops.h"
 
@@ -22,13 +23,18 @@ struct ImageShape {
 
 class Image : public ImageShape {
  public:
-  explicit Image(const Operand& operand) : ImageShape(operand.shape), cells_(operand) {}
+  explicit Image(const Operand& operand)
+      : ImageShape(operand.shape),
+        words(operand.holds_bytes() ? RoundUp(channels, kernels::kMaxLanes) / 4 : channels),
+        cells_(operand) {}
 
   // Between the cells of a row.
-  int64_t pitch() const { return width == 1 ? channels : std::max(channels, cells_.pitch()); }
+  int64_t pitch() const { return width == 1 ? words : std::max(words, cells_.pitch()); }
   bool IsRing(const Lane& lane) const { return cells_.IsRing(lane); }
   // Rows count through the whole batch.
   float* Row(const Lane& lane, int64_t row) const { return cells_.At(lane, row * width).data; }
+
+  int64_t words;  // In a cell.
 
  private:
   Rows cells_;

@@ -145,6 +145,10 @@ struct Source {
   WeightStore& store;
   const QuantizedLayer* quantized = nullptr;
   bool skips_rounding = false;  // As in quantized.h.
+  // As in byte_storages.h. A kernel that can write the type that is wanted says so.
+  bool reads_bytes = false;
+  DType wanted_type = DType::kFloat32;
+  bool writes_bytes = false;
   std::vector<bool> is_packed = std::vector<bool>(node.inputs.size());
 
   // The elements of a constant input that the kernel will keep in its own form, and not read at run

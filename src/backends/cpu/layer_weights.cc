@@ -36,7 +36,7 @@ Tensor JoinedWeights(Source& source) {
 }
 
 PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns) {
-  if (source.IsInt8()) return PackedMatrix::FastestInt8(columns);
+  if (source.IsInt8()) return PackedMatrix::FastestInt8(depth, columns);
   // The error of int16 is far below a step of int8.
   return PackedMatrix::Fastest(depth, columns,
                                source.quantized != nullptr ? Precision::kHalf : source.precision);

@@ -22,7 +22,11 @@ struct Linear {
 class LinearTask final : public Task {
  public:
   LinearTask(const Linear& layer, const Call& call)
-      : layer_(layer), matrix_(layer.groups[0]), in_(call.inputs[0]), out_(layer.epilogue, call) {
+      : layer_(layer),
+        matrix_(layer.groups[0]),
+        in_(call.inputs[0]),
+        out_(layer.epilogue, call),
+        reads_bytes_(call.inputs[0].holds_bytes()) {
     const Ints& shape = call.outputs[0].shape;
     if (layer.window) {
       const Slides slides(*layer.window, call.bind);
@@ -43,7 +47,7 @@ class LinearTask final : public Task {
     const int64_t depth = std::max<int64_t>(1, matrix_.Block(0).size());
     is_resident_ = weight_bytes <= cache / 4;
     const int64_t unit = matrix_.row_unit();
-    block_rows_ = RoundUp(is_resident_ ? std::clamp<int64_t>(4096 / depth, 40, 192)
+    block_rows_ = RoundUp(is_resident_ ? std::clamp<int64_t>(4096 / depth, 40, 504)
                                        : std::clamp<int64_t>(cache / 12 / depth, 96, 240),
                           unit);
     patch_pitch_ = RoundUp(depth, kernels::kMaxLanes);
@@ -121,8 +125,10 @@ class LinearTask final : public Task {
                          patch_pitch_);
       else
         in = in_.At(lane, rows.begin).data + group * matrix.depth() + matrix.Block(block).begin;
-      const LeftBlock left = matrix.Prepare(in, patches_ ? patch_pitch_ : in_.pitch(), rows.size(),
-                                            block, lane.ScratchAt(prepared_at_));
+      const LeftBlock left = reads_bytes_
+                                 ? LeftBlock{in, in_.pitch()}
+                                 : matrix.Prepare(in, patches_ ? patch_pitch_ : in_.pitch(),
+                                                  rows.size(), block, lane.ScratchAt(prepared_at_));
 
       const bool is_last = block + 1 == matrix.blocks();
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
@@ -159,6 +165,7 @@ class LinearTask final : public Task {
   const PackedMatrix& matrix_;  // All groups have its size.
   Rows in_;
   Output out_;
+  bool reads_bytes_;
   std::optional<Patches> patches_;
   bool is_resident_ = false;
   int64_t block_rows_ = 0;
@@ -196,7 +203,8 @@ std::unique_ptr<Kernel> MakeLinear(Source& source) {
 
   const MatrixView view = conv != nullptr ? MatrixView{weights.data<float>(), 1, depth}
                                           : MatrixView{weights.data<float>(), filters, 1};
-  Linear layer{.epilogue = Epilogue::WithHead(source, filters, true)};
+  Linear layer{.epilogue = Epilogue::WithHead(
+                   source, filters, {.gain = true, .bytes = source.IsInt8() && groups == 1})};
   layer.groups = PackGroups(source, view, groups, {depth, filters / groups, format});
   if (conv != nullptr) layer.window = conv->window;
   const std::string name = conv != nullptr ? "conv " + WindowName(conv->window) : "matmul";

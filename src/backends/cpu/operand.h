@@ -61,6 +61,8 @@ struct Operand {
     return Floats(lane) + (ring != 0 ? row % ring * strides[1]
                                      : row / shape[1] * strides[0] + row % shape[1] * strides[1]);
   }
+  // Of a layer's operand, as in byte_storages.h.
+  bool holds_bytes() const { return dtype != DType::kFloat32; }
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const {
     return Product(std::span(shape).first(shape.empty() ? 0 : shape.size() - 1));

@@ -15,8 +15,11 @@ std::unique_ptr<Kernel> TryWinograd(Source& source);
 std::unique_ptr<Kernel> TryDirect(Source& source);
 // Whether the Conv has so few channels that TryDirect is sure to take it, and in any strides.
 bool IsStem(const ir::Node& conv);
+// Whether TryDirect is sure to take the Conv in int8, and from bytes.
+bool DirectReadsBytes(const ir::Node& conv);
 // Conv with one filter for each channel.
 std::unique_ptr<Kernel> MakeDepthwise(Source& source);
+bool DepthwiseReadsBytes(const ir::Node& conv);
 // MatMul of two operands that are known only at run time.
 std::unique_ptr<Kernel> MakeBatchedProduct(Source& source);
 std::unique_ptr<Kernel> MakeAttention(Source& source);

@@ -37,8 +37,10 @@ PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Preci
   return Format::kPlain;
 }
 
-PackedMatrix::Format PackedMatrix::FastestInt8(int64_t columns) {
-  return columns <= Kernels().lanes * 3 / 2 ? Format::kNarrowInt8 : Format::kInt8;
+PackedMatrix::Format PackedMatrix::FastestInt8(int64_t depth, int64_t columns) {
+  // A narrow product saves one multiplication in each step of 8 bytes, and ends in three more
+  // turns.
+  return columns <= Kernels().lanes * 3 / 2 && depth > 24 ? Format::kNarrowInt8 : Format::kInt8;
 }
 
 const char* PackedMatrix::Suffix(Format format) {

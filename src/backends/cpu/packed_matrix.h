@@ -32,7 +32,7 @@ class PackedMatrix {
   // The int8 formats are exact, for operands that are multiples of a step, and have one block.
   enum class Format { kPlain, kNarrow, kPaired, kInt16, kInt8, kNarrowInt8 };
   static Format Fastest(int64_t depth, int64_t columns, Precision precision);
-  static Format FastestInt8(int64_t columns);
+  static Format FastestInt8(int64_t depth, int64_t columns);
 
   // For a kernel's name: " int8".
   static const char* Suffix(Format format);

@@ -36,17 +36,6 @@ const ir::Node* Origin(const ir::Value* x) {
   return x->producer;
 }
 
-// The node's final rounding, if it gives int8 multiples and keeps zero, which padding is.
-std::optional<kernels::Rounding> Int8RoundingOf(const ir::Node* node) {
-  if (node == nullptr) return {};
-  const ir::Epilogue all = AllSteps(*node);
-  std::span<const ir::Step> steps = all;
-  const auto rounding = TakeFinalRounding(*node, steps);
-  const bool fits = rounding && rounding->low >= -128 && rounding->low <= 0 &&
-                    rounding->high >= 0 && rounding->high <= 127 && std::isnormal(rounding->step);
-  return fits ? rounding : std::nullopt;
-}
-
 // The step, if `count` weights that are `stride` apart are int8 multiples of one.
 std::optional<float> StepOf(const float* weights, int64_t count, int64_t stride) {
   float extreme = 0;
@@ -72,6 +61,7 @@ std::optional<QuantizedLayer> Recognize(const ir::Node& node) {
   const auto rounding = Int8RoundingOf(Origin(node.inputs[0]));
   if (!rounding) return {};
   QuantizedLayer layer{{1 / rounding->step, rounding->low, rounding->high, rounding->step}};
+  // Packing evaluates them again: kept, they would be the whole model in floats.
   const Tensor weights = reference::Evaluate(node.inputs[1]);
   const int64_t filters = node.shape_before_epilogue.back().value();
   const int64_t depth = weights.size() / filters;
@@ -131,6 +121,16 @@ std::optional<kernels::Rounding> TakeFinalRounding(const ir::Node& node,
     }
   }
   return {};
+}
+
+std::optional<kernels::Rounding> Int8RoundingOf(const ir::Node* node) {
+  if (node == nullptr) return {};
+  const ir::Epilogue all = AllSteps(*node);
+  std::span<const ir::Step> steps = all;
+  const auto rounding = TakeFinalRounding(*node, steps);
+  const bool fits = rounding && rounding->low >= -128 && rounding->low <= 0 &&
+                    rounding->high >= 0 && rounding->high <= 127 && std::isnormal(rounding->step);
+  return fits ? rounding : std::nullopt;
 }
 
 Quantization::Quantization(const runtime::Partition& partition, const Test& is_layer,

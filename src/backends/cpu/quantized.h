@@ -1,8 +1,9 @@
 // Recognising the layers of a quantised model. The graph holds only floats, but such a layer's
 // input and weights are multiples of a step, and the multiples fit 8 bits.
 //
-// An int8 product turns its input into bytes as it reads it, and rounding costs nothing there. So a
-// value that only such products read is left unrounded by its producer.
+// An int8 product that gets floats turns them into bytes as it reads them, and rounding costs
+// nothing there. So a value that only such products read is left unrounded by its producer, unless
+// that can store it as bytes (byte_storages.h).
 #pragma once
 
 #include <functional>
@@ -24,6 +25,9 @@ std::optional<kernels::Rounding> TakeRounding(const ir::Node& node,
 // The same, off their end.
 std::optional<kernels::Rounding> TakeFinalRounding(const ir::Node& node,
                                                    std::span<const ir::Step>& steps);
+
+// The node's final rounding, if it gives int8 multiples and keeps zero, which padding is.
+std::optional<kernels::Rounding> Int8RoundingOf(const ir::Node* node);
 
 struct QuantizedLayer {
   kernels::Rounding input;

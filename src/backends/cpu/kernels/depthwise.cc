@@ -9,6 +9,17 @@ constexpr int kCells = 8;
 // In floats, beyond the next run: with few channels that alone is too near to hide memory.
 constexpr int kFetchDistance = 512;
 
+constexpr bool kKnowsBytes = SKIFF_HAS_INT8_PRODUCTS;
+
+// In place of Whole and Partial, for an input of bytes.
+struct Bytes {
+  static HWY_INLINE Vector Load(const float* words) {
+    const hn::Rebind<int8_t, Floats> bytes;
+    return hn::ConvertTo(
+        kFloats, hn::PromoteTo(kWords, hn::LoadU(bytes, reinterpret_cast<const int8_t*>(words))));
+  }
+};
+
 // A run of cells along one input row. With IsEdge, it may reach outside the image.
 template <int Width, int Stride, bool IsEdge>
 struct Sweep {
@@ -39,19 +50,20 @@ struct Sweep {
   uint32_t inside;  // A bit for each cell of the span.
 };
 
-template <int Width, int Stride, int Rows, bool IsEdge>
+template <int Width, int Stride, int Rows, bool ReadsBytes, bool IsEdge>
 HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
+  constexpr int kInWord = ReadsBytes ? 4 : 1;
   Sweep<Width, Stride, IsEdge> sweep{args.in_pitch, 0};
   const int64_t left = first * Stride - args.pad_left;
   const int64_t count = IsEdge ? Least(kCells, args.out_width - first) : kCells;
   for (int i = 0; IsEdge && i < sweep.kSpan; ++i)
     sweep.inside |= static_cast<uint32_t>(left + i >= 0 && left + i < args.in_width) << i;
-  ForEachVector(args.channels, [&](const auto& part, int64_t channel) SKIFF_INLINE {
-    const int64_t at = left * sweep.pitch + channel;
+  Vector sums[Rows][kCells];
+  const auto convolve = [&](const auto& part, int64_t channel) SKIFF_INLINE {
+    const int64_t at = left * sweep.pitch + channel / kInWord;
     // What a later run will read, in the order of memory, a share with each vector of channels.
     const int64_t ahead = (left + Width - 1 + kCells * Stride) * sweep.pitch + kFetchDistance +
-                          channel * kCells * Stride;
-    Vector sums[Rows][kCells];
+                          channel * (kCells * Stride / kInWord);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
       SKIFF_UNROLL for (Vector& sum : sums[r]) sum = Load(args.bias + channel);
     }
@@ -60,7 +72,7 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
       for (int64_t row = begin; row < end; ++row) {
         if (args.rows[row] == nullptr) continue;
         if (args.is_input_cold) {
-          SKIFF_UNROLL for (int i = 0; i < kCells * Stride * kLanes; i += 16)
+          SKIFF_UNROLL for (int i = 0; i < kCells * Stride * kLanes / kInWord; i += 16)
               __builtin_prefetch(args.rows[row] + ahead + i, 0, 2);
         }
         const float* const weights[2] = {filter + row * Width * kLanes,
@@ -73,20 +85,39 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
       add.template operator()<0, 1>(args.row_shift, args.kernel_height);
       add.template operator()<1, 1>(args.kernel_height, args.kernel_height + args.row_shift);
     }
+  };
+  const auto store = [&](const auto& part, int64_t channel) SKIFF_INLINE {
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r)
-        StoreCells(args.out[r], first, count, channel, part, sums[r]);
-  });
+        StoreCells<kKnowsBytes>(args.out[r], first, count, channel, part, sums[r]);
+  };
+  if constexpr (ReadsBytes) {
+    for (int64_t channel = 0; channel < args.channels; channel += kLanes) {
+      convolve(Bytes{}, channel);
+      if (channel + kLanes <= args.channels)
+        store(Whole{}, channel);
+      else
+        store(Partial(args.channels - channel), channel);
+    }
+  } else {
+    ForEachVector(args.channels, [&](const auto& part, int64_t channel) SKIFF_INLINE {
+      convolve(part, channel);
+      store(part, channel);
+    });
+  }
 }
 
-template <int Width, int Stride, int Rows>
+template <int Width, int Stride, int Rows, bool ReadsBytes = false>
 void RunAlong(const DepthwiseArgs& args) {
+  if constexpr (kKnowsBytes && Width <= 5 && !ReadsBytes) {
+    if (args.reads_bytes) return RunAlong<Width, Stride, Rows, true>(args);
+  }
   for (int64_t first = 0; first < args.out_width; first += kCells) {
     const int64_t left = first * Stride - args.pad_left;
     if (left >= 0 && left + (kCells - 1) * Stride + Width <= args.in_width &&
         first + kCells <= args.out_width) {
-      Run<Width, Stride, Rows, false>(args, first);
+      Run<Width, Stride, Rows, ReadsBytes, false>(args, first);
     } else {
-      Run<Width, Stride, Rows, true>(args, first);
+      Run<Width, Stride, Rows, ReadsBytes, true>(args, first);
     }
   }
 }
@@ -108,7 +139,7 @@ void RunAnyWindow(const DepthwiseArgs& args) {
           }
         }
       }
-      StoreCells(args.out[0], first, args.out_width - first, channel, part, sums);
+      StoreCells<kKnowsBytes>(args.out[0], first, args.out_width - first, channel, part, sums);
     });
   }
 }

@@ -245,8 +245,9 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, Fetcher fetcher) {
   using Sum = hn::Vec<typename Method::Tag>;
   const Head& head = args.out.head;
   float* out = args.out.data + row * args.out.pitch;
+  const bool stores_bytes = Method::kScales == Scales::kColumns && args.out.to_bytes != nullptr;
   if (args.is_target_cold) {
-    PrefetchTile<Rows, Vectors>(out, args.out.pitch);
+    if (!stores_bytes) PrefetchTile<Rows, Vectors>(out, args.out.pitch);
     if (head.residual != nullptr)
       PrefetchTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch);
   }
@@ -289,6 +290,15 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, Fetcher fetcher) {
     ForTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch,
                            args.columns, add);
   Activate(head, sums);
+  if (stores_bytes) {
+    const Rounding rounding = *args.out.to_bytes;
+    const int64_t pitch = args.out.pitch;
+    SKIFF_UNROLL for (int r = 0; r < Rows; ++r, out += pitch) {
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
+          StoreBytes(sums[r * Vectors + v], rounding, out + v * kLanes / 4);
+    }
+    return;
+  }
   ForTile<Rows, Vectors>(out, args.out.pitch, args.columns,
                          [&](const auto& part, float* to, int i)
                              SKIFF_INLINE { part.Store(sums[i], to); });

@@ -4,9 +4,6 @@
 
 #include "backends/cpu/kernels/simd.h"
 
-#define SKIFF_HAS_INT16_PRODUCTS (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
-#define SKIFF_HAS_INT8_PRODUCTS (SKIFF_HAS_INT16_PRODUCTS || HWY_ARCH_ARM_A64)
-
 namespace skiff::cpu::kernels::SKIFF_ISA {
 
 // Which of the scales of GemmArgs multiply a finished sum.

@@ -6,8 +6,6 @@ namespace {
 
 // A row that is shorter counts as zeros: the inverse of its length would overflow.
 constexpr float kShortest = 1e-33F;
-// Adding this rounds, and leaves the integer in the low bits.
-constexpr float kRounder = 0x1.8p23F;
 // Rows that stay in the first-level cache from being measured to being scaled.
 constexpr int64_t kBatch = 8;
 
@@ -72,20 +70,10 @@ void ScaleToInt16(const ScaleArgs& args) {
   ScaleRows(args, kLength, [&](int64_t row, auto scaled) SKIFF_INLINE {
     auto* out = reinterpret_cast<uint16_t*>(move.out + row * move.out_pitch);
     ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      const auto bits =
-          hn::BitCast(hn::RebindToUnsigned<Floats>(), scaled(part, at) + Splat(kRounder));
+      const auto bits = hn::BitCast(Unsigned(), scaled(part, at) + Splat(kToInteger));
       hn::StoreU(hn::TruncateTo(narrow, bits), narrow, out + at);
     });
   });
-}
-
-using Unsigned = hn::RebindToUnsigned<Floats>;
-
-// In the low byte of each word. NaN becomes the lowest multiple.
-HWY_INLINE hn::Vec<Unsigned> Quantized(Vector x, const Rounding& rounding) {
-  const Vector multiple = hn::Max(x * Splat(rounding.scale), Splat(rounding.low));
-  return hn::BitCast(Unsigned(),
-                     hn::Min(multiple, Splat(rounding.high)) + Splat(kRounder + kByteZero));
 }
 
 // Quantises as many whole sets of four vectors as there are, and returns how many elements that is.
@@ -98,6 +86,7 @@ HWY_INLINE int64_t QuantizeFours([[maybe_unused]] const float* in, [[maybe_unuse
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   const hn::Repartition<int8_t, Floats> bytes;
   const auto low = hn::Set(bytes, static_cast<int8_t>(rounding.low));
+  const auto zero = hn::Set(bytes, static_cast<int8_t>(rounding.byte_zero));
   for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
     const auto words = [&](int v) SKIFF_INLINE {
       const Vector x =
@@ -107,8 +96,7 @@ HWY_INLINE int64_t QuantizeFours([[maybe_unused]] const float* in, [[maybe_unuse
     const __m512i packed = _mm512_packs_epi16(_mm512_packs_epi32(words(0), words(1)),
                                               _mm512_packs_epi32(words(2), words(3)));
     const hn::Vec<decltype(bytes)> multiples{_mm512_maskz_permutexvar_epi32(0xffff, order, packed)};
-    hn::StoreU(hn::Max(multiples, low) ^ hn::Set(bytes, -kByteZero), bytes,
-               reinterpret_cast<int8_t*>(out + at));
+    hn::StoreU(hn::Max(multiples, low) ^ zero, bytes, reinterpret_cast<int8_t*>(out + at));
   }
 #endif
   return at;
@@ -117,14 +105,12 @@ HWY_INLINE int64_t QuantizeFours([[maybe_unused]] const float* in, [[maybe_unuse
 void Quantize(const MoveArgs& shared, const Rounding& shared_rounding) {
   const MoveArgs args = shared;
   const Rounding rounding = shared_rounding;
-  const hn::Rebind<uint8_t, Floats> narrow;
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* in = args.in + row * args.in_pitch;
     auto* out = reinterpret_cast<uint8_t*>(args.out + row * args.out_pitch);
     const int64_t done = QuantizeFours(in, args.columns, rounding, out);
     ForEachVector(args.columns - done, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      hn::StoreU(hn::TruncateTo(narrow, Quantized(part.Load(in + done + at), rounding)), narrow,
-                 out + done + at);
+      StoreBytes(part.Load(in + done + at), rounding, out + done + at);
     });
   }
 }

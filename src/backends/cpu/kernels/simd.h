@@ -11,6 +11,9 @@
 #define SKIFF_INLINE __attribute__((always_inline))
 #define SKIFF_UNROLL _Pragma("GCC unroll 32")
 
+#define SKIFF_HAS_INT16_PRODUCTS (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+#define SKIFF_HAS_INT8_PRODUCTS (SKIFF_HAS_INT16_PRODUCTS || HWY_ARCH_ARM_A64)
+
 namespace skiff::cpu::kernels::SKIFF_ISA {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -127,6 +130,30 @@ HWY_INLINE Vector Rounded(Vector x, const Rounding& rounding) {
   return hn::Round(x) * Splat(rounding.step);
 }
 
+using Unsigned = hn::RebindToUnsigned<Floats>;
+
+// Adding this rounds, and leaves the integer in the low bits.
+inline constexpr float kToInteger = 0x1.8p23F;
+
+// In the low byte of each word. NaN becomes the lowest multiple.
+HWY_INLINE hn::Vec<Unsigned> Quantized(Vector x, const Rounding& rounding) {
+  const Vector multiple = hn::Max(x * Splat(rounding.scale), Splat(rounding.low));
+  return hn::BitCast(Unsigned(), hn::Min(multiple, Splat(rounding.high)) +
+                                     Splat(kToInteger + static_cast<float>(rounding.byte_zero)));
+}
+
+// Of a whole vector.
+HWY_INLINE void StoreBytes(Vector x, const Rounding& rounding, void* to) {
+  const hn::Rebind<uint8_t, Floats> bytes;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Highway takes two shuffles for this.
+  const hn::Vec<decltype(bytes)> low{
+      _mm512_maskz_cvtepi32_epi8(0xffff, Quantized(x, rounding).raw)};
+#else
+  const auto low = hn::TruncateTo(bytes, Quantized(x, rounding));
+#endif
+  hn::StoreU(low, bytes, static_cast<uint8_t*>(to));
+}
+
 // What follows the residual in a head, on N sums at once so that each test is made once.
 template <int N>
 HWY_INLINE void Activate(const Head& head, Vector (&sums)[N]) {
@@ -146,7 +173,7 @@ HWY_INLINE void Activate(const Head& head, Vector (&sums)[N]) {
 }
 
 // Finishes and stores the first `count` of N neighbouring cells, from cell `first`, at one channel.
-template <int N, typename Part>
+template <bool MayBeBytes = false, int N, typename Part>
 HWY_INLINE void StoreCells(const Target& target, int64_t first, int64_t count, int64_t channel,
                            const Part& part, Vector (&sums)[N]) {
   if (const float* residual = target.head.residual) {
@@ -159,6 +186,15 @@ HWY_INLINE void StoreCells(const Target& target, int64_t first, int64_t count, i
   }
   Activate(target.head, sums);
   const int64_t pitch = target.pitch;
+  if (MayBeBytes && target.to_bytes != nullptr) {
+    const Rounding rounding = *target.to_bytes;
+    float* words = target.data + first * pitch + channel / 4;
+    SKIFF_UNROLL for (int i = 0; i < N; ++i, words += pitch) {
+      Opaque(words);
+      if (i < count) StoreBytes(sums[i], rounding, words);
+    }
+    return;
+  }
   float* out = target.data + first * pitch + channel;
   SKIFF_UNROLL for (int i = 0; i < N; ++i, out += pitch) {
     Opaque(out);

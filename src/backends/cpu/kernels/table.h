@@ -24,20 +24,21 @@ struct Features {
 inline constexpr int kPairedThird = 176;
 inline constexpr int kPairedPitch = 3 * kPairedThird;
 
-// A quantised model's clamp(round(x * scale), low, high) * step.
-struct Rounding {
-  float scale = 1;
-  float low = 0;
-  float high = 0;
-  float step = 1;
-};
-
 // The byte that stands for zero in the left operand of an int8 product. On x86 that is unsigned.
 #ifdef __x86_64__
 inline constexpr int kByteZero = 128;
 #else
 inline constexpr int kByteZero = 0;
 #endif
+
+// A quantised model's clamp(round(x * scale), low, high) * step.
+struct Rounding {
+  float scale = 1;
+  float low = 0;
+  float high = 0;
+  float step = 1;
+  int byte_zero = kByteZero;  // Is added to a multiple that is stored as a byte.
+};
 
 // The part of an epilogue that is applied in registers:
 // rounding(activation(sum + residual) * scale + shift).
@@ -59,6 +60,9 @@ struct Target {
   float* data = nullptr;
   int64_t pitch = 0;
   Head head;
+  // If set, the results are rounded and stored as bytes, in whole vectors. `pitch` counts words.
+  // Only the int8 products and the depthwise kernel can do that.
+  const Rounding* to_bytes = nullptr;
 };
 
 inline constexpr int64_t kOneRun[] = {0};
@@ -97,6 +101,9 @@ struct DepthwiseArgs {
   // If not zero, a second output row has its input rows this much further on. Below kernel_height.
   int64_t row_shift = 0;
   bool is_input_cold = false;
+  // The input is int8 in whole vectors, and `in_pitch` counts words. It needs int8 products, and a
+  // window that is 3 or 5 wide, with a stride of 1 or 2 and no dilation.
+  bool reads_bytes = false;
   const float* weights = nullptr;  // [channel vector][tap][lane]
   int64_t kernel_height = 0;
   const float* bias = nullptr;
@@ -221,8 +228,8 @@ struct Table {
   // without Features::dot_product.
   void (*gemm_int8)(const GemmArgs&);
   void (*gemm_narrow_int8)(const GemmArgs&);
-  // To the bytes of a: the rounded multiples, plus kByteZero. `out_pitch` counts words, and up to
-  // `lanes` bytes after a row are overwritten.
+  // To the bytes of a: the rounded multiples. `out_pitch` counts words, and up to `lanes` bytes
+  // after a row are overwritten.
   void (*quantize)(const MoveArgs&, const Rounding&);
   // The same for up to four rows, with each column becoming a word.
   void (*quantize_planes)(const MoveArgs&, const Rounding&);
