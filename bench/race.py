@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from accuracy import folder_error
 
 HERE = Path(__file__).resolve().parent
@@ -67,6 +68,8 @@ class Race:
     def __init__(self, folder: Path, args: argparse.Namespace, scratch: Path) -> None:
         self.folder, self.args, self.scratch = folder, args, scratch
         self.inputs: Path = args.inputs or folder / "cases" / args.case / "in"
+        if args.batch:
+            self.inputs = batched(self.inputs, args.batch, scratch / "batch/in")
         patterns = ("*.pdmodel", "__model__", "model", "*.json")
         program = next(path for pattern in patterns for path in sorted(folder.glob(pattern)))
         names = (f"{program.stem}.pdiparams", "__params__", "params")
@@ -123,6 +126,15 @@ class Race:
         }
 
 
+def batched(inputs: Path, batch: int, folder: Path) -> Path:
+    """The same inputs, with their rows repeated or cut to that many."""
+    folder.mkdir(parents=True)
+    for path in inputs.glob("*.npy"):
+        array = np.load(path)
+        np.save(folder / path.name, np.resize(array, (batch, *array.shape[1:])))
+    return folder
+
+
 def convert_to_onnx(program: Path, weights: Path, onnx: Path) -> None:
     """The peers that need the file fail later if this does."""
     onnx.parent.mkdir(parents=True, exist_ok=True)
@@ -168,6 +180,7 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--inputs", type=Path, help="a folder of <input name>.npy")
     parser.add_argument("--case", default="0", help="which of the model's cases/")
+    parser.add_argument("--batch", type=int, help="repeats the inputs' rows to this many")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")
