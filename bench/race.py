@@ -103,7 +103,8 @@ class Race:
         if not (first := next(turns, None)):
             return
         error = folder_error(self.expected, outputs, loose=side.precision != "fp32")
-        if error <= {"fp32": FP32_TOLERANCE, "half": HALF_TOLERANCE}.get(side.precision, error):
+        tolerances = {"fp32": self.args.tolerance, "half": HALF_TOLERANCE}
+        if error <= tolerances.get(side.precision, error):
             yield from (figures | {"error": error} for figures in chain([first], turns))
 
     def run(self, sides: list[Side], threads: int) -> dict[Side, Figures]:
@@ -186,6 +187,7 @@ def main() -> None:
     parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")
     parser.add_argument("--stream", action="store_true", help="requests of changing shape")
     parser.add_argument("--start-up", action="store_true", help="the time to the first result")
+    parser.add_argument("--tolerance", type=float, default=FP32_TOLERANCE, help="of fp32 sides")
     parser.add_argument("--rounds", type=int, default=12, help="turns of each side")
     parser.add_argument("--seconds", type=float, default=0.06, help="of runs in a turn")
     parser.add_argument("--cache", type=Path, default=cache, help="for the ONNX files")
