@@ -62,12 +62,12 @@ struct Handle {
     shared.reset();
   }
 
-  nb::object CopyToCpu() const {
+  nb::object CopyToCpu() {
     const DataType type = tensor->type();
     std::vector<int64_t> shape;
     // An unknown extent means that there is no result yet, which CopyToCpu will say.
     for (const int extent : tensor->shape()) shape.push_back(std::max(extent, 0));
-    Tensor copy(paddle_infer::detail::ToNative(type), shape);
+    copy.Reset(paddle_infer::detail::ToNative(type), shape);
     tensor->CopyToCpu(type, copy.raw());
     return ToNumpy(copy);
   }
@@ -75,6 +75,7 @@ struct Handle {
   std::unique_ptr<paddle_infer::Tensor> tensor;
   int gpu = -1;  // The predictor's card.
   std::optional<InputArray> shared;
+  Tensor copy;  // The last result. Once its array is gone, the next needs no fresh pages.
 };
 
 void BindEnums(nb::module_& module) {

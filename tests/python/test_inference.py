@@ -32,6 +32,9 @@ def test_handles_are_live_and_results_are_copies(predictor, lookup):
         assert total.shape() == [rows, 4]
         assert total.copy_to_cpu().tolist() == lookup.sum[:rows]
         assert following.copy_to_cpu().tolist() == lookup.next[:rows]
+    kept = total.copy_to_cpu()[0]
+    total.copy_to_cpu()[:] = 0
+    assert kept.tolist() == lookup.sum[0]
     with pytest.raises(skiff.Error, match="no input 'y'"):
         predictor.get_input_handle("y")
 
