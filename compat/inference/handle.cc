@@ -1,5 +1,6 @@
 #include <climits>
-#include <cstring>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "paddle_tensor.h"
@@ -37,10 +38,13 @@ const std::vector<int64_t>& GivenShape(const detail::Slot& slot) {
   return *slot.shape;
 }
 
-void CopyBytes(void* to, const void* from, size_t bytes) {
-  if (bytes == 0) return;
-  if (!to || !from) throw skiff::Error("a tensor's data is a null pointer");
-  std::memmove(to, from, bytes);
+// A large input goes straight to the card, and not through a copy on the host. For a small one
+// that would only add a wait.
+bool GoesToCard(const skiff::Model& model, skiff::DType dtype, const std::vector<int64_t>& shape) {
+  const double bytes =
+      std::reduce(shape.begin(), shape.end(), 1.0 * SizeOf(dtype), std::multiplies<double>());
+  return model.options().device == skiff::Device::kCuda && model.options().places.empty() &&
+         bytes >= 256 << 10;
 }
 
 bool HasSize(const std::vector<int>& shape, int64_t size) {
@@ -101,8 +105,12 @@ void Tensor::CopyFromCpu(DataType type, const void* data) {
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
   try {
-    input.Reset(ToNative(type), GivenShape(*slot_));
-    CopyBytes(input.raw(), data, input.bytes());
+    const std::vector<int64_t>& shape = GivenShape(*slot_);
+    if (GoesToCard(slots_->model(), ToNative(type), shape))
+      input.ResetOnGpu(ToNative(type), shape, slots_->model().options().gpu);
+    else
+      input.Reset(ToNative(type), shape);
+    input.CopyFrom(data);
   } catch (const skiff::Error&) {
     input = {};  // Or the next run would read unset memory.
     throw;
@@ -113,6 +121,7 @@ void* Tensor::mutable_data(DataType type, PlaceType place) {
   const int card = CardOf(place, slots_->model());
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
+  if (card < 0 && slots_->Find(*slot_)) input = input.ToHost();
   if (!slots_->Find(*slot_) || input.dtype() != ToNative(type) || input.gpu() != card) {
     card < 0 ? input.Reset(ToNative(type), GivenShape(*slot_))
              : input.ResetOnGpu(ToNative(type), GivenShape(*slot_), card);
@@ -135,8 +144,7 @@ void Tensor::ShareExternalData(DataType type, const void* data, const std::vecto
 void Tensor::CopyToCpu(DataType type, void* data) const {
   const auto lock = slots_->Enter();
   const skiff::Tensor& tensor = slots_->Get(*slot_);
-  const void* elements = detail::ElementsOf(tensor, name(), type);
-  tensor.on_gpu() ? tensor.CopyTo(data) : CopyBytes(data, elements, tensor.bytes());
+  if (detail::ElementsOf(tensor, name(), type) != data) tensor.CopyTo(data);
 }
 
 void* Tensor::data(DataType type, PlaceType* place, int* size) const {

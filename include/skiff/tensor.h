@@ -112,6 +112,8 @@ class SKIFF_API Tensor {
   Tensor ToGpu(int gpu = 0) const;
   // Copies the elements to host memory, wherever they are.
   void CopyTo(void* memory) const;
+  // Overwrites the elements, wherever they are, with those in host memory.
+  void CopyFrom(const void* memory);
 
  private:
   void ExpectType(DType dtype) const;

@@ -2,6 +2,7 @@
 #include "runtime/gpu_module.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/check.h"
 #include "base/integer.h"
@@ -34,6 +35,13 @@ void Tensor::CopyTo(void* memory) const {
   Check(memory != nullptr, "a tensor's data is a null pointer");
   if (on_gpu()) return runtime::LoadGpuModule().Copy(gpu_, memory, raw(), bytes());
   std::copy_n(static_cast<const std::byte*>(raw()), bytes(), static_cast<std::byte*>(memory));
+}
+
+void Tensor::CopyFrom(const void* memory) {
+  if (bytes() == 0) return;
+  Check(memory != nullptr, "a tensor's data is a null pointer");
+  if (on_gpu()) return runtime::LoadGpuModule().Copy(gpu_, raw(), memory, bytes());
+  std::memmove(raw(), memory, bytes());
 }
 
 Tensor Tensor::ToHost() const {

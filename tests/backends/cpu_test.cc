@@ -11,8 +11,8 @@
 #include "api/compiled_graph.h"
 #include "backends/cpu/backend.h"
 #include "backends/cpu/host.h"
-#include "backends/cpu/thread_pool.h"
 #include "base/cores.h"
+#include "base/thread_pool.h"
 #include "harness.h"
 #include "passes/passes.h"
 #include "runtime/arena_plan.h"
@@ -133,7 +133,7 @@ TEST(Cpu, LeavesTheCallersFloatModeAlone) {
 }
 
 TEST(ThreadPool, RunsEachPartOnce) {
-  cpu::ThreadPool pool(5);
+  ThreadPool pool(5);
   for (int64_t parts = 0; parts < 300; ++parts) {
     std::vector<std::atomic<int>> runs(parts);
     pool.Run(parts, [&](int64_t part, int) { ++runs[part]; });

@@ -1,6 +1,7 @@
 // Streams, threads, device memory and errors.
 #include <cuda_runtime_api.h>
 
+#include <random>
 #include <thread>
 #include <utility>
 
@@ -191,6 +192,34 @@ TEST_F(Gpu, ABadIndexIsAnErrorAndTheNextRunWorks) {
     ASSERT_TRUE(sum.on_gpu());
     EXPECT_TRUE(std::ranges::equal(zoo::Floats(sum.Clone().ToHost()), lookup::kSum));
   }
+}
+
+// Threads that find the pinned buffers taken go through the driver's.
+TEST_F(Gpu, LargeTensorsOfAnySizeComeBackWhole) {
+  std::vector<std::jthread> threads;
+  for (const unsigned seed : {1, 2, 3}) {
+    threads.emplace_back([seed] {
+      std::minstd_rand random(seed);
+      for (const int64_t bytes : {(2 << 20) - 1, 2 << 20, (4 << 20) + 1, 9'999'999, 41'000'003}) {
+        std::vector<uint8_t> sent(bytes + 1);
+        std::ranges::generate(sent, std::ref(random));
+        std::vector<uint8_t> back(bytes + 2, sent[0]);
+        Tensor::Borrow(skiff::DType::kUInt8, {bytes}, &sent[1]).ToGpu().CopyTo(&back[1]);
+        sent.push_back(sent[0]);
+        EXPECT_TRUE(sent == back) << bytes;
+      }
+    });
+  }
+}
+
+TEST_F(GpuZoo, ALargeInputGoesToTheCardAndCanStillBeEdited) {
+  const zoo::Case test("resnet50-logits", "cases/0");
+  const auto predictor = CreatePredictor(ConfigFor("resnet50-logits"));
+  ExpectAnswer(*predictor, test.input, test.expected);
+  const auto input = predictor->GetInputHandle("x");
+  EXPECT_EQ(input->place(), PlaceType::kGPU);
+  const std::span elements(input->mutable_data<float>(PlaceType::kCPU), test.input.size());
+  EXPECT_TRUE(std::ranges::equal(elements, zoo::Floats(test.input)));
 }
 
 TEST_F(Gpu, ACpuModelTakesTensorsFromTheGpu) {

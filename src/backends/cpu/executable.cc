@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "backends/cpu/bands.h"
-#include "backends/cpu/host.h"
-#include "backends/cpu/thread_pool.h"
+#include "base/float_mode.h"
 #include "base/limits.h"
 #include "base/stopwatch.h"
+#include "base/thread_pool.h"
 #include "reference/kernels.h"
 #include "runtime/arena_plan.h"
 

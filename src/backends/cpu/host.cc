@@ -54,11 +54,6 @@ std::vector<Isa> InstructionSets() {
            kernels::avx512::MakeTable,
            {.dot_product = __builtin_cpu_supports("avx512vnni") != 0, .separate_adders = amd}}};
 }
-
-// Round to nearest, trap on nothing, flush to zero, and denormals are zero.
-constexpr uint64_t kFlushingMode = 0x9fc0;
-uint64_t FloatMode() { return __builtin_ia32_stmxcsr(); }
-void SetFloatMode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
 #else
 std::vector<Isa> InstructionSets() {
   return {{"neon", true, kernels::neon::MakeTable},
@@ -67,14 +62,6 @@ std::vector<Isa> InstructionSets() {
            kernels::neon::MakeTable,
            {.dot_product = true}}};
 }
-
-constexpr uint64_t kFlushingMode = 1 << 24;
-uint64_t FloatMode() {
-  uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void SetFloatMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 #endif
 
 kernels::Table ChooseKernels() {
@@ -103,8 +90,5 @@ const Host& ThisHost() {
   static const Host host{ChooseKernels(), CacheBytes()};
   return host;
 }
-
-FlushDenormals::FlushDenormals() : saved_(FloatMode()) { SetFloatMode(kFlushingMode); }
-FlushDenormals::~FlushDenormals() { SetFloatMode(saved_); }
 
 }  // namespace skiff::cpu

@@ -16,16 +16,4 @@ struct Host {
 const Host& ThisHost();
 inline const kernels::Table& Kernels() { return ThisHost().kernels; }
 
-// Treats denormal floats as zeros on this thread while it lives: they can be 100 times slower.
-class FlushDenormals {
- public:
-  FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  ~FlushDenormals();
-
- private:
-  uint64_t saved_;
-};
-
 }  // namespace skiff::cpu

@@ -2,7 +2,7 @@
 
 skiff_add_module(skiff_cuda
   assistant.cc backend.cc card.cc chain.cc lines.cc lower.cc module.cc operand.cc products.cc
-  step.cc tiling.cc workspace.cc
+  step.cc tiling.cc transfer.cc workspace.cc
   kernels/attention.cu kernels/elementwise.cu kernels/first_layer.cu kernels/input_map.cc
   kernels/lines.cu kernels/movement.cu kernels/nms.cu kernels/product.cu kernels/queue.cc
   kernels/streaming.cu kernels/windows.cu)

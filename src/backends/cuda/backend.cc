@@ -8,6 +8,7 @@
 
 #include "backends/cuda/chain.h"
 #include "backends/cuda/step.h"
+#include "backends/cuda/transfer.h"
 #include "runtime/schedule.h"
 #include "runtime/storage_types.h"
 
@@ -108,7 +109,7 @@ class Execution final : public runtime::Execution {
       Tensor& output = *request.outputs[port.index];
       request.outputs_on_gpu ? output.ResetOnGpu(port.dtype, port.shape, workspace_.card())
                              : output.Reset(port.dtype, port.shape);
-      Transfer(output.raw(), arena_ + port.offset, output.bytes());
+      Transfer(output.raw(), arena_ + port.offset, output.bytes(), workspace_.queue().stream);
     }
     workspace_.Wait();
   }
@@ -116,7 +117,7 @@ class Execution final : public runtime::Execution {
   void CopyInputs(const runtime::Request& request) const {
     for (const auto& port : bound_.inputs()) {
       const Tensor& input = *request.inputs[port.index];
-      Transfer(arena_ + port.offset, input.raw(), input.bytes());
+      Transfer(arena_ + port.offset, input.raw(), input.bytes(), workspace_.queue().stream);
     }
   }
 
@@ -137,12 +138,6 @@ class Execution final : public runtime::Execution {
     LaunchAll(queue, bind);
     if (generation != workspace_.generation()) launches.clear();
     return launches;
-  }
-
-  void Transfer(void* to, const void* from, size_t bytes) const {
-    if (bytes == 0) return;
-    CheckCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, workspace_.queue().stream),
-              "copying a tensor");
   }
 
   Operand Bind(const Location& location) const {

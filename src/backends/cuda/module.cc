@@ -1,5 +1,6 @@
 // The one symbol that libskiff_cuda exports.
 #include "backends/cuda/backend.h"
+#include "backends/cuda/transfer.h"
 #include "backends/cuda/workspace.h"
 #include "runtime/gpu_module.h"
 
@@ -27,8 +28,7 @@ class Module final : public runtime::GpuModule {
 
   void Copy(int card, void* to, const void* from, size_t bytes) const override {
     const UsingCard current(card);
-    CheckCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread),
-              "copying a tensor");
+    Transfer(to, from, bytes, cudaStreamPerThread);
     CheckCuda(cudaStreamSynchronize(cudaStreamPerThread), "copying a tensor");
   }
 

@@ -1,16 +1,14 @@
-#include "backends/cpu/thread_pool.h"
+#include "base/thread_pool.h"
 
 #include <exception>
 
-#include "backends/cpu/host.h"
 #include "base/check.h"
+#include "base/float_mode.h"
 #include "base/stopwatch.h"
 
-namespace skiff::cpu {
+namespace skiff {
 namespace {
 
-// Longer than nearly every serial step, and short enough that an idle model costs nothing.
-constexpr double kSpinSeconds = 500e-6;
 // About 5 microseconds; after that a waiting thread offers its core to others.
 constexpr int kSpinsBeforeYield = 256;
 
@@ -33,7 +31,8 @@ bool SpinUntil(Condition condition) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : hands_(threads) {
+ThreadPool::ThreadPool(int threads, double spin_seconds)
+    : spin_seconds_(spin_seconds), hands_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread)
       workers_.emplace_back([this, thread] { Serve(thread); });
@@ -102,7 +101,7 @@ void ThreadPool::Serve(int thread) {
     Work(thread);
     const Stopwatch idle;
     while (!SpinUntil(has_parts) && !stopping_) {
-      if (idle.Seconds() < kSpinSeconds) continue;
+      if (idle.Seconds() < spin_seconds_) continue;
       const int alarm = alarm_;
       ++sleepers_;
       if (!has_parts() && !stopping_) alarm_.wait(alarm);
@@ -112,4 +111,4 @@ void ThreadPool::Serve(int thread) {
   }
 }
 
-}  // namespace skiff::cpu
+}  // namespace skiff

@@ -13,14 +13,15 @@
 
 #include "base/memory.h"
 
-namespace skiff::cpu {
+namespace skiff {
 
 class ThreadPool {
  public:
   using Job = std::function<void(int64_t part, int thread)>;
 
-  // The calling thread is one of `threads`, as number 0.
-  explicit ThreadPool(int threads);
+  // The calling thread is one of `threads`, as number 0. The default spin is longer than nearly
+  // every serial step of a model, and short enough that an idle one costs nothing.
+  explicit ThreadPool(int threads, double spin_seconds = 500e-6);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -37,6 +38,7 @@ class ThreadPool {
   void Work(int thread);
   void Stop();
 
+  double spin_seconds_;
   std::vector<Hand> hands_;
   std::vector<std::thread> workers_;
   alignas(kAlignment) const Job* job_ = nullptr;
@@ -46,4 +48,4 @@ class ThreadPool {
   std::atomic<bool> stopping_ = false;
 };
 
-}  // namespace skiff::cpu
+}  // namespace skiff

@@ -1,0 +1,20 @@
+// The thread's floating-point mode.
+#pragma once
+
+#include <cstdint>
+
+namespace skiff {
+
+// Treats denormal floats as zeros on this thread while it lives: they can be 100 times slower.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  uint64_t saved_;
+};
+
+}  // namespace skiff
