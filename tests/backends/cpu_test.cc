@@ -68,6 +68,37 @@ TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
   }
 }
 
+TEST(Cpu, SumsPickedRowsInOneStep) {
+  // The inputs, which lie within 1 of zero, become indices within `reach` of it.
+  const auto reaching = [](double reach) {
+    return Case{"lookup",
+                {{{7, 37}, {3, 1000}}, {{9, 1}, {1, 1}}, {{7, 4}, {0, 5}}},
+                [=](Net& n) -> Values {
+                  Value* x = n.Unary(Fn::kClamp, n.Input(1), -1, 1);
+                  const auto term = [&](Value* table, double factor, Value* weights) {
+                    Value* indices = n.Cast(n.Binary(Fn::kMul, x, factor), DType::kInt64);
+                    return n.Binary(Fn::kMul, n.Gather(table, indices, 0), n.Unsqueeze(weights, 2));
+                  };
+                  Value* sum = term(n.Input(), reach, x);
+                  sum = n.Binary(Fn::kAdd, sum, term(n.Input(), -reach, n.Relu(x)));
+                  sum = n.Binary(Fn::kAdd, sum,
+                                 term(n.Input(), 3, n.Reduce(ir::Reduce::Kind::kSum, x, {1})));
+                  return {n.Relu(n.Binary(Fn::kAdd, sum, term(n.Relu(n.Input()), 2, x)))};
+                }};
+  };
+  const Case good = reaching(6.9);
+  const std::vector<StepInfo> steps = CompiledGraph(BuildGraph(good), ResolveOptions({})).Steps();
+  EXPECT_EQ(std::ranges::count(steps, "lookup +add +add +add +clamp", &StepInfo::kernel), 1);
+  EXPECT_EQ(std::ranges::count(steps, "naive gather", &StepInfo::kernel), 0);
+  for (const std::vector<Ints>& shapes : good.requests) {
+    const std::vector<Tensor> inputs = RandomInputs(shapes, 1);
+    EXPECT_LT(
+        RelativeError(Interpret(BuildGraph(good), inputs)[0], RunOnThreads(good, inputs, 3)[0]),
+        1e-6);
+  }
+  EXPECT_THROW(RunOnThreads(reaching(9), RandomInputs(good.requests[0], 1), 3), Error);
+}
+
 TEST(Cpu, FunctionsTakeExtremeValues) {
   const std::vector<float> values = {0,   1e-20F, -1e-3F, 0.5F, -2.5F, 20,     -20,      80,
                                      -80, 88.6F,  100,    -200, 3e38F, -3e38F, INFINITY, NAN};

@@ -1,8 +1,8 @@
 target_sources(skiff_core PRIVATE
   arg_best.cc attention.cc backend.cc bands.cc batched_product.cc byte_storages.cc copy.cc
   depthwise.cc direct.cc epilogue.cc executable.cc fallback.cc host.cc image.cc kernel.cc
-  layer_weights.cc linear.cc map.cc operand.cc packed_matrix.cc patches.cc quantized.cc reduce.cc
-  sampling.cc winograd.cc)
+  layer_weights.cc linear.cc lookup.cc map.cc operand.cc packed_matrix.cc patches.cc quantized.cc
+  reduce.cc sampling.cc winograd.cc)
 target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
 
 # Compiles the vector kernels for one instruction set, into a namespace of that name.

@@ -6,6 +6,7 @@
 #include "backends/cpu/byte_storages.h"
 #include "backends/cpu/executable.h"
 #include "backends/cpu/host.h"
+#include "backends/cpu/lookup.h"
 #include "backends/cpu/operations.h"
 #include "backends/cpu/quantized.h"
 #include "reference/evaluate.h"
@@ -112,6 +113,7 @@ class Backend final : public runtime::Backend {
       return quantization.SkipsWhole(node) ? runtime::Needs{.is_skipped = true}
                                            : Choose(node).needs;
     });
+    MergeLookups(layout);
     Program program{.threads = threads_, .constants = std::vector<Tensor>(layout.storages.size())};
     ByteStorages bytes(layout,
                        [&](const ir::Node& node) { return PreferredType(node, quantization); });
@@ -123,7 +125,10 @@ class Backend final : public runtime::Backend {
                            operation.inputs[0].dtype != node.inputs[0]->dtype;
       source.wanted_type = bytes.WantedOf(operation);
       const Choice choice = Choose(node);
-      std::unique_ptr<Kernel> kernel = operation.is_copy ? MakeCopy() : choice.make(source);
+      const int terms = LookupTerms(operation);
+      std::unique_ptr<Kernel> kernel = operation.is_copy ? MakeCopy()
+                                       : terms > 0       ? MakeLookup(source, terms)
+                                                         : choice.make(source);
       if (source.writes_bytes) {
         bytes.Convert(operation);
         kernel->name += " to bytes";
@@ -131,7 +136,8 @@ class Backend final : public runtime::Backend {
       for (size_t i = 0; i < operation.inputs.size(); ++i) {
         const int storage = operation.inputs[i].storage;
         const ir::Value* constant = layout.storages[storage].constant;
-        const bool is_read = constant != nullptr && (operation.is_copy || !source.is_packed[i]);
+        const bool is_read =
+            constant != nullptr && (operation.is_copy || terms > 0 || !source.is_packed[i]);
         if (is_read && !program.constants[storage].defined())
           program.constants[storage] = reference::Evaluate(constant);
       }

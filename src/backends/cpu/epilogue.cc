@@ -52,9 +52,9 @@ std::vector<Epilogue::Pass> TailOf(const ir::Node& node, std::span<const ir::Ste
 
 }  // namespace
 
-Epilogue Epilogue::AllTail(const Source& source) {
+Epilogue Epilogue::AllTail(const Source& source, int done) {
   const ir::Epilogue all = AllSteps(source.node);
-  std::span<const ir::Step> steps = all;
+  std::span<const ir::Step> steps = std::span(all).subspan(done);
   if (source.skips_rounding) TakeFinalRounding(source.node, steps);
   return {.tail = TailOf(source.node, steps)};
 }

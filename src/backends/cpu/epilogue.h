@@ -19,8 +19,9 @@ struct Epilogue {
     int addend = -1;
   };
 
-  // For a kernel that takes no head. An Elementwise is its own first step.
-  static Epilogue AllTail(const Source& source);
+  // For a kernel that takes no head. An Elementwise is its own first step, and the kernel has done
+  // the first `done` steps itself.
+  static Epilogue AllTail(const Source& source, int done = 0);
   // What a kernel's head can do beyond every head.
   struct Extras {
     bool gain;
