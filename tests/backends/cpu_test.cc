@@ -196,6 +196,15 @@ TEST(ArenaPlan, NeverOverlapsBlocksThatLiveTogether) {
   }
 }
 
+// A plan that was quadratic in the live blocks, or in the gaps between them, would take minutes.
+TEST(ArenaPlan, TakesManyLiveBlocksAndGaps) {
+  constexpr int kCount = 100'000;
+  std::vector<runtime::ArenaBlock> blocks;
+  for (int i = 0; i < kCount; ++i)
+    blocks.insert(blocks.end(), {{64, 0, 0}, {64, 0, 1}, {128, 1, 1}, {64, 1, 1}});
+  EXPECT_EQ(PlanArena(blocks, 64), kCount * 256);
+}
+
 TEST(Cores, TakeTheTightestQuotaOfTheGroupAndItsAncestors) {
   const std::filesystem::path root =
       std::filesystem::path(::testing::TempDir()) / Format("skiff-cores-{}", getpid());
