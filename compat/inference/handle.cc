@@ -121,7 +121,6 @@ void* Tensor::mutable_data(DataType type, PlaceType place) {
   const int card = CardOf(place, slots_->model());
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
-  if (card < 0 && slots_->Find(*slot_)) input = input.ToHost();
   if (!slots_->Find(*slot_) || input.dtype() != ToNative(type) || input.gpu() != card) {
     card < 0 ? input.Reset(ToNative(type), GivenShape(*slot_))
              : input.ResetOnGpu(ToNative(type), GivenShape(*slot_), card);

@@ -212,13 +212,14 @@ TEST_F(Gpu, LargeTensorsOfAnySizeComeBackWhole) {
   }
 }
 
-TEST_F(GpuZoo, ALargeInputGoesToTheCardAndCanStillBeEdited) {
+TEST_F(GpuZoo, ALargeInputGoesToTheCardAndCanBeReadBack) {
   const zoo::Case test("resnet50-logits", "cases/0");
   const auto predictor = CreatePredictor(ConfigFor("resnet50-logits"));
   ExpectAnswer(*predictor, test.input, test.expected);
   const auto input = predictor->GetInputHandle("x");
   EXPECT_EQ(input->place(), PlaceType::kGPU);
-  const std::span elements(input->mutable_data<float>(PlaceType::kCPU), test.input.size());
+  std::vector<float> elements(test.input.size());
+  input->CopyToCpu(elements.data());
   EXPECT_TRUE(std::ranges::equal(elements, zoo::Floats(test.input)));
 }
 

@@ -38,8 +38,7 @@ PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Preci
 }
 
 PackedMatrix::Format PackedMatrix::FastestInt8(int64_t depth, int64_t columns) {
-  // A narrow product saves one multiplication in each step of 8 bytes, and ends in three more
-  // turns.
+  // A narrow product saves an instruction for each 8 bytes of depth, and has three more at its end.
   return columns <= Kernels().lanes * 3 / 2 && depth > 24 ? Format::kNarrowInt8 : Format::kInt8;
 }
 
