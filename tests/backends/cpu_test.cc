@@ -68,6 +68,17 @@ TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
   }
 }
 
+TEST(Cpu, WeightsOfNanAreNotTakenForInt8) {
+  const Case test = {"nan", {{{2, 16}}}, [](Net& n) -> Values {
+                       Value* x =
+                           n.Unary(Fn::kClamp, n.Unary(Fn::kRoundEven, n.Input()), -128, 127);
+                       return {n.MatMul(x, n.Unary(Fn::kSqrt, n.Weights({16, 3}, 1, -2)))};
+                     }};
+  const Tensor result = RunOnThreads(test, RandomInputs(test.requests[0], 1), 1)[0];
+  EXPECT_TRUE(std::all_of(result.data<float>(), result.data<float>() + result.size(),
+                          [](float x) { return std::isnan(x); }));
+}
+
 TEST(Cpu, SumsPickedRowsInOneStep) {
   // The inputs, which lie within 1 of zero, become indices within `reach` of it.
   const auto reaching = [](double reach) {

@@ -42,7 +42,7 @@ std::optional<float> StepOf(const float* weights, int64_t count, int64_t stride)
   for (int64_t i = 0; i < count; ++i) {
     if (std::abs(weights[i * stride]) > std::abs(extreme)) extreme = weights[i * stride];
   }
-  if (extreme == 0) return 1;
+  if (extreme == 0) extreme = -128;  // Any step will do, unless there is a NaN among the zeros.
   // Folding a batch norm may have turned the signs around, so the extreme is taken to be negative,
   // the side on which 128 fits. A wrong guess fails within a few weights.
   for (int multiple = 128; multiple > 0; --multiple) {
@@ -50,7 +50,7 @@ std::optional<float> StepOf(const float* weights, int64_t count, int64_t stride)
     int64_t i = 0;
     for (; i < count; ++i) {
       const float exact = weights[i * stride] / step;
-      if (!(std::abs(exact - std::rint(exact)) < 1e-3F && exact < 127.5F)) break;
+      if (!(std::abs(exact - std::rint(exact)) < 1e-3F && exact > -128.5F && exact < 127.5F)) break;
     }
     if (i == count) return step;
   }
