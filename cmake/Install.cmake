@@ -15,7 +15,9 @@ function(skiff_install_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" HEADERS "")
   add_library(Skiff::${target} ALIAS ${target})
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports}
+    # Clang leaves the sanitizers' runtime to the program.
+    $<$<NOT:$<CONFIG:Sanitized>>:LINKER:--no-undefined>)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN LINK_DEPENDS ${exports})
   install(TARGETS ${target} EXPORT SkiffTargets LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
   install(TARGETS ${target} LIBRARY DESTINATION paddle/lib)
