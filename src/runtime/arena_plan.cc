@@ -29,11 +29,12 @@ class Gaps {
       bytes += after->second;
       Remove(after);
     }
-    if (auto before = by_offset_.lower_bound(offset);
-        before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
-      offset = before->first;
-      bytes += before->second;
-      Remove(before);
+    if (const auto next = by_offset_.lower_bound(offset); next != by_offset_.begin()) {
+      if (const auto before = std::prev(next); before->first + before->second == offset) {
+        offset = before->first;
+        bytes += before->second;
+        Remove(before);
+      }
     }
     if (offset + bytes == top_)
       top_ = offset;
