@@ -31,7 +31,7 @@ inline int64_t CheckedMultiply(int64_t a, int64_t b) {
   return product;
 }
 
-inline int64_t Product(std::span<const int64_t> extents) {
+inline int64_t Volume(std::span<const int64_t> extents) {
   int64_t product = 1;
   for (int64_t extent : extents) product = CheckedMultiply(product, extent);
   return product;

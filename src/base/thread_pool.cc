@@ -32,7 +32,7 @@ bool SpinUntil(Condition condition) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads, double spin_seconds)
-    : spin_seconds_(spin_seconds), hands_(threads) {
+    : spin_seconds_(spin_seconds), queues_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread)
       workers_.emplace_back([this, thread] { Serve(thread); });
@@ -52,7 +52,7 @@ void ThreadPool::Stop() {
 }
 
 void ThreadPool::Run(int64_t parts, const Job& job) {
-  const int64_t threads = std::ssize(hands_);
+  const int64_t threads = std::ssize(queues_);
   if (parts == 1 || threads == 1) {
     for (int64_t part = 0; part < parts; ++part) job(part, 0);
     return;
@@ -61,8 +61,8 @@ void ThreadPool::Run(int64_t parts, const Job& job) {
   unfinished_.store(parts, std::memory_order_relaxed);
   const auto start_of = [&](int64_t thread) { return (parts * thread + threads - 1) / threads; };
   for (int64_t thread = threads - 1; thread >= 0; --thread) {
-    hands_[thread].parts.store(start_of(thread) + start_of(thread + 1) * kEndUnit,
-                               std::memory_order_release);
+    queues_[thread].parts.store(start_of(thread) + start_of(thread + 1) * kEndUnit,
+                                std::memory_order_release);
   }
   // A worker that falls asleep just now misses this job, which the others finish, and not the next.
   if (sleepers_.load(std::memory_order_relaxed) > 0) {
@@ -76,17 +76,17 @@ void ThreadPool::Run(int64_t parts, const Job& job) {
 
 void ThreadPool::Work(int thread) {
   int64_t finished = 0;
-  for (size_t i = 0; i < hands_.size(); ++i) {
+  for (size_t i = 0; i < queues_.size(); ++i) {
     const bool is_own = i == 0;
-    std::atomic<uint64_t>& hand = hands_[(thread + i) % hands_.size()].parts;
-    for (uint64_t parts = hand.load(std::memory_order_relaxed); !IsEmpty(parts);) {
-      if (!hand.compare_exchange_weak(parts, is_own ? parts + 1 : parts - kEndUnit,
-                                      std::memory_order_acquire))
+    std::atomic<uint64_t>& queue = queues_[(thread + i) % queues_.size()].parts;
+    for (uint64_t parts = queue.load(std::memory_order_relaxed); !IsEmpty(parts);) {
+      if (!queue.compare_exchange_weak(parts, is_own ? parts + 1 : parts - kEndUnit,
+                                       std::memory_order_acquire))
         continue;
       // The job cannot end before this part is counted, so job_ is the one that it belongs to.
       (*job_)(static_cast<int64_t>(is_own ? parts % kEndUnit : parts / kEndUnit - 1), thread);
       ++finished;
-      parts = hand.load(std::memory_order_relaxed);
+      parts = queue.load(std::memory_order_relaxed);
     }
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
@@ -95,7 +95,7 @@ void ThreadPool::Work(int thread) {
 void ThreadPool::Serve(int thread) {
   const FlushDenormals flush;
   const auto has_parts = [&] {
-    return !IsEmpty(hands_[thread].parts.load(std::memory_order_relaxed));
+    return !IsEmpty(queues_[thread].parts.load(std::memory_order_relaxed));
   };
   while (!stopping_) {
     Work(thread);

@@ -30,7 +30,7 @@ class ThreadPool {
   void Run(int64_t parts, const Job& job);
 
  private:
-  struct alignas(kAlignment) Hand {
+  struct alignas(kAlignment) WorkQueue {
     std::atomic<uint64_t> parts;  // The next one in the low half, and the end in the high half.
   };
 
@@ -39,7 +39,7 @@ class ThreadPool {
   void Stop();
 
   double spin_seconds_;
-  std::vector<Hand> hands_;
+  std::vector<WorkQueue> queues_;
   std::vector<std::thread> workers_;
   alignas(kAlignment) const Job* job_ = nullptr;
   std::atomic<int64_t> unfinished_ = 0;

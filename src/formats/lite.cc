@@ -197,7 +197,7 @@ class Reader {
     Check(type.dtype.has_value(), "the weight '{}' has an unsupported element type", name);
     const Ints& shape = *type.shape;
     Check(std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; }) &&
-              CheckedMultiply(Product(shape), SizeOf(*type.dtype)) <= bytes.count,
+              CheckedMultiply(Volume(shape), SizeOf(*type.dtype)) <= bytes.count,
           "the weight '{}' is malformed", name);
     Cursor(*source_, bytes.offset).Skip(bytes.count);
     Check((weight_bytes_ += bytes.count) <= source_->size(), "its weights overlap");

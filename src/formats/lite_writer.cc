@@ -125,8 +125,8 @@ void WriteLiteFile(const Description& description, DraftFile& file) {
   for (const Description::Variable& variable : description.blocks.front().variables) {
     if (!variable.weight) continue;
     stored.push_back(&variable);
-    largest = std::max<int64_t>(largest,
-                                Product(variable.weight->shape) * SizeOf(variable.weight->dtype));
+    largest =
+        std::max<int64_t>(largest, Volume(variable.weight->shape) * SizeOf(variable.weight->dtype));
   }
   Check(stored.size() <= UINT16_MAX && largest <= kLargestWeight,
         "a .nb file holds at most {} weights of {} bytes each", UINT16_MAX, kLargestWeight);

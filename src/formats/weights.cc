@@ -41,7 +41,7 @@ class HeaderReader {
     Expect(std::ranges::all_of(*found.shape, [](int64_t extent) { return extent >= 0; }));
     CheckAgainstProgram(found);
     const int64_t start = offset_;
-    Skip(CheckedMultiply(Product(*found.shape), SizeOf(*found.dtype)));
+    Skip(CheckedMultiply(Volume(*found.shape), SizeOf(*found.dtype)));
     return {*found.dtype, *found.shape, start, offset_};
   }
 

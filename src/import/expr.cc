@@ -76,7 +76,7 @@ Expr Expr::Reshape(Shape shape) const {
 
 Expr Expr::Merge(int begin, int end) const {
   return Reshape(
-      Join({Extents(0, begin), {ir::Product(Extents(begin, end))}, Extents(end, rank())}));
+      Join({Extents(0, begin), {ir::Volume(Extents(begin, end))}, Extents(end, rank())}));
 }
 
 Expr Expr::Unmerge(int64_t axis, const Shape& extents) const {

@@ -35,7 +35,7 @@ class Expr {
   // From [-rank, rank) to [0, rank), or throws.
   int Axis(int64_t axis) const { return ir::NormalizeAxis(axis, rank()); }
   const Dim& extent(int64_t axis) const { return shape()[Axis(axis)]; }
-  Dim size() const { return ir::Product(shape()); }
+  Dim size() const { return ir::Volume(shape()); }
   // The extents of the axes from `begin` up to `end`.
   Shape Extents(int begin, int end) const;
   Shape ShapeWith(int64_t axis, Dim extent) const;

@@ -51,7 +51,7 @@ double WorkAtLoad(const ir::Node& node) {
 
 FoldingBudget::FoldingBudget(const formats::Program& program) : limit_(kAlwaysAllowed) {
   for (const formats::Variable& variable : program.variables) {
-    if (variable.weight) limit_ += kAllowedForEachWeight * Product(variable.weight->shape);
+    if (variable.weight) limit_ += kAllowedForEachWeight * Volume(variable.weight->shape);
   }
 }
 

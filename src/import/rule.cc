@@ -4,7 +4,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "import/fused.h"
+#include "import/ops/fused.h"
 
 namespace skiff::import {
 namespace {
@@ -25,10 +25,10 @@ Index IndexBy(std::span<const Family> families, std::string_view Rule::* names) 
 
 std::span<const Family> Families() {
   static const std::array kFamilies = {
-      Activations(),   Functions(),    Arithmetic(),  Convolutions(), Windows(),  Resampling(),
-      Normalization(), Products(),     Reductions(),  Ordering(),     Creation(), Shaping(),
-      Slicing(),       Indexing(),     Boxes(),       Suppression(),  Regions(),  Recurrent(),
-      Sequences(),     Quantization(), ControlFlow(), TensorArrays()};
+      Activations(),   Functions(),      Arithmetic(),  Convolutions(), Windows(),  Resampling(),
+      Normalization(), MatrixProducts(), Reductions(),  Ordering(),     Creation(), Shaping(),
+      Slicing(),       Indexing(),       Boxes(),       Suppression(),  Regions(),  Recurrent(),
+      Sequences(),     Quantization(),   ControlFlow(), TensorArrays()};
   return kFamilies;
 }
 

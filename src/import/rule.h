@@ -38,7 +38,7 @@ Family Functions();
 Family Indexing();
 Family Normalization();
 Family Ordering();
-Family Products();
+Family MatrixProducts();
 Family Quantization();
 Family Recurrent();
 Family Reductions();

@@ -8,8 +8,8 @@
 #include "formats/program.h"
 #include "import/expr.h"
 #include "import/folding.h"
+#include "import/ops/tensor_array.h"
 #include "import/subgraph.h"
-#include "import/tensor_array.h"
 #include "import/usage.h"
 
 namespace skiff::import {

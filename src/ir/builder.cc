@@ -95,9 +95,9 @@ Value* Builder::AddToEpilogue(Value* x, Function function, Value* operand, bool 
   const Node& producer = *x->producer;
   std::vector<Value*> inputs = producer.inputs;
   Type result = *x;
-  Step step{function};
+  EpilogueOp fused{function};
   if (operand != nullptr) {
-    step = {function, static_cast<int>(inputs.size()), operand_first};
+    fused = {function, static_cast<int>(inputs.size()), operand_first};
     inputs.push_back(operand);
     result = InferTypes(Elementwise{function}, std::vector{x, operand}, *this)[0];
   }
@@ -106,7 +106,7 @@ Value* Builder::AddToEpilogue(Value* x, Function function, Value* operand, bool 
   node->shape_before_epilogue = producer.shape_before_epilogue;
   node->origin = producer.origin;
   node->epilogue = producer.epilogue;
-  node->epilogue.push_back(step);
+  node->epilogue.push_back(fused);
   return node->output();
 }
 
@@ -156,7 +156,7 @@ Value* Builder::Extents(std::vector<Dim> elements, DType dtype) {
 std::vector<Dim> Builder::ReadExtents(Value* x, bool non_negative) {
   if (!IsIndex(x->dtype)) x = Cast(x, DType::kInt64);
   if (auto tracked = TrackedExtents(x)) return *tracked;
-  const int64_t count = Product(x->shape).value();
+  const int64_t count = Volume(x->shape).value();
   Check(count <= kMaxTrackedExtents, "a shape has {} entries; the limit is {}", count,
         kMaxTrackedExtents);
   AddNode(ir::ReadExtents{graph_.symbols->count(), non_negative}, {x});

@@ -51,7 +51,7 @@ Value* Builder::ConvTranspose(Value* x, Value* weights, const Window& window, in
   Axes order = {0};
   for (int i = 0; i < spatial; ++i) order.push_back(4 + 2 * i);
   order.insert(order.end(), {2, 1});
-  const int64_t phase_count = Product(window.stride);
+  const int64_t phase_count = Volume(window.stride);
   Shape merged = {outputs * groups * phase_count, inputs / groups};
   for (int i = 0; i < spatial; ++i) {
     const int64_t taps = phases.size[i];
@@ -64,7 +64,7 @@ Value* Builder::ConvTranspose(Value* x, Value* weights, const Window& window, in
   if (phase_count > 1) {
     if (groups > 1) {
       const Shape shape = y->shape;
-      const Dim cells = Product(std::span(shape).first(spatial + 1));
+      const Dim cells = Volume(std::span(shape).first(spatial + 1));
       y = Reshape(MoveAxis(Reshape(y, {cells, groups, phase_count, outputs}), 1, 2), shape);
     }
     y = Add(DepthToSpace{window.stride}, {y});

@@ -278,7 +278,7 @@ bool IsConstant(std::span<const Dim> shape) {
   return std::ranges::all_of(shape, &Dim::is_constant);
 }
 
-Dim Product(std::span<const Dim> shape) {
+Dim Volume(std::span<const Dim> shape) {
   return std::accumulate(shape.begin(), shape.end(), Dim(1), std::multiplies());
 }
 

@@ -102,10 +102,10 @@ inline Shape ToShape(std::span<const int64_t> extents) { return {extents.begin()
 // Throws unless every extent is constant.
 Ints ToInts(std::span<const Dim> shape);
 bool IsConstant(std::span<const Dim> shape);
-Dim Product(std::span<const Dim> shape);
+Dim Volume(std::span<const Dim> shape);
 std::string ToString(std::span<const Dim> shape);
-using skiff::Product;
 using skiff::ToString;
+using skiff::Volume;
 
 // The atoms of one model. It must outlive their Dims, and grows only while the model compiles.
 class Symbols {

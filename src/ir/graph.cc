@@ -1,22 +1,12 @@
 #include "ir/graph.h"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 #include <utility>
 
 #include "base/check.h"
 
 namespace skiff::ir {
-
-bool CanBeStep(Fn fn) {
-  using enum Fn;
-  constexpr std::array kSteps = {
-      kAbs,       kCeil,      kClamp,     kExp,     kFloor, kGelu,  kGeluTanh, kHardSigmoid,
-      kHardSwish, kLeakyRelu, kRoundEven, kSigmoid, kSqrt,  kSwish, kTanh,     kAdd,
-      kSub,       kMul,       kDiv,       kMax,     kMin,   kPRelu};
-  return std::ranges::count(kSteps, fn) > 0;
-}
 
 bool Node::IsNeeded() const {
   const Nested* nested = NestedOf(op);
@@ -27,8 +17,15 @@ bool Node::IsNeeded() const {
 
 std::string Node::Describe(std::string_view kernel) const {
   std::string text(kernel.empty() ? NameOf(op) : kernel);
-  for (const Step& step : epilogue) text += Format(" +{}", NameOf(step.function.fn));
+  for (const EpilogueOp& fused : epilogue) text += Format(" +{}", NameOf(fused.function.fn));
   return text;
+}
+
+Epilogue ElementwiseOpsOf(const Node& node) {
+  Epilogue ops = node.epilogue;
+  if (const auto* elementwise = node.As<Elementwise>())
+    ops.insert(ops.begin(), {elementwise->function, node.arity == 2 ? 1 : -1});
+  return ops;
 }
 
 void Requirement::Verify(const Bindings& bindings) const {
@@ -122,12 +119,12 @@ bool IsPointwise(const Node& conv) {
 
 Dim CountFlops(const Node& node) {
   if (node.outputs.empty()) return 0;
-  const Dim results = Product(node.output()->shape);
+  const Dim results = Volume(node.output()->shape);
   if (node.As<Conv>() != nullptr)
-    return 2 * results * Product(std::span(node.inputs[1]->shape).subspan(1));
+    return 2 * results * Volume(std::span(node.inputs[1]->shape).subspan(1));
   if (node.As<MatMul>() != nullptr) return 2 * results * node.inputs[0]->shape.back();
   if (node.As<Attention>() != nullptr) {
-    return 2 * node.inputs[1]->shape[2] * (Product(node.inputs[0]->shape) + results);
+    return 2 * node.inputs[1]->shape[2] * (Volume(node.inputs[0]->shape) + results);
   }
   return 0;
 }

@@ -41,15 +41,12 @@ struct Value : Type {
 };
 
 // One elementwise float32 function that a kernel applies to its result before storing it.
-struct Step {
+struct EpilogueOp {
   Function function;
   int operand = -1;            // For a function of two: the other one, in Node::inputs.
   bool operand_first = false;  // function(operand, result), not function(result, operand).
 };
-using Epilogue = std::vector<Step>;
-
-// Whether every back end's kernels can apply the function as a step.
-bool CanBeStep(Fn fn);
+using Epilogue = std::vector<EpilogueOp>;
 
 struct Node {
   Op op;
@@ -79,6 +76,9 @@ const T* Value::From() const {
 }
 
 inline Value* Value::Operand(int index) const { return producer->inputs[index]; }
+
+// The node's own function, if it is an Elementwise, and then its epilogue.
+Epilogue ElementwiseOpsOf(const Node& node);
 
 // A condition on extents that could not be settled at load. It is checked as soon as its symbols
 // are bound, so kernels can rely on it.

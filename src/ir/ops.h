@@ -57,32 +57,12 @@ struct Iota {
 
 // ---- Elementwise
 
-std::string_view NameOf(Fn fn);
+inline std::string_view NameOf(Fn fn) { return TraitsOf(fn).name; }
 using skiff::NameOf;
 
 struct Elementwise {
   static constexpr std::string_view kName = "elementwise";
   Function function;
-};
-
-// Functions of one float that are too rare for a back end to vectorise.
-struct Special {
-  static constexpr std::string_view kName = "special";
-  enum class Kind {
-    kTan,
-    kAsin,
-    kAcos,
-    kAtan,
-    kSinh,
-    kCosh,
-    kAsinh,
-    kAcosh,
-    kAtanh,
-    kExpm1,
-    kLog1p,
-    kLogGamma
-  };
-  Kind kind;
 };
 
 struct Cast {
@@ -249,8 +229,8 @@ struct Softmax {
 };
 
 // (x - mean) / sqrt(variance + epsilon) over the last axis. Scale and shift follow as elementwise.
-struct Normalize {
-  static constexpr std::string_view kName = "normalize";
+struct LayerNorm {
+  static constexpr std::string_view kName = "layer_norm";
   float epsilon = 0;
 };
 
@@ -340,10 +320,10 @@ struct Recur : Nested {
   bool reverse = false;
 };
 
-using Op = std::variant<Constant, Extents, ReadExtents, Iota, Elementwise, Special, Cast, Reshape,
-                        Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv,
-                        Pool, AdaptivePool, Resize, MatMul, Attention, Inverse, Reduce, Scan,
-                        Softmax, Normalize, TopK, Nms, MatrixNms, RegionPool, If, While, Recur>;
+using Op = std::variant<Constant, Extents, ReadExtents, Iota, Elementwise, Cast, Reshape, Transpose,
+                        Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv, Pool,
+                        AdaptivePool, Resize, MatMul, Attention, Inverse, Reduce, Scan, Softmax,
+                        LayerNorm, TopK, Nms, MatrixNms, RegionPool, If, While, Recur>;
 
 // The inner graphs of control flow; null for any other primitive.
 const Nested* NestedOf(const Op& op);

@@ -36,11 +36,10 @@ class Rules {
     return {{IsComparison(fn) ? DType::kBool : in_.back()->dtype, shape}};
   }
 
-  Types operator()(const Special&) { return {x()}; }
   Types operator()(const Cast& op) { return {{op.to, x().shape}}; }
 
   Types operator()(const Reshape& op) {
-    b_.RequireEqual(Product(x().shape), Product(op.shape), "the number of elements to reshape");
+    b_.RequireEqual(Volume(x().shape), Volume(op.shape), "the number of elements to reshape");
     return Result(NonNegative(op.shape));
   }
 
@@ -98,9 +97,9 @@ class Rules {
   }
 
   Types operator()(const DepthToSpace& op) {
-    Shape shape = Image(ToShape(op.block), FloorDiv(x().shape.back(), Product(op.block)));
+    Shape shape = Image(ToShape(op.block), FloorDiv(x().shape.back(), Volume(op.block)));
     for (size_t i = 1; i <= op.block.size(); ++i) shape[i] = shape[i] * x().shape[i];
-    b_.RequireEqual(x().shape.back(), shape.back() * Product(op.block), "the number of channels");
+    b_.RequireEqual(x().shape.back(), shape.back() * Volume(op.block), "the number of channels");
     return Result(shape);
   }
 
@@ -189,7 +188,7 @@ class Rules {
   Types operator()(const Scan&) { return {x()}; }
   Types operator()(const Softmax&) { return {x()}; }
 
-  Types operator()(const Normalize&) {
+  Types operator()(const LayerNorm&) {
     Check(x().rank() > 0, "a scalar cannot be normalised");
     return {x()};
   }

@@ -15,7 +15,7 @@ constexpr int64_t kLargestTracked = INT32_MAX;
 
 bool IsTrackable(const Type& type) {
   return IsIndex(type.dtype) && IsConstant(type.shape) &&
-         Product(type.shape).value() <= kMaxTrackedExtents;
+         Volume(type.shape).value() <= kMaxTrackedExtents;
 }
 
 bool AreModest(const Elements& elements) {
@@ -52,7 +52,7 @@ std::optional<Dim> Compute(Fn fn, const Dim& a, const Dim& b) {
 std::optional<Elements> Fold(const Op& op, const std::vector<Elements>& in, const Type& result) {
   if (std::holds_alternative<Reshape>(op) || std::holds_alternative<Cast>(op)) return in[0];
   if (result.rank() > 1) return {};
-  const int64_t count = Product(result.shape).value();
+  const int64_t count = Volume(result.shape).value();
   const auto broadcast = [](const Elements& from, int64_t i) {
     return from[from.size() == 1 ? 0 : i];
   };
@@ -73,7 +73,7 @@ std::optional<Elements> Fold(const Op& op, const std::vector<Elements>& in, cons
     }
   } else if (const auto* reduce = std::get_if<Reduce>(&op);
              reduce != nullptr && reduce->kind == Reduce::Kind::kProduct) {
-    out.push_back(Product(in[0]));
+    out.push_back(Volume(in[0]));
   } else if (const auto* elementwise = std::get_if<Elementwise>(&op);
              elementwise != nullptr && in.size() == 2) {
     for (int64_t i = 0; i < count; ++i) {

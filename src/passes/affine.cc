@@ -22,7 +22,7 @@ bool IsFinite(const Value* constant) {
 Value* Scale(Builder& b, const Layer& layer, Value* factor) {
   if (!IsFinite(factor)) return nullptr;
   ir::Shape along_filters(layer.weights()->rank(), 1);
-  along_filters[layer.conv() != nullptr ? 0 : 1] = ir::Product(factor->shape);
+  along_filters[layer.conv() != nullptr ? 0 : 1] = ir::Volume(factor->shape);
   Value* weights = b.Binary(Fn::kMul, layer.weights(), b.Reshape(factor, along_filters));
   Value* product = b.Add(layer.node->op, {layer.input(), weights});
   return AddBias(b, product,

@@ -22,13 +22,13 @@ int Suitability(const Value* x, const Value* result) {
   // Heads are computed apart, so only a function of the element alone suits attention.
   if (host->As<ir::Attention>() != nullptr) return result->producer->arity == 1;
   const auto* elementwise = host->As<ir::Elementwise>();
-  return host->As<ir::Normalize>() != nullptr ||
-         (elementwise != nullptr && CanBeStep(elementwise->function.fn));
+  return host->As<ir::LayerNorm>() != nullptr ||
+         (elementwise != nullptr && IsFusable(elementwise->function.fn));
 }
 
 Value* Fuse(Builder& b, const Node& node) {
   const auto* op = node.As<ir::Elementwise>();
-  if (op == nullptr || node.output()->dtype != DType::kFloat32 || !CanBeStep(op->function.fn))
+  if (op == nullptr || node.output()->dtype != DType::kFloat32 || !IsFusable(op->function.fn))
     return nullptr;
   const bool is_binary = node.arity == 2;
   const int side = is_binary && Suitability(node.inputs[1], node.output()) >

@@ -44,7 +44,7 @@ Value* MergeSeries(Builder& b, const Node& node) {
   }
   ir::Shape shape = first->weights()->shape;
   const int64_t middle = shape[0].value();
-  const int64_t depth = ir::Product(shape).value() / std::max<int64_t>(middle, 1);
+  const int64_t depth = ir::Volume(shape).value() / std::max<int64_t>(middle, 1);
   const int64_t filters = second->shape[0].value();
   // The product of the weights is paid at load, on the reference kernel.
   constexpr int64_t kMostMultiplies = int64_t{1} << 25;
@@ -57,7 +57,7 @@ Value* MergeSeries(Builder& b, const Node& node) {
       first->bias == nullptr
           ? nullptr
           : b.MatMul(mixing,
-                     b.Expand(b.Reshape(first->bias, {ir::Product(first->bias->shape)}), {middle}));
+                     b.Expand(b.Reshape(first->bias, {ir::Volume(first->bias->shape)}), {middle}));
   return AddBias(b, b.Add(*first->conv(), {first->input(), weights}), bias);
 }
 

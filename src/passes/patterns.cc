@@ -33,12 +33,12 @@ std::optional<WithConstant> FromConstantOperand(const Value* y, Fn fn) {
 }
 
 std::optional<float> ScalarOf(const Value* x) {
-  if (!x->is_constant || x->dtype != DType::kFloat32 || ir::Product(x->shape) != 1) return {};
+  if (!x->is_constant || x->dtype != DType::kFloat32 || ir::Volume(x->shape) != 1) return {};
   return *reference::Evaluate(x).data<float>();
 }
 
 bool IsPerChannel(const Value* operand, const Value* x) {
-  const ir::Dim size = ir::Product(operand->shape);
+  const ir::Dim size = ir::Volume(operand->shape);
   return size == 1 || (size == operand->shape.back() && size == x->shape.back());
 }
 

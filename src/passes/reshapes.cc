@@ -12,11 +12,11 @@ namespace {
 // The operand that does for the input of `moved` what `operand` does for `moved` itself.
 Value* BeforeMove(Builder& b, Value* operand, const Value* moved) {
   Value* x = moved->Operand(0);
-  const ir::Dim size = ir::Product(operand->shape);
+  const ir::Dim size = ir::Volume(operand->shape);
   if (operand == moved) return x;
   if (size == 1) return b.Reshape(operand, {});
   if (const auto* shuffle = moved->From<ir::DepthToSpace>()) {
-    return b.Reshape(b.Expand(b.Reshape(operand, {size}), {Product(shuffle->block), size}),
+    return b.Reshape(b.Expand(b.Reshape(operand, {size}), {Volume(shuffle->block), size}),
                      {x->shape.back()});
   }
   return b.Reshape(operand, operand->shape == moved->shape ? x->shape : ir::Shape{size});
@@ -31,7 +31,7 @@ bool CanPrecede(const Node& node, const Value* moved) {
   const Value* x = moved->Operand(0);
   if (x->uses > 1 || x->producer == nullptr || x->rank() == 0) return false;
   return std::ranges::all_of(node.inputs, [&](const Value* operand) {
-    if (operand == moved || ir::Product(operand->shape) == 1) return true;
+    if (operand == moved || ir::Volume(operand->shape) == 1) return true;
     if (!is_reshape) return IsPerChannel(operand, moved);
     return operand->shape == moved->shape ||
            (IsPerChannel(operand, moved) && IsPerChannel(operand, x));
@@ -56,7 +56,7 @@ Value* SinkPastPointwise(Builder& b, const Node& conv) {
   if (shuffle == nullptr || moved->uses > 1 || !(channels - filters - 1).IsNonNegative())
     return nullptr;
   Value* x = moved->Operand(0);
-  const int64_t phases = Product(shuffle->block);
+  const int64_t phases = Volume(shuffle->block);
   ir::Shape cells = x->shape;
   cells.back() = channels;
   cells.end()[-2] = cells.end()[-2] * phases;

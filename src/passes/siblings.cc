@@ -27,7 +27,7 @@ Value* MergedProduct(Builder& b, Value* input, const Family& family) {
     biases.push_back(
         layer.bias == nullptr
             ? b.Fill({width}, 0, DType::kFloat32)
-            : b.Expand(b.Reshape(layer.bias, {ir::Product(layer.bias->shape)}), {width}));
+            : b.Expand(b.Reshape(layer.bias, {ir::Volume(layer.bias->shape)}), {width}));
   }
   return AddBias(b, b.MatMul(input, b.Concat(weights, 1)), b.Concat(biases, 0));
 }

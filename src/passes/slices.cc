@@ -29,7 +29,7 @@ std::optional<ir::Axes> SourceAxes(const Node& node, int axis) {
     }
     return axes;
   }
-  if (node.As<ir::Normalize>() != nullptr && is_row) return ir::Axes{axis};
+  if (node.As<ir::LayerNorm>() != nullptr && is_row) return ir::Axes{axis};
   if (node.As<ir::MatMul>() != nullptr && is_row && node.inputs[1]->rank() == 2)
     return ir::Axes{axis, kWhole};
   if (const auto* transpose = node.As<ir::Transpose>()) return ir::Axes{transpose->order[axis]};

@@ -131,7 +131,7 @@ Value* SplitSum(Builder& b, const Layer& layer, const Value* lateral, const Valu
   }
   const int64_t wide = lateral->shape[kChannels].value();
   const int64_t narrow = widening->weights()->shape[1].value();
-  if (2 * narrow > wide || ir::Product(layer.weights()->shape).value() > kMostMultiplies / wide * 2)
+  if (2 * narrow > wide || ir::Volume(layer.weights()->shape).value() > kMostMultiplies / wide * 2)
     return nullptr;
   Value* merged = b.ChannelsFirst(
       b.MatMul(b.ChannelsLast(layer.weights()), b.Reshape(widening->weights(), {wide, narrow})));

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <numbers>
 #include <type_traits>
 
@@ -23,23 +24,52 @@ T Sigmoid(T x) {
   return 1 / (1 + std::exp(-x));
 }
 
+// Turns the remainder of a truncating division into that of a flooring one.
 template <typename T>
-T FloatFunction(const ir::Function& function, T x) {
+T WithSignOf(T divisor, T remainder) {
+  return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
+}
+
+double LogGamma(double x) {
+  int sign = 0;  // std::lgamma would keep the sign in a global variable.
+  return lgamma_r(x, &sign);
+}
+
+// A function of one operand ignores y. A comparison gives 0 or 1.
+template <typename T>
+T FloatFormula(const ir::Function& function, T x, T y) {
   const T a = function.alpha;
   const T b = function.beta;
+  const double wide = x;
   switch (function.fn) {
     case Fn::kAbs:
       return std::abs(x);
+    case Fn::kAcos:
+      return std::acos(wide);
+    case Fn::kAcosh:
+      return std::acosh(wide);
+    case Fn::kAsin:
+      return std::asin(wide);
+    case Fn::kAsinh:
+      return std::asinh(wide);
+    case Fn::kAtan:
+      return std::atan(wide);
+    case Fn::kAtanh:
+      return std::atanh(wide);
     case Fn::kCeil:
       return std::ceil(x);
     case Fn::kClamp:
       return Clamp(x, a, b);
     case Fn::kCos:
       return std::cos(x);
+    case Fn::kCosh:
+      return std::cosh(wide);
     case Fn::kErf:
       return std::erf(x);
     case Fn::kExp:
       return std::exp(x);
+    case Fn::kExpm1:
+      return std::expm1(wide);
     case Fn::kFloor:
       return std::floor(x);
     case Fn::kGelu:
@@ -55,32 +85,38 @@ T FloatFunction(const ir::Function& function, T x) {
       return x < 0 ? a * x : x;
     case Fn::kLog:
       return std::log(x);
+    case Fn::kLog1p:
+      return std::log1p(wide);
+    case Fn::kLogGamma:
+      return LogGamma(wide);
     case Fn::kRoundEven:
       return std::nearbyint(x);
     case Fn::kSigmoid:
       return Sigmoid(x);
     case Fn::kSin:
       return std::sin(x);
+    case Fn::kSinh:
+      return std::sinh(wide);
     case Fn::kSqrt:
       return std::sqrt(x);
     case Fn::kSwish:
       return x * Sigmoid(a * x);
-    default:
+    case Fn::kTan:
+      return std::tan(wide);
+    case Fn::kTanh:
       return std::tanh(x);
-  }
-}
-
-template <typename T>
-T FloatFunction(Fn fn, T x, T y) {
-  switch (fn) {
+    case Fn::kAdd:
+      return x + y;
+    case Fn::kSub:
+      return x - y;
+    case Fn::kMul:
+      return x * y;
     case Fn::kDiv:
       return x / y;
     case Fn::kFloorDiv:
       return std::floor(x / y);
-    case Fn::kMod: {
-      const T rest = std::fmod(x, y);
-      return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
-    }
+    case Fn::kMod:
+      return WithSignOf(y, std::fmod(x, y));
     case Fn::kMax:
       return std::isnan(y) ? y : std::max(x, y);
     case Fn::kMin:
@@ -89,69 +125,39 @@ T FloatFunction(Fn fn, T x, T y) {
       return std::pow(x, y);
     case Fn::kPRelu:
       return x < 0 ? x * y : x;
-    default:
-      Fail("{} is not defined on floats", NameOf(fn));
+    case Fn::kEqual:
+      return x == y;
+    case Fn::kLess:
+      return x < y;
+    case Fn::kLessEqual:
+      return x <= y;
+    case Fn::kSelect:
+      SKIFF_CASES_NOT_ON_FLOATS
+      break;
   }
-}
-
-double SpecialFunction(ir::Special::Kind kind, double x) {
-  using enum ir::Special::Kind;
-  switch (kind) {
-    case kTan:
-      return std::tan(x);
-    case kAsin:
-      return std::asin(x);
-    case kAcos:
-      return std::acos(x);
-    case kAtan:
-      return std::atan(x);
-    case kSinh:
-      return std::sinh(x);
-    case kCosh:
-      return std::cosh(x);
-    case kAsinh:
-      return std::asinh(x);
-    case kAcosh:
-      return std::acosh(x);
-    case kAtanh:
-      return std::atanh(x);
-    case kExpm1:
-      return std::expm1(x);
-    case kLog1p:
-      return std::log1p(x);
-    default: {
-      int sign = 0;  // std::lgamma would keep it in a global.
-      return lgamma_r(x, &sign);
-    }
-  }
+  Fail("{} is not defined on floats", NameOf(function.fn));
 }
 
 // Integers wrap around, so sums and products are taken unsigned.
 int64_t Wrap(uint64_t value) { return static_cast<int64_t>(value); }
 
-int64_t IntegerFunction(const ir::Function& function, int64_t x) {
-  switch (function.fn) {
-    case Fn::kAbs:
-      return x < 0 ? Wrap(0 - static_cast<uint64_t>(x)) : x;
-    case Fn::kClamp:
-      return Clamp(x, ConvertElement<int64_t>(function.alpha),
-                   ConvertElement<int64_t>(function.beta));
-    case Fn::kCeil:
-    case Fn::kFloor:
-    case Fn::kRoundEven:
-      return x;
-    default:
-      Fail("{} is not defined on integers", NameOf(function.fn));
-  }
-}
-
-int64_t IntegerFunction(Fn fn, int64_t x, int64_t y) {
+int64_t IntegerFormula(const ir::Function& function, int64_t x, int64_t y) {
+  const Fn fn = function.fn;
   const auto bits = static_cast<uint64_t>(x);
   if (fn == Fn::kDiv || fn == Fn::kFloorDiv || fn == Fn::kMod) {
     Check(y != 0, "an integer is divided by zero");
     if (y == -1) return fn == Fn::kMod ? 0 : Wrap(0 - bits);
   }
   switch (fn) {
+    case Fn::kCeil:
+    case Fn::kFloor:
+    case Fn::kRoundEven:
+      return x;
+    case Fn::kAbs:
+      return x < 0 ? Wrap(0 - bits) : x;
+    case Fn::kClamp:
+      return Clamp(x, ConvertElement<int64_t>(function.alpha),
+                   ConvertElement<int64_t>(function.beta));
     case Fn::kAdd:
       return Wrap(bits + y);
     case Fn::kSub:
@@ -163,7 +169,7 @@ int64_t IntegerFunction(Fn fn, int64_t x, int64_t y) {
     case Fn::kFloorDiv:
       return FloorDiv(x, y);
     case Fn::kMod:
-      return x % y != 0 && (x < 0) != (y < 0) ? x % y + y : x % y;
+      return WithSignOf(y, x % y);
     case Fn::kMax:
       return std::max(x, y);
     case Fn::kMin:
@@ -176,9 +182,17 @@ int64_t IntegerFunction(Fn fn, int64_t x, int64_t y) {
       return x | y;
     case Fn::kXor:
       return x ^ y;
-    default:
-      Fail("{} is not defined on integers", NameOf(fn));
+    case Fn::kEqual:
+      return x == y;
+    case Fn::kLess:
+      return x < y;
+    case Fn::kLessEqual:
+      return x <= y;
+    case Fn::kSelect:
+      SKIFF_CASES_NOT_ON_INTEGERS
+      break;
   }
+  Fail("{} is not defined on integers", NameOf(fn));
 }
 
 template <typename T, typename Function>
@@ -223,20 +237,22 @@ void MapTwo(const Call& call, Function function) {
 template <typename T>
 void Map(const ir::Function& function, const Call& call) {
   const Fn fn = function.fn;
-  if (IsComparison(fn)) {
-    MapTwo<T, bool>(call, [fn](T x, T y) {
-      return (fn != Fn::kLess && x == y) || (fn != Fn::kEqual && x < y);
-    });
-  } else if constexpr (std::is_integral_v<T>) {
-    if (ArityOf(fn) == 1) return MapOne<T>(call, [&](T x) { return IntegerFunction(function, x); });
-    MapTwo<T>(call, [fn](T x, T y) { return IntegerFunction(fn, x, y); });
-  } else {
-    if (ArityOf(fn) == 1) return MapOne<T>(call, [&](T x) { return FloatFunction(function, x); });
-    if (fn == Fn::kAdd) return MapTwo<T>(call, [](T x, T y) { return x + y; });
-    if (fn == Fn::kSub) return MapTwo<T>(call, [](T x, T y) { return x - y; });
-    if (fn == Fn::kMul) return MapTwo<T>(call, [](T x, T y) { return x * y; });
-    MapTwo<T>(call, [fn](T x, T y) { return FloatFunction(fn, x, y); });
+  const auto formula = [&](T x, T y = 0) {
+    if constexpr (std::is_integral_v<T>) {
+      return IntegerFormula(function, x, y);
+    } else {
+      return FloatFormula(function, x, y);
+    }
+  };
+  if (IsComparison(fn)) return MapTwo<T, bool>(call, formula);
+  if (ArityOf(fn) == 1) return MapOne<T>(call, formula);
+  if constexpr (!std::is_integral_v<T>) {
+    // Weights pass through these three at load, so they get loops that the compiler vectorises.
+    if (fn == Fn::kAdd) return MapTwo<T>(call, std::plus<>());
+    if (fn == Fn::kSub) return MapTwo<T>(call, std::minus<>());
+    if (fn == Fn::kMul) return MapTwo<T>(call, std::multiplies<>());
   }
+  MapTwo<T>(call, formula);
 }
 
 void Select(const Call& call) {
@@ -306,12 +322,6 @@ void Convert(const Tensor& in, Tensor& out) {
 void Run(const ir::Elementwise& op, const Call& call) {
   if (op.function.fn == Fn::kSelect) return Select(call);
   VisitType(call.in[0].dtype(), [&]<typename T>(T) { Map<T>(op.function, call); });
-}
-
-void Run(const ir::Special& op, const Call& call) {
-  VisitFloat(call.in[0].dtype(), [&]<typename T>(T) {
-    MapOne<T>(call, [&](T x) { return SpecialFunction(op.kind, x); });
-  });
 }
 
 void Run(const ir::Cast&, const Call& call) { Convert(call.in[0], call.out[0]); }

@@ -51,7 +51,7 @@ void Computation::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
 
   Tensor result(DType::kFloat32, bind(shape_before_epilogue_));
   RunPrimitive(op_, {inputs.first(arity_), {&result, 1}, bind});
-  for (const ir::Step& step : epilogue_) {
+  for (const ir::EpilogueOp& step : epilogue_) {
     std::vector<Tensor> operands = {result};
     if (step.operand >= 0)
       operands.insert(step.operand_first ? operands.begin() : operands.end(), inputs[step.operand]);

@@ -15,7 +15,7 @@ void Convolve(const ir::Conv& op, const Call& call) {
   const Ints& out_shape = call.out[0].shape();
   const ir::Window& window = op.window;
   const Ints pad = call.bind(window.pad_before);
-  const int64_t taps = Product(window.size);
+  const int64_t taps = Volume(window.size);
   const int64_t inputs = in_shape.back() / op.groups;
   const int64_t outputs = out_shape.back() / op.groups;
   const T* in = call.in[0].data<T>();

@@ -20,7 +20,6 @@ void Run(const ir::Constant& op, const Call& call);
 void Run(const ir::Extents& op, const Call& call);
 void Run(const ir::Iota& op, const Call& call);
 void Run(const ir::Elementwise& op, const Call& call);
-void Run(const ir::Special& op, const Call& call);
 void Run(const ir::Cast& op, const Call& call);
 void Run(const ir::Reshape& op, const Call& call);
 void Run(const ir::Transpose& op, const Call& call);
@@ -41,7 +40,7 @@ void Run(const ir::Inverse& op, const Call& call);
 void Run(const ir::Reduce& op, const Call& call);
 void Run(const ir::Scan& op, const Call& call);
 void Run(const ir::Softmax& op, const Call& call);
-void Run(const ir::Normalize& op, const Call& call);
+void Run(const ir::LayerNorm& op, const Call& call);
 void Run(const ir::TopK& op, const Call& call);
 void Run(const ir::Nms& op, const Call& call);
 void Run(const ir::MatrixNms& op, const Call& call);
@@ -50,9 +49,9 @@ void Run(const ir::RegionPool& op, const Call& call);
 // A shape seen as [outer, extent, inner] around one axis.
 struct AroundAxis {
   AroundAxis(std::span<const int64_t> shape, int axis)
-      : outer(Product(shape.first(axis))),
+      : outer(Volume(shape.first(axis))),
         extent(shape[axis]),
-        inner(Product(shape.subspan(axis + 1))) {}
+        inner(Volume(shape.subspan(axis + 1))) {}
 
   int64_t outer;
   int64_t extent;

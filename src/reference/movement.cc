@@ -106,7 +106,7 @@ void Run(const ir::Pad& op, const Call& call) {
   // The axes after the last padded one move as a block.
   size_t rank = in_shape.size();
   while (rank > 0 && in_shape[rank - 1] == out_shape[rank - 1]) --rank;
-  const int64_t block = Product(std::span(in_shape).subspan(rank));
+  const int64_t block = Volume(std::span(in_shape).subspan(rank));
   VisitType(call.in[0].dtype(), [&]<typename T>(T) {
     const T* in = call.in[0].data<T>();
     T* out = call.out[0].data<T>();

@@ -99,7 +99,7 @@ void Run(const ir::Softmax& op, const Call& call) {
   });
 }
 
-void Run(const ir::Normalize& op, const Call& call) {
+void Run(const ir::LayerNorm& op, const Call& call) {
   VisitFloat(call.in[0].dtype(), [&]<typename T>(T) {
     const int64_t extent = call.in[0].shape().back();
     for (int64_t at = 0; at < call.in[0].size(); at += extent) {

@@ -6,7 +6,7 @@ StepRecord::StepRecord(const ir::Node& node, std::string_view device, std::strin
     : shape_(node.outputs.empty() ? ir::Shape() : node.output()->shape), flops_(CountFlops(node)) {
   info_ = {std::string(device), node.Describe(kernel), node.origin, ir::ToString(shape_)};
   const auto count = [&](const ir::Value& value) {
-    bytes_ = bytes_ + ir::Product(value.shape) * static_cast<int64_t>(SizeOf(value.dtype));
+    bytes_ = bytes_ + ir::Volume(value.shape) * static_cast<int64_t>(SizeOf(value.dtype));
   };
   for (const ir::Value* input : node.inputs) count(*input);
   for (const auto& output : node.outputs) count(*output);

@@ -7,11 +7,11 @@
 namespace skiff::runtime {
 namespace {
 
-Link LinkOf(const ir::Step& step, const ir::Node& node) {
+Link LinkOf(const ir::EpilogueOp& step, const ir::Node& node) {
   Link link = {step};
   if (step.operand >= 0) {
     const ir::Value* operand = node.inputs[step.operand];
-    if (operand->is_constant && ir::Product(operand->shape) == 1)
+    if (operand->is_constant && ir::Volume(operand->shape) == 1)
       link.scalar = *reference::Evaluate(operand).data<float>();
   }
   return link;
@@ -21,7 +21,7 @@ Link LinkOf(const ir::Step& step, const ir::Node& node) {
 
 Chain EpilogueOf(const ir::Node& node) {
   Chain chain;
-  for (const ir::Step& step : node.epilogue) chain.push_back(LinkOf(step, node));
+  for (const ir::EpilogueOp& step : node.epilogue) chain.push_back(LinkOf(step, node));
   return chain;
 }
 

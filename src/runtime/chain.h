@@ -10,7 +10,7 @@
 
 namespace skiff::runtime {
 
-struct Link : ir::Step {
+struct Link : ir::EpilogueOp {
   std::optional<float> scalar;  // The operand, if it is one constant.
 };
 using Chain = std::vector<Link>;

@@ -13,7 +13,7 @@ const runtime::GpuModule& runtime::LoadGpuModule() {
   return static_cast<const GpuModule&>(LoadModule(Device::kCuda));
 }
 
-int GpuCount() try { return runtime::LoadGpuModule().CountCards(); } catch (const Error&) {
+int GpuCount() try { return runtime::LoadGpuModule().CountGpus(); } catch (const Error&) {
   return 0;
 }
 
@@ -27,7 +27,7 @@ Tensor Tensor::BorrowOnGpu(DType dtype, const Ints& shape, const void* data, int
 void Tensor::ResetOnGpu(DType dtype, const Ints& shape, int gpu) {
   Check(gpu >= 0, "there is no GPU {}", gpu);
   ResetIn(dtype, shape, gpu,
-          [](int card, size_t bytes) { return runtime::LoadGpuModule().Allocate(card, bytes); });
+          [](int gpu, size_t bytes) { return runtime::LoadGpuModule().Allocate(gpu, bytes); });
 }
 
 void Tensor::CopyTo(void* memory) const {

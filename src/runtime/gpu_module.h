@@ -1,4 +1,4 @@
-// What the CUDA module offers beyond a back end: streams, and tensors in a card's memory.
+// What the CUDA module offers beyond a back end: streams, and tensors in a GPU's memory.
 #pragma once
 
 #include <cstddef>
@@ -17,13 +17,13 @@ class GpuWorkspace : public Workspace {
 
 class GpuModule : public DeviceModule {
  public:
-  virtual int CountCards() const = 0;
-  virtual std::shared_ptr<void> Allocate(int card, size_t bytes) const = 0;
+  virtual int CountGpus() const = 0;
+  virtual std::shared_ptr<void> Allocate(int gpu, size_t bytes) const = 0;
   // Either side may be host memory.
-  virtual void Copy(int card, void* to, const void* from, size_t bytes) const = 0;
+  virtual void Copy(int gpu, void* to, const void* from, size_t bytes) const = 0;
 
   // Before any partition starts. Without a stream, the workspace makes its own.
-  virtual GpuWorkspace& Attach(Workspaces& workspaces, int card, void* stream) const = 0;
+  virtual GpuWorkspace& Attach(Workspaces& workspaces, int gpu, void* stream) const = 0;
 };
 
 // Throws if it is not installed.

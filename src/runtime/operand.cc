@@ -51,7 +51,7 @@ Operand Dense(void* data, DType dtype, const Sizes& shape) {
 int64_t BytesOf(DType dtype, const Sizes& shape) {
   // Below 2^31 by more than a block of threads can overshoot.
   constexpr int64_t kMaxElements = 2'000'000'000;
-  const int64_t size = Product(shape);
+  const int64_t size = Volume(shape);
   if (size > kMaxElements) {
     Fail("a tensor of the shape {} is too large for the GPU, whose limit is {} elements",
          ToString(shape), kMaxElements);

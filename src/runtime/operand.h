@@ -18,7 +18,7 @@ struct Operand {
   int64_t offset = 0;  // In bytes, from the start of what a handle stands for.
 
   int rank() const { return static_cast<int>(shape.size()); }
-  int64_t size() const { return Product(shape); }
+  int64_t size() const { return Volume(shape); }
   bool half() const { return dtype == DType::kFloat16; }
 
   // `to` has the same rank.

@@ -146,7 +146,7 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
       stage.executable = std::make_unique<ExtentReader>(node);
       bound_symbols =
           std::max(bound_symbols, node.As<ir::ReadExtents>()->first_symbol +
-                                      static_cast<int>(ir::Product(node.inputs[0]->shape).value()));
+                                      static_cast<int>(ir::Volume(node.inputs[0]->shape).value()));
     }
   }
   last_requirements_ = take_decided(INT32_MAX);

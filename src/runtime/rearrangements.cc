@@ -66,14 +66,14 @@ OperandPair WithReducedAxesTogether(const ir::Reduce& op, Operand in, Operand ou
 
 int64_t BroadcastBatches(Operand& a, Operand& b) {
   const int batch_rank = b.rank() - 2;
-  if (Product(std::span(b.shape).first(batch_rank)) == 1) return 1;
+  if (Volume(std::span(b.shape).first(batch_rank)) == 1) return 1;
   Sizes a_shape = a.shape;
   Sizes b_shape = b.shape;
   for (int axis = 0; axis < batch_rank; ++axis)
     a_shape[axis] = b_shape[axis] = b.shape[axis] == 1 ? a.shape[axis] : b.shape[axis];
   a = a.BroadcastTo(a_shape);
   b = b.BroadcastTo(b_shape);
-  return Product(std::span(b.shape).first(batch_rank));
+  return Volume(std::span(b.shape).first(batch_rank));
 }
 
 bool Sampler::IsMeanOfAll() const {

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "base/dtype.h"
-#include "ir/steps.h"
+#include "ir/graph.h"
 #include "reference/evaluate.h"
 
 namespace skiff::runtime {
@@ -13,20 +13,7 @@ namespace {
 
 using ir::Fn;
 
-// Whether its results are about as large as its operands, and as tolerant of rounding.
-bool IsMild(const ir::Function& function) {
-  switch (function.fn) {
-    case Fn::kExp:
-    case Fn::kPow:
-    case Fn::kLog:
-    case Fn::kDiv:
-    case Fn::kFloorDiv:
-    case Fn::kMod:
-      return false;
-    default:
-      return true;
-  }
-}
+bool IsHalfSafe(const ir::Function& function) { return TraitsOf(function.fn).half_safe; }
 
 // Such as a mask's minus a billion.
 bool IsLargeConstant(const ir::Value* value) {
@@ -49,9 +36,9 @@ bool MayGiveHalves(const Operation& operation) {
   const auto* elementwise = node.As<ir::Elementwise>();
   if (elementwise != nullptr) {
     const bool squares = elementwise->function.fn == Fn::kMul && node.inputs[0] == node.inputs[1];
-    if (squares || !IsMild(elementwise->function)) return false;
+    if (squares || !IsHalfSafe(elementwise->function)) return false;
   }
-  return std::ranges::all_of(node.epilogue, IsMild, &ir::Step::function) &&
+  return std::ranges::all_of(node.epilogue, IsHalfSafe, &ir::EpilogueOp::function) &&
          std::ranges::none_of(
              node.inputs | std::views::drop(elementwise != nullptr ? 0 : node.arity),
              IsLargeConstant);
@@ -59,7 +46,7 @@ bool MayGiveHalves(const Operation& operation) {
 
 // A product or a normalisation gives halves whatever it is given.
 size_t FirstFollowed(const Operation& operation) {
-  const bool normalizes = !operation.is_copy && operation.node->As<ir::Normalize>() != nullptr;
+  const bool normalizes = !operation.is_copy && operation.node->As<ir::LayerNorm>() != nullptr;
   return IsProduct(operation) || normalizes ? operation.node->arity : 0;
 }
 
@@ -90,7 +77,7 @@ bool IsCommon(Fn fn, DType dtype) {
 
 bool IsQuantised(const Layout& layout) {
   const auto rounds = [](const Operation& operation) {
-    return std::ranges::any_of(AllSteps(*operation.node), [](const ir::Step& step) {
+    return std::ranges::any_of(ElementwiseOpsOf(*operation.node), [](const ir::EpilogueOp& step) {
       return step.function.fn == Fn::kRoundEven;
     });
   };

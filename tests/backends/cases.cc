@@ -234,9 +234,9 @@ void AddQuantized(Cases& cases) {
 }
 
 void AddElementwise(Cases& cases) {
-  for (int code = 0; code <= static_cast<int>(Fn::kPRelu); ++code) {
-    const auto fn = static_cast<Fn>(code);
-    if (!ir::CanBeStep(fn)) continue;
+  for (const ir::FunctionTraits& traits : ir::kFunctions) {
+    const Fn fn = traits.fn;
+    if (!traits.fusable) continue;
     const Requests requests = {{{2, 5, 37}, {2, 5, 37}},
                                {{2, 5, 37}, {2, 1, 1}},
                                {{1, 1, 3}, {4, 2, 3}},
@@ -270,7 +270,7 @@ void AddElementwise(Cases& cases) {
       {"softmax_and_normalize", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
          Value* x = n.Input();
          return {n.Add(ir::Softmax{2}, {x}), n.Add(ir::Softmax{1}, {x}),
-                 n.Binary(Fn::kMul, n.Add(ir::Normalize{1e-5F}, {x}), x)};
+                 n.Binary(Fn::kMul, n.Add(ir::LayerNorm{1e-5F}, {x}), x)};
        }});
   cases.push_back({"scale_shift_and_clamp", Images(21), [](Net& n) -> Values {
                      const auto affine = [&](Value* x) {
@@ -288,7 +288,7 @@ void AddElementwise(Cases& cases) {
                      Values results = {n.Conv(n.Input(), 20, 20, {{3, 3}}),
                                        n.Conv(n.Input(), 20, 20, {{3, 3}}, 20),
                                        n.Dense(n.Input(), 20, 20),
-                                       n.Add(ir::Normalize{1e-5F}, {n.Input()})};
+                                       n.Add(ir::LayerNorm{1e-5F}, {n.Input()})};
                      for (Value*& result : results)
                        result = n.Relu(n.Binary(Fn::kAdd, result, n.Input(1)));
                      return results;
@@ -359,7 +359,7 @@ void AddMovement(Cases& cases) {
                  n.Transpose(x, {2, 0, 1, 3}),
                  reversed,
                  n.Relu(n.Slice(x, 3, 1, 2)),
-                 n.Reshape(n.Transpose(reversed, {3, 2, 1, 0}), {ir::Product(reversed->shape)}),
+                 n.Reshape(n.Transpose(reversed, {3, 2, 1, 0}), {ir::Volume(reversed->shape)}),
                  n.Expand(n.Slice(x, 1, 2, 1), shape),
                  n.ChannelsFirst(n.Cast(n.Binary(Fn::kMul, x, 64), DType::kInt64))};
        }});

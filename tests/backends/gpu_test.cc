@@ -99,7 +99,7 @@ TEST_F(Gpu, WorksAlongLongAndShortLines) {
   ExpectRightOnGpu(
       {"lines", {{{1200, 776}}, {{2, 20001}}, {{40000, 3}}, {{3, 40000}}}, [](Net& n) -> Values {
          Value* x = n.Input();
-         Values results = {n.Add(ir::Normalize{1e-5F}, {x})};
+         Values results = {n.Add(ir::LayerNorm{1e-5F}, {x})};
          for (const int axis : {0, 1}) {
            results.push_back(n.Add(ir::Softmax{axis}, {x}));
            results.push_back(n.Add(ir::Scan{ir::Reduce::Kind::kSum, axis}, {x}));

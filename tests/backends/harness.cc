@@ -45,7 +45,7 @@ Value* Net::Conv(Value* x, int64_t channels, int64_t filters, const Sliding& sli
   Ints shape = {filters, channels / groups};
   shape.insert(shape.end(), sliding.size.begin(), sliding.size.end());
   return Add(ir::Conv{WindowOver(x, sliding), groups},
-             {x, Weights(shape, std::sqrt(3.0F * filters / Product(shape)))});
+             {x, Weights(shape, std::sqrt(3.0F * filters / Volume(shape)))});
 }
 
 Value* Net::Dense(Value* x, int64_t inputs, int64_t outputs) {

@@ -79,7 +79,7 @@ TEST_F(OpenCl, WorksAlongLongAndShortLines) {
   ExpectAllRightOnDevice(
       {"lines", {{{120, 776}}, {{2, 20001}}, {{40000, 3}}}, [](Net& n) -> Values {
          Value* x = n.Input();
-         Values results = {n.Add(ir::Normalize{1e-5F}, {x})};
+         Values results = {n.Add(ir::LayerNorm{1e-5F}, {x})};
          for (const int axis : {0, 1}) {
            Value* coarse = n.Unary(Fn::kFloor, n.Binary(Fn::kMul, x, 9));
            results.insert(results.end(),

@@ -56,7 +56,7 @@ class Grower {
         n_.Add(ir::Softmax{3}, {n_.Binary(Fn::kDiv, n_.MatMul(q, n_.MoveAxis(k, 2, 3)), 8)});
     Value* mixed =
         n_.Reshape(n_.MoveAxis(n_.MatMul(weights, heads()), 1, 2), {shape[0], shape[1], 8});
-    return n_.Add(ir::Normalize{0.1F}, {n_.Binary(Fn::kAdd, n_.Dense(mixed, 8, width), tokens)});
+    return n_.Add(ir::LayerNorm{0.1F}, {n_.Binary(Fn::kAdd, n_.Dense(mixed, 8, width), tokens)});
   }
 
   Value* Head(Value* x) { return n_.Slice(Attend(Tokens(x)), 1, 0, 1); }

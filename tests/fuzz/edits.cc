@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "import/fused.h"
+#include "import/ops/fused.h"
 #include "import/rule.h"
 
 namespace skiff::fuzz {

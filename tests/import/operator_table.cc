@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/check.h"
-#include "import/fused.h"
+#include "import/ops/fused.h"
 #include "import/rule.h"
 
 namespace skiff::import {

@@ -22,7 +22,7 @@ class ArgBestTask final : public Task {
         indices_(call.outputs[1]),
         x_(in_.shape, op.axis) {
     if (x_.inner == 1) AddScratch(x_.extent * std::min(kBlock, x_.outer));
-    Divide(Product(in_.shape) / 4.0, call.threads, CeilDiv(x_.outer * x_.inner, kBlock));
+    Divide(Volume(in_.shape) / 4.0, call.threads, CeilDiv(x_.outer * x_.inner, kBlock));
   }
 
   void RunPart(int64_t part, const Lane& lane) const override {

@@ -85,7 +85,7 @@ class AttentionTask final : public Task {
                    head * out_.strides[2];
       const int64_t pitch = out_.strides[1];
       values.Multiply(scores, score_pitch_, count, out, pitch);
-      for (const ir::Step& step : op_.epilogue)
+      for (const ir::EpilogueOp& step : op_.epilogue)
         table.apply({&step.function, {out, pitch}, {}, out, pitch, count, values.columns()});
     }
   }

@@ -30,7 +30,7 @@ std::unique_ptr<Kernel> MakeConv(Source& source) {
 }
 
 bool HasWeights(const ir::Node& node) {
-  return node.inputs[1]->is_constant && ir::Product(node.inputs[1]->shape) != 0;
+  return node.inputs[1]->is_constant && ir::Volume(node.inputs[1]->shape) != 0;
 }
 
 bool IsSampling(const ir::Node& node) {
@@ -61,8 +61,8 @@ Choice Choose(const ir::Node& node) {
   if (node.As<ir::Attention>() != nullptr) return {MakeAttention, kStrided};
   const auto* elementwise = node.As<ir::Elementwise>();
   const auto* softmax = node.As<ir::Softmax>();
-  if ((elementwise != nullptr && CanBeStep(elementwise->function.fn)) ||
-      (softmax != nullptr && softmax->axis == rank - 1) || node.As<ir::Normalize>() != nullptr) {
+  if ((elementwise != nullptr && IsFusable(elementwise->function.fn)) ||
+      (softmax != nullptr && softmax->axis == rank - 1) || node.As<ir::LayerNorm>() != nullptr) {
     return {MakeMap, kStrided};
   }
   if (const auto* reduce = node.As<ir::Reduce>()) {

@@ -287,7 +287,7 @@ std::vector<Chain> PlanChains(std::span<const BoundStep> steps,
                               std::span<const BoundStorage> storages, int threads) {
   const bool has_large_image = std::ranges::any_of(storages, [&](const BoundStorage& storage) {
     return storage.may_be_ring && storage.shape.size() == 4 &&
-           CacheCycles(4.0 * Product(storage.shape), threads) > 0;
+           CacheCycles(4.0 * Volume(storage.shape), threads) > 0;
   });
   if (!has_large_image) return {};
 

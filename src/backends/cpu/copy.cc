@@ -71,7 +71,7 @@ class CopyTask final : public Task {
       : in_(call.inputs[0]),
         out_(call.outputs[0]),
         whole_(out_.shape, in_.strides, out_.strides, SizeOf(in_.dtype)) {
-    Divide(Product(out_.shape) / 4.0, call.threads, INT64_MAX);
+    Divide(Volume(out_.shape) / 4.0, call.threads, INT64_MAX);
     if (out_.shape.size() == 4 && out_.dtype == DType::kFloat32) {
       const auto within_row = [](const Ints& values) { return std::span(values).subspan(2); };
       row_ = Planes(within_row(out_.shape), within_row(in_.strides), within_row(out_.strides),

@@ -110,7 +110,7 @@ bool DepthwiseReadsBytes(const ir::Node& conv) {
 std::unique_ptr<Kernel> MakeDepthwise(Source& source) {
   const ir::Conv& conv = *source.node.As<ir::Conv>();
   const int64_t channels = conv.groups;
-  const int64_t taps = Product(conv.window.size);
+  const int64_t taps = Volume(conv.window.size);
   const int64_t lanes = Kernels().lanes;
   Epilogue epilogue =
       Epilogue::WithHead(source, channels, {.bytes = Kernels().gemm_int8 != nullptr});

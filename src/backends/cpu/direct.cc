@@ -222,7 +222,7 @@ bool HasCompactWindow(const ir::Node& conv) {
   const auto is_compact = [&](int axis) {
     return window.dilation[axis] <= 2 && window.stride[axis] <= 2 * window.size[axis];
   };
-  return window.size.size() == 2 && Product(window.size) > 1 && is_compact(0) && is_compact(1);
+  return window.size.size() == 2 && Volume(window.size) > 1 && is_compact(0) && is_compact(1);
 }
 
 // A product of floats cuts a greater depth into blocks.

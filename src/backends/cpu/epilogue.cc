@@ -7,7 +7,7 @@
 
 #include "backends/cpu/host.h"
 #include "backends/cpu/quantized.h"
-#include "ir/steps.h"
+#include "ir/graph.h"
 
 namespace skiff::cpu {
 namespace {
@@ -31,7 +31,7 @@ void JoinRows(kernels::ApplyArgs& args) {
   args.columns *= std::exchange(args.rows, 1);
 }
 
-std::vector<Epilogue::Pass> TailOf(const ir::Node& node, std::span<const ir::Step> steps) {
+std::vector<Epilogue::Pass> TailOf(const ir::Node& node, std::span<const ir::EpilogueOp> steps) {
   const auto is = [&](size_t i, Fn fn) { return i < steps.size() && steps[i].function.fn == fn; };
   const auto take = [&] { return std::exchange(steps, steps.subspan(1))[0]; };
   std::vector<Epilogue::Pass> tail;
@@ -53,20 +53,20 @@ std::vector<Epilogue::Pass> TailOf(const ir::Node& node, std::span<const ir::Ste
 }  // namespace
 
 Epilogue Epilogue::AllTail(const Source& source, int done) {
-  const ir::Epilogue all = AllSteps(source.node);
-  std::span<const ir::Step> steps = std::span(all).subspan(done);
+  const ir::Epilogue all = ElementwiseOpsOf(source.node);
+  std::span<const ir::EpilogueOp> steps = std::span(all).subspan(done);
   if (source.skips_rounding) TakeFinalRounding(source.node, steps);
   return {.tail = TailOf(source.node, steps)};
 }
 
 Epilogue Epilogue::WithHead(Source& source, int64_t channels, Extras extras) {
   const ir::Node& node = source.node;
-  std::span<const ir::Step> steps = node.epilogue;
+  std::span<const ir::EpilogueOp> steps = node.epilogue;
   const std::optional<kernels::Rounding> rounding = TakeFinalRounding(node, steps);
   const auto next_is = [&](Fn fn) { return !steps.empty() && steps[0].function.fn == fn; };
   const auto operand = [&] { return node.inputs[steps[0].operand]; };
   const auto is_constant_of = [&](int64_t size) {
-    return operand()->is_constant && ir::Product(operand()->shape) == size &&
+    return operand()->is_constant && ir::Volume(operand()->shape) == size &&
            operand()->shape.back() == size;
   };
   const auto take = [&] { return std::exchange(steps, steps.subspan(1))[0]; };
@@ -81,7 +81,7 @@ Epilogue Epilogue::WithHead(Source& source, int64_t channels, Extras extras) {
     std::copy_n(source.Pack(take().operand).data<float>(), channels, bias);
   }
   if (extras.gain && next_is(Fn::kMul) && operand()->rank() > 2 &&
-      ir::Product(std::span(operand()->shape).subspan(1)) == channels &&
+      ir::Volume(std::span(operand()->shape).subspan(1)) == channels &&
       operand()->shape.back() == channels) {
     epilogue.gain = take().operand;
   }

@@ -13,7 +13,7 @@
 namespace skiff::cpu {
 
 struct Epilogue {
-  struct Pass : ir::Step {
+  struct Pass : ir::EpilogueOp {
     // These make it several steps in one, as in kernels::ApplyArgs.
     std::optional<kernels::Rounding> rounding;
     int addend = -1;

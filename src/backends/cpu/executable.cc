@@ -37,7 +37,7 @@ std::vector<Operand> BindViews(const std::vector<runtime::View>& views, const ir
     Operand& operand = operands.emplace_back(
         Operand{view.storage, bind(view.offset), view.dtype, bind(view.shape), bind(view.strides)});
     CheckRoomToVisit(operand.shape);
-    if (Product(operand.shape) == 0) operand.offset = 0;  // An empty slice may start anywhere.
+    if (Volume(operand.shape) == 0) operand.offset = 0;  // An empty slice may start anywhere.
     for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
       if (operand.shape[axis] == 1) operand.strides[axis] = 0;
     }
@@ -48,7 +48,7 @@ std::vector<Operand> BindViews(const std::vector<runtime::View>& views, const ir
 BoundStep BindStep(const Step& step, const ir::Bindings& bind, int threads) {
   BoundStep bound{BindViews(step.inputs, bind), BindViews(step.outputs, bind)};
   if (std::ranges::all_of(bound.outputs,
-                          [](const Operand& output) { return Product(output.shape) == 0; }))
+                          [](const Operand& output) { return Volume(output.shape) == 0; }))
     return bound;
   const Ints own = bind(step.shape_before_epilogue);
   if (own.empty() || own == bound.outputs[0].shape) {
@@ -60,7 +60,7 @@ BoundStep BindStep(const Step& step, const ir::Bindings& bind, int threads) {
   Ints copies = bound.outputs[0].shape;
   for (size_t axis = 0; axis < own.size(); ++axis) copies[axis] /= own[axis];
   constexpr int64_t kBytesOfTask = 1024;
-  CheckRoomFor(Product(copies) * kBytesOfTask);
+  CheckRoomFor(Volume(copies) * kBytesOfTask);
   Ints index(own.size());
   do {
     const auto narrow = [&](Operand& operand) {
@@ -157,9 +157,9 @@ class Execution final : public runtime::Execution {
     for (size_t i = 0; i < storages_.size(); ++i) {
       const Range life = storages_[i].steps;
       if (program_.storages[i].kind != Kind::kArena || life.size() == 0) continue;
-      blocks_[i] = {
-          CheckedMultiply(Product(storages_[i].shape), SizeOf(program_.storages[i].dtype)),
-          static_cast<int>(spans[life.begin].begin), static_cast<int>(spans[life.end - 1].end - 1)};
+      blocks_[i] = {CheckedMultiply(Volume(storages_[i].shape), SizeOf(program_.storages[i].dtype)),
+                    static_cast<int>(spans[life.begin].begin),
+                    static_cast<int>(spans[life.end - 1].end - 1)};
     }
     for (const Chain& chain : chains_) {
       for (const Ring& ring : chain.rings)

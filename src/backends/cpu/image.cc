@@ -31,7 +31,7 @@ std::string WindowName(const ir::Window& window) {
 Tensor TapsBeforeChannels(const Tensor& weights) {
   const Ints& shape = weights.shape();
   const int64_t channels = shape[1];
-  const int64_t taps = Product(std::span(shape).subspan(2));
+  const int64_t taps = Volume(std::span(shape).subspan(2));
   if (taps == 1 || channels == 1) return weights.Reshaped({shape[0], taps, channels});
   Tensor result(DType::kFloat32, {shape[0], taps, channels});
   for (int64_t at = 0; at < weights.size(); at += taps * channels) {

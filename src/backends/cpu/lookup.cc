@@ -60,7 +60,7 @@ class Merger {
     };
     sum.inputs[0] = first->inputs[0];
     absorb(*first);
-    for (const ir::Step& step : sum.node->epilogue) {
+    for (const ir::EpilogueOp& step : sum.node->epilogue) {
       if (step.function.fn != ir::Fn::kAdd || LookupTerms(sum) == kMostTerms) return;
       const ir::Value* addend = sum.node->inputs[step.operand];
       const Operation* product = PrivateMakerOf(addend);

@@ -53,7 +53,7 @@ class MapTask final : public Task {
                                    out.target.pitch,
                                    std::min({block_rows, rows.end - row, in.count, out.count}),
                                    columns.size()};
-      if (const auto* normalize = std::get_if<ir::Normalize>(&op_))
+      if (const auto* normalize = std::get_if<ir::LayerNorm>(&op_))
         Kernels().normalize(args, normalize->epsilon);
       else
         Kernels().softmax(args);

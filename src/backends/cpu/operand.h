@@ -65,7 +65,7 @@ struct Operand {
   bool holds_bytes() const { return dtype != DType::kFloat32; }
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const {
-    return Product(std::span(shape).first(shape.empty() ? 0 : shape.size() - 1));
+    return Volume(std::span(shape).first(shape.empty() ? 0 : shape.size() - 1));
   }
 };
 

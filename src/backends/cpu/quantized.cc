@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "backends/cpu/host.h"
-#include "ir/steps.h"
+#include "ir/graph.h"
 #include "reference/evaluate.h"
 
 namespace skiff::cpu {
@@ -79,8 +79,8 @@ std::optional<QuantizedLayer> Recognize(const ir::Node& node) {
 }  // namespace
 
 std::optional<kernels::Rounding> TakeRounding(const ir::Node& node,
-                                              std::span<const ir::Step>& steps) {
-  std::span<const ir::Step> rest = steps;
+                                              std::span<const ir::EpilogueOp>& steps) {
+  std::span<const ir::EpilogueOp> rest = steps;
   const auto take = [&](Fn fn) -> std::optional<ir::Function> {
     if (rest.empty() || rest[0].function.fn != fn) return {};
     return std::exchange(rest, rest.subspan(1))[0].function;
@@ -88,7 +88,7 @@ std::optional<kernels::Rounding> TakeRounding(const ir::Node& node,
   const auto take_factor = [&] {
     if (rest.empty() || rest[0].function.fn != Fn::kMul) return 1.0F;
     const ir::Value* factor = node.inputs[rest[0].operand];
-    if (!factor->is_constant || ir::Product(factor->shape) != 1) return 1.0F;
+    if (!factor->is_constant || ir::Volume(factor->shape) != 1) return 1.0F;
     take(Fn::kMul);
     return *reference::Evaluate(factor).data<float>();
   };
@@ -112,9 +112,9 @@ std::optional<kernels::Rounding> TakeRounding(const ir::Node& node,
 }
 
 std::optional<kernels::Rounding> TakeFinalRounding(const ir::Node& node,
-                                                   std::span<const ir::Step>& steps) {
+                                                   std::span<const ir::EpilogueOp>& steps) {
   for (size_t first = 0; first < steps.size(); ++first) {
-    std::span<const ir::Step> rest = steps.subspan(first);
+    std::span<const ir::EpilogueOp> rest = steps.subspan(first);
     if (const auto rounding = TakeRounding(node, rest); rounding && rest.empty()) {
       steps = steps.first(first);
       return rounding;
@@ -125,8 +125,8 @@ std::optional<kernels::Rounding> TakeFinalRounding(const ir::Node& node,
 
 std::optional<kernels::Rounding> Int8RoundingOf(const ir::Node* node) {
   if (node == nullptr) return {};
-  const ir::Epilogue all = AllSteps(*node);
-  std::span<const ir::Step> steps = all;
+  const ir::Epilogue all = ElementwiseOpsOf(*node);
+  std::span<const ir::EpilogueOp> steps = all;
   const auto rounding = TakeFinalRounding(*node, steps);
   const bool fits = rounding && rounding->low >= -128 && rounding->low <= 0 &&
                     rounding->high >= 0 && rounding->high <= 127 && std::isnormal(rounding->step);
@@ -162,8 +162,8 @@ const QuantizedLayer* Quantization::LayerOf(const ir::Node& node) const {
 
 bool Quantization::SkipsWhole(const ir::Node& node) const {
   if (!SkipsRounding(node) || node.As<ir::Elementwise>() == nullptr) return false;
-  const ir::Epilogue all = AllSteps(node);
-  std::span<const ir::Step> steps = all;
+  const ir::Epilogue all = ElementwiseOpsOf(node);
+  std::span<const ir::EpilogueOp> steps = all;
   return TakeFinalRounding(node, steps) && steps.empty();
 }
 

@@ -21,10 +21,10 @@ namespace skiff::cpu {
 
 // Takes [clamp,] [multiply,] round, clamp [, multiply] off the front of `steps`, if they are there.
 std::optional<kernels::Rounding> TakeRounding(const ir::Node& node,
-                                              std::span<const ir::Step>& steps);
+                                              std::span<const ir::EpilogueOp>& steps);
 // The same, off their end.
 std::optional<kernels::Rounding> TakeFinalRounding(const ir::Node& node,
-                                                   std::span<const ir::Step>& steps);
+                                                   std::span<const ir::EpilogueOp>& steps);
 
 // The node's final rounding, if it gives int8 multiples and keeps zero, which padding is.
 std::optional<kernels::Rounding> Int8RoundingOf(const ir::Node* node);

@@ -14,15 +14,15 @@ class ReduceTask final : public Task {
       : kind_(op.kind),
         in_(call.inputs[0]),
         out_(call.outputs[0]),
-        outer_(Product(std::span(in_.shape).first(op.axes.front()))),
-        inner_(Product(std::span(in_.shape).subspan(op.axes.back() + 1))),
-        extent_(Product(in_.shape) / (outer_ * inner_)) {
+        outer_(Volume(std::span(in_.shape).first(op.axes.front()))),
+        inner_(Volume(std::span(in_.shape).subspan(op.axes.back() + 1))),
+        extent_(Volume(in_.shape) / (outer_ * inner_)) {
     constexpr int64_t kChunkFloats = 32 << 10;
     chunks_ = inner_ == 1 ? 1
                           : std::clamp<int64_t>(
                                 std::min(extent_ * inner_ / kChunkFloats, extent_ / 16), 1, 64);
     if (chunks_ > 1) partial_ = Tensor(DType::kFloat32, {outer_, chunks_, inner_});
-    Divide(2.0 * Product(in_.shape) / Kernels().lanes, call.threads, outer_ * chunks_);
+    Divide(2.0 * Volume(in_.shape) / Kernels().lanes, call.threads, outer_ * chunks_);
   }
 
   void RunPart(int64_t part, const Lane& lane) const override {

@@ -105,7 +105,7 @@ class TailBuilder {
   }
 
   bool TakeAsResidual(const Operand& operand, const Matrix& matrix) {
-    const int64_t columns = Product(std::span(form_.shape).subspan(form_.column_axis));
+    const int64_t columns = Volume(std::span(form_.shape).subspan(form_.column_axis));
     if (operand.dtype != form_.residual || tail_.residual.data != nullptr || !matrix.aligned ||
         columns % kLanes != 0 || !Push({Op::kAddResidual})) {
       return false;
@@ -155,7 +155,7 @@ void RunChain(Call& call, const Operand& x, std::span<const Link> chain, const O
     if (!rest.empty() && !partial) partial = call.Scratch(DType::kFloat32, out.shape);
     const Operand& target = rest.empty() ? out : *partial;
     if (chain.empty() || taken > 0) {
-      const int64_t columns = Product(std::span(out.shape).subspan(form.column_axis));
+      const int64_t columns = Volume(std::span(out.shape).subspan(form.column_axis));
       Launch(call.queue, Map{*source, static_cast<int>(out.size() / columns),
                              static_cast<int>(columns), tail.Into(target)});
     } else {

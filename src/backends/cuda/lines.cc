@@ -49,7 +49,7 @@ void RunLines(Call& call, Lines args, int axis, const Operand& in, const Operand
 
 void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, const Operand& out) {
   const auto count = [&](int from, int to) {
-    return static_cast<int>(Product(std::span(in.shape).subspan(from, to - from)));
+    return static_cast<int>(Volume(std::span(in.shape).subspan(from, to - from)));
   };
   const int rows = count(first, end);
   const int columns = count(end, in.rank());
@@ -84,7 +84,7 @@ Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
   }};
 }
 
-Step Lower(const ir::Normalize& op, const ir::Node& node, const Compiler&) {
+Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler&) {
   return {[op, chain = EpilogueOf(node)](Call& call) {
     const Operand& x = call.in[0];
     const int axis = x.rank() - 1;

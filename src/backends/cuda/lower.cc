@@ -203,7 +203,7 @@ bool Covers(const Op&, const ir::Node& node) {
   const bool on_floats = !node.inputs.empty() && node.inputs[0]->dtype == DType::kFloat32;
   if constexpr (Sampling<Op>) {
     return on_floats && (node.output()->rank() == 3 || node.output()->rank() == 4);
-  } else if constexpr (OneOf<Op, ir::MatMul, ir::Softmax, ir::Normalize>) {
+  } else if constexpr (OneOf<Op, ir::MatMul, ir::Softmax, ir::LayerNorm>) {
     return on_floats;
   } else {
     return HasStep<Op> || runtime::IsMovement(node);
@@ -223,7 +223,7 @@ Step FollowedByEpilogue(const Step& step, const ir::Node& node) {
 bool RunsOwnEpilogue(const ir::Node& node) {
   if (const auto* op = node.As<ir::Elementwise>()) return op->function.fn != Fn::kSelect;
   return node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
-         node.As<ir::Attention>() != nullptr || node.As<ir::Normalize>() != nullptr;
+         node.As<ir::Attention>() != nullptr || node.As<ir::LayerNorm>() != nullptr;
 }
 
 }  // namespace

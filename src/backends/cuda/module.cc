@@ -9,7 +9,7 @@ namespace {
 
 class Module final : public runtime::GpuModule {
  public:
-  int CountCards() const override {
+  int CountGpus() const override {
     int count = 0;
     return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
   }

@@ -46,7 +46,7 @@ Space Place(const Sizes& shape, std::initializer_list<Placement> placements) {
                          [](const Placement& p) { return &p.operand; });
   const runtime::Loops loops =
       runtime::MergeLoops(shape, std::span(operands).first(placements.size()));
-  Space space = {static_cast<int>(Product(shape)), static_cast<int>(loops.extents.size())};
+  Space space = {static_cast<int>(Volume(shape)), static_cast<int>(loops.extents.size())};
   for (int axis = 0; axis < space.rank; ++axis) space.extents[axis] = Divisor(loops.extents[axis]);
   const Sizes* strides = loops.strides.data();
   for (const auto& [operand, array] : placements) {

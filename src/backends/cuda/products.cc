@@ -59,7 +59,7 @@ Packed PackConstant(const Tensor& weights, const Compiler& compiler, Arrange arr
 // Dense filters.
 Operand ArrangeFilters(const Operand& w, int64_t groups) {
   const Sizes shape = {groups, w.shape[0] / groups, w.shape[1],
-                       Product(std::span(w.shape).subspan(2))};
+                       Volume(std::span(w.shape).subspan(2))};
   return Dense(w.data, w.dtype, shape);
 }
 
@@ -68,7 +68,7 @@ Operand ArrangeMatrices(const Operand& b) {
   const int k = b.rank() - 2;
   return {b.data,
           b.dtype,
-          {Product(std::span(b.shape).first(k)), b.shape[k + 1], b.shape[k], 1},
+          {Volume(std::span(b.shape).first(k)), b.shape[k + 1], b.shape[k], 1},
           {*StrideOf(b, 0, k), b.strides[k + 1], b.strides[k], 0}};
 }
 
@@ -165,7 +165,7 @@ Step LowerFirstLayer(const ir::Conv& op, const ir::Node& node, const Compiler& c
 Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
   const Tensor filters = reference::Evaluate(node.inputs[1]);
   const int64_t channels = op.groups;
-  const int64_t taps = Product(op.window.size);
+  const int64_t taps = Volume(op.window.size);
   Tensor by_tap(DType::kFloat32, {taps, RoundUp(channels, kLanes)});
   float* to = by_tap.data<float>();
   for (int64_t tap = 0; tap < taps; ++tap) {
@@ -205,7 +205,7 @@ void Multiply(Call& call, Operand a, const Packed& b, const Chain& chain, const 
                       {{}, Divisor(rows->shape[1])},
                       {{}, Divisor(rows->shape[2])},
                       Divisor(a.shape.back())};
-  args.rows = static_cast<int>(Product(std::span(rows->shape).first(3)));
+  args.rows = static_cast<int>(Volume(std::span(rows->shape).first(3)));
   args.weights = b.data;
   args.shape = b.shape;
   args.group_input_step = static_cast<int>(*StrideOf(a, 0, first_axis));
@@ -267,7 +267,7 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
 
 Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
   const ir::Value* b = node.inputs[1];
-  if (!b->is_constant || ir::Product(std::span(b->shape).first(b->rank() - 2)) != 1) {
+  if (!b->is_constant || ir::Volume(std::span(b->shape).first(b->rank() - 2)) != 1) {
     return {[half = compiler.half, chain = EpilogueOf(node)](Call& call) {
       MultiplyVariables(call, call.in[0], call.in[1], half, chain, call.out[0]);
     }};

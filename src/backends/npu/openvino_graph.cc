@@ -1,6 +1,7 @@
 #include "backends/npu/openvino_graph.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <openvino/core/model.hpp>
 #include <openvino/op/ops.hpp>
@@ -55,62 +56,82 @@ Port WithChannelsMoved(const Port& x, bool to_front) {
 
 // ---- Elementwise
 
-Port Apply(const ir::Function& function, const Port& x) {
-  const auto [fn, a, b] = function;
-  switch (fn) {
-    case Fn::kAbs:
-      return Make<v0::Abs>(x);
-    case Fn::kCeil:
-      return Make<v0::Ceiling>(x);
-    case Fn::kClamp:
-      if (a == 0 && b == INFINITY) return Make<v0::Relu>(x);
-      return Make<v0::Clamp>(x, a, b);
-    case Fn::kExp:
-      return Make<v0::Exp>(x);
-    case Fn::kFloor:
-      return Make<v0::Floor>(x);
-    case Fn::kGelu:
-      return Make<ov::op::v7::Gelu>(x, ov::op::GeluApproximationMode::ERF);
-    case Fn::kGeluTanh:
-      return Make<ov::op::v7::Gelu>(x, ov::op::GeluApproximationMode::TANH);
-    case Fn::kHardSigmoid:
-      return Make<v0::HardSigmoid>(x, Floats({a}), Floats({b}));
-    case Fn::kHardSwish:
-      if (a == 1 / 6.0F && b == 0.5F) return Make<ov::op::v4::HSwish>(x);
-      return Make<v1::Multiply>(x, Apply({Fn::kHardSigmoid, a, b}, x));
-    case Fn::kLeakyRelu:
-      return Make<v0::PRelu>(x, Floats({a}, {1}));
-    case Fn::kRoundEven:
-      return Make<ov::op::v5::Round>(x, ov::op::v5::Round::RoundMode::HALF_TO_EVEN);
-    case Fn::kSigmoid:
-      return Make<v0::Sigmoid>(x);
-    case Fn::kSqrt:
-      return Make<v0::Sqrt>(x);
-    case Fn::kSwish:
-      return Make<ov::op::v4::Swish>(x, Floats({a}));
-    default:
-      return Make<v0::Tanh>(x);
-  }
+// A function of one operand ignores y.
+using Formula = Port (*)(const Port& x, const Port& y, float a, float b);
+
+template <typename Operator>
+Port Unary(const Port& x, const Port&, float, float) {
+  return Make<Operator>(x);
 }
 
-Port Apply(Fn fn, const Port& x, const Port& y) {
-  switch (fn) {
-    case Fn::kAdd:
-      return Make<v1::Add>(x, y);
-    case Fn::kSub:
-      return Make<v1::Subtract>(x, y);
-    case Fn::kMul:
-      return Make<v1::Multiply>(x, y);
-    case Fn::kDiv:
-      return Make<v1::Divide>(x, y);
-    case Fn::kMax:
-      return Make<v1::Maximum>(x, y);
-    case Fn::kMin:
-      return Make<v1::Minimum>(x, y);
-    default:  // OpenVINO's PRelu broadcasts only its slope.
-      return Make<v1::Add>(Make<v0::Relu>(x),
-                           Make<v1::Multiply>(Make<v1::Minimum>(x, Floats({0})), y));
-  }
+template <typename Operator>
+Port Binary(const Port& x, const Port& y, float, float) {
+  return Make<Operator>(x, y);
+}
+
+Port Clamp(const Port& x, const Port&, float a, float b) {
+  return a == 0 && b == INFINITY ? Make<v0::Relu>(x) : Make<v0::Clamp>(x, a, b);
+}
+
+template <ov::op::GeluApproximationMode kMode>
+Port Gelu(const Port& x, const Port&, float, float) {
+  return Make<ov::op::v7::Gelu>(x, kMode);
+}
+
+Port HardSigmoid(const Port& x, const Port&, float a, float b) {
+  return Make<v0::HardSigmoid>(x, Floats({a}), Floats({b}));
+}
+
+Port HardSwish(const Port& x, const Port& y, float a, float b) {
+  if (a == 1 / 6.0F && b == 0.5F) return Make<ov::op::v4::HSwish>(x);
+  return Make<v1::Multiply>(x, HardSigmoid(x, y, a, b));
+}
+
+Port LeakyRelu(const Port& x, const Port&, float a, float) {
+  return Make<v0::PRelu>(x, Floats({a}, {1}));
+}
+
+Port RoundEven(const Port& x, const Port&, float, float) {
+  return Make<ov::op::v5::Round>(x, ov::op::v5::Round::RoundMode::HALF_TO_EVEN);
+}
+
+Port Swish(const Port& x, const Port&, float a, float) {
+  return Make<ov::op::v4::Swish>(x, Floats({a}));
+}
+
+// OpenVINO's own PRelu broadcasts only its slope.
+Port PRelu(const Port& x, const Port& y, float, float) {
+  return Make<v1::Add>(Make<v0::Relu>(x), Make<v1::Multiply>(Make<v1::Minimum>(x, Floats({0})), y));
+}
+
+// A function that is not listed here stays on the CPU.
+const std::map<Fn, Formula> kFormulas = {
+    {Fn::kAbs, Unary<v0::Abs>},
+    {Fn::kCeil, Unary<v0::Ceiling>},
+    {Fn::kClamp, Clamp},
+    {Fn::kExp, Unary<v0::Exp>},
+    {Fn::kFloor, Unary<v0::Floor>},
+    {Fn::kGelu, Gelu<ov::op::GeluApproximationMode::ERF>},
+    {Fn::kGeluTanh, Gelu<ov::op::GeluApproximationMode::TANH>},
+    {Fn::kHardSigmoid, HardSigmoid},
+    {Fn::kHardSwish, HardSwish},
+    {Fn::kLeakyRelu, LeakyRelu},
+    {Fn::kRoundEven, RoundEven},
+    {Fn::kSigmoid, Unary<v0::Sigmoid>},
+    {Fn::kSqrt, Unary<v0::Sqrt>},
+    {Fn::kSwish, Swish},
+    {Fn::kTanh, Unary<v0::Tanh>},
+    {Fn::kAdd, Binary<v1::Add>},
+    {Fn::kSub, Binary<v1::Subtract>},
+    {Fn::kMul, Binary<v1::Multiply>},
+    {Fn::kDiv, Binary<v1::Divide>},
+    {Fn::kMax, Binary<v1::Maximum>},
+    {Fn::kMin, Binary<v1::Minimum>},
+    {Fn::kPRelu, PRelu},
+};
+
+Port Apply(const ir::Function& function, const Port& x, const Port& y) {
+  return kFormulas.at(function.fn)(x, y, function.alpha, function.beta);
 }
 
 // ---- Images
@@ -154,8 +175,8 @@ Port Sampled(const Port& x, int axis, const reference::AxisTaps& taps, bool max)
     }
     Port term = Make<ov::op::v8::Gather>(x, Integers(indices), Integers({axis}));
     if (std::ranges::count(weights, 1) < cells)
-      term = Apply(Fn::kMul, term, Floats(weights, shape));
-    result = turn == 0 ? term : Apply(max ? Fn::kMax : Fn::kAdd, result, term);
+      term = Apply({Fn::kMul}, term, Floats(weights, shape));
+    result = turn == 0 ? term : Apply({max ? Fn::kMax : Fn::kAdd}, result, term);
   }
   return result;
 }
@@ -163,8 +184,7 @@ Port Sampled(const Port& x, int axis, const reference::AxisTaps& taps, bool max)
 // One overload for each primitive that it takes.
 struct Translator {
   Port operator()(const ir::Elementwise& op) const {
-    return ArityOf(op.function.fn) == 1 ? Apply(op.function, in[0])
-                                        : Apply(op.function.fn, in[0], in[1]);
+    return Apply(op.function, in[0], in[ArityOf(op.function.fn) - 1]);
   }
 
   Port operator()(const ir::Reshape&) const { return Reshaped(in[0], shape); }
@@ -230,8 +250,9 @@ struct Translator {
   Port operator()(const ir::MatMul&) const { return Make<v0::MatMul>(in[0], in[1]); }
 
   Port operator()(const ir::Attention& op) const {
-    Port scores = Apply(Fn::kMul, Make<v0::MatMul>(in[0], in[1], false, true), Floats({op.scale}));
-    if (in.size() > 3) scores = Apply(Fn::kAdd, scores, in[3]);
+    Port scores =
+        Apply({Fn::kMul}, Make<v0::MatMul>(in[0], in[1], false, true), Floats({op.scale}));
+    if (in.size() > 3) scores = Apply({Fn::kAdd}, scores, in[3]);
     return Transposed(Make<v0::MatMul>(Make<ov::op::v8::Softmax>(scores, 3), in[2]), {0, 2, 1, 3});
   }
 
@@ -246,7 +267,7 @@ struct Translator {
   }
 
   Port operator()(const ir::Softmax& op) const { return Make<ov::op::v8::Softmax>(in[0], op.axis); }
-  Port operator()(const ir::Normalize& op) const {
+  Port operator()(const ir::LayerNorm& op) const {
     return Make<ov::op::v6::MVN>(in[0], Integers({-1}), true, op.epsilon,
                                  ov::op::MVNEpsMode::INSIDE_SQRT);
   }
@@ -277,26 +298,23 @@ Port Translate(const Subgraph::Node& node, const std::vector<Port>& values,
         Fail("OpenVINO has no operator for {}", Op::kName);
       },
       node.op);
-  for (const ir::Step& step : node.epilogue) {
-    if (step.operand < 0) {
-      x = Apply(step.function, x);
-      continue;
-    }
-    const Port& y = values[node.inputs[step.operand]];
-    x = step.operand_first ? Apply(step.function.fn, y, x) : Apply(step.function.fn, x, y);
+  for (const ir::EpilogueOp& fused : node.epilogue) {
+    const Port y = fused.operand < 0 ? x : values[node.inputs[fused.operand]];
+    x = fused.operand_first ? Apply(fused.function, y, x) : Apply(fused.function, x, y);
   }
   return x;
 }
 
 bool HasForm(const ir::Function& function) {
-  return CanBeStep(function.fn) && (function.fn != Fn::kClamp || function.alpha <= function.beta);
+  return kFormulas.contains(function.fn) &&
+         (function.fn != Fn::kClamp || function.alpha <= function.beta);
 }
 
 }  // namespace
 
 bool HasOpenVinoForm(const ir::Node& node) {
   const int rank = node.output()->rank();
-  if (!std::ranges::all_of(node.epilogue, HasForm, &ir::Step::function)) return false;
+  if (!std::ranges::all_of(node.epilogue, HasForm, &ir::EpilogueOp::function)) return false;
   if (const auto* op = node.As<ir::Elementwise>()) return HasForm(op->function);
   if (const auto* op = node.As<ir::Pad>()) return op->mode == ir::Pad::Mode::kConstant;
   if (node.As<ir::DepthToSpace>() != nullptr) return rank == 4;

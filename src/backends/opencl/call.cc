@@ -87,7 +87,7 @@ std::optional<Matrix> AsMatrix(const Operand& x, int column_axis) {
   runtime::PerAxis<runtime::Run> rows = RunsOf(x, 0, column_axis);
   if (!column_stride || rows.size() > 2) return {};
   rows.PadTo(2);
-  const int64_t columns = Product(std::span(x.shape).subspan(column_axis));
+  const int64_t columns = Volume(std::span(x.shape).subspan(column_axis));
   return Matrix{
       AddressOf(x),
       DivisorOf(rows[0].extent),
@@ -124,7 +124,7 @@ Space SpaceOf(const Sizes& shape, std::span<const Operand> arrays) {
   std::vector<const Operand*> operands;
   for (const Operand& array : arrays) operands.push_back(&array);
   const runtime::Loops loops = MergeLoops(shape, operands);
-  Space space = {static_cast<int>(Product(shape)), static_cast<int>(loops.extents.size())};
+  Space space = {static_cast<int>(Volume(shape)), static_cast<int>(loops.extents.size())};
   std::ranges::transform(loops.extents, space.extents, DivisorOf);
   for (size_t i = 0; i < arrays.size(); ++i) space.arrays[i] = ArrayOf(arrays[i], loops.strides[i]);
   return space;

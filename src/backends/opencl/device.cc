@@ -67,8 +67,8 @@ std::vector<cl::Device> ListDevices() {
 std::string SourceOf(size_t program) {
   std::string source =
       Format("#define HALF {:d}\n", program == ProgramOf(Kernel::kProductOfHalves));
-  for (int fn = 0; fn <= static_cast<int>(ir::Fn::kSelect); ++fn)
-    source += Format("#define FN_{} {}\n", ir::NameOf(static_cast<ir::Fn>(fn)), fn);
+  for (const ir::FunctionTraits& traits : ir::kFunctions)
+    source += Format("#define FN_{} {}\n", traits.name, static_cast<int>(traits.fn));
   for (int type = 0; type <= static_cast<int>(DType::kBool); ++type)
     source += Format("#define TYPE_{} {}\n", NameOf(static_cast<DType>(type)), type);
   return source + kCommonSource + (program == kGeneralProgram ? kGeneralSource : kProductSource);

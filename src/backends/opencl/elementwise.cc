@@ -46,7 +46,7 @@ Tail TailOf(Call& call, std::span<const Link> chain, const ResultForm& form, con
 void RunMap(Call& call, const Matrix& in, const ResultForm& form, const Tail& tail) {
   const std::span shape(form.shape);
   const Quads quads =
-      QuadsOf(Product(shape.first(form.column_axis)), Product(shape.subspan(form.column_axis)));
+      QuadsOf(Volume(shape.first(form.column_axis)), Volume(shape.subspan(form.column_axis)));
   call.Run({Kernel::kMap}, CeilDiv(quads.count, 4), MapArgs{quads, in, tail});
 }
 

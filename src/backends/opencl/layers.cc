@@ -28,7 +28,7 @@ Sizes PaddedToTiles(Sizes shape) {
 
 // Dense filters as [group, tap, depth, column].
 Operand ArrangeFilters(const Operand& w, int64_t groups) {
-  const int64_t taps = Product(std::span(w.shape).subspan(2));
+  const int64_t taps = Volume(std::span(w.shape).subspan(2));
   const int64_t columns = w.shape[0] / groups;
   const int64_t filter = w.shape[1] * taps;
   return w.Viewed({groups, taps, w.shape[1], columns}, {columns * filter, 1, taps, filter});
@@ -117,7 +117,7 @@ void RunProduct(Call& call, Operand x, const Sliding& sliding, const Weights& we
                 const Chain& chain, const ResultForm& form, const Operand& out) {
   // A GPU's lockstep work items then read a few cache lines of each operand.
   constexpr int64_t kWidestPanel = 8;
-  if (Product(form.shape) == 0) return;
+  if (Volume(form.shape) == 0) return;
   const Operand& w = weights.packed;
   x = InQuads(call, x, w.dtype);
   const int64_t rows = x.shape[1] * sliding.y.output.value * sliding.x.output.value;
@@ -239,7 +239,7 @@ Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
   const ir::Value* b = node.inputs[1];
   const Chain chain = runtime::EpilogueOf(node);
   const int k = b->rank() - 2;
-  if (!b->is_constant || ir::Product(std::span(b->shape).first(k)) != 1) {
+  if (!b->is_constant || ir::Volume(std::span(b->shape).first(k)) != 1) {
     return {[chain](Call& call) {
       MultiplyVariables(call, call.in[0], call.in[1], chain, call.out[0]);
     }};

@@ -15,7 +15,7 @@ constexpr int64_t kLongestShare = 64;
 int64_t CountLines(const Operand& in, int axis) {
   Sizes starts = in.shape;
   starts[axis] = 1;
-  return Product(starts);
+  return Volume(starts);
 }
 
 // How many work items share a line.
@@ -85,7 +85,7 @@ Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) { RunSoftmax(call, op.axis, call.in[0], call.out[0]); }};
 }
 
-Step Lower(const ir::Normalize& op, const ir::Node&, const Compiler&) {
+Step Lower(const ir::LayerNorm& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     RunLines(call, Kernel::kStandardize, {.number = op.epsilon}, call.in[0].rank() - 1,
              {call.out[0], call.in[0]});

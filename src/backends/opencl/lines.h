@@ -12,7 +12,7 @@ void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out);
 
 Step Lower(const ir::Reduce& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::Softmax& op, const ir::Node& node, const Compiler& compiler);
-Step Lower(const ir::Normalize& op, const ir::Node& node, const Compiler& compiler);
+Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler& compiler);
 // Only of the one best.
 Step Lower(const ir::TopK& op, const ir::Node& node, const Compiler& compiler);
 

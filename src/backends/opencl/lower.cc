@@ -21,7 +21,7 @@ void CopyInput(Call& call) { RunCopy(call, call.in[0], call.out[0]); }
 
 bool IsMap(const ir::Node& node) {
   const auto* op = node.As<ir::Elementwise>();
-  return op != nullptr && CanBeStep(op->function.fn) && node.output()->dtype == DType::kFloat32;
+  return op != nullptr && IsFusable(op->function.fn) && node.output()->dtype == DType::kFloat32;
 }
 
 Step Lower(const ir::Elementwise& op, const ir::Node& node, const Compiler&) {
@@ -122,7 +122,7 @@ bool Covers(const Op& op, const ir::Node& node) {
   } else if constexpr (Sampling<Op> || OneOf<Op, ir::Conv>) {
     return on_floats && (node.output()->rank() == 3 || node.output()->rank() == 4);
   } else if constexpr (OneOf<Op, ir::MatMul, ir::Attention, ir::Reduce, ir::Softmax,
-                             ir::Normalize>) {
+                             ir::LayerNorm>) {
     return on_floats;
   } else {
     return HasStep<Op> || runtime::IsMovement(node);

@@ -88,8 +88,8 @@ void Apply(const ApplyArgs& args) {
     SKIFF_BINARY(kMax, hn::IfThenElse(hn::IsNaN(y), y, AtLeast(x, y)));
     SKIFF_BINARY(kMin, hn::IfThenElse(hn::IsNaN(y), y, AtMost(x, y)));
     SKIFF_BINARY(kPRelu, hn::IfThenElse(x < Zeros(), hn::Mul(x, y), x));
-    default:
-      __builtin_trap();  // Not ir::CanBeStep.
+    SKIFF_CASES_NOT_FUSABLE
+    __builtin_trap();
   }
 }
 

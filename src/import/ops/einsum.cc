@@ -1,11 +1,11 @@
 // Einstein sums, as matrix products of pairs from left to right.
-#include "import/einsum.h"
+#include "import/ops/einsum.h"
 
 #include <algorithm>
 #include <cctype>
 #include <string>
 
-#include "import/indices.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

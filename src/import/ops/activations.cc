@@ -1,4 +1,4 @@
-#include "import/image.h"
+#include "import/ops/image.h"
 
 namespace skiff::import {
 namespace {

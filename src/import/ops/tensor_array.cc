@@ -1,4 +1,4 @@
-#include "import/tensor_array.h"
+#include "import/ops/tensor_array.h"
 
 #include <algorithm>
 

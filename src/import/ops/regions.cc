@@ -1,9 +1,9 @@
 // Regions of interest: sharing them out among the levels of a feature pyramid, and pooling them.
 #include <numbers>
 
-#include "import/boxes.h"
-#include "import/image.h"
-#include "import/indices.h"
+#include "import/ops/boxes.h"
+#include "import/ops/image.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

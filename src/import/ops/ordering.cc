@@ -1,5 +1,5 @@
 #include "base/dtype.h"
-#include "import/indices.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

@@ -1,6 +1,6 @@
-#include "import/sequences.h"
+#include "import/ops/sequences.h"
 
-#include "import/indices.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

@@ -1,4 +1,4 @@
-#include "import/image.h"
+#include "import/ops/image.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,10 +1,10 @@
-#include "import/einsum.h"
 #include "import/op.h"
+#include "import/ops/einsum.h"
 
 namespace skiff::import {
 namespace {
 
-Expr Product(Op& op) {
+Expr MatrixProduct(Op& op) {
   const auto operand = [&](Op::Name name, Op::Name transposed) {
     const Expr x = op.Input(name);
     return op.Flag(transposed) && x.rank() > 1 ? x.SwapLastAxes() : x;
@@ -70,7 +70,7 @@ Expr Kronecker(Op& op) {
 }
 
 constexpr Rule kRules[] = {
-    {"matmul matmul_v2 bmm", "matmul bmm", "X Y", Product},
+    {"matmul matmul_v2 bmm", "matmul bmm", "X Y", MatrixProduct},
     {"mul", "", "X Y", FlattenedProduct},
     {"addmm", "addmm baddbmm", "Input X Y", ProductPlus},
     {"mv", "mv", "X Vec", [](Op& op) { return MatMul(op.Input(), op.Input("Vec")); }},
@@ -86,6 +86,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Family Products() { return {"Matrix products", kRules}; }
+Family MatrixProducts() { return {"Matrix products", kRules}; }
 
 }  // namespace skiff::import

@@ -1,4 +1,4 @@
-#include "import/indices.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 

@@ -1,4 +1,4 @@
-#include "import/image.h"
+#include "import/ops/image.h"
 
 namespace skiff::import {
 namespace {
@@ -10,7 +10,7 @@ Expr Restore(Op& op, Expr x) {
 }
 
 Expr NormalizeRows(Op& op, const Expr& x) {
-  return x.Apply(ir::Normalize{static_cast<float>(op.Float("epsilon", 1e-5))});
+  return x.Apply(ir::LayerNorm{static_cast<float>(op.Float("epsilon", 1e-5))});
 }
 
 Expr BatchNorm(Op& op) {

@@ -1,7 +1,7 @@
 // Recurrent layers and path decoding. The inputs of all steps are projected in one product, so a
 // step is only the product with the state, and its gates.
-#include "import/indices.h"
-#include "import/sequences.h"
+#include "import/ops/indices.h"
+#include "import/ops/sequences.h"
 #include "import/subgraph.h"
 
 namespace skiff::import {

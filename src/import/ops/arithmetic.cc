@@ -98,7 +98,7 @@ Expr ArcTangent(Op& op) {
   x = x.Cast(dtype);
   // Zero over zero and infinity over infinity still have an angle.
   const Expr ratio = Select(Equal(Abs(y), Abs(x)), Min(Abs(y) * 1e30 * 1e30, 1), Abs(y / x));
-  const Expr acute = ratio.Apply(ir::Special{ir::Special::Kind::kAtan});
+  const Expr acute = ratio.Apply(Fn::kAtan);
   const Expr angle = Select(HasMinusSign(x), std::numbers::pi - acute, acute);
   return Select(HasMinusSign(y), -angle, angle);
 }

@@ -8,8 +8,6 @@
 namespace skiff::import {
 namespace {
 
-using Special = ir::Special::Kind;
-
 Expr Real(Op& op) {
   const Expr x = op.Input();
   return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat32);
@@ -18,11 +16,6 @@ Expr Real(Op& op) {
 template <Fn kFunction>
 Expr Plain(Op& op) {
   return Real(op).Apply(kFunction);
-}
-
-template <Special kFunction>
-Expr Rare(Op& op) {
-  return Real(op).Apply(ir::Special{kFunction});
 }
 
 template <Fn kFunction>
@@ -78,7 +71,7 @@ constexpr Rule kRules[] = {
     {"rsqrt", "rsqrt", "X", [](Op& op) { return 1 / Sqrt(Real(op)); }},
     {"reciprocal", "reciprocal", "X", [](Op& op) { return 1 / Real(op); }},
     {"exp", "exp", "X", Plain<Fn::kExp>},
-    {"expm1", "expm1", "X", Rare<Special::kExpm1>},
+    {"expm1", "expm1", "X", Plain<Fn::kExpm1>},
     {"log", "log", "X", Plain<Fn::kLog>},
     {"log2", "log2", "X",
      [](Op& op) {
@@ -88,22 +81,22 @@ constexpr Rule kRules[] = {
      [](Op& op) {
        return (Log(Real(op).Cast(DType::kFloat64)) / std::numbers::ln10).Cast(Real(op).dtype());
      }},
-    {"log1p", "log1p", "X", Rare<Special::kLog1p>},
+    {"log1p", "log1p", "X", Plain<Fn::kLog1p>},
     {"logit", "logit", "X", Logit},
     {"erf", "erf", "X", Plain<Fn::kErf>},
-    {"lgamma", "lgamma gammaln", "X", Rare<Special::kLogGamma>},
+    {"lgamma", "lgamma gammaln", "X", Plain<Fn::kLogGamma>},
     {"sin", "sin", "X", Plain<Fn::kSin>},
     {"cos", "cos", "X", Plain<Fn::kCos>},
-    {"tan", "tan", "X", Rare<Special::kTan>},
-    {"asin", "asin", "X", Rare<Special::kAsin>},
-    {"acos", "acos", "X", Rare<Special::kAcos>},
-    {"atan", "atan", "X", Rare<Special::kAtan>},
-    {"sinh", "sinh", "X", Rare<Special::kSinh>},
-    {"cosh", "cosh", "X", Rare<Special::kCosh>},
+    {"tan", "tan", "X", Plain<Fn::kTan>},
+    {"asin", "asin", "X", Plain<Fn::kAsin>},
+    {"acos", "acos", "X", Plain<Fn::kAcos>},
+    {"atan", "atan", "X", Plain<Fn::kAtan>},
+    {"sinh", "sinh", "X", Plain<Fn::kSinh>},
+    {"cosh", "cosh", "X", Plain<Fn::kCosh>},
     {"tanh", "tanh", "X", Plain<Fn::kTanh>},
-    {"asinh", "asinh", "X", Rare<Special::kAsinh>},
-    {"acosh", "acosh", "X", Rare<Special::kAcosh>},
-    {"atanh", "atanh", "X", Rare<Special::kAtanh>},
+    {"asinh", "asinh", "X", Plain<Fn::kAsinh>},
+    {"acosh", "acosh", "X", Plain<Fn::kAcosh>},
+    {"atanh", "atanh", "X", Plain<Fn::kAtanh>},
     {"isnan_v2", "isnan", "X", [](Op& op) { return IsNan(op.Input()); }},
     {"isinf_v2", "isinf", "X", [](Op& op) { return Equal(Abs(Real(op)), kInfinity); }},
     {"isfinite_v2", "isfinite", "X", [](Op& op) { return Abs(Real(op)) < kInfinity; }},

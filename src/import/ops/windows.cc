@@ -1,6 +1,6 @@
 // Operators that look at each cell of a sliding window by itself. They gather by tables of indices.
-#include "import/image.h"
-#include "import/indices.h"
+#include "import/ops/image.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {
@@ -89,7 +89,7 @@ Expr Fold(Op& op) {
   const Expr patches = x.Unmerge(1, {ir::FloorDiv(x.extent(1), size), size})
                            .SwapLastAxes()
                            .Unmerge(2, taps.cells.Extents(0, 2));
-  const Expr zeros = op.Fill({x.extent(0), patches.extent(1), ir::Product(output)}, 0, x.dtype());
+  const Expr zeros = op.Fill({x.extent(0), patches.extent(1), ir::Volume(output)}, 0, x.dtype());
   return Scatter(zeros, taps.cells, Select(taps.inside, patches, 0), Combine::kAdd, 2)
       .Unmerge(2, output);
 }
@@ -114,7 +114,7 @@ Expr Unpool(Op& op) {
   const Expr x = op.Input();
   Check(!op.ChannelsLast(), "it takes its channels first");
   const Shape output = op.Dims("output_size");
-  const Expr zeros = op.Fill(Join({x.Extents(0, 2), {ir::Product(output)}}), 0, x.dtype());
+  const Expr zeros = op.Fill(Join({x.Extents(0, 2), {ir::Volume(output)}}), 0, x.dtype());
   return Scatter(zeros.Flat(), FlatPlaces(zeros, op.Input("Indices").Merge(2, x.rank()), 2),
                  x.Merge(2, x.rank()))
       .Reshape(Join({x.Extents(0, 2), output}));

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "import/image.h"
+#include "import/ops/image.h"
 
 namespace skiff::import {
 namespace {
@@ -156,7 +156,7 @@ Expr DeformableConv(Op& op) {
   const Shape cells = Join({{x.extent(0)}, window.output});
   const Expr columns = samples.Unmerge(0, {x.extent(0), sets})
                            .MoveAxis(1, 2)
-                           .Reshape(Join({cells, {Product(window.size), groups, filter.extent(1)}}))
+                           .Reshape(Join({cells, {Volume(window.size), groups, filter.extent(1)}}))
                            .MoveAxis(4, 3)
                            .Merge(3, 6);
   const ir::Conv pointwise{{{1, 1}, {1, 1}, {1, 1}, {0, 0}, window.output}, groups};

@@ -1,8 +1,8 @@
 // Non-maximum suppression, and the proposals that are made with it.
 #include <cmath>
 
-#include "import/boxes.h"
-#include "import/indices.h"
+#include "import/ops/boxes.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

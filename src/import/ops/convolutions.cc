@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "import/image.h"
+#include "import/ops/image.h"
 
 namespace skiff::import {
 namespace {

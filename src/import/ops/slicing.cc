@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <span>
 
-#include "import/indices.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

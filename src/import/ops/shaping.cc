@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "import/image.h"
+#include "import/ops/image.h"
 
 namespace skiff::import {
 namespace {

@@ -1,9 +1,9 @@
-#include "import/boxes.h"
+#include "import/ops/boxes.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "import/indices.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

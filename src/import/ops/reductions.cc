@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "base/dtype.h"
-#include "import/indices.h"
+#include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {

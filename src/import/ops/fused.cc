@@ -1,9 +1,9 @@
 // Standard operators with more work folded in. It is unfolded here, for the passes to fuse again.
 //
 // One of Lite's int8 tensors is kept as the real numbers that it stands for.
-#include "import/fused.h"
+#include "import/ops/fused.h"
 
-#include "import/image.h"
+#include "import/ops/image.h"
 
 namespace skiff::import {
 namespace {
