@@ -1,14 +1,17 @@
 target_sources(skiff_core PRIVATE
-  arg_best.cc attention.cc backend.cc bands.cc batched_product.cc byte_storages.cc copy.cc
-  depthwise.cc direct.cc epilogue.cc executable.cc fallback.cc host.cc image.cc kernel.cc
-  layer_weights.cc linear.cc lookup.cc map.cc operand.cc packed_matrix.cc patches.cc quantized.cc
-  reduce.cc sampling.cc winograd.cc)
+  backend.cc host.cc
+  exec/bands.cc exec/epilogue.cc exec/executable.cc exec/int8_storage.cc exec/kernel.cc
+  exec/operand.cc
+  gemm/im2col.cc gemm/layer_weights.cc gemm/packed_matrix.cc gemm/quantized.cc
+  ops/argmax.cc ops/attention.cc ops/batched_gemm.cc ops/copy.cc ops/depthwise.cc ops/direct.cc
+  ops/fallback.cc ops/image.cc ops/linear.cc ops/lookup.cc ops/map.cc ops/reduce.cc ops/sampling.cc
+  ops/winograd.cc)
 target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
 
 # Compiles the vector kernels for one instruction set, into a namespace of that name.
 function(skiff_add_kernels isa)
   add_library(skiff_kernels_${isa} OBJECT kernels/depthwise.cc kernels/elementwise.cc kernels/gemm.cc
-    kernels/rows.cc kernels/scaling.cc kernels/table.cc kernels/winograd.cc)
+    kernels/reductions.cc kernels/scaling.cc kernels/table.cc kernels/winograd.cc)
   target_include_directories(skiff_kernels_${isa} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_include_directories(skiff_kernels_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_definitions(skiff_kernels_${isa} PRIVATE

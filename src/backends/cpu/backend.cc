@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "backends/cpu/byte_storages.h"
-#include "backends/cpu/executable.h"
+#include "backends/cpu/exec/executable.h"
+#include "backends/cpu/exec/int8_storage.h"
+#include "backends/cpu/gemm/quantized.h"
 #include "backends/cpu/host.h"
-#include "backends/cpu/lookup.h"
-#include "backends/cpu/operations.h"
-#include "backends/cpu/quantized.h"
+#include "backends/cpu/ops/lookup.h"
+#include "backends/cpu/ops/operations.h"
 #include "reference/evaluate.h"
 #include "runtime/layout.h"
 

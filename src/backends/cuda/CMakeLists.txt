@@ -1,11 +1,11 @@
 # libskiff_cuda.so, which libskiff loads when a GPU is asked for. It needs only the driver.
 
 skiff_add_module(skiff_cuda
-  assistant.cc backend.cc card.cc chain.cc lines.cc lower.cc module.cc operand.cc products.cc
+  helper_thread.cc backend.cc device.cc epilogue.cc reductions.cc lower.cc module.cc operand.cc gemm.cc
   step.cc tiling.cc transfer.cc workspace.cc
-  kernels/attention.cu kernels/elementwise.cu kernels/first_layer.cu kernels/input_map.cc
-  kernels/lines.cu kernels/movement.cu kernels/nms.cu kernels/product.cu kernels/queue.cc
-  kernels/streaming.cu kernels/windows.cu)
+  kernels/attention.cu kernels/elementwise.cu kernels/first_layer.cu kernels/tensor_map.cc
+  kernels/reductions.cu kernels/movement.cu kernels/nms.cu kernels/gemm.cu kernels/queue.cc
+  kernels/gemm_tma.cu kernels/windows.cu)
 target_link_libraries(skiff_cuda PRIVATE CUDA::cudart_static)
 target_compile_options(skiff_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 set_target_properties(skiff_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)

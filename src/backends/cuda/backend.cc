@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/cuda/chain.h"
+#include "backends/cuda/epilogue.h"
 #include "backends/cuda/step.h"
 #include "backends/cuda/transfer.h"
-#include "runtime/schedule.h"
-#include "runtime/storage_types.h"
+#include "backends/gpu/schedule.h"
+#include "backends/gpu/storage_types.h"
 
 namespace skiff::cuda {
 namespace {

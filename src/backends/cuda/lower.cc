@@ -4,11 +4,11 @@
 #include <concepts>
 #include <utility>
 
-#include "backends/cuda/chain.h"
-#include "backends/cuda/lines.h"
-#include "backends/cuda/products.h"
-#include "runtime/rearrangements.h"
-#include "runtime/storage_types.h"
+#include "backends/cuda/epilogue.h"
+#include "backends/cuda/gemm.h"
+#include "backends/cuda/reductions.h"
+#include "backends/gpu/rearrangements.h"
+#include "backends/gpu/storage_types.h"
 
 namespace skiff::cuda {
 namespace {

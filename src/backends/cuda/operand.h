@@ -6,7 +6,7 @@
 #include <span>
 
 #include "backends/cuda/kernels/kernels.h"
-#include "runtime/operand.h"
+#include "backends/gpu/operand.h"
 
 namespace skiff::cuda {
 

@@ -9,7 +9,7 @@
 #include <map>
 #include <mutex>
 
-#include "backends/cuda/card.h"
+#include "backends/cuda/device.h"
 #include "base/integer.h"
 #include "base/thread_pool.h"
 #include "skiff/options.h"

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <deque>
 
-#include "backends/cuda/assistant.h"
-#include "backends/cuda/card.h"
+#include "backends/cuda/device.h"
+#include "backends/cuda/helper_thread.h"
 #include "backends/cuda/kernels/kernels.h"
 #include "runtime/gpu_module.h"
 

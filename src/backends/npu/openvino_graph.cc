@@ -6,7 +6,7 @@
 #include <openvino/core/model.hpp>
 #include <openvino/op/ops.hpp>
 
-#include "runtime/rearrangements.h"
+#include "backends/gpu/rearrangements.h"
 
 namespace skiff::npu {
 namespace {

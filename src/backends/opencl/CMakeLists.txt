@@ -7,13 +7,13 @@ function(join_kernels variable)
   endforeach()
   set(${variable} "${${variable}}" PARENT_SCOPE)
 endfunction()
-join_kernels(common_source arguments.h common.cl tail.cl)
-join_kernels(product_source product.cl)
-join_kernels(general_source windows.cl elements.cl lines.cl)
+join_kernels(common_source arguments.h common.cl epilogue.cl)
+join_kernels(product_source gemm.cl)
+join_kernels(general_source windows.cl elements.cl reductions.cl)
 configure_file(sources.h.in generated/opencl_sources.h @ONLY)
 
 skiff_add_module(skiff_opencl
-  backend.cc call.cc device.cc elementwise.cc layers.cc lines.cc lower.cc program_cache.cc)
+  backend.cc call.cc device.cc elementwise.cc layers.cc reductions.cc lower.cc program_cache.cc)
 target_include_directories(skiff_opencl SYSTEM PRIVATE
   ${CMAKE_CURRENT_BINARY_DIR}/generated ${OPENCL_HPP_INCLUDE_DIR})
 target_link_libraries(skiff_opencl PRIVATE OpenCL::OpenCL)

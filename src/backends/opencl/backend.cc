@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/gpu/schedule.h"
+#include "backends/gpu/storage_types.h"
 #include "backends/opencl/lower.h"
 #include "runtime/device_module.h"
-#include "runtime/schedule.h"
-#include "runtime/storage_types.h"
 
 namespace skiff::opencl {
 namespace {

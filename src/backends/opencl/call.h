@@ -8,10 +8,10 @@
 #include <span>
 #include <vector>
 
+#include "backends/gpu/operand.h"
 #include "backends/opencl/device.h"
 #include "backends/opencl/kernels/arguments.h"
 #include "ir/graph.h"
-#include "runtime/operand.h"
 
 namespace skiff::opencl {
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <span>
 
+#include "backends/gpu/epilogue.h"
 #include "backends/opencl/call.h"
-#include "runtime/chain.h"
 
 namespace skiff::opencl {
 

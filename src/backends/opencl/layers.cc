@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/gpu/rearrangements.h"
 #include "backends/opencl/elementwise.h"
-#include "backends/opencl/lines.h"
+#include "backends/opencl/reductions.h"
 #include "reference/evaluate.h"
-#include "runtime/rearrangements.h"
 
 namespace skiff::opencl {
 namespace {

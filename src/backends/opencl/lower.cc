@@ -5,12 +5,12 @@
 #include <concepts>
 #include <utility>
 
+#include "backends/gpu/rearrangements.h"
+#include "backends/gpu/storage_types.h"
 #include "backends/opencl/elementwise.h"
 #include "backends/opencl/layers.h"
-#include "backends/opencl/lines.h"
+#include "backends/opencl/reductions.h"
 #include "base/dtype.h"
-#include "runtime/rearrangements.h"
-#include "runtime/storage_types.h"
 
 namespace skiff::opencl {
 namespace {

@@ -1,6 +1,6 @@
 // The matrix product. A tile of rows by vectors stays in registers for the whole depth. The left
 // operand is broadcast from where it lies, so channels-last activations need no packing.
-#include "backends/cpu/kernels/products.h"
+#include "backends/cpu/kernels/multiply_add.h"
 #include "backends/cpu/kernels/simd.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {

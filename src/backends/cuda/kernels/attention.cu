@@ -2,7 +2,7 @@
 // Where that would leave the card idle, a block's warps have the same queries and share the keys.
 #include <algorithm>
 
-#include "backends/cuda/kernels/tail.cuh"
+#include "backends/cuda/kernels/epilogue.cuh"
 #include "backends/cuda/kernels/tensor_core.cuh"
 
 namespace skiff::cuda {

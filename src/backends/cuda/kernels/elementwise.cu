@@ -1,5 +1,5 @@
 // Elementwise work: a fast kernel for what a Tail can say, and a general one for the rest.
-#include "backends/cuda/kernels/tail.cuh"
+#include "backends/cuda/kernels/epilogue.cuh"
 
 namespace skiff::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // A network's first convolution, in half. With three channels there are no vectors to copy, so a
 // block converts a patch of the image into shared memory once. There, two cells of four channels
 // are one unit, and the tensor cores read each window where it lies.
-#include "backends/cuda/kernels/tile.cuh"
+#include "backends/cuda/kernels/gemm_tile.cuh"
 
 namespace skiff::cuda {
 namespace {

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "backends/cuda/card.h"
+#include "backends/cuda/device.h"
 
 namespace skiff::cuda {
 namespace {

@@ -1,7 +1,7 @@
 // Sliding windows that keep channels apart. A thread has kLanes channels.
 #include <cfloat>
 
-#include "backends/cuda/kernels/tail.cuh"
+#include "backends/cuda/kernels/epilogue.cuh"
 
 namespace skiff::cuda {
 namespace {

@@ -1,0 +1,63 @@
+#include "backends/cpu/gemm/layer_weights.h"
+
+#include <algorithm>
+
+#include "backends/cpu/gemm/quantized.h"
+#include "backends/cpu/host.h"
+#include "backends/cpu/ops/image.h"
+
+namespace skiff::cpu {
+
+int64_t JoinedGroups(const ir::Node& conv) {
+  const int64_t groups = conv.As<ir::Conv>()->groups;
+  const int64_t filters = conv.inputs[1]->shape[0].value() / groups;
+  const int64_t narrowest = Kernels().lanes / (Kernels().gemm_narrow != nullptr ? 2 : 1);
+  int64_t joined = std::clamp<int64_t>(narrowest / filters, 1, groups);
+  while (groups % joined != 0) --joined;
+  return groups / joined;
+}
+
+Tensor JoinedWeights(Source& source) {
+  Tensor weights = TapsBeforeChannels(source.Pack(1));
+  const int64_t groups = source.node.As<ir::Conv>()->groups;
+  const int64_t joined = groups / JoinedGroups(source.node);
+  if (joined == 1) return weights;
+  const int64_t filters = weights.shape()[0] / groups;
+  const int64_t taps = weights.shape()[1];
+  const int64_t channels = weights.shape()[2];
+  Tensor result(DType::kFloat32, {weights.shape()[0], taps, channels * joined});
+  std::fill_n(result.data<float>(), result.size(), 0);
+  for (int64_t row = 0; row < weights.shape()[0] * taps; ++row) {
+    const int64_t member = row / taps / filters % joined;
+    std::copy_n(weights.data<float>() + row * channels, channels,
+                result.data<float>() + (row * joined + member) * channels);
+  }
+  return result;
+}
+
+PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns) {
+  if (source.IsInt8()) return PackedMatrix::FastestInt8(depth, columns);
+  // The error of int16 is far below a step of int8.
+  return PackedMatrix::Fastest(depth, columns,
+                               source.quantized != nullptr ? Precision::kHalf : source.precision);
+}
+
+std::vector<PackedMatrix> PackGroups(Source& source, const MatrixView& weights, int64_t groups,
+                                     const PackedMatrix& shape) {
+  std::vector<PackedMatrix> matrices(groups, shape);
+  for (int64_t group = 0; group < groups; ++group) {
+    const int64_t first = group * shape.columns();
+    const MatrixView own{weights.data + first * weights.column_stride, weights.depth_stride,
+                         weights.column_stride};
+    float* memory = source.store.Allocate(shape.size());
+    if (source.IsInt8()) {
+      matrices[group].PackInt8(own, source.quantized->input,
+                               std::span(source.quantized->filter_steps).subspan(first), memory);
+    } else {
+      matrices[group].Pack(own, memory);
+    }
+  }
+  return matrices;
+}
+
+}  // namespace skiff::cpu

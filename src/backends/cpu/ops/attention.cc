@@ -1,0 +1,115 @@
+// Attention, a head at a time: its keys and values are packed once, and the scores of a block of
+// queries go from product to softmax to product without leaving the cache.
+#include <optional>
+
+#include "backends/cpu/gemm/packed_matrix.h"
+#include "backends/cpu/host.h"
+#include "backends/cpu/ops/operations.h"
+
+namespace skiff::cpu {
+namespace {
+
+constexpr int64_t kBlockQueries = 48;
+
+struct Attention {
+  float scale;
+  ir::Epilogue epilogue;  // Of functions of one operand.
+};
+
+class AttentionTask final : public Task {
+ public:
+  AttentionTask(const Attention& op, const Call& call)
+      : op_(op),
+        q_(call.inputs[0]),
+        k_(call.inputs[1]),
+        v_(call.inputs[2]),
+        out_(call.outputs[0]),
+        keys_(q_.shape[3], k_.shape[2]),
+        values_(k_.shape[2], v_.shape[3]),
+        score_pitch_(RoundUp(k_.shape[2], kernels::kMaxLanes)) {
+    if (call.inputs.size() > 3) bias_ = call.inputs[3];
+    keys_at_ = AddScratch(keys_.size());
+    values_at_ = AddScratch(values_.size());
+    scores_at_ = AddScratch(kBlockQueries * score_pitch_);
+    const int64_t heads = q_.shape[0] * q_.shape[1];
+    const int64_t rows = heads * q_.shape[2];
+    const double softmax = 10.0 * rows * score_pitch_ / Kernels().lanes;
+    Divide(keys_.Cycles(rows) + values_.Cycles(rows) + softmax +
+               heads * (keys_.size() + values_.size()) / 8.0,
+           call.threads, std::max(heads, rows / kBlockQueries));
+    unit_ = heads % parts == 0 || heads >= 4 * parts ? q_.shape[2] : 1;
+  }
+
+  void RunPart(int64_t part, const Lane& lane) const override {
+    const int64_t queries = q_.shape[2];
+    const Range rows = Range{0, q_.shape[0] * q_.shape[1] * queries}.Part(part, parts, unit_);
+    for (int64_t row = rows.begin; row < rows.end;) {
+      const int64_t head = row / queries;
+      const Range own{row % queries, std::min(queries, rows.end - head * queries)};
+      RunHead(head / q_.shape[1], head % q_.shape[1], own, lane);
+      row += own.size();
+    }
+  }
+
+ private:
+  void RunHead(int64_t item, int64_t head, Range queries, const Lane& lane) const {
+    const kernels::Table& table = Kernels();
+    const auto at = [&](const Operand& x, int64_t row) {
+      return x.Floats(lane) + item * x.strides[0] + head * x.strides[1] + row * x.strides[2];
+    };
+    PackedMatrix keys = keys_;
+    PackedMatrix values = values_;
+    float* packed_keys = lane.ScratchAt(keys_at_);
+    keys.Pack({at(k_, 0), 1, k_.strides[2]}, packed_keys);
+    values.Pack({at(v_, 0), v_.strides[2], 1}, lane.ScratchAt(values_at_));
+    constexpr ir::Function kMul{ir::Fn::kMul};
+    constexpr ir::Function kAdd{ir::Fn::kAdd};
+    if (op_.scale != 1)
+      table.apply({&kMul, {packed_keys}, {&op_.scale, 0, true}, packed_keys, 0, 1, keys.size()});
+
+    float* scores = lane.ScratchAt(scores_at_);
+    for (int64_t query = queries.begin; query < queries.end; query += kBlockQueries) {
+      const int64_t count = std::min(kBlockQueries, queries.end - query);
+      keys.Multiply(at(q_, query), q_.strides[2], count, scores, score_pitch_);
+      if (bias_) {
+        table.apply({&kAdd,
+                     {scores, score_pitch_},
+                     {at(*bias_, query), bias_->strides[2], bias_->columns() == 1},
+                     scores,
+                     score_pitch_,
+                     count,
+                     keys.columns()});
+      }
+      table.softmax({scores, score_pitch_, scores, score_pitch_, count, keys.columns()});
+      float* out = out_.Floats(lane) + item * out_.strides[0] + query * out_.strides[1] +
+                   head * out_.strides[2];
+      const int64_t pitch = out_.strides[1];
+      values.Multiply(scores, score_pitch_, count, out, pitch);
+      for (const ir::EpilogueOp& step : op_.epilogue)
+        table.apply({&step.function, {out, pitch}, {}, out, pitch, count, values.columns()});
+    }
+  }
+
+  const Attention& op_;
+  Operand q_;
+  Operand k_;
+  Operand v_;
+  Operand out_;
+  std::optional<Operand> bias_;
+  PackedMatrix keys_;
+  PackedMatrix values_;
+  int64_t score_pitch_;
+  int64_t keys_at_ = 0;
+  int64_t values_at_ = 0;
+  int64_t scores_at_ = 0;
+  int64_t unit_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeAttention(Source& source) {
+  return MakeKernel<AttentionTask>(
+      Attention{source.node.As<ir::Attention>()->scale, source.node.epilogue});
+}
+
+}  // namespace skiff::cpu

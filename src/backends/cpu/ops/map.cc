@@ -1,0 +1,79 @@
+// Operations that turn each row of their input into the same row of their result.
+#include "backends/cpu/exec/epilogue.h"
+#include "backends/cpu/host.h"
+#include "backends/cpu/ops/operations.h"
+
+namespace skiff::cpu {
+namespace {
+
+struct Map {
+  ir::Op op;
+  Epilogue epilogue;
+};
+
+class MapTask final : public Task {
+ public:
+  MapTask(const Map& map, const Call& call)
+      : op_(map.op),
+        is_elementwise_(std::holds_alternative<ir::Elementwise>(op_)),
+        in_(call.inputs[0], call.outputs[0].shape),
+        out_(map.epilogue, call) {
+    const double vectors = static_cast<double>(out_.rows()) * out_.columns() / Kernels().lanes;
+    // A few long rows are shared out by their columns.
+    by_columns_ = is_elementwise_ && out_.rows() < 4 * call.threads;
+    Divide(vectors * (out_.TailCycles() + (is_elementwise_ ? 0 : 10)), call.threads,
+           by_columns_ ? out_.columns() / kernels::kMaxLanes : out_.rows());
+    if (const Ints& shape = call.outputs[0].shape; shape.size() == 4) {
+      row_cells_ = shape[2];
+      banding = Banding{.cells = 1};
+    }
+  }
+
+  void RunPart(int64_t part, const Lane& lane) const override {
+    const Range rows{0, out_.rows()};
+    const Range columns{0, out_.columns()};
+    if (by_columns_) return Run(rows, columns.Part(part, parts, kernels::kMaxLanes), lane);
+    Run(rows.Part(part, parts), columns, lane);
+  }
+
+  void RunRows(Range rows, const Lane& lane) const override {
+    Run({rows.begin * row_cells_, rows.end * row_cells_}, {0, out_.columns()}, lane);
+  }
+
+ private:
+  void Run(Range rows, Range columns, const Lane& lane) const {
+    if (is_elementwise_) return out_.ApplyTail(lane, rows, columns, &in_);
+    const int64_t block_rows = CeilDiv(4096, columns.size());
+    for (int64_t row = rows.begin; row < rows.end;) {
+      const Rows::Run in = in_.At(lane, row);
+      const Output::Run out = out_.At(lane, row);
+      const kernels::MoveArgs args{in.data,
+                                   in_.pitch(),
+                                   out.target.data,
+                                   out.target.pitch,
+                                   std::min({block_rows, rows.end - row, in.count, out.count}),
+                                   columns.size()};
+      if (const auto* normalize = std::get_if<ir::LayerNorm>(&op_))
+        Kernels().normalize(args, normalize->epsilon);
+      else
+        Kernels().softmax(args);
+      out_.ApplyTail(lane, {row, row + args.rows}, columns);
+      row += args.rows;
+    }
+  }
+
+  const ir::Op& op_;
+  bool is_elementwise_;
+  Rows in_;
+  Output out_;
+  bool by_columns_ = false;
+  int64_t row_cells_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeMap(Source& source) {
+  return MakeKernel<MapTask>(Map{source.node.op, Epilogue::AllTail(source)});
+}
+
+}  // namespace skiff::cpu

@@ -1,0 +1,177 @@
+// Pools, resizes and padding. For each row of the result, the input rows that it reads are blended
+// into one, and then the cells of that row.
+#include "reference/sampling.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "backends/cpu/host.h"
+#include "backends/cpu/ops/image.h"
+#include "backends/cpu/ops/operations.h"
+
+namespace skiff::cpu {
+namespace {
+
+using reference::AxisTaps;
+using reference::Tap;
+
+template <typename Op>
+bool TakesMaximum(const Op& op) {
+  if constexpr (std::is_same_v<Op, ir::Pool>)
+    return op.kind == ir::Pool::Kind::kMax;
+  else if constexpr (std::is_same_v<Op, ir::AdaptivePool>)
+    return op.max;
+  else
+    return false;
+}
+
+class SamplingTask final : public ImageTask {
+ public:
+  template <typename Op>
+  SamplingTask(const Op& op, const Call& call)
+      : in_(call.inputs[0]),
+        out_(call.outputs[0]),
+        is_max_(TakesMaximum(op)),
+        down_(reference::TapsOf(op, 0, in_.height, out_.height, call.bind)),
+        across_(reference::TapsOf(op, 1, in_.width, out_.width, call.bind)) {
+    FindSweeps();
+    FindReach();
+    // A call for each short sweep would cost more than its cells.
+    if (!is_max_ && std::ssize(sweeps_) * 4 > out_.width) {
+      for (const Tap& tap : across_.taps) irregular_.push_back({tap.index, tap.weight});
+    }
+    int64_t most_taps = 1;
+    for (const AxisTaps* axis : {&down_, &across_}) {
+      for (size_t cell = 0; cell + 1 < axis->starts.size(); ++cell)
+        most_taps = std::max(most_taps, std::ssize((*axis)[cell]));
+    }
+    sources_at_ = AddScratch(most_taps * sizeof(float*) / sizeof(float));
+    weights_at_ = AddScratch(most_taps);
+    row_at_ = AddScratch(in_.width * in_.channels);
+    const double taps = static_cast<double>(down_.taps.size()) * in_.width +
+                        static_cast<double>(across_.taps.size()) * out_.height;
+    DivideRows(taps * out_.batch * CeilDiv(in_.channels, Kernels().lanes), call.threads,
+               out_.rows());
+    banding = Banding{.cells = 1, .cache_bytes = scratch_bytes, .has_window = true};
+  }
+
+  Range InputRows(Range rows) const override {
+    return {reach_[rows.begin].begin, std::max(reach_[rows.begin].begin, reach_[rows.end - 1].end)};
+  }
+
+ private:
+  // Output cells, `period_` apart, whose taps are those of the first one moved on by `shift` each.
+  struct Sweep {
+    int64_t first;
+    int64_t count = 1;
+    int64_t shift = 0;
+  };
+
+  void FindSweeps() {
+    period_ = in_.width > 0 && out_.width % in_.width == 0 ? out_.width / in_.width : 1;
+    for (int64_t phase = 0; phase < period_; ++phase) {
+      sweeps_.push_back({phase});
+      for (int64_t cell = phase + period_; cell < out_.width; cell += period_) {
+        Sweep& sweep = sweeps_.back();
+        const auto first = across_[sweep.first];
+        const auto taps = across_[cell];
+        const int64_t shift = sweep.count > 1 || taps.empty() || first.empty()
+                                  ? sweep.shift
+                                  : taps[0].index - first[0].index;
+        const bool continues = std::ranges::equal(first, taps, [&](const Tap& a, const Tap& b) {
+          return a.weight == b.weight && a.index + shift * sweep.count == b.index;
+        });
+        if (continues)
+          sweep = {sweep.first, sweep.count + 1, shift};
+        else
+          sweeps_.push_back({cell});
+      }
+    }
+  }
+
+  // Made to rise, as reflected padding's taps do not.
+  void FindReach() {
+    reach_.resize(out_.height);
+    for (int64_t y = 0, end = 0; y < out_.height; ++y) {
+      for (const Tap& tap : down_[y]) end = std::max<int64_t>(end, tap.index + 1);
+      reach_[y].end = end;
+    }
+    for (int64_t y = out_.height - 1, begin = in_.height; y >= 0; --y) {
+      for (const Tap& tap : down_[y]) begin = std::min<int64_t>(begin, tap.index);
+      reach_[y].begin = begin;
+    }
+  }
+
+  static bool IsCopy(std::span<const Tap> taps) { return taps.size() == 1 && taps[0].weight == 1; }
+
+  // `move` has all but its input, which is source_of(tap's index).
+  template <typename SourceOf>
+  void Blend(std::span<const Tap> taps, SourceOf source_of, kernels::MoveArgs move,
+             const Lane& lane) const {
+    if (IsCopy(taps)) {
+      move.in = source_of(taps[0].index);
+      return Kernels().copy(move);
+    }
+    const auto** sources = reinterpret_cast<const float**>(lane.scratch + sources_at_);
+    float* weights = lane.ScratchAt(weights_at_);
+    for (size_t i = 0; i < taps.size(); ++i) {
+      sources[i] = source_of(taps[i].index);
+      weights[i] = taps[i].weight;
+    }
+    Kernels().blend({sources, is_max_ ? nullptr : weights, std::ssize(taps), move.in_pitch,
+                     move.out, move.out_pitch, move.rows, move.columns});
+  }
+
+  void RunRow(int64_t row, const Lane& lane) const override {
+    const int64_t channels = in_.channels;
+    const auto taps = down_[row % out_.height];
+    const auto input_row = [&](int64_t y) {
+      return in_.Row(lane, row / out_.height * in_.height + y);
+    };
+    float* blended = IsCopy(taps) ? input_row(taps[0].index) : lane.ScratchAt(row_at_);
+    const int64_t pitch = IsCopy(taps) ? in_.pitch() : channels;
+    if (!IsCopy(taps)) {
+      const int64_t pieces = in_.pitch() == channels ? 1 : in_.width;
+      Blend(taps, input_row,
+            {nullptr, in_.pitch(), blended, channels, pieces, in_.width * channels / pieces}, lane);
+    }
+    float* out = out_.Row(lane, row);
+    if (!irregular_.empty())
+      return Kernels().resample({blended, pitch, out, out_.pitch(), out_.width, channels},
+                                across_.starts.data(), irregular_.data());
+    for (const Sweep& sweep : sweeps_) {
+      Blend(
+          across_[sweep.first], [&](int64_t x) { return blended + x * pitch; },
+          {nullptr, sweep.shift * pitch, out + sweep.first * out_.pitch(), period_ * out_.pitch(),
+           sweep.count, channels},
+          lane);
+    }
+  }
+
+  Image in_;
+  Image out_;
+  bool is_max_;
+  AxisTaps down_;
+  AxisTaps across_;
+  int64_t period_ = 1;
+  std::vector<Sweep> sweeps_;
+  std::vector<kernels::Tap> irregular_;  // The taps across, if sweeps are not used.
+  std::vector<Range> reach_;
+  int64_t sources_at_ = 0;
+  int64_t weights_at_ = 0;
+  int64_t row_at_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeSampling(Source& source) {
+  const ir::Node& node = source.node;
+  if (const auto* pool = node.As<ir::Pool>())
+    return MakeKernel<SamplingTask>(*pool, "pool " + WindowName(pool->window));
+  if (const auto* adaptive = node.As<ir::AdaptivePool>())
+    return MakeKernel<SamplingTask>(*adaptive);
+  if (const auto* pad = node.As<ir::Pad>()) return MakeKernel<SamplingTask>(*pad);
+  return MakeKernel<SamplingTask>(*node.As<ir::Resize>());
+}
+
+}  // namespace skiff::cpu

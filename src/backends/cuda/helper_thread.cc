@@ -1,0 +1,34 @@
+#include "backends/cuda/helper_thread.h"
+
+#include <chrono>
+#include <utility>
+
+namespace skiff::cuda {
+
+void Assistant::RunBoth(const std::function<void()>& own, const std::function<void()>& other) {
+  if (!thread_.joinable()) thread_ = std::jthread(std::bind_front(&Assistant::Serve, this));
+  std::packaged_task<void()> job(other);
+  std::future<void> done = job.get_future();
+  {
+    const std::scoped_lock lock(mutex_);
+    job_ = std::move(job);
+  }
+  has_job_.notify_one();
+  try {
+    own();
+  } catch (...) {
+    done.wait();
+    throw;
+  }
+  // It is nearly done by now, and waking from sleep would take longer.
+  while (done.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    std::this_thread::yield();
+  done.get();
+}
+
+void Assistant::Serve(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (has_job_.wait(lock, stop, [&] { return job_.valid(); })) std::exchange(job_, {})();
+}
+
+}  // namespace skiff::cuda

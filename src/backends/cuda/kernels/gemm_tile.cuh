@@ -1,0 +1,348 @@
+// What the product kernels share: a block's tile of the result, the multiplication of one chunk of
+// its depth from a stage in shared memory, and the way from its sums to memory.
+#pragma once
+
+#include "backends/cuda/kernels/barrier.cuh"
+#include "backends/cuda/kernels/epilogue.cuh"
+#include "backends/cuda/kernels/tensor_core.cuh"
+
+namespace skiff::cuda {
+
+inline constexpr int kUnits = kChunkBytes / kUnitBytes;
+inline constexpr int kSteps = kUnits / 2;  // Tensor-core instructions along a chunk.
+
+// Spreads a column of units over all the banks.
+__device__ inline int Swizzle(int row, int unit) {
+  return row * kChunkBytes + (unit ^ row % kUnits) * kUnitBytes;
+}
+
+// The weights' columns are shuffled within each band, so that the sums that the tensor cores leave
+// with a thread are those of kLanes adjacent columns. This is the column that lies at `place`.
+__device__ inline int ColumnAt(int place) {
+  return place / kBand * kBand + place / 2 % 4 * 8 + place / 8 % 4 * 2 + place % 2;
+}
+
+// A thread's two rows of a band.
+__device__ inline void TakeBand(const float* sums, Lanes* x) {
+#pragma unroll
+  for (int i = 0; i < kBand / 2; ++i) x[i / 2 % 2][i / 4 * 2 + i % 2] = sums[i];
+}
+
+template <typename Element, int kTileRows, int kTileColumns>
+struct Tile {
+  using T = Element;
+  static constexpr int kRows = kTileRows;
+  static constexpr int kColumns = kTileColumns;
+  static constexpr bool kHalf = sizeof(T) == 2;
+  static constexpr bool kSmall = kRows == 64;  // Built for latency, not for throughput.
+  static constexpr int kThreads = 2 * kRows;   // A warp has 16 rows.
+  static constexpr int kSums = kColumns / 2;   // Of a thread.
+  static constexpr int kPlanes = kHalf ? 1 : 2;
+  static constexpr int kInputBytes = kRows * kChunkBytes;
+  static constexpr int kPlaneBytes = kColumns * kChunkBytes;
+  static constexpr int kStageBytes = kInputBytes + kPlanes * kPlaneBytes;
+  // Chunks whose products still run while the next one's begin.
+  static constexpr int kOverlap = kHalf && kSmall ? 1 : 0;
+
+  // For the sums that a block is sent.
+  static constexpr int InboxBytes(int splits) {
+    return splits == 1 ? 0 : std::max(splits, kThreads / kWarp) * kWarp * kSums * sizeof(float);
+  }
+};
+
+struct Schedule {
+  Divisor column_tiles;
+  Divisor row_tiles;
+  int tiles = 0;
+  int chunks_each = 0;  // For a block of the cluster.
+  int stages = 0;       // The inbox follows them in shared memory, and then the barriers.
+  int barriers_offset = 0;
+
+  template <typename Tile>
+  static Schedule For(const ProductArgs& args, int splits) {
+    const int column_tiles = Blocks(args.shape.columns, Tile::kColumns);
+    const int row_tiles = Blocks(args.rows, Tile::kRows);
+    return {Divisor(column_tiles), Divisor(row_tiles), column_tiles * row_tiles * args.shape.groups,
+            Blocks(args.shape.chunks(), splits)};
+  }
+  template <typename Tile>
+  void SetStages(int count, int splits) {
+    stages = count;
+    barriers_offset = count * Tile::kStageBytes + Tile::InboxBytes(splits);
+  }
+};
+
+struct Position {
+  int group;
+  int row;
+  int column;
+};
+
+template <typename Tile>
+__device__ Position PositionOf(const Schedule& schedule, int tile) {
+  const auto [line, column] = Divide(tile, schedule.column_tiles);
+  const auto [group, row] = Divide(line, schedule.row_tiles);
+  return {group, row * Tile::kRows, column * Tile::kColumns};
+}
+
+// Where a tile's weights for the first chunk start. Each plane of each chunk is PlaneStep further.
+__device__ inline const char* WeightsAt(const ProductArgs& args, const Position& at) {
+  return static_cast<const char*>(args.weights) + at.group * args.shape.group_bytes() +
+         at.column * size_t{kChunkBytes};
+}
+__device__ inline size_t PlaneStep(const PackedShape& shape) {
+  return shape.padded_columns() * size_t{kChunkBytes};
+}
+
+// ---- Multiplying a chunk
+
+// The warp's 16 rows of the input.
+__device__ inline void LoadInputFragment(uint32_t stage, int step, Fragment& a) {
+  const int lane = threadIdx.x % kWarp;
+  LoadFragment(stage + Swizzle(threadIdx.x / kWarp * 16 + lane % 16, 2 * step + lane / 16), a);
+}
+
+#if SKIFF_HOPPER
+
+template <typename Tile>
+struct Accumulator {
+  float sums[Tile::kSums] = {};
+  float part[Tile::kHalf ? 1 : Tile::kSums] = {};
+
+  // Makes this thread's writes to a stage visible to the tensor cores.
+  __device__ static void Publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+  __device__ void Begin(uint32_t stage) {
+    constexpr int kAdvance = 2;  // A descriptor counts units.
+    const uint64_t b = DescribeTile(stage + Tile::kInputBytes);
+    if constexpr (Tile::kHalf) {
+      const uint64_t a = DescribeTile(stage + threadIdx.x / 128 * 64 * kChunkBytes);
+      BeginGroupProducts();
+#pragma unroll
+      for (int s = 0; s < kSteps; ++s) MultiplyGroup(sums, a + s * kAdvance, b + s * kAdvance);
+    } else {
+      Fragment high[kSteps];
+      Fragment low[kSteps];
+#pragma unroll
+      for (int s = 0; s < kSteps; ++s) {
+        Fragment a;
+        LoadInputFragment(stage, s, a);
+        Split(a, high[s], low[s]);
+      }
+      // The small terms come first, while the sum is small too.
+      const uint64_t b_low = b + Tile::kPlaneBytes / kUnitBytes;
+      BeginGroupProducts();
+      MultiplyGroup<0>(part, low[0], b);
+#pragma unroll
+      for (int s = 1; s < kSteps; ++s) MultiplyGroup<1>(part, low[s], b + s * kAdvance);
+#pragma unroll
+      for (int s = 0; s < kSteps; ++s) MultiplyGroup<1>(part, high[s], b_low + s * kAdvance);
+#pragma unroll
+      for (int s = 0; s < kSteps; ++s) MultiplyGroup<1>(part, high[s], b + s * kAdvance);
+    }
+    CommitGroupProducts();
+  }
+
+  __device__ void End() {
+    if constexpr (Tile::kHalf) {
+      AwaitGroupProducts<Tile::kOverlap>(sums);
+    } else {
+      AwaitGroupProducts<0>(part);
+#pragma unroll
+      for (int i = 0; i < Tile::kSums; ++i) sums[i] += part[i];
+    }
+  }
+
+  __device__ void Drain() {
+    if constexpr (Tile::kOverlap > 0) AwaitGroupProducts<0>(sums);
+  }
+};
+
+#else
+
+template <typename Tile>
+struct Accumulator {
+  float sums[Tile::kSums] = {};
+
+  __device__ static void Publish() {}
+
+  __device__ void Begin(uint32_t stage) {
+    const int lane = threadIdx.x % kWarp;
+#pragma unroll 1
+    for (int s = 0; s < kSteps; ++s) {
+      Fragment a, high, low;
+      LoadInputFragment(stage, s, a);
+      if constexpr (!Tile::kHalf) Split(a, high, low);
+#pragma unroll
+      for (int column = 0; column < Tile::kColumns; column += 16) {
+        const uint32_t at = stage + Tile::kInputBytes +
+                            Swizzle(column + lane / 16 * 8 + lane % 8, 2 * s + lane / 8 % 2);
+        Fragment b, b_low;
+        LoadFragment(at, b);
+        if constexpr (!Tile::kHalf) LoadFragment(at + Tile::kPlaneBytes, b_low);
+#pragma unroll
+        for (int i = 0; i < 4; i += 2) {
+          float* to = sums + column / 2 + 2 * i;
+          if constexpr (Tile::kHalf) {
+            MultiplyWarp<__half>(to, a, b[i], b[i + 1]);
+          } else {
+            MultiplyWarp(to, high, low, b + i, b_low + i);
+          }
+        }
+      }
+    }
+  }
+  __device__ void End() {}
+  __device__ void Drain() {}
+};
+
+#endif
+
+// ---- Finishing a tile
+
+// The blocks of a cluster each sum a part of a tile's depth. Each warp's rows belong to one of
+// them, which is sent all the parts and adds them in order.
+template <typename Tile>
+class SplitSums {
+ public:
+  __device__ SplitSums(const Schedule& schedule, const char* shared)
+      : inbox_(shared + schedule.stages * Tile::kStageBytes),
+        barrier_(SharedAddress(shared) + schedule.barriers_offset) {}
+
+  __device__ static int splits() { return SKIFF_HOPPER && Tile::kSmall ? gridDim.z : 1; }
+
+#if SKIFF_HOPPER
+  // By the whole block. It also publishes the barriers that the first thread has set up.
+  __device__ void Open(int rows) const {
+    if (splits() == 1) return __syncthreads();
+    if (threadIdx.x == 0) {
+      int owned = 0;
+      for (int warp = blockIdx.z; warp * 16 < min(rows, Tile::kRows); warp += splits()) ++owned;
+      barrier_.Init(1);
+      barrier_.ArriveExpecting(owned * splits() * kWarpBytes);
+    }
+    __syncthreads();
+    SyncCluster();
+  }
+
+  // Whether the warp now has whole sums, which it is to finish.
+  __device__ bool Combine(float (&sums)[Tile::kSums]) const {
+    if (splits() == 1) return true;
+    const int warp = threadIdx.x / kWarp;
+    const int owner = warp & (splits() - 1);
+    const char* parts = inbox_ + (warp - owner) * kWarpBytes + threadIdx.x % kWarp * kUnitBytes;
+    const uint32_t to = InBlock(owner, SharedAddress(parts) + blockIdx.z * kWarpBytes);
+    const Barrier arrivals(InBlock(owner, barrier_.address()));
+#pragma unroll
+    for (int i = 0; i < Tile::kSums / 4; ++i)
+      Send(to + i * kWarp * kUnitBytes, sums + 4 * i, arrivals);
+    if (owner != blockIdx.z) return false;
+    barrier_.Wait(0);
+#pragma unroll
+    for (float& sum : sums) sum = 0;
+#pragma unroll 2
+    for (int split = 0; split < splits(); ++split) {
+#pragma unroll
+      for (int i = 0; i < Tile::kSums / 4; ++i) {
+        const float4 part = reinterpret_cast<const float4*>(parts + split * kWarpBytes)[i * kWarp];
+        sums[4 * i] += part.x;
+        sums[4 * i + 1] += part.y;
+        sums[4 * i + 2] += part.z;
+        sums[4 * i + 3] += part.w;
+      }
+    }
+    return true;
+  }
+#else
+  __device__ void Open(int) const {}
+  __device__ bool Combine(float (&)[Tile::kSums]) const { return true; }
+#endif
+
+ private:
+  static constexpr int kWarpBytes = kWarp * Tile::kSums * sizeof(float);
+
+  const char* inbox_;
+  Barrier barrier_;
+};
+
+// Runs the tail on a thread's sums, a band at a time. Small tiles fetch all that it needs while
+// they multiply; large ones have no registers to spare, and other warps to hide behind.
+template <typename Tile>
+class TileFinisher {
+ public:
+  // May come before AwaitInputs.
+  __device__ TileFinisher(const ProductArgs& args, const Position& at) : tail_(args.tail) {
+    const int own_column = at.column + threadIdx.x % 4 * kLanes;
+    column_ = at.group * args.group_column_step + own_column;
+    count_ = args.shape.columns - own_column;
+    const int warp_row = at.row + threadIdx.x / kWarp * 16;
+    has_rows_ = warp_row < args.rows;
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const int row = warp_row + threadIdx.x % kWarp / 4 + 8 * r;
+      rows_[r] = row < args.rows ? at.group * args.group_row_step + row : -1;
+    }
+    if constexpr (Tile::kSmall) {
+#pragma unroll
+      for (int band = 0; band < kBands; ++band) Begin(bands_[band], band);
+    }
+  }
+
+  __device__ void FetchResidual() {
+    if constexpr (Tile::kSmall) {
+#pragma unroll
+      for (Band& band : bands_) band.FetchResidual(rows_);
+    } else if (tail_.residual.data != nullptr) {
+      // The four threads of a row take turns at its cache lines.
+      constexpr int kLine = 128 / sizeof(T);
+      const int column = threadIdx.x % 4 * (kLine - kLanes);
+      if (column >= min(count_, Tile::kColumns - 4 * kLanes)) return;
+#pragma unroll
+      for (int row : rows_) {
+        PrefetchToCache(static_cast<const T*>(tail_.residual.data) +
+                        OffsetOf(tail_.residual, max(row, 0), column_ + column));
+      }
+    }
+  }
+
+  // Of the warp.
+  __device__ bool has_rows() const { return has_rows_; }
+
+  // Registers cannot be indexed, so each band moves to the front in its turn.
+  __device__ void Finish(float (&sums)[Tile::kSums]) {
+#pragma unroll 1
+    for (int band = 0; band < kBands && band * kBand < count_; ++band) {
+      if constexpr (!Tile::kSmall) {
+        Begin(bands_[0], band);
+        bands_[0].FetchResidual(rows_);
+      }
+      Lanes x[2];
+      TakeBand(sums, x);
+#pragma unroll
+      for (int i = kBand / 2; i < Tile::kSums; ++i) sums[i - kBand / 2] = sums[i];
+      bands_[0].Finish(rows_, x);
+#pragma unroll
+      for (int i = 1; i < kKept; ++i) bands_[i - 1] = bands_[i];
+    }
+  }
+
+ private:
+  using T = typename Tile::T;
+  using Band = Finisher<2, T>;
+  static constexpr int kBands = Tile::kColumns / kBand;
+  static constexpr int kKept = Tile::kSmall ? kBands : 1;
+
+  __device__ void Begin(Band& finisher, int band) const {
+    finisher = Band(tail_, column_ + band * kBand, count_ - band * kBand);
+    finisher.FetchConstants();
+  }
+
+  const Tail& tail_;
+  int rows_[2];
+  int column_;
+  int count_;
+  bool has_rows_;
+  Band bands_[kKept];
+};
+
+}  // namespace skiff::cuda

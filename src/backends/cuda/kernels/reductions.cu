@@ -1,0 +1,322 @@
+// Work along one axis. Sums are taken in a fixed order, so that results repeat bit for bit.
+#include <algorithm>
+#include <limits>
+
+#include "backends/cuda/kernels/epilogue.cuh"
+
+namespace skiff::cuda {
+namespace {
+
+using Kind = Lines::Kind;
+
+// A line has blockDim.x threads: a power of two up to a warp, or whole warps. A block has as many
+// lines as make it worth starting.
+Grid ThreadsForLines(int lines, int threads_wanted) {
+  const int width = threads_wanted <= kWarp ? std::bit_ceil<unsigned>(std::max(threads_wanted, 1))
+                                            : std::min(Blocks(threads_wanted, kWarp) * kWarp, 1024);
+  const int height = width <= kWarp ? 128 / width : 1;
+  return {static_cast<unsigned>(Blocks(lines, height)), dim3(width, height)};
+}
+
+__device__ int LineIndex() { return blockIdx.x * blockDim.y + threadIdx.y; }
+
+// Gives all the threads of a line the combination of their values. All of the block must call it.
+template <typename V, typename Function>
+__device__ V CombineLine(V value, Function combine) {
+  for (int distance = min(blockDim.x, kWarp) / 2; distance > 0; distance /= 2)
+    value = combine(value, __shfl_xor_sync(kWholeWarp, value, distance));
+  if (blockDim.x <= kWarp) return value;
+  __shared__ V of_warp[kWarp];
+  __syncthreads();
+  if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  value = of_warp[0];
+#pragma unroll 4
+  for (int warp = 1; warp < blockDim.x / kWarp; ++warp) value = combine(value, of_warp[warp]);
+  return value;
+}
+
+__device__ float SumLine(float value) {
+  return CombineLine(value, [](float a, float b) { return a + b; });
+}
+
+template <typename V>
+__device__ V Neutral(Kind kind) {
+  using Limits = std::numeric_limits<V>;
+  if (kind == Kind::kMax) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  if (kind == Kind::kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return kind == Kind::kProduct ? 1 : 0;
+}
+
+template <typename V>
+__device__ V Combine(Kind kind, V a, V b) {
+  if (kind == Kind::kMax) return b != b || b > a ? b : a;
+  if (kind == Kind::kMin) return b != b || b < a ? b : a;
+  return kind == Kind::kProduct ? a * b : a + b;
+}
+
+// One line of the input and of the result. Threads past the last line get an empty one.
+template <typename V>
+struct Line {
+  __device__ explicit Line(const Lines& lines)
+      : args(lines),
+        present(LineIndex() < lines.space.size),
+        extent(present ? lines.extent : 0),
+        starts(Locate(lines.space, LineIndex(), lines.in, lines.out, lines.indices)) {}
+
+  __device__ V Load(int i) const { return LoadAs<V>(args.in, starts.at[0] + i * args.in_stride); }
+  __device__ void Store(int i, V x) const {
+    StoreAs(args.out, starts.at[1] + i * args.out_stride, x);
+  }
+  __device__ bool leads() const { return present && threadIdx.x == 0; }
+
+  const Lines& args;
+  bool present;
+  int extent;
+  Offsets<3> starts;
+};
+
+template <typename V>
+__global__ void __launch_bounds__(1024) ReduceKernel(const __grid_constant__ Lines args) {
+  const Line<V> line(args);
+  AwaitInputs();
+  const auto combine = [&](V a, V b) { return Combine(args.kind, a, b); };
+  V result = Neutral<V>(args.kind);
+  for (int i = threadIdx.x; i < line.extent; i += blockDim.x)
+    result = combine(result, line.Load(i));
+  result = CombineLine(result, combine);
+  if (args.kind == Kind::kMean && (args.extent > 0 || std::is_floating_point_v<V>))
+    result /= args.extent;
+  if (line.leads()) line.Store(0, result);
+}
+
+// At most a warp has a line. Floats are summed as doubles, as errors would pile up along it.
+template <typename V>
+__global__ void ScanKernel(const __grid_constant__ Lines args) {
+  const Line<V> line(args);
+  AwaitInputs();
+  V carry = Neutral<V>(args.kind);
+  for (int first = 0; first < args.extent; first += blockDim.x) {
+    const int i = first + threadIdx.x;
+    V x = i < line.extent ? line.Load(i) : Neutral<V>(args.kind);
+    for (int distance = 1; distance < blockDim.x; distance *= 2) {
+      const V before = __shfl_up_sync(kWholeWarp, x, distance, blockDim.x);
+      if (threadIdx.x >= distance) x = Combine(args.kind, before, x);
+    }
+    x = Combine(args.kind, carry, x);
+    if (i < line.extent) line.Store(i, x);
+    carry = __shfl_sync(kWholeWarp, x, blockDim.x - 1, blockDim.x);
+  }
+}
+
+// The largest or the smallest element, and where it first is. NaN is the largest.
+template <typename V>
+__global__ void __launch_bounds__(1024) BestKernel(const __grid_constant__ Lines args) {
+  const Line<V> line(args);
+  AwaitInputs();
+  const auto better = [&](V a, V b) {
+    return args.kind == Kind::kMax ? Combine(Kind::kMax, a, b) : b < a || a != a ? b : a;
+  };
+  V best = line.extent > 0 ? line.Load(0) : 0;
+  for (int i = threadIdx.x; i < line.extent; i += blockDim.x) best = better(best, line.Load(i));
+  best = CombineLine(best, better);
+  int place = INT_MAX;
+  for (int i = threadIdx.x; i < line.extent && place == INT_MAX; i += blockDim.x) {
+    const V x = line.Load(i);
+    if (x == best || (x != x && best != best)) place = i;
+  }
+  place = CombineLine(place, [](int a, int b) { return min(a, b); });
+  if (!line.leads()) return;
+  line.Store(0, best);
+  StoreAs<int64_t>(args.indices, line.starts.at[2], place);
+}
+
+// A thread keeps its first elements in registers, which on most lines are all of them.
+constexpr int kSoftmaxKept = 8;
+
+template <typename T>
+__global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ Lines args) {
+  const Line<float> line(args);
+  AwaitInputs();
+  const auto load = [&](int i) {
+    return static_cast<float>(
+        static_cast<const T*>(args.in.data)[line.starts.at[0] + i * args.in_stride]);
+  };
+  const auto store = [&](int i, float x) {
+    StoreFloat(args.out.data, args.out.dtype == DType::kFloat16,
+               line.starts.at[1] + i * args.out_stride, x);
+  };
+  const int first_unkept = threadIdx.x + kSoftmaxKept * blockDim.x;
+  float kept[kSoftmaxKept];
+#pragma unroll
+  for (int k = 0; k < kSoftmaxKept; ++k) {
+    const int i = threadIdx.x + k * blockDim.x;
+    kept[k] = i < line.extent ? load(i) : -INFINITY;
+  }
+  float top = -INFINITY;
+#pragma unroll
+  for (float x : kept) top = fmaxf(top, x);
+  for (int i = first_unkept; i < line.extent; i += blockDim.x) top = fmaxf(top, load(i));
+  top = CombineLine(top, [](float a, float b) { return fmaxf(a, b); });
+
+  float total = 0;
+#pragma unroll
+  for (float& x : kept) total += x = FastExp(x - top);
+  for (int i = first_unkept; i < line.extent; i += blockDim.x) total += FastExp(load(i) - top);
+  const float factor = __fdividef(1, SumLine(total));
+
+#pragma unroll
+  for (int k = 0; k < kSoftmaxKept; ++k) {
+    const int i = threadIdx.x + k * blockDim.x;
+    if (i < line.extent) store(i, kept[k] * factor);
+  }
+  for (int i = first_unkept; i < line.extent; i += blockDim.x)
+    store(i, FastExp(load(i) - top) * factor);
+}
+
+// A thread keeps its first kKept vectors in registers, which on most rows are all of them.
+template <int kKept>
+__global__ void __launch_bounds__(kKept == 1 ? 1024 : 128)
+    NormalizeKernel(const __grid_constant__ NormalizeRows args) {
+  const int row = LineIndex();
+  const int columns = row < args.rows ? args.columns : 0;
+  const int own = threadIdx.x * kLanes;
+  const int step = blockDim.x * kLanes;
+  Finisher<1> finisher(args.tail, own, columns - own);
+  finisher.FetchConstants();
+  AwaitInputs();
+  Lanes kept[kKept] = {};
+  if (args.in.half && args.in.aligned && columns % kLanes == 0) {
+    Vector<__half> loaded[kKept] = {};
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) {
+      if (own + k * step < columns)
+        loaded[k] = Vector<__half>::Load(args.in.data, OffsetOf(args.in, row, own + k * step));
+    }
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) loaded[k].Unpack(kept[k]);
+  } else {
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) {
+      if (own + k * step < columns)
+        LoadLanes(args.in, row, own + k * step, columns - own - k * step, kept[k]);
+    }
+  }
+  const auto average = [&](auto function) {
+    float sum = 0;
+    const auto add = [&](const Lanes& x, int count) {
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) sum += lane < count ? function(x[lane]) : 0;
+    };
+#pragma unroll
+    for (int k = 0; k < kKept; ++k) add(kept[k], columns - own - k * step);
+#pragma unroll 1
+    for (int column = own + kKept * step; column < columns; column += step) {
+      Lanes x;
+      LoadLanes(args.in, row, column, columns - column, x);
+      add(x, columns - column);
+    }
+    return SumLine(sum) / args.columns;
+  };
+  const float mean = average([](float x) { return x; });
+  const float factor =
+      rsqrtf(average([&](float x) { return (x - mean) * (x - mean); }) + args.epsilon);
+
+#pragma unroll 1
+  for (int column = own, k = 0; column < columns; column += step, ++k) {
+    if (k > 0) {
+      finisher = Finisher<1>(args.tail, column, columns - column);
+      finisher.FetchConstants();
+    }
+    if (k >= kKept) LoadLanes(args.in, row, column, columns - column, kept[0]);
+    Lanes x[1];
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      x[0][lane] = (kept[0][lane] - mean) * factor;
+#pragma unroll
+      for (int next = 1; next < kKept; ++next) kept[next - 1][lane] = kept[next][lane];
+    }
+    finisher.Finish({row}, x);
+  }
+}
+
+// A block sums kSumVectors vectors of columns, with its other threads spread down the rows.
+constexpr int kSumVectors = 4;
+constexpr int kSumRows = kThreads / kSumVectors;
+
+__global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Divisor column_blocks,
+                              const Divisor parts, const int part_rows) {
+  const auto [out_row, column_block] = Divide(blockIdx.x, column_blocks);
+  const auto [group, part] = Divide(out_row, parts);
+  const int column = (column_block * kSumVectors + threadIdx.x % kSumVectors) * kLanes;
+  const int count = args.columns - column;
+  const int end = count > 0 ? min((part + 1) * part_rows, args.rows) : 0;
+  AwaitInputs();
+  Lanes sums[1] = {};
+#pragma unroll 2
+  for (int row = part * part_rows + threadIdx.x / kSumVectors; row < end; row += kSumRows) {
+    Lanes x;
+    LoadLanes(args.in, group * args.rows + row, column, count, x);
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) sums[0][lane] += x[lane];
+  }
+  __shared__ float of_warp[kThreads / kWarp][kLanes][kSumVectors];
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) {
+#pragma unroll
+    for (int distance = kSumVectors; distance < kWarp; distance *= 2)
+      sums[0][lane] += __shfl_xor_sync(kWholeWarp, sums[0][lane], distance);
+    if (threadIdx.x % kWarp < kSumVectors)
+      of_warp[threadIdx.x / kWarp][lane][threadIdx.x % kWarp] = sums[0][lane];
+  }
+  __syncthreads();
+  if (threadIdx.x >= kSumVectors) return;
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) {
+#pragma unroll
+    for (int warp = 1; warp < kThreads / kWarp; ++warp)
+      sums[0][lane] += of_warp[warp][lane][threadIdx.x];
+    sums[0][lane] *= args.factor;
+  }
+  Finisher<1>(args.tail, column, count).FetchAndFinish({out_row}, sums);
+}
+
+}  // namespace
+
+void Launch(const Queue& queue, const Lines& args) {
+  const bool floats = HoldsFloats(args.in);
+  // Where lines lie side by side, a thread for each reads memory in order.
+  const bool side_by_side = args.in_stride != 1 && args.space.size >= 256 * queue.multiprocessors;
+  const int threads = side_by_side ? 1 : Blocks(args.extent, kSoftmaxKept);
+  const Grid grid = ThreadsForLines(args.space.size, threads);
+  switch (args.work) {
+    case Lines::Work::kReduce:
+      return StartEither<ReduceKernel<float>, ReduceKernel<int64_t>>(floats, queue, grid, args);
+    case Lines::Work::kBest:
+      return StartEither<BestKernel<float>, BestKernel<int64_t>>(floats, queue, grid, args);
+    case Lines::Work::kSoftmax:
+      return StartEither<SoftmaxKernel<__half>, SoftmaxKernel<float>>(
+          args.in.dtype == DType::kFloat16, queue, grid, args);
+    case Lines::Work::kScan:
+      return StartEither<ScanKernel<double>, ScanKernel<int64_t>>(
+          floats, queue, ThreadsForLines(args.space.size, side_by_side ? 1 : kWarp), args);
+  }
+}
+
+void Launch(const Queue& queue, const NormalizeRows& args) {
+  // Many rows get a warp each, which needs no barriers; few get all the threads that they can use.
+  constexpr int kKept = 4;
+  const int vectors = Blocks(args.columns, kLanes);
+  if (vectors > kWarp && vectors <= kKept * kWarp && args.rows >= 8 * queue.multiprocessors)
+    return Start<NormalizeKernel<kKept>>(queue, ThreadsForLines(args.rows, kWarp), args);
+  Start<NormalizeKernel<1>>(queue, ThreadsForLines(args.rows, vectors), args);
+}
+
+void Launch(const Queue& queue, const SumRows& args) {
+  const Divisor column_blocks(Blocks(args.columns, kSumVectors * kLanes));
+  Start<SumRowsKernel>(queue,
+                       {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)},
+                       args, column_blocks, Divisor(args.parts), Blocks(args.rows, args.parts));
+}
+
+}  // namespace skiff::cuda

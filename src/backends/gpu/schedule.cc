@@ -1,0 +1,105 @@
+#include "backends/gpu/schedule.h"
+
+#include <algorithm>
+
+#include "backends/gpu/storage_types.h"
+#include "reference/evaluate.h"
+
+namespace skiff::runtime {
+
+using enum Storage::Kind;
+
+Schedule::Schedule(const Layout& layout, bool half) {
+  const std::vector<DType> types = ChooseStorageTypes(layout, half);
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Storage& storage = layout.storages[i];
+    Buffer& buffer = buffers_.emplace_back(
+        Buffer{storage.kind, storage.index, types[i], dims_.Add(storage.shape)});
+    if (storage.kind == kInput) buffer.first_task = buffer.last_task = 0;
+    if (storage.kind == kOutput) buffer.last_task = INT_MAX;
+  }
+}
+
+void Schedule::Add(const Operation& operation, const Layout& layout, std::string_view device,
+                   bool owns_weights, const Upload& upload, std::string_view kernel) {
+  const int task = static_cast<int>(tasks_.size());
+  const auto use = [&](const View& view) {
+    Buffer& buffer = buffers_[view.storage];
+    buffer.first_task = std::min(buffer.first_task, task);
+    buffer.last_task = std::max(buffer.last_task, task);
+    if (buffer.kind == kConstant && buffer.constant == nullptr)
+      buffer.constant = upload(reference::Evaluate(layout.storages[view.storage].constant));
+  };
+  for (size_t i = 0; i < operation.inputs.size(); ++i) {
+    if (i != 1 || !owns_weights) use(operation.inputs[i]);
+  }
+  std::ranges::for_each(operation.outputs, use);
+  tasks_.push_back(
+      {Enter(operation.inputs), Enter(operation.outputs), RecordOf(operation, device, kernel)});
+}
+
+std::vector<StepInfo> Schedule::Steps() const {
+  std::vector<StepInfo> steps;
+  steps.reserve(tasks_.size());
+  for (const Task& task : tasks_) steps.push_back(task.record.info());
+  return steps;
+}
+
+std::vector<Schedule::Location> Schedule::Enter(const std::vector<View>& views) {
+  std::vector<Location> locations;
+  locations.reserve(views.size());
+  for (const View& view : views)
+    locations.push_back(
+        {view.storage, dims_.Add(view.offset), dims_.Add(view.shape), dims_.Add(view.strides)});
+  return locations;
+}
+
+void ThrowFault(const StepRecord& task, bool divided_by_zero, int64_t index, int64_t extent) {
+  const std::string& origin = task.info().origin;
+  Check(!divided_by_zero, "{}: an integer is divided by zero", origin);
+  Fail("{}: the index {} is out of range for an extent of {}", origin, index, extent);
+}
+
+int64_t BoundSchedule::Plan(const ir::Bindings& bind) {
+  const std::vector<Schedule::Buffer>& buffers = schedule_.buffers_;
+  values_ = bind(schedule_.dims_.dims());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Schedule::Buffer& buffer = buffers[i];
+    if (buffer.kind == kConstant || buffer.last_task < 0) continue;
+    blocks_[i] = {BytesOf(buffer.dtype, ValuesOf(buffer.shape)), buffer.first_task,
+                  buffer.last_task};
+  }
+  const int64_t bytes = PlanArena(blocks_, 256);
+  inputs_.clear();
+  outputs_.clear();
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Schedule::Buffer& buffer = buffers[i];
+    if (buffer.kind != kInput && buffer.kind != kOutput) continue;
+    const Sizes shape = ValuesOf(buffer.shape);
+    (buffer.kind == kInput ? inputs_ : outputs_)
+        .push_back({buffer.index, buffer.dtype, {shape.begin(), shape.end()}, blocks_[i].offset});
+  }
+  return bytes;
+}
+
+Operand BoundSchedule::Bind(const Schedule::Location& location) const {
+  const Schedule::Buffer& buffer = schedule_.buffers_[location.buffer];
+  const Operand operand = {
+      buffer.constant,
+      buffer.dtype,
+      ValuesOf(location.shape),
+      ValuesOf(location.strides),
+      buffer.kind == kConstant,
+      blocks_[location.buffer].offset +
+          values_[location.offset] * static_cast<int64_t>(SizeOf(buffer.dtype))};
+  BytesOf(operand.dtype, operand.shape);  // A broadcast view can be larger than its buffer.
+  return operand;
+}
+
+Sizes BoundSchedule::ValuesOf(const PerAxis<int>& dims) const {
+  Sizes values;
+  for (const int dim : dims) values.push_back(values_[dim]);
+  return values;
+}
+
+}  // namespace skiff::runtime

@@ -1,0 +1,137 @@
+#include "backends/gpu/storage_types.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "base/dtype.h"
+#include "ir/graph.h"
+#include "reference/evaluate.h"
+
+namespace skiff::runtime {
+namespace {
+
+using ir::Fn;
+
+bool IsHalfSafe(const ir::Function& function) { return TraitsOf(function.fn).half_safe; }
+
+// Such as a mask's minus a billion.
+bool IsLargeConstant(const ir::Value* value) {
+  constexpr float kLarge = 1e3;
+  if (!value->is_constant || value->dtype != DType::kFloat32) return false;
+  const Tensor tensor = reference::Evaluate(value);
+  return std::ranges::any_of(std::span(tensor.data<float>(), tensor.size()),
+                             [](float x) { return std::abs(x) > kLarge; });
+}
+
+// Whether its results fit halves, provided that the operands from FirstFollowed on do.
+bool MayGiveHalves(const Operation& operation) {
+  const ir::Node& node = *operation.node;
+  if (operation.is_copy) return true;
+  if (node.As<ir::Scan>() != nullptr || node.As<ir::Nms>() != nullptr) return false;
+  if (const auto* reduce = node.As<ir::Reduce>()) {
+    if (reduce->kind == ir::Reduce::Kind::kSum || reduce->kind == ir::Reduce::Kind::kProduct)
+      return false;
+  }
+  const auto* elementwise = node.As<ir::Elementwise>();
+  if (elementwise != nullptr) {
+    const bool squares = elementwise->function.fn == Fn::kMul && node.inputs[0] == node.inputs[1];
+    if (squares || !IsHalfSafe(elementwise->function)) return false;
+  }
+  return std::ranges::all_of(node.epilogue, IsHalfSafe, &ir::EpilogueOp::function) &&
+         std::ranges::none_of(
+             node.inputs | std::views::drop(elementwise != nullptr ? 0 : node.arity),
+             IsLargeConstant);
+}
+
+// A product or a normalisation gives halves whatever it is given.
+size_t FirstFollowed(const Operation& operation) {
+  const bool normalizes = !operation.is_copy && operation.node->As<ir::LayerNorm>() != nullptr;
+  return IsProduct(operation) || normalizes ? operation.node->arity : 0;
+}
+
+}  // namespace
+
+bool IsProduct(const Operation& operation) {
+  const ir::Node& node = *operation.node;
+  return !operation.is_copy &&
+         (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
+          node.As<ir::Attention>() != nullptr);
+}
+
+bool IsStorable(const ir::Node& node) {
+  const auto is_storable = [](const auto& value) {
+    return value->dtype == DType::kFloat32 || IsIndex(value->dtype) || SizeOf(value->dtype) == 1;
+  };
+  return std::ranges::all_of(node.inputs, is_storable) &&
+         std::ranges::all_of(node.outputs, is_storable);
+}
+
+bool IsCommon(Fn fn, DType dtype) {
+  if (fn >= Fn::kEqual) return true;
+  if (dtype == DType::kFloat32) return fn < Fn::kAnd;
+  if (ArityOf(fn) == 2) return fn != Fn::kPow && fn != Fn::kPRelu;
+  return fn == Fn::kAbs || fn == Fn::kClamp || fn == Fn::kCeil || fn == Fn::kFloor ||
+         fn == Fn::kRoundEven;
+}
+
+bool IsQuantised(const Layout& layout) {
+  const auto rounds = [](const Operation& operation) {
+    return std::ranges::any_of(ElementwiseOpsOf(*operation.node), [](const ir::EpilogueOp& step) {
+      return step.function.fn == Fn::kRoundEven;
+    });
+  };
+  const auto end = layout.operations.end();
+  return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsProduct);
+}
+
+std::vector<DType> ChooseStorageTypes(const Layout& layout, bool half) {
+  using Kind = Storage::Kind;
+  std::vector<DType> types;
+  types.reserve(layout.storages.size());
+  for (const Storage& storage : layout.storages) types.push_back(storage.dtype);
+  if (!half) return types;
+
+  // Backwards: everything that leads to a product is a candidate.
+  for (const Operation& operation : std::views::reverse(layout.operations)) {
+    const bool leads =
+        IsProduct(operation) || std::ranges::any_of(operation.outputs, [&](const View& v) {
+          return types[v.storage] == DType::kFloat16;
+        });
+    for (const View& input : operation.inputs) {
+      if (leads && input.dtype == DType::kFloat32 &&
+          layout.storages[input.storage].kind == Kind::kArena)
+        types[input.storage] = DType::kFloat16;
+    }
+  }
+
+  // Forwards: one writer that needs floats decides for its buffer, and so for those downstream.
+  std::vector<bool> may_give_halves;
+  may_give_halves.reserve(layout.operations.size());
+  for (const Operation& operation : layout.operations)
+    may_give_halves.push_back(MayGiveHalves(operation));
+  const auto is_half = [&](const View& view) { return types[view.storage] == DType::kFloat16; };
+  const auto is_constant = [&](const View& view) {
+    return layout.storages[view.storage].kind == Kind::kConstant;
+  };
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (size_t i = 0; i < layout.operations.size(); ++i) {
+      const Operation& operation = layout.operations[i];
+      const auto followed = std::span(operation.inputs).subspan(FirstFollowed(operation));
+      const bool gives_halves =
+          may_give_halves[i] &&
+          (FirstFollowed(operation) > 0 || std::ranges::any_of(followed, is_half)) &&
+          std::ranges::all_of(followed,
+                              [&](const View& v) { return is_half(v) || is_constant(v); });
+      for (const View& output : operation.outputs) {
+        if (gives_halves || !is_half(output)) continue;
+        types[output.storage] = DType::kFloat32;
+        changed = true;
+      }
+    }
+  }
+  return types;
+}
+
+}  // namespace skiff::runtime
