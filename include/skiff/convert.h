@@ -20,7 +20,7 @@ enum class ModelFormat {
 SKIFF_API void ConvertModel(const std::filesystem::path& model,
                             const std::filesystem::path& weights,
                             const std::filesystem::path& target, ModelFormat format);
-// From the bytes that Model::FromMemory takes.
+// Converts a model from the bytes that Model::FromMemory takes.
 SKIFF_API void ConvertModelFromMemory(std::string_view program, std::string_view weights,
                                       const std::filesystem::path& target, ModelFormat format);
 

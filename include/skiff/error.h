@@ -1,3 +1,4 @@
+// The one exception type of the native API.
 #pragma once
 
 #include <stdexcept>

@@ -1,3 +1,4 @@
+// The visibility of the library's symbols.
 #pragma once
 
 // Marks the public API. Everything else in the library is hidden.

@@ -1,3 +1,4 @@
+// Loading and compiling a model, and asking what it takes and gives.
 #pragma once
 
 #include <cstdint>
@@ -25,9 +26,9 @@ struct TensorInfo {
 // One kernel call of the compiled model.
 struct StepInfo {
   std::string device;
-  std::string kernel;  // With the work fused into it: "conv 3x3 winograd +add +clamp".
+  std::string kernel;  // It names its epilogue too: "conv 3x3 winograd +add +clamp".
   std::string origin;  // The Paddle operator that it stems from.
-  std::string shape;   // Of its result.
+  std::string shape;   // The shape of its result.
 };
 
 // A loaded and compiled model. It is immutable: copies are cheap, and any number of threads may
@@ -38,13 +39,14 @@ class SKIFF_API Model {
   static Model Load(const std::filesystem::path& path, const Options& options = {});
   static Model Load(const std::filesystem::path& program, const std::filesystem::path& weights,
                     const Options& options = {});
-  // The bytes of a program file and of a combined weight file, read during the call only.
+  // Loads from the bytes of a program file and of a combined weight file. They are read during the
+  // call only.
   static Model FromMemory(std::string_view program, std::string_view weights,
                           const Options& options = {});
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
-  // With `threads` as it is in effect.
+  // The options in effect: `threads` is the number that each session really uses.
   const Options& options() const;
   // How often the program uses each Paddle operator.
   const std::map<std::string, int>& operators() const;
@@ -62,7 +64,7 @@ class SKIFF_API Model {
   std::shared_ptr<const Impl> impl_;
 };
 
-// "0.1.0"
+// The version of the library, such as "0.1.0".
 SKIFF_API std::string_view Version();
 
 }  // namespace skiff

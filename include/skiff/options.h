@@ -1,3 +1,4 @@
+// The choice of device, precision and threads, which is made when a model loads.
 #pragma once
 
 #include <string>
@@ -32,13 +33,13 @@ struct Options {
   int threads = 0;
   // False skips the graph rewrites and keeps the device's fast kernels.
   bool optimize = true;
-  // Which card kCuda means, or which device kOpenCl does, counting GPUs first.
+  // The number of the CUDA or OpenCL device. OpenCL lists GPUs before its other devices.
   int gpu = 0;
   // If not empty, this order of preference stands in for `device` and `precision`. Each step runs
   // on the first place that is present and takes it, except that an NPU comes first wherever it is
   // listed. The CPU takes the rest. It is an error if no place is present.
   std::vector<Place> places = {};
-  // There are no more threads than such cores.
+  // The cores that threads are bound to. The number of threads is cut to the number of those.
   Cores cores = Cores::kAny;
   // Where compiled OpenCL programs are kept. Empty means skiff/opencl in $XDG_CACHE_HOME or
   // ~/.cache.
@@ -47,7 +48,7 @@ struct Options {
 
 // The cores that CPU affinity and the container's quota leave to this process.
 SKIFF_API int AvailableThreads();
-// Zero if there is no NVIDIA driver or no CUDA back end.
+// The number of CUDA devices. It is zero if there is no NVIDIA driver or no CUDA back end.
 SKIFF_API int GpuCount();
 // Whether its back end is installed and finds a device.
 SKIFF_API bool HasDevice(Device device);

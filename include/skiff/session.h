@@ -1,3 +1,4 @@
+// Running a loaded model.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +14,7 @@ namespace skiff {
 struct StepProfile {
   StepInfo step;
   double seconds = 0;
-  double flops = 0;  // Of the textbook algorithm.
+  double flops = 0;  // As the textbook algorithm would count them.
   double bytes = 0;  // Inputs, weights and results, each counted once.
 };
 
@@ -24,9 +25,11 @@ struct SessionOptions {
   bool outputs_on_gpu = false;
 
   // A run that passes one of these limits throws, and the session stays usable. Zero is no limit.
-  // Bytes of host memory for a run's tensors, its results included. Weights and inputs are apart.
+  // The memory limit is in bytes of host memory for a run's tensors. It counts the results, but not
+  // the weights or the inputs.
   size_t memory_limit = 0;
-  // Seconds for each run. The clock is read between steps, and between the rounds of a loop.
+  // The time limit is in seconds for each run. The clock is read between steps, and between the
+  // iterations of a loop.
   double time_limit = 0;
 };
 

@@ -1,3 +1,4 @@
+// The arrays that a model takes and gives, in host or GPU memory.
 #pragma once
 
 #include <cstddef>
@@ -25,7 +26,7 @@ enum class DType : uint8_t {
 };
 
 SKIFF_API size_t SizeOf(DType dtype);
-// As NumPy spells it: "float32".
+// The name as NumPy spells it, such as "float32".
 SKIFF_API std::string_view NameOf(DType dtype);
 
 template <typename T>
@@ -64,8 +65,8 @@ class SKIFF_API Tensor {
     return Borrow(DTypeOf<T>(), shape, data);
   }
 
-  // The same for a GPU's memory. Work on it that is not on the session's stream, or on the default
-  // stream, must have ended before a run.
+  // Refers to the caller's GPU memory. Work on it that is not on the session's stream, or on the
+  // default stream, must have ended before a run.
   static Tensor BorrowOnGpu(DType dtype, const std::vector<int64_t>& shape, const void* data,
                             int gpu = 0);
 
@@ -76,7 +77,7 @@ class SKIFF_API Tensor {
   int64_t size() const { return size_; }
   size_t bytes() const { return static_cast<size_t>(size_) * SizeOf(dtype_); }
 
-  // If so, raw and data give addresses in the memory of that GPU.
+  // For a tensor on a GPU, raw and data give addresses in that GPU's memory.
   bool on_gpu() const { return gpu_ >= 0; }
   int gpu() const { return gpu_; }
 
@@ -104,10 +105,10 @@ class SKIFF_API Tensor {
   // large enough and is neither borrowed nor shared with another tensor.
   void Reset(DType dtype, const std::vector<int64_t>& shape);
   void ResetOnGpu(DType dtype, const std::vector<int64_t>& shape, int gpu = 0);
-  // The same elements, shared, in another shape.
+  // Returns a tensor of another shape that shares these elements.
   Tensor Reshaped(const std::vector<int64_t>& shape) const;
   Tensor Clone() const;
-  // The tensor itself if it is there already, and otherwise a copy.
+  // These return the tensor itself if it is there already, and otherwise a copy.
   Tensor ToHost() const;
   Tensor ToGpu(int gpu = 0) const;
   // Copies the elements to host memory, wherever they are.

@@ -25,7 +25,7 @@ class CompiledGraph {
   friend class GraphRunner;
 
   Options options_;
-  std::vector<int> cores_;  // Empty for any.
+  std::vector<int> cores_;  // If it is empty, threads are not bound.
   std::shared_ptr<const ir::Symbols> symbols_;
   std::vector<ir::Type> inputs_;
   std::vector<std::unique_ptr<runtime::Backend>> backends_;

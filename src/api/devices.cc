@@ -22,7 +22,8 @@ std::optional<std::string> WhyMissing(Device device, int number) try {
   return error.what();
 }
 
-// Those that can get a step: the present ones, each device once, and none after the host.
+// Keeps the places that can get a step. Those are present, name each device once, and do not follow
+// the host, which takes everything.
 std::vector<Place> PlacesInEffect(std::vector<Place> listed, int number) {
   std::ranges::stable_partition(
       listed, [](Device device) { return device == Device::kNpu; }, &Place::device);

@@ -1,3 +1,4 @@
+// What a Model holds, which Session needs to see too.
 #pragma once
 
 #include <map>

@@ -1,3 +1,4 @@
+// Turning the standard library's failures to allocate into the API's own exception.
 #pragma once
 
 #include <new>
@@ -7,7 +8,7 @@
 
 namespace skiff {
 
-// The result of `call`. Whichever allocation fails in it, the caller gets an Error.
+// Returns the result of `call`. Whichever allocation fails in it, the caller gets an Error.
 template <typename Call>
 decltype(auto) ReportingOutOfMemory(const Call& call) try {
   return call();

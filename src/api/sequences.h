@@ -1,5 +1,5 @@
-// A Tensor carries its LoD with it, while a graph takes and gives offsets as tensors of their own,
-// after all the others.
+// Passing sequence offsets (LoD) to and from a graph. A Tensor carries its LoD with it, while a
+// graph takes and gives offsets as tensors of their own, after all the others.
 #pragma once
 
 #include <vector>

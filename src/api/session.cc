@@ -93,13 +93,14 @@ struct Session::Impl {
     if (loaded.sequence_inputs.empty() && loaded.sequence_outputs.empty())
       return runner->Run(inputs, profile);
     const std::vector<Tensor> extended = WithOffsetsAppended(loaded, inputs);
-    if (&inputs != &results_with_lod) results_with_lod.clear();  // So that their memory is reused.
+    if (&inputs != &results_with_lod)
+      results_with_lod.clear();  // This frees their memory for reuse.
     return results_with_lod = WithOffsetsAttached(loaded, runner->Run(extended, profile));
   }
 
   Model model;
   Limits limits;
-  bool has_run = false;  // Since the memory limit last emptied it.
+  bool has_run = false;  // Whether it has run since its memory was last freed.
   PerProcess<GraphRunner> runner;
   std::vector<Tensor> results_with_lod;
   std::atomic_flag busy;

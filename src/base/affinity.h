@@ -16,10 +16,10 @@ struct Core {
   int tier = 0;  // Cores of one kind share a tier, and the fastest have the lowest.
 };
 
-// The ids of the cores that `wanted` means for this many threads. Empty, for no binding, if that is
-// all of them.
+// Returns the ids of the cores that `wanted` means for this many threads. If that is all of them,
+// no binding is needed and the result is empty.
 std::vector<int> ChooseCores(std::span<const Core> cores, Cores wanted, int threads);
-// Among the cores that the calling thread may use.
+// Chooses among the cores that the calling thread may use.
 std::vector<int> ChooseCores(Cores wanted, int threads);
 
 // Keeps the calling thread on some cores while it lives. Threads that start meanwhile stay there.

@@ -11,7 +11,7 @@
 
 namespace skiff {
 
-// Out of line, so that fmt's formatter is compiled once and not in every file.
+// This is out of line, so that fmt's formatter is compiled once and not in every file.
 std::string FormatArguments(fmt::string_view format, fmt::format_args arguments);
 
 template <typename... Args>
@@ -31,7 +31,7 @@ void Check(bool holds, fmt::format_string<const Args&...> format, const Args&...
   if (!holds) Fail(format, args...);
 }
 
-// "[1, 3, 224, 224]"
+// Formats a shape as "[1, 3, 224, 224]".
 std::string ToString(std::span<const int64_t> values);
 
 }  // namespace skiff

@@ -7,7 +7,8 @@
 
 namespace skiff {
 
-// It is written beside its target, and removed unless it is committed. Every failure is an Error.
+// A draft is written beside its target, and is removed unless it is committed. Every failure is an
+// Error.
 class DraftFile {
  public:
   // Makes the target's folder if need be.
@@ -22,7 +23,8 @@ class DraftFile {
   void AppendValue(const T& value) {
     Append(&value, sizeof(value));
   }
-  // Gets it all onto the disk. Files that belong together are all closed before any is committed.
+  // Flushes the contents to the disk. Files that belong together are all closed before any is
+  // committed.
   void Close();
   void Commit();
 

@@ -1,4 +1,4 @@
-// From an element type known at run time to a C++ type.
+// Dispatching from an element type that is known at run time to a C++ type.
 #pragma once
 
 #include <cstdint>
@@ -18,8 +18,8 @@ constexpr bool IsFloat(DType dtype) {
 // The types of shapes and indices.
 constexpr bool IsIndex(DType dtype) { return dtype == DType::kInt64 || dtype == DType::kInt32; }
 
-// As static_cast, but defined for every value: a float out of an integer's range saturates, and NaN
-// gives the lowest integer.
+// Converts as static_cast does, but is defined for every value: a float out of an integer's range
+// saturates, and NaN gives the lowest integer.
 template <typename To, typename From>
 To ConvertElement(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&

@@ -1,4 +1,4 @@
-// The thread's floating-point mode.
+// Setting a thread's floating-point mode for the length of a run.
 #pragma once
 
 #include <cstdint>

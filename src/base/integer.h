@@ -11,7 +11,7 @@ namespace skiff {
 
 using Ints = std::vector<int64_t>;
 
-// For a >= 0 and b > 0.
+// These two need a >= 0 and b > 0.
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
 
@@ -31,6 +31,7 @@ inline int64_t CheckedMultiply(int64_t a, int64_t b) {
   return product;
 }
 
+// The number of elements of a tensor with these extents. Throws if it overflows.
 inline int64_t Volume(std::span<const int64_t> extents) {
   int64_t product = 1;
   for (int64_t extent : extents) product = CheckedMultiply(product, extent);

@@ -29,8 +29,8 @@ class Limits {
     Limits* outer_;
   };
 
-  // Whether memory has been refused since the last call. If so, the blocks that are still alive
-  // stop counting.
+  // Returns whether an allocation has hit the memory limit since the last call. If so, the count
+  // starts again at zero, so that the caller can free its memory and try once more.
   bool ResetIfRefused();
 
  private:
@@ -53,14 +53,15 @@ void CheckDeadline();
 bool IsMemoryLimited();
 // Throws Error if this many more bytes would pass the limit.
 void CheckRoomFor(size_t bytes);
-// The same, and the bytes count as used for as long as the result lives.
+// Checks likewise, and counts the bytes as used for as long as the result lives.
 std::shared_ptr<void> ChargeMemory(size_t bytes);
 
 // The number of elements, but with an extent of 0 taken as 1: strides and outer loops are as large
 // for an empty tensor as for a full one. Throws past 2^40, which keeps their arithmetic in 64 bits.
 int64_t CountCells(std::span<const int64_t> shape);
-// For a tensor that is never stored whole. It still costs time, and tables of its rows, so it may
-// be only so much larger than the memory limit.
+// Checks the size of a tensor that is never stored whole, such as a broadcast one. Visiting it
+// still costs time and tables of its rows, so it may have at most 16 elements for each byte that is
+// left.
 void CheckRoomToVisit(std::span<const int64_t> shape);
 
 }  // namespace skiff

@@ -1,3 +1,4 @@
+// Aligned host memory that counts against the memory limit in force.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// fork() copies an object but not its threads, so the child can neither use nor destroy it.
+// Keeping objects that own threads usable across fork(). It copies an object but not its threads,
+// so the child can neither use nor destroy the copy.
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +12,7 @@
 
 namespace skiff {
 
-// Grows in each child process. Unlike getpid, it costs no system call.
+// The count grows in each child process. Unlike getpid, it costs no system call.
 inline int ForkCount() {
   static std::atomic<int> count = 0;
   [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++count; });

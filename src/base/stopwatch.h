@@ -1,3 +1,4 @@
+// Measuring elapsed time on a monotonic clock.
 #pragma once
 
 #include <chrono>

@@ -16,7 +16,7 @@ struct TypeFacts {
   size_t size;
 };
 
-// In the order of DType.
+// The rows are in the order of DType.
 constexpr std::array<TypeFacts, 10> kTypes = {{{"float32", 4},
                                                {"float64", 8},
                                                {"float16", 2},

@@ -9,7 +9,7 @@
 namespace skiff {
 namespace {
 
-// About 5 microseconds; after that a waiting thread offers its core to others.
+// This takes about 5 microseconds. After that, a waiting thread offers its core to others.
 constexpr int kSpinsBeforeYield = 256;
 
 constexpr uint64_t kEndUnit = uint64_t{1} << 32;

@@ -1,8 +1,10 @@
-// Fork and join in a fraction of a microsecond, so that even small layers gain from threads.
+// A thread pool that forks and joins in a fraction of a microsecond, so that even small layers gain
+// from threads.
 //
-// Each thread is dealt a run of consecutive parts, and so meets the data that it left in its cache
-// in the previous layer. Whoever finishes takes parts from the others: a thread that the system has
-// paused holds nobody up. Workers spin briefly between jobs, and then sleep.
+// Each thread's work queue gets a range of consecutive parts, so the thread meets the data that it
+// left in its cache in the previous layer. A thread that finishes steals parts from the other
+// queues, so one that the system has paused holds nobody up. Workers spin briefly between jobs, and
+// then sleep.
 #pragma once
 
 #include <atomic>
@@ -31,7 +33,7 @@ class ThreadPool {
 
  private:
   struct alignas(kAlignment) WorkQueue {
-    std::atomic<uint64_t> parts;  // The next one in the low half, and the end in the high half.
+    std::atomic<uint64_t> parts;  // The low half is the next part, and the high half is the end.
   };
 
   void Serve(int thread);

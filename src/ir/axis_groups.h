@@ -1,4 +1,5 @@
-// What a reshape does to each axis.
+// Finding which axes a reshape merges or splits, so that strides and transposes can pass through
+// it.
 #pragma once
 
 #include <vector>

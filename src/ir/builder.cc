@@ -23,8 +23,8 @@ Axes Identity(int rank) {
   return order;
 }
 
-// If so, it is left to the run even if its operands are constants. So are the primitives whose
-// work depends on the elements, since only a run has a deadline.
+// Whether the primitive is left to the run even if its operands are constants. That holds if it
+// uses a symbol, or if its elements decide how long it takes.
 bool NeedsRun(const Op& op) {
   if (const auto* extents = std::get_if<Extents>(&op)) return !IsConstant(extents->elements);
   if (const auto* slice = std::get_if<Slice>(&op)) return !slice->start.is_constant();
@@ -57,7 +57,8 @@ Axes InversePermutation(const Axes& order) {
 }
 
 Node* Builder::Append(Op op, std::vector<Value*> inputs, std::vector<Type> results) {
-  // Before settling: a requirement pins an extent only in a run that has checked it.
+  // This comes before the shapes are settled, since a requirement pins an extent only in a run that
+  // has checked it.
   const bool is_constant =
       !NeedsRun(op) && std::ranges::all_of(inputs, &Value::is_constant) &&
       std::ranges::all_of(results, [](const Type& type) { return IsConstant(type.shape); });
@@ -256,7 +257,7 @@ Value* Builder::PadAxis(Value* x, int axis, const Dim& before, const Dim& after)
 }
 
 Value* Builder::MatMul(Value* a, Value* b) {
-  Check(a->rank() > 0 && b->rank() > 0, "a matrix product of a scalar");
+  Check(a->rank() > 0 && b->rank() > 0, "a scalar cannot be an operand of matmul");
   if (b->rank() == 1) return Squeeze(MatMul(a, Unsqueeze(b, 1)), -1);
   if (a->rank() == 1) return Squeeze(MatMul(Unsqueeze(a, 0), b), -2);
   if (b->rank() == 2) return Add(ir::MatMul{}, {a, b});

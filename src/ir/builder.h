@@ -23,10 +23,10 @@ class Builder {
   void set_origin(std::string origin) { origin_ = std::move(origin); }
   const std::string& origin() const { return origin_; }
 
-  // Any primitive, with its operands as ops.h describes them.
+  // These append any primitive, with its operands as ops.h describes them.
   Node* AddNode(Op op, std::vector<Value*> inputs);
   Value* Add(Op op, std::vector<Value*> inputs);
-  // The producer of x again, with `function` at the end of its epilogue.
+  // Appends a copy of the producer of x, with `function` at the end of its epilogue.
   Value* AddToEpilogue(Value* x, Function function, Value* operand, bool operand_first);
 
   // Throws now if the relation cannot hold; otherwise it is checked when the model runs.
@@ -36,10 +36,10 @@ class Builder {
   void RequireAtLeast(const Dim& actual, const Dim& least, std::string_view subject);
 
   Value* Constant(Tensor tensor);
-  // Rank 0.
+  // A scalar has rank 0.
   Value* Scalar(double value, DType dtype = DType::kFloat32);
   Value* Fill(const Shape& shape, double value, DType dtype);
-  // Rank 1.
+  // The result is a vector.
   Value* Extents(std::vector<Dim> elements, DType dtype = DType::kInt64);
   // The elements of an integer tensor of constant shape. If they depend on data, they are new
   // symbols.
@@ -73,7 +73,7 @@ class Builder {
   // Pads one axis with zeros.
   Value* PadAxis(Value* x, int axis, const Dim& before, const Dim& after);
 
-  // As NumPy's matmul, vectors and broadcasting included.
+  // Multiplies as NumPy's matmul does, with its rules for vectors and broadcasting.
   Value* MatMul(Value* a, Value* b);
   Value* Reduce(ir::Reduce::Kind kind, Value* x, Axes axes, bool keep_axes = true);
   // x is channels-last and the weights are [C, O / groups, window size...]. Input cell i adds to
@@ -87,7 +87,7 @@ class Builder {
   std::string origin_;
 };
 
-// From [-rank, rank) to [0, rank), or throws.
+// Maps an axis from [-rank, rank) to [0, rank), and throws for any other.
 int NormalizeAxis(int64_t axis, int rank);
 Axes InversePermutation(const Axes& order);
 

@@ -86,7 +86,7 @@ std::string Dim::ToString() const {
 Dim Dim::FromTerms(std::vector<Term> terms, Symbols* symbols) {
   std::ranges::sort(terms, std::greater());
   Dim dim;
-  Term* last = nullptr;  // The first of its like gets the coefficients of them all.
+  Term* last = nullptr;  // Terms with the same atoms are summed into the first of them.
   for (Term& term : terms) {
     Check(term.atoms.size() <= kMaxDegree, "a shape formula is too complex");
     if (term.atoms.empty())
@@ -161,7 +161,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   return Dim::FromTerms(std::move(terms), a.symbols_);
 }
 
-// Long division, which is what resolves the -1 of a reshape.
+// This is polynomial long division, which resolves the -1 of a reshape.
 std::optional<Dim> Dim::DivideExactly(const Dim& divisor) const {
   const Term& leading = divisor.terms().front();
   Dim quotient;
@@ -182,7 +182,8 @@ std::optional<Dim> Dim::DivideExactly(const Dim& divisor) const {
   return quotient;
 }
 
-// Normalised so that chains of strided layers agree on their extents whichever way they halve them.
+// The result is in a normal form, so that strided layers that halve an extent in different ways
+// agree on it.
 Dim Dim::FloorDivideByConstant(int64_t divisor) const {
   if (is_constant()) return skiff::FloorDiv(constant_, divisor);
   if (divisor == 1) return *this;
@@ -374,7 +375,7 @@ int64_t Bindings::Evaluate(const Dim& dim) const {
 
 int64_t Bindings::AtomValue(const Symbols& symbols, int atom) const {
   const auto is_stale = [&](int each) { return atoms_.at(each).epoch != epoch_; };
-  // Depth first with a stack of our own, as a model can nest formulas to any depth.
+  // The search is depth first with a stack of its own, as a model can nest formulas to any depth.
   std::vector<int> waiting;
   for (int next = atom; is_stale(atom);) {
     const Symbols::Atom& formula = symbols.atoms_[next];

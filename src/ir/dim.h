@@ -36,7 +36,7 @@ class Dim {
   int NewestSymbol() const;
   std::string ToString() const;
 
-  // For sets and maps. It is no order of values.
+  // An arbitrary order for sets and maps. It says nothing about which value is larger.
   struct Order {
     bool operator()(const Dim& a, const Dim& b) const;
   };
@@ -84,14 +84,14 @@ class Dim {
 
 Dim FloorDiv(const Dim& a, const Dim& b);
 inline Dim CeilDiv(const Dim& a, const Dim& b) { return FloorDiv(a + b - 1, b); }
-// As C++ divides, for b > 0.
+// Divides as C++ does, rounding towards zero. It needs b > 0.
 Dim TruncDiv(const Dim& a, const Dim& b);
 Dim Min(const Dim& a, const Dim& b);
 inline Dim Max(const Dim& a, const Dim& b) { return a + b - Min(a, b); }
 // The extent that a and b broadcast to, provided that they do.
 Dim Broadcast(const Dim& a, const Dim& b);
 Dim IfNegative(const Dim& test, const Dim& then, const Dim& otherwise);
-// trunc(float(extent) * factor)
+// Returns trunc(float(extent) * factor), as Paddle sizes an interpolation.
 Dim ScaleExtent(const Dim& extent, float factor);
 using skiff::CeilDiv;
 using skiff::FloorDiv;
@@ -150,7 +150,7 @@ class Symbols {
 // The symbols' values in one run. Atoms are evaluated when first needed after a change.
 class Bindings {
  public:
-  // For graphs without symbols.
+  // This one suits graphs without symbols.
   Bindings() = default;
   explicit Bindings(const Symbols& symbols);
 

@@ -28,11 +28,12 @@ struct Node;
 
 struct Value : Type {
   Node* producer = nullptr;  // Null for an input of the graph.
-  int uses = 0;              // As an input of a node, or as an output of the graph.
-  // It derives from constants alone. Such values are not folded as they are built: whoever needs
-  // the elements calls reference::Evaluate, so that weights pass through memory one at a time.
+  int uses = 0;              // How often it is a node's input or the graph's output.
+  // Whether it derives from constants alone. Such values are not folded as they are built: whoever
+  // needs the elements calls reference::Evaluate, so that weights pass through memory one at a
+  // time.
   bool is_constant = false;
-  mutable Tensor evaluated;  // Evaluate's cache.
+  mutable Tensor evaluated;  // reference::Evaluate caches the elements here.
 
   // The primitive that gives this value, if it is a T and has no epilogue.
   template <typename T>
@@ -43,8 +44,8 @@ struct Value : Type {
 // One elementwise float32 function that a kernel applies to its result before storing it.
 struct EpilogueOp {
   Function function;
-  int operand = -1;            // For a function of two: the other one, in Node::inputs.
-  bool operand_first = false;  // function(operand, result), not function(result, operand).
+  int operand = -1;            // A binary function's other operand, in Node::inputs.
+  bool operand_first = false;  // If set, it computes function(operand, result).
 };
 using Epilogue = std::vector<EpilogueOp>;
 
@@ -66,7 +67,8 @@ struct Node {
   }
   bool is_constant() const { return !outputs.empty() && output()->is_constant; }
   bool IsNeeded() const;
-  // "conv +add +clamp", with `kernel` in place of the primitive's name if given.
+  // Returns text such as "conv +add +clamp", with `kernel` in place of the primitive's name if
+  // given.
   std::string Describe(std::string_view kernel = {}) const;
 };
 
@@ -93,7 +95,7 @@ struct Requirement {
   void Verify(const Bindings& bindings) const;
 };
 
-// Each one once, in the order in which they were added.
+// A set of requirements that keeps the order in which they were added.
 class Requirements {
  public:
   void Add(Requirement requirement);
@@ -132,7 +134,7 @@ std::vector<Graph*> AllGraphs(Graph& graph);
 // Whether each output cell is computed from the input cell in its place, and from all its channels.
 bool IsPointwise(const Node& conv);
 
-// Multiply-adds count as two.
+// Counts the floating-point operations of a GEMM-like node, with a multiply-add as two.
 Dim CountFlops(const Node& node);
 
 }  // namespace skiff::ir

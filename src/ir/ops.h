@@ -1,7 +1,7 @@
 // The primitives: what every Paddle operator is composed of, and all that a back end must know.
 //
 // Each has a shape rule (shape_rules.cc) and a naive implementation (src/reference). Images are
-// channels-last, axes are non-negative, and only Elementwise and the batch axes of products
+// channels-last, axes are non-negative, and only Elementwise and the batch axes of MatMul
 // broadcast, between operands of one rank. ir::Builder gets values into that form.
 #pragma once
 
@@ -157,8 +157,8 @@ struct Conv {
 struct Pool {
   static constexpr std::string_view kName = "pool";
   enum class Kind {
-    kMax,      // The lowest finite value for a window that is wholly padding.
-    kAverage,  // Over the cells inside the input.
+    kMax,      // A window that is wholly padding gives the lowest finite value.
+    kAverage,  // The mean of the cells that lie inside the input.
     // Padding counts as zeros, but at the far end only as much of it as there is at the near end.
     kAverageWithPadding,
   };
@@ -189,7 +189,7 @@ struct Resize {
   std::vector<float> scale;  // For each spatial axis, or empty.
 };
 
-// ---- Products and reductions
+// ---- Matrix multiplication and reductions
 
 // [batch..., M, K] x [batch..., K, N], of one rank; or [any..., K] x [K, N].
 struct MatMul {
@@ -203,7 +203,7 @@ struct Attention {
   float scale = 1;
 };
 
-// Of each matrix in [batch..., N, N]. A singular one is an error.
+// Inverts each matrix in [batch..., N, N]. A singular one is an error.
 struct Inverse {
   static constexpr std::string_view kName = "inverse";
 };
@@ -216,7 +216,7 @@ struct Reduce {
   Axes axes;
 };
 
-// Running results along an axis, each including its own element. Not kMean.
+// Running results along an axis, each including its own element. The kind is never kMean.
 struct Scan {
   static constexpr std::string_view kName = "scan";
   Reduce::Kind kind;
@@ -273,7 +273,7 @@ struct MatrixNms {
 struct RegionPool {
   static constexpr std::string_view kName = "region_pool";
   enum class Kind {
-    kMax,           // Over whole cells.
+    kMax,           // The maximum over whole cells.
     kAlign,         // The mean of bilinear samples.
     kAlignCentred,  // The same, with cells centred on their coordinates plus a half.
   };
@@ -294,7 +294,8 @@ struct Nested {
   std::vector<std::shared_ptr<Graph>> graphs;
   int first_symbol = 0;
   int end_symbol = 0;
-  // Of the results of If and While. An extent that only running can tell is one of those symbols.
+  // The shapes of the results of If and While. An extent that only running can tell is one of those
+  // symbols.
   std::vector<Shape> shapes;
 };
 

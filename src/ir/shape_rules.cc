@@ -9,10 +9,11 @@
 namespace skiff::ir {
 namespace {
 
-// Far above any real stride, dilation or window, and low enough that their products fit 64 bits.
+// This is far above any real stride, dilation or window, and low enough that their products fit 64
+// bits.
 constexpr int64_t kMaxWindowValue = 1 << 20;
 constexpr int64_t kMaxPadding = 1 << 30;
-// Along each side of a bin. Real models take 2.
+// This limits the samples along each side of a region's bin. Real models take 2.
 constexpr int64_t kMaxSamples = 256;
 
 using Types = std::vector<Type>;

@@ -1,3 +1,4 @@
+// Shape and type inference for the primitives.
 #pragma once
 
 #include <span>

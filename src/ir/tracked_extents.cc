@@ -25,28 +25,18 @@ bool AreModest(const Elements& elements) {
   });
 }
 
+// Gives nothing for a function that no Dim can express, which then stays a node of the graph.
 std::optional<Dim> Compute(Fn fn, const Dim& a, const Dim& b) {
-  const bool positive = b != 0 && b.IsNonNegative();
-  switch (fn) {
-    case Fn::kAdd:
-      return a + b;
-    case Fn::kSub:
-      return a - b;
-    case Fn::kMul:
-      return a * b;
-    case Fn::kMax:
-      return Max(a, b);
-    case Fn::kMin:
-      return Min(a, b);
-    case Fn::kDiv:
-      return positive ? std::optional(TruncDiv(a, b)) : std::nullopt;
-    case Fn::kFloorDiv:
-      return b != 0 ? std::optional(FloorDiv(a, b)) : std::nullopt;
-    case Fn::kMod:
-      return b != 0 ? std::optional(a - FloorDiv(a, b) * b) : std::nullopt;
-    default:
-      return std::nullopt;
-  }
+  if (fn == Fn::kAdd) return a + b;
+  if (fn == Fn::kSub) return a - b;
+  if (fn == Fn::kMul) return a * b;
+  if (fn == Fn::kMax) return Max(a, b);
+  if (fn == Fn::kMin) return Min(a, b);
+  if (b == 0) return {};
+  if (fn == Fn::kDiv && b.IsNonNegative()) return TruncDiv(a, b);
+  if (fn == Fn::kFloorDiv) return FloorDiv(a, b);
+  if (fn == Fn::kMod) return a - FloorDiv(a, b) * b;
+  return {};
 }
 
 std::optional<Elements> Fold(const Op& op, const std::vector<Elements>& in, const Type& result) {

@@ -1,5 +1,6 @@
-// Programs compute shapes with ordinary operators: shape, slice, multiply, concat, reshape.
-// Tracking the elements of small integer tensors as Dims folds such chains away at load.
+// Keeping arithmetic on shapes symbolic. Programs compute shapes with ordinary operators: shape,
+// slice, multiply, concat, reshape. Tracking the elements of small integer tensors as Dims folds
+// such chains away at load.
 #pragma once
 
 #include <optional>

@@ -10,7 +10,7 @@ struct ArenaBlock {
   int64_t bytes = 0;
   int first_step = 0;  // It is live from this step to last_step, which is no earlier.
   int last_step = 0;
-  int64_t offset = 0;  // The result.
+  int64_t offset = 0;  // PlanArena sets this.
 };
 
 // Gives blocks that are live together disjoint ranges, at multiples of `alignment`, and returns the

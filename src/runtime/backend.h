@@ -1,4 +1,4 @@
-// What a device implements.
+// The interface that the back end of each device implements.
 //
 //   Backend --Compile--> Executable --Start--> Execution
 //                        in the Model:         in a Session:
@@ -54,7 +54,7 @@ class Workspaces {
 
 struct Request {
   std::span<const Tensor* const> inputs;
-  std::span<Tensor* const> outputs;  // To be Reset and filled.
+  std::span<Tensor* const> outputs;  // The execution resets and fills these.
   ir::Bindings& bindings;            // They meet the graph's requirements.
   // False if the last Run of this execution succeeded, and with the same bindings.
   bool extents_changed = true;
@@ -66,7 +66,7 @@ class Execution {
  public:
   virtual ~Execution() = default;
   virtual void Run(const Request& request) = 0;
-  // Of what it holds outside its Workspace.
+  // Frees what it holds outside its Workspace, and returns how many bytes that was.
   virtual size_t ReleaseMemory() { return 0; }
 };
 
@@ -75,7 +75,7 @@ class Executable {
   virtual ~Executable() = default;
   virtual std::unique_ptr<Execution> Start(Workspaces& workspaces) const = 0;
   virtual std::vector<StepInfo> Steps() const = 0;
-  // If not, its inputs are brought to the host first.
+  // Whether its inputs may be in GPU memory. If not, they are copied to the host first.
   virtual bool ReadsGpuMemory() const { return false; }
 };
 

@@ -215,8 +215,9 @@ void FindBindings(const ir::Shape& shape, size_t tensor, int first_symbol,
   }
 }
 
-// Each round of a loop costs an accelerator a trip to the host, in which the CPU does this much.
-bool IsLight(const ir::Graph& body) {
+// Whether a loop is better left to the CPU. Each iteration costs an accelerator a round trip to the
+// host, in which the CPU can do an estimated kFlopsOfTrip operations.
+bool IsCheaperOnHost(const ir::Graph& body) {
   constexpr double kFlopsOfTrip = 1e7;
   double flops = 0;
   for (const auto& node : body.nodes)
@@ -241,7 +242,8 @@ std::unique_ptr<Executable> CompileControlFlow(const ir::Node& node,
     for (const Binding& binding : compiled.bindings)
       bound_symbols = std::max(bound_symbols, binding.symbol + 1);
   }
-  if (node.As<ir::If>() == nullptr && IsLight(*nested.graphs[0])) backends = backends.last(1);
+  if (node.As<ir::If>() == nullptr && IsCheaperOnHost(*nested.graphs[0]))
+    backends = backends.last(1);
   for (const auto& graph : nested.graphs)
     compiled.graphs.emplace_back(*graph, backends, bound_symbols);
 

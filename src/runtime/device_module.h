@@ -19,18 +19,19 @@ class DeviceModule {
   virtual std::unique_ptr<Backend> MakeBackend(const Options& options) const = 0;
 };
 
-// Of kCuda, kOpenCl or kNpu. Throws if it is not installed.
+// Loads the module of kCuda, kOpenCl or kNpu. Throws if it is not installed.
 const DeviceModule& LoadModule(Device device);
 
 // What a module's SkiffModule returns.
 template <typename Module>
 const DeviceModule* ModuleForVersion(std::string_view wanted, std::string_view own) {
-  // Never destroyed, since a driver may shut down before static objects do.
+  // It is never destroyed, since a driver may shut down before static objects do.
   static const Module* const module = new Module;
   return wanted == own ? module : nullptr;
 }
 
 }  // namespace skiff::runtime
 
-// The one symbol that a module exports. Null if the module is of another version of Skiff.
+// The one symbol that a module exports. It returns null if the module is of another version of
+// Skiff.
 extern "C" SKIFF_API const skiff::runtime::DeviceModule* SkiffModule(std::string_view version);

@@ -19,10 +19,11 @@ class GpuModule : public DeviceModule {
  public:
   virtual int CountGpus() const = 0;
   virtual std::shared_ptr<void> Allocate(int gpu, size_t bytes) const = 0;
-  // Either side may be host memory.
+  // Either the source or the target may be host memory.
   virtual void Copy(int gpu, void* to, const void* from, size_t bytes) const = 0;
 
-  // Before any partition starts. Without a stream, the workspace makes its own.
+  // Makes the session's workspace, before any partition starts. Without a stream, the workspace
+  // makes its own.
   virtual GpuWorkspace& Attach(Workspaces& workspaces, int gpu, void* stream) const = 0;
 };
 

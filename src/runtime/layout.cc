@@ -102,7 +102,8 @@ class Planner {
     return parts;
   }
 
-  // Going backwards, tells producers where their results are wanted.
+  // Tells the producers of the node's inputs where to write them, so that no copy is needed. It is
+  // called for the nodes in reverse order, so that a wish passes through several of them.
   void OfferHomes(const ir::Node& node) {
     const auto offer = [&](const ir::Value* value, const View& home) {
       if (!value->is_constant && !views_.contains(value) && Satisfies(home, Access::kRows))
@@ -137,7 +138,7 @@ class Planner {
     return view;
   }
 
-  // The value lies at `view`; if it is wanted elsewhere, it moves.
+  // Records that the value lies at `view`, and copies it if it is wanted elsewhere.
   void Settle(const ir::Value* value, const View& view) {
     const auto home = homes_.find(value);
     if (home != homes_.end()) Copy(view, home->second);

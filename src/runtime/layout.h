@@ -17,8 +17,8 @@ namespace skiff::runtime {
 struct Storage : ir::Type {
   enum class Kind { kArena, kInput, kOutput, kConstant };
   Kind kind = Kind::kArena;
-  int index = 0;                        // Among the partition's inputs or outputs.
-  const ir::Value* constant = nullptr;  // Valid while the graph is.
+  int index = 0;                        // Its place among the partition's inputs or outputs.
+  const ir::Value* constant = nullptr;  // It is valid only while the graph lives.
 };
 
 // Offset and strides count elements. The stride of an axis of extent 1 means nothing.
@@ -37,13 +37,15 @@ enum class Access {
   kAny,
 };
 
+// The strides that a node's kernel needs of each kind of operand.
 struct Needs {
   Access inputs = Access::kDense;
-  Access epilogue = Access::kDense;  // Its operands.
+  Access epilogue = Access::kDense;
   Access outputs = Access::kDense;
-  bool is_skipped = false;  // Its first input stands for its result.
+  bool is_skipped = false;  // If set, no kernel runs: the first input stands for the result.
 };
 
+// One kernel call or one strided copy.
 struct Operation {
   const ir::Node* node = nullptr;  // For a copy, the node that it serves.
   bool is_copy = false;
@@ -63,7 +65,7 @@ bool Satisfies(const View& view, Access access);
 // `needs_of` is asked about the nodes that compute something.
 Layout LayOut(const Partition& partition, const std::function<Needs(const ir::Node&)>& needs_of);
 
-// For listings and profiles.
+// Describes an operation for listings and profiles.
 StepRecord RecordOf(const Operation& operation, std::string_view device,
                     std::string_view kernel = {});
 

@@ -48,7 +48,7 @@ class ExtentReader final : public Executable {
 };
 
 struct Assignment {
-  const Backend* backend;  // Null for one node of the runtime's own.
+  const Backend* backend;  // It is null for a node that the runtime runs itself.
   Partition partition;
 };
 
@@ -60,6 +60,8 @@ const Backend* ChooseBackend(const ir::Node& node, std::span<const Backend* cons
   return *backend;
 }
 
+// Cuts the graph into partitions of consecutive nodes that go to one back end. A value that is read
+// outside the partition that makes it becomes an output there, and an input where it is read.
 std::vector<Assignment> Assign(const ir::Graph& graph, std::span<const Backend* const> backends) {
   std::vector<Assignment> assignments;
   std::unordered_map<const ir::Value*, size_t> made_in;
@@ -110,7 +112,7 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
   };
   for (const auto& input : graph.inputs) slot_of(input.get());
 
-  // By the newest symbol that they depend on.
+  // The requirements are keyed by the newest symbol that they depend on.
   std::multimap<int, size_t> unchecked;
   const std::vector<ir::Requirement>& requirements = graph.requirements.all();
   for (size_t i = 0; i < requirements.size(); ++i) {
@@ -118,7 +120,8 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
         std::max(requirements[i].actual.NewestSymbol(), requirements[i].expected.NewestSymbol()),
         i);
   }
-  // In the model's order, so that the first operator to fail is the one that is named.
+  // They are taken in the model's order, so that the first operator to fail is the one that is
+  // named.
   const auto take_decided = [&](int symbols) {
     std::vector<size_t> indices;
     while (!unchecked.empty() && unchecked.begin()->first < symbols)

@@ -26,7 +26,7 @@ class Plan {
     std::unique_ptr<Executable> executable;
     std::vector<int> inputs;
     std::vector<int> outputs;
-    int bound_symbols = 0;                      // When it starts.
+    int bound_symbols = 0;                      // How many are bound when it starts.
     std::vector<ir::Requirement> requirements;  // Those that no earlier stage could check.
   };
   struct Output {
@@ -37,13 +37,13 @@ class Plan {
   std::vector<Stage> stages_;
   std::vector<Tensor> initial_slots_;  // The graph's inputs come first. Constants are filled in.
   std::vector<Output> outputs_;
-  std::vector<ir::Requirement> last_requirements_;  // On what the last stage binds.
+  std::vector<ir::Requirement> last_requirements_;  // They depend on the last stage's symbols.
 };
 
 // One session's state for a plan, which must outlive it.
 class PlanRunner {
  public:
-  // `outputs_on_gpu` goes to the last stage.
+  // With `outputs_on_gpu`, the last stage may leave its results in GPU memory.
   PlanRunner(const Plan& plan, Workspaces& workspaces, bool outputs_on_gpu = false);
 
   // `bindings` describe the inputs. The outputs share no memory with the inputs, and their memory
@@ -63,14 +63,15 @@ class PlanRunner {
     std::unique_ptr<Execution> execution;
     std::vector<const Tensor*> inputs;
     std::vector<Tensor*> outputs;
-    Ints symbol_values;  // In its last run, of those that no earlier stage had.
+    // The values, in its last run, of the symbols that were bound since the stage before it.
+    Ints symbol_values;
   };
 
   const Plan& plan_;
   bool outputs_on_gpu_;
   std::vector<Tensor> slots_;
   std::vector<StageState> stages_;
-  size_t current_stages_ = 0;  // Those that the last run completed.
+  size_t current_stages_ = 0;  // How many stages the last run completed.
 };
 
 }  // namespace skiff::runtime

@@ -1,3 +1,4 @@
+// The back end of Device::kReference, which the other back ends are tested against.
 #pragma once
 
 #include <memory>
