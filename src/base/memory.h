@@ -20,6 +20,11 @@ constexpr size_t WithRoomToGrow(size_t bytes) {
   return bytes + std::min<size_t>(3 * bytes, 256 << 20);
 }
 
+// The same for a GPU's memory, which is taken even if it is never touched, and so gets less room.
+constexpr size_t WithRoomToGrowOnGpu(size_t bytes) {
+  return bytes + std::min<size_t>(bytes, 64 << 20);
+}
+
 // Working memory that grows to the largest size asked of it. Growing loses the contents.
 class Buffer {
  public:

@@ -63,9 +63,7 @@ void Tensor::ResetIn(DType dtype, const Ints& shape, int gpu,
   const size_t bytes = CheckedMultiply(size, SizeOf(dtype));
   if (data_.use_count() != 1 || bytes > capacity_ || gpu != gpu_) {
     const bool is_outgrown = data_.use_count() == 1 && gpu == gpu_;
-    // A gpu's memory counts even if it is never touched.
-    const size_t roomy =
-        gpu < 0 ? WithRoomToGrow(bytes) : bytes + std::min<size_t>(bytes, 64 << 20);
+    const size_t roomy = gpu < 0 ? WithRoomToGrow(bytes) : WithRoomToGrowOnGpu(bytes);
     const size_t capacity = is_outgrown && !IsMemoryLimited() ? roomy : bytes;
     // Let go first, so that both blocks are never held at once.
     data_.reset();

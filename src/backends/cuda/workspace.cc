@@ -34,9 +34,8 @@ Workspace::Workspace(int card, void* stream) : card_(card) {
 std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes, size_t least) {
   if (bytes > buffer.capacity) {
     // Moving stalls the whole card, so a somewhat larger shape should not need it again.
-    const size_t capacity =
-        std::max(least, buffer.memory != nullptr ? WithRoomToGrow(bytes)
-                                                 : bytes + std::min<size_t>(bytes, 64 << 20));
+    const size_t capacity = std::max(
+        least, buffer.memory != nullptr ? WithRoomToGrow(bytes) : WithRoomToGrowOnGpu(bytes));
     if (buffer.memory != nullptr) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
     ++generation_;
     buffer = {};
