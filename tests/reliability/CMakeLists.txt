@@ -10,7 +10,7 @@ if(SKIFF_BUILD_PYTHON)
   add_pytest(reliability . -m "not long")
   add_pytest(reliability.long . -m long)
   set_property(TEST reliability reliability.long APPEND PROPERTY
-    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/bench)
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR})
   set_tests_properties(reliability.long PROPERTIES LABELS full)
 endif()
 

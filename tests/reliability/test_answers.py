@@ -6,9 +6,9 @@ import shutil
 
 import numpy as np
 import pytest
-from programs import Program, residual_net, transformer
 
 import skiff
+from bench.common.programs import Program, residual_net, transformer
 
 long = pytest.mark.long
 BATCHED = ["ppocr-v2-0-cls", "ppocr-v4-det", "ppocr-v4-rec", "mobilenetv1-pir", "levit-128s"]

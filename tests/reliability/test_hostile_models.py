@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from programs import Program
 
 import skiff
+from bench.common.programs import Program
 
 HUGE = 2**62
 

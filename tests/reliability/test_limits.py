@@ -5,9 +5,9 @@ import resource
 
 import numpy as np
 import pytest
-from programs import Program
 
 import skiff
+from bench.common.programs import Program
 from skiff import inference
 
 MB = 2**20

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import GROWING, Program, residual_net
 
 import skiff
+from bench.common.programs import GROWING, Program, residual_net
 
 long = pytest.mark.long
 

@@ -1,0 +1,1 @@
+"""Skiff's benchmarks. Run `python -m bench --help` in the root of the checkout."""

@@ -1,0 +1,1 @@
+"""Code that the subcommands share, and the processes that they start."""
