@@ -4,6 +4,7 @@
 #include "base/dtype.h"
 #include "base/strided.h"
 #include "ir/builder.h"
+#include "reference/indices.h"
 #include "reference/kernels.h"
 #include "reference/sampling.h"
 
@@ -21,12 +22,6 @@ void CopyView(const Call& call, const Ints& shape, const Ints& strides, int64_t 
   const StridedLoops<2> loops(shape, {strides, DenseStrides(shape)});
   CopyRows(loops, 0, loops.row_count(), size, BytesOf(call.in[0]) + offset * size,
            call.out[0].raw());
-}
-
-int64_t CheckedIndex(int64_t index, int64_t extent) {
-  Check(index >= -extent && index < extent, "the index {} is out of range for an extent of {}",
-        index, extent);
-  return index < 0 ? index + extent : index;
 }
 
 template <typename T>

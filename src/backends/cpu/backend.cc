@@ -1,4 +1,5 @@
-// Chooses each node's kernel.
+// Compiles a partition for the CPU: chooses each node's kernel, lays out the tensors for those
+// kernels, and hands the resulting steps to exec/executable.h.
 #include "backends/cpu/backend.h"
 
 #include <algorithm>
@@ -17,12 +18,27 @@ namespace {
 
 using runtime::Access;
 
-struct Choice {
-  std::unique_ptr<Kernel> (*make)(Source&) = MakeFallback;
-  runtime::Needs needs;
+// Each has a factory in ops/operations.h.
+enum class KernelKind {
+  kFallback,
+  kConv,
+  kDepthwise,
+  kLinear,
+  kBatchedGemm,
+  kAttention,
+  kMap,
+  kReduce,
+  kArgmax,
+  kSampling,
+  kDepthToSpace,
 };
 
-std::unique_ptr<Kernel> MakeConv(Source& source) {
+struct Choice {
+  KernelKind kind = KernelKind::kFallback;
+  runtime::Needs needs;  // The strides that the kernel accepts.
+};
+
+std::unique_ptr<Kernel> MakeConv(const Source& source) {
   std::unique_ptr<Kernel> kernel;
   if (!source.IsInt8() && !IsStem(source.node)) kernel = TryWinograd(source);
   if (!kernel) kernel = TryDirect(source);
@@ -33,6 +49,8 @@ bool HasWeights(const ir::Node& node) {
   return node.inputs[1]->is_constant && ir::Volume(node.inputs[1]->shape) != 0;
 }
 
+// Whether ops/sampling.cc can run the node. It pads only the two spatial axes, and never with a
+// constant other than zero.
 bool IsSampling(const ir::Node& node) {
   if (const auto* pad = node.As<ir::Pad>()) {
     return (pad->mode != ir::Pad::Mode::kConstant || pad->value == 0) && pad->before[0] == 0 &&
@@ -43,6 +61,7 @@ bool IsSampling(const ir::Node& node) {
 }
 
 Choice Choose(const ir::Node& node) {
+  using enum KernelKind;
   constexpr runtime::Needs kRows{Access::kRows, Access::kLastAxis, Access::kRows};
   constexpr runtime::Needs kStrided{Access::kLastAxis, Access::kLastAxis, Access::kRows};
   if (node.inputs.empty() || node.inputs[0]->dtype != DType::kFloat32) return {};
@@ -51,104 +70,157 @@ Choice Choose(const ir::Node& node) {
     const ir::Shape& weights = node.inputs[1]->shape;
     const bool is_depthwise =
         rank <= 4 && conv->groups > 1 && weights[0] == conv->groups && weights[1] == 1;
-    if (IsStem(node)) return {MakeConv, {Access::kAny, Access::kLastAxis, Access::kRows}};
-    return {is_depthwise ? MakeDepthwise : MakeConv, kRows};
+    if (IsStem(node)) return {kConv, {Access::kAny, Access::kLastAxis, Access::kRows}};
+    return {is_depthwise ? kDepthwise : kConv, kRows};
   }
   if (node.As<ir::MatMul>() != nullptr) {
-    return HasWeights(node) && node.inputs[1]->rank() == 2 ? Choice{MakeLinear, kRows}
-                                                           : Choice{MakeBatchedProduct, kStrided};
+    return HasWeights(node) && node.inputs[1]->rank() == 2 ? Choice{kLinear, kRows}
+                                                           : Choice{kBatchedGemm, kStrided};
   }
-  if (node.As<ir::Attention>() != nullptr) return {MakeAttention, kStrided};
+  if (node.As<ir::Attention>() != nullptr) return {kAttention, kStrided};
   const auto* elementwise = node.As<ir::Elementwise>();
   const auto* softmax = node.As<ir::Softmax>();
   if ((elementwise != nullptr && IsFusable(elementwise->function.fn)) ||
       (softmax != nullptr && softmax->axis == rank - 1) || node.As<ir::LayerNorm>() != nullptr) {
-    return {MakeMap, kStrided};
+    return {kMap, kStrided};
   }
   if (const auto* reduce = node.As<ir::Reduce>()) {
     using enum ir::Reduce::Kind;
     const bool are_neighbours =
         reduce->axes.back() - reduce->axes.front() + 1 == std::ssize(reduce->axes);
     if (are_neighbours && (reduce->kind == kSum || reduce->kind == kMean || reduce->kind == kMax))
-      return {MakeReduce};
+      return {kReduce};
   }
-  if (const auto* top = node.As<ir::TopK>(); top != nullptr && top->k == 1) return {MakeArgBest};
-  if (rank == 4 && IsSampling(node)) return {MakeSampling, kRows};
-  if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {MakeDepthToSpace, kRows};
+  if (const auto* top = node.As<ir::TopK>(); top != nullptr && top->k == 1) return {kArgmax};
+  if (rank == 4 && IsSampling(node)) return {kSampling, kRows};
+  if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {kDepthToSpace, kRows};
   return {};
 }
 
-Quantization FindQuantization(const runtime::Partition& partition) {
-  const auto is_one_of = [](auto... makers) {
-    return [=](const ir::Node& node) { return ((Choose(node).make == makers) || ...); };
-  };
-  return {partition, is_one_of(MakeConv, MakeLinear),
-          is_one_of(MakeConv, MakeLinear, MakeDepthwise, MakeBatchedProduct, MakeMap)};
+std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const Source& source) {
+  using enum KernelKind;
+  if (operation.is_copy) return MakeCopy();
+  if (const int terms = LookupTerms(operation); terms > 0) return MakeLookup(source, terms);
+  switch (Choose(source.node).kind) {
+    case kConv:
+      return MakeConv(source);
+    case kDepthwise:
+      return MakeDepthwise(source);
+    case kLinear:
+      return MakeLinear(source);
+    case kBatchedGemm:
+      return MakeBatchedGemm(source);
+    case kAttention:
+      return MakeAttention(source);
+    case kMap:
+      return MakeMap(source);
+    case kReduce:
+      return MakeReduce(source);
+    case kArgmax:
+      return MakeArgmax(source);
+    case kSampling:
+      return MakeSampling(source);
+    case kDepthToSpace:
+      return MakeDepthToSpace(source);
+    case kFallback:
+      break;
+  }
+  return MakeFallback(source);
 }
 
-// Of its first input.
-DType PreferredType(const ir::Node& node, const Quantization& quantization) {
-  if (const QuantizedLayer* layer = quantization.LayerOf(node)) {
-    const bool can =
-        node.As<ir::MatMul>() != nullptr || IsPointwise(node) || DirectReadsBytes(node);
-    if (layer->is_int8 && can) return kernels::kByteZero == 0 ? DType::kInt8 : DType::kUInt8;
-  } else if (Choose(node).make == MakeDepthwise && DepthwiseReadsBytes(node) &&
-             Int8RoundingOf(node.inputs[0]->producer)) {
+bool IsGemmWithWeights(const ir::Node& node) {
+  const KernelKind kind = Choose(node).kind;
+  return kind == KernelKind::kConv || kind == KernelKind::kLinear;
+}
+
+// These kernels are built on exec/epilogue.h, which can leave out a final fake quantisation.
+bool CanDeferQuantization(const ir::Node& node) {
+  using enum KernelKind;
+  const KernelKind kind = Choose(node).kind;
+  return kind == kConv || kind == kLinear || kind == kDepthwise || kind == kBatchedGemm ||
+         kind == kMap;
+}
+
+// Only a node that rounds can write int8, so the nodes of a float model are spared that analysis.
+bool RoundsInEpilogue(const ir::Node& node) {
+  return std::ranges::any_of(
+      node.epilogue, [](const ir::EpilogueOp& op) { return op.function.fn == ir::Fn::kRoundEven; });
+}
+
+// The type in which the node's kernel reads its first input fastest.
+DType PreferredInputType(const ir::Node& node, const QuantizationPlan& plan) {
+  if (const QuantizedLayer* layer = plan.LayerOf(node)) {
+    const bool needs_no_im2col =
+        node.As<ir::MatMul>() != nullptr || IsPointwise(node) || DirectReadsInt8(node);
+    if (layer->is_int8 && needs_no_im2col)
+      return kernels::kInt8ZeroPoint == 0 ? DType::kInt8 : DType::kUInt8;
+  } else if (Choose(node).kind == KernelKind::kDepthwise && DepthwiseReadsInt8(node) &&
+             Int8ParamsOf(node.inputs[0]->producer)) {
     return DType::kInt8;
   }
   return DType::kFloat32;
 }
 
+// Evaluates the operation's constant inputs, except those of which the kernel has its own copy.
+void EvaluateConstants(const runtime::Operation& operation, const Kernel& kernel,
+                       const runtime::Layout& layout, std::vector<Tensor>& constants) {
+  for (int i = 0; i < std::ssize(operation.inputs); ++i) {
+    const int storage = operation.inputs[i].storage;
+    const ir::Value* constant = layout.storages[storage].constant;
+    const bool is_packed = std::ranges::count(kernel.packed_inputs, i) > 0;
+    if (constant != nullptr && !is_packed && !constants[storage].defined())
+      constants[storage] = reference::Evaluate(constant);
+  }
+}
+
+// Whether the epilogue may broadcast the kernel's result, so that the kernel must run once for each
+// copy of it. Elementwise and reference kernels broadcast for themselves.
+bool MayRepeat(const runtime::Operation& operation) {
+  const ir::Node& node = *operation.node;
+  return !operation.is_copy && Choose(node).kind != KernelKind::kFallback &&
+         node.As<ir::Elementwise>() == nullptr &&
+         node.shape_before_epilogue != node.output()->shape;
+}
+
 class Backend final : public runtime::Backend {
  public:
   Backend(int threads, Precision precision) : threads_(threads), precision_(precision) {
-    ThisHost();
+    ThisHost();  // Reports a bad SKIFF_ISA before anything is compiled.
   }
 
   bool Takes(const ir::Node&) const override { return true; }
 
   std::unique_ptr<runtime::Executable> Compile(const runtime::Partition& partition) const override {
-    const Quantization quantization = FindQuantization(partition);
+    const QuantizationPlan plan(partition, IsGemmWithWeights, CanDeferQuantization);
     runtime::Layout layout = LayOut(partition, [&](const ir::Node& node) {
-      return quantization.SkipsWhole(node) ? runtime::Needs{.is_skipped = true}
-                                           : Choose(node).needs;
+      return plan.SkipsNode(node) ? runtime::Needs{.is_skipped = true} : Choose(node).needs;
     });
     MergeLookups(layout);
+    Int8Storages int8_storages(
+        layout, [&](const ir::Node& node) { return PreferredInputType(node, plan); });
     Program program{.threads = threads_, .constants = std::vector<Tensor>(layout.storages.size())};
-    ByteStorages bytes(layout,
-                       [&](const ir::Node& node) { return PreferredType(node, quantization); });
     for (runtime::Operation& operation : layout.operations) {
       const ir::Node& node = *operation.node;
-      Source source{node, precision_, *store_, quantization.LayerOf(node),
-                    quantization.SkipsRounding(node)};
-      source.reads_bytes = !operation.is_copy && node.arity > 0 &&
-                           operation.inputs[0].dtype != node.inputs[0]->dtype;
-      source.wanted_type = bytes.WantedOf(operation);
-      const Choice choice = Choose(node);
-      const int terms = LookupTerms(operation);
-      std::unique_ptr<Kernel> kernel = operation.is_copy ? MakeCopy()
-                                       : terms > 0       ? MakeLookup(source, terms)
-                                                         : choice.make(source);
-      if (source.writes_bytes) {
-        bytes.Convert(operation);
+      const Source source{.node = node,
+                          .precision = precision_,
+                          .store = *store_,
+                          .quantized = plan.LayerOf(node),
+                          .defers_quantization = plan.DefersQuantization(node),
+                          .reads_int8 = !operation.is_copy && node.arity > 0 &&
+                                        operation.inputs[0].dtype != node.inputs[0]->dtype,
+                          .wanted_type = RoundsInEpilogue(node) ? int8_storages.WantedOf(operation)
+                                                                : DType::kFloat32};
+      std::unique_ptr<Kernel> kernel = MakeKernelFor(operation, source);
+      if (kernel->writes_int8) {
+        int8_storages.Convert(operation, source.wanted_type);
         kernel->name += " to bytes";
       }
-      for (size_t i = 0; i < operation.inputs.size(); ++i) {
-        const int storage = operation.inputs[i].storage;
-        const ir::Value* constant = layout.storages[storage].constant;
-        const bool is_read =
-            constant != nullptr && (operation.is_copy || terms > 0 || !source.is_packed[i]);
-        if (is_read && !program.constants[storage].defined())
-          program.constants[storage] = reference::Evaluate(constant);
-      }
-      // The others broadcast for themselves.
-      const bool may_repeat = !operation.is_copy && choice.make != MakeFallback &&
-                              node.As<ir::Elementwise>() == nullptr &&
-                              node.shape_before_epilogue != node.output()->shape;
+      EvaluateConstants(operation, *kernel, layout, program.constants);
       runtime::StepRecord record = RecordOf(operation, "cpu", kernel->name);
-      program.steps.push_back(
-          {std::move(kernel), std::move(operation.inputs), std::move(operation.outputs), node.arity,
-           may_repeat ? node.shape_before_epilogue : ir::Shape(), std::move(record)});
+      ir::Shape repeated = MayRepeat(operation) ? node.shape_before_epilogue : ir::Shape();
+      program.steps.push_back({std::move(kernel), std::move(operation.inputs),
+                               std::move(operation.outputs), node.arity, std::move(repeated),
+                               std::move(record)});
     }
     program.storages = std::move(layout.storages);
     return MakeExecutable(std::move(program));
@@ -157,8 +229,8 @@ class Backend final : public runtime::Backend {
  private:
   int threads_;
   Precision precision_;
-  std::unique_ptr<WeightStore> store_ =
-      std::make_unique<WeightStore>();  // For all its executables.
+  // All the executables of this back end keep their packed weights here.
+  std::unique_ptr<WeightStore> store_ = std::make_unique<WeightStore>();
 };
 
 }  // namespace

@@ -1,3 +1,4 @@
+// The CPU back end: the entry point to everything in this folder.
 #pragma once
 
 #include <memory>
@@ -7,7 +8,7 @@
 
 namespace skiff::cpu {
 
-// It takes every node: what has no vector kernel runs on its reference kernel.
+// The back end takes every node. One that has no vector kernel runs on its reference kernel.
 std::unique_ptr<runtime::Backend> MakeBackend(int threads, Precision precision);
 
 }  // namespace skiff::cpu

@@ -1,3 +1,4 @@
+// Detects the CPU's instruction sets and the size of its cache.
 #include "backends/cpu/host.h"
 
 #include <cpuinfo.h>
@@ -27,13 +28,13 @@ struct Isa {
 };
 
 #ifdef __x86_64__
-// Only recent compilers know it by name.
+// This reads CPUID, because only recent compilers know AVX-VNNI by name.
 bool HasAvxVnni() {
   std::array<unsigned, 4> r = {};
   return __get_cpuid_count(7, 1, r.data(), &r[1], &r[2], &r[3]) != 0 && (r[0] >> 4 & 1) != 0;
 }
 
-// From the narrowest to the widest.
+// Lists the instruction sets from the narrowest to the widest.
 std::vector<Isa> InstructionSets() {
   // The compiler's test needs nothing from /proc or /sys, which a sandbox may hide.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&

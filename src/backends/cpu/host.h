@@ -1,4 +1,4 @@
-// The CPU that the process runs on.
+// What the back end knows about the CPU that the process runs on: its kernels and its cache.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,11 @@ namespace skiff::cpu {
 
 struct Host {
   kernels::Table kernels;
-  int64_t cache_bytes;  // One core's second-level cache.
+  int64_t cache_bytes;  // The size of one core's L2 cache.
 };
 
-// With the widest kernels that the CPU has, or that the environment variable SKIFF_ISA allows.
+// The host has the widest kernels that the CPU supports and the environment variable SKIFF_ISA
+// allows.
 const Host& ThisHost();
 inline const kernels::Table& Kernels() { return ThisHost().kernels; }
 

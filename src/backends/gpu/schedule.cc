@@ -4,6 +4,7 @@
 
 #include "backends/gpu/storage_types.h"
 #include "reference/evaluate.h"
+#include "reference/indices.h"
 
 namespace skiff::runtime {
 
@@ -57,7 +58,7 @@ std::vector<Schedule::Location> Schedule::Enter(const std::vector<View>& views) 
 void ThrowFault(const StepRecord& task, bool divided_by_zero, int64_t index, int64_t extent) {
   const std::string& origin = task.info().origin;
   Check(!divided_by_zero, "{}: an integer is divided by zero", origin);
-  Fail("{}: the index {} is out of range for an extent of {}", origin, index, extent);
+  reference::FailIndex(origin, index, extent);
 }
 
 int64_t BoundSchedule::Plan(const ir::Bindings& bind) {

@@ -1,3 +1,4 @@
+// Chooses the chains with a cost model, and schedules the bands of each strip.
 #include "backends/cpu/exec/bands.h"
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 namespace skiff::cpu {
 namespace {
 
+// This bounds the time that planning takes.
 constexpr int64_t kLongestChain = 24;
 
 // An input of a step.
@@ -18,7 +20,8 @@ struct Use {
   size_t input;
 };
 
-// The steps and storages, as far as rows are concerned. Rows count through the whole batch.
+// Tells which rows each step reads and writes, and which storages could be rings. Rows are numbered
+// through the whole batch.
 class RowGraph {
  public:
   RowGraph(std::span<const BoundStep> steps, std::span<const BoundStorage> storages)
@@ -35,7 +38,8 @@ class RowGraph {
         const Operand& input = bound.inputs[i];
         readers_[input.storage].push_back({step, i});
         if (!fits_ring_[input.storage]) continue;
-        // Only the first input may have other rows than the result, and then through a window.
+        // An input must match the result row for row, unless it is the first and is read through a
+        // window.
         const bool is_aligned =
             IsBanded(step) && input.shape.size() == 4 && input.shape[0] == Shape(step)[0] &&
             (std::equal(input.shape.begin(), input.shape.end() - 1, Shape(step).begin()) ||
@@ -63,14 +67,20 @@ class RowGraph {
   Range Life(int storage) const { return storages_[storage].steps; }
   const std::vector<Use>& Readers(int storage) const { return readers_[storage]; }
   const std::vector<int64_t>& Writers(int storage) const { return writers_[storage]; }
+  bool IsReadIn(int storage, Range steps) const {
+    return std::ranges::any_of(readers_[storage], [&](const Use& use) {
+      return use.step >= steps.begin && use.step < steps.end;
+    });
+  }
   int64_t RowBytes(int storage) const {
     return storages_[storage].shape[2] * storages_[storage].shape[3] * sizeof(float);
   }
 
+  // The size of a row of the step's result, which may be only some channels of its storage.
   int64_t RowBytesOf(int64_t step) const {
     const Operand& result = steps_[step].outputs[0];
-    return result.holds_bytes() ? RowBytes(result.storage)
-                                : result.shape[2] * result.shape[3] * sizeof(float);
+    return result.holds_int8() ? RowBytes(result.storage)
+                               : result.shape[2] * result.shape[3] * sizeof(float);
   }
 
   // How many rows the step computes in one call.
@@ -80,7 +90,7 @@ class RowGraph {
                     RoundUp(CeilDiv(banding.cells, Shape(step)[2]), banding.multiple));
   }
 
-  // Down to where a call of the step may start.
+  // These round a row to one at which a band of the step may start.
   int64_t AlignDown(int64_t step, int64_t row) const {
     return row - row % Height(step) % TaskOf(step).banding->multiple;
   }
@@ -89,6 +99,7 @@ class RowGraph {
     return row - y + std::min(Height(step), RoundUp(y, TaskOf(step).banding->multiple));
   }
 
+  // The rows of an input that are needed for these rows of the step's result.
   Range RowsRead(const Use& use, Range rows) const {
     if (use.input > 0) return rows;
     const int64_t height = Height(use.step);
@@ -118,69 +129,130 @@ class RowGraph {
   std::vector<std::vector<int64_t>> writers_;
 };
 
-// The cycles that a ring saves on an image of `bytes`: by keeping it in the core's own cache, and
-// by keeping it out of main memory, which even a ring that outgrows that cache does.
-double CacheCycles(double bytes, int threads) {
-  return bytes < threads * ThisHost().cache_bytes / 4.0 ? 0 : bytes / 16;
-}
-double MemoryCycles(double bytes) { return bytes < 8.0 * ThisHost().cache_bytes ? 0 : bytes / 8; }
+// The cost model of a chain, in cycles:
+//
+//   gain = cache saving * min(1, kUsableCache * L2 size / footprint) + memory saving
+//          - cuts * cycles per cut - imbalance
+//
+// Each image that becomes a ring saves the time to move it beyond the L2 cache and back, and if it
+// is huge, to main memory and back. The first saving shrinks when the chain's rings, weights and
+// scratch (its footprint) outgrow that cache. At each cut between two strips, both compute the rows
+// that they share. The imbalance is the wait for the longest strip. All the constants are
+// estimates.
+constexpr double kCacheBytesPerCycle = 16;
+constexpr double kMemoryBytesPerCycle = 8;
+constexpr double kUsableCache = 0.8;
+// An image stays in the L2 caches without a ring if it takes less than this share of them.
+constexpr double kCachedShare = 0.25;
+// An image goes out to main memory if it is this many times the size of one L2 cache.
+constexpr double kUncachedMultiple = 8;
+// Spare strips let a fast core relieve a slow one. They may add this share to the chain's work,
+// where a round of strips costs its cuts and kRoundCycles.
+constexpr double kSpareWork = 0.02;
+constexpr double kRoundCycles = 1e4;
+constexpr double kMostSpareRounds = 3;
 
-// Calls offer(begin, cycles saved, strips) for each chain that can end at `end`.
+double CacheSaving(double image_bytes, int threads) {
+  const bool is_cached = image_bytes < threads * ThisHost().cache_bytes * kCachedShare;
+  return is_cached ? 0 : image_bytes / kCacheBytesPerCycle;
+}
+
+double MemorySaving(double image_bytes) {
+  const bool is_cached = image_bytes < kUncachedMultiple * ThisHost().cache_bytes;
+  return is_cached ? 0 : image_bytes / kMemoryBytesPerCycle;
+}
+
+// How the later steps of a chain read the result of one step.
+struct Demand {
+  int64_t window_rows = 0;  // One more than the most rows that a band reads; 0 if none reads any.
+  double shared_rows = 0;   // The rows that two neighbouring strips both need.
+};
+
+// The terms of the cost model, summed over the steps of a chain.
+class ChainCost {
+ public:
+  ChainCost(const RowGraph& graph, int threads) : graph_(graph), threads_(threads) {}
+
+  void Add(int64_t step, const Demand& demand) {
+    const Task& task = graph_.TaskOf(step);
+    const double rows = graph_.Shape(step)[0] * graph_.Height(step);
+    work_ += task.cycles;
+    footprint_ += task.banding->cache_bytes;
+    if (demand.window_rows > 0) {
+      // The step writes a ring, which holds a reader's window and one more band.
+      const double row_bytes = graph_.RowBytesOf(step);
+      footprint_ += (demand.window_rows + graph_.BandRows(step) - 2) * row_bytes;
+      cache_saving_ += CacheSaving(rows * row_bytes, threads_);
+      memory_saving_ += MemorySaving(rows * row_bytes);
+      cycles_per_cut_ += task.cycles * demand.shared_rows / rows;
+    } else {
+      // The step writes a result of the chain, which threads can share only in whole units of rows.
+      const double units = rows / task.banding->multiple;
+      imbalance_ += task.cycles * (std::ceil(units / threads_) * threads_ / units - 1);
+    }
+  }
+
+  double Gain(int64_t batch) const {
+    // A cut between two images of the batch shares no rows, and so does not count.
+    const int64_t cuts = threads_ - std::gcd<int64_t>(batch, threads_);
+    const double cached_share = std::min(1.0, kUsableCache * ThisHost().cache_bytes / footprint_);
+    return cache_saving_ * cached_share + memory_saving_ - cycles_per_cut_ * cuts - imbalance_;
+  }
+
+  int Strips() const {
+    if (threads_ == 1) return 1;
+    const double spare_rounds = kSpareWork * work_ / (cycles_per_cut_ * threads_ + kRoundCycles);
+    return threads_ * (1 + static_cast<int>(std::min(kMostSpareRounds, spare_rounds)));
+  }
+
+ private:
+  const RowGraph& graph_;
+  int threads_;
+  double work_ = 0;
+  double footprint_ = 0;  // In bytes; the other terms are in cycles.
+  double cache_saving_ = 0;
+  double memory_saving_ = 0;
+  double cycles_per_cut_ = 0;
+  double imbalance_ = 0;
+};
+
+// `later` has the demands on the chain's steps after `step`, from its last step backwards.
+Demand DemandOn(const RowGraph& graph, int64_t step, std::span<const Demand> later) {
+  const int64_t last = step + std::ssize(later);
+  Demand demand;
+  for (const Use& use : graph.Readers(graph.Target(step))) {
+    if (use.step <= step || use.step > last) continue;
+    // A band in the middle of the image is typical, as padding does not shorten its window.
+    const int64_t band = graph.BandRows(use.step);
+    const int64_t middle = graph.AlignDown(use.step, (graph.Height(use.step) - band) / 2);
+    const int64_t read = graph.RowsRead(use, {middle, middle + band}).size();
+    // The reader's own shared rows are scaled to this image, and widened by its window and by the
+    // alignment of this step's bands.
+    const double ratio = static_cast<double>(graph.Height(step)) / graph.Height(use.step);
+    const double shared = (later[last - use.step].shared_rows - band) * ratio + read +
+                          graph.TaskOf(step).banding->multiple - 1;
+    demand = {std::max(demand.window_rows, read + 1), std::max(demand.shared_rows, shared)};
+  }
+  return demand;
+}
+
+// Calls offer(first step, gain, strips) for each profitable chain whose last step is `end - 1`.
 template <typename Offer>
 void ForChainsEndingAt(const RowGraph& graph, int64_t end, int threads, Offer offer) {
-  const double cache = ThisHost().cache_bytes;
-  std::vector<double> shared_rows;  // That two neighbouring strips both compute; from the end.
-  double saved_in_cache = 0;
-  double saved_anyway = 0;
-  double cycles = 0;
-  double cut_cycles = 0;  // That each cut between strips adds.
-  double uneven_cycles = 0;
-  double footprint = 0;
-  int64_t latest_begin = end - 2;
+  ChainCost cost(graph, threads);
+  std::vector<Demand> demands;
+  int64_t latest_begin = end - 2;  // A chain has two steps or more, and all users of its rings.
   for (int64_t step = end - 1;
        step >= std::max<int64_t>(0, end - kLongestChain) && graph.IsBanded(step); --step) {
-    const Ints& shape = graph.Shape(step);
-    const Task& task = graph.TaskOf(step);
     const int target = graph.Target(step);
-    const double rows = shape[0] * shape[1];
-    double shared = 0;
-    int64_t window = 0;
-    for (const Use& use : graph.Readers(target)) {
-      if (use.step <= step || use.step >= end) continue;
+    if (graph.IsReadIn(target, {step + 1, end})) {
       if (!graph.FitsRing(target) || graph.Life(target).end > end) return;
       latest_begin = std::min(latest_begin, graph.Life(target).begin);
-      const int64_t middle =
-          graph.AlignDown(use.step, (graph.Height(use.step) - graph.BandRows(use.step)) / 2);
-      const int64_t read = graph.RowsRead(use, {middle, middle + graph.BandRows(use.step)}).size();
-      const double ratio = static_cast<double>(shape[1]) / graph.Height(use.step);
-      shared =
-          std::max(shared, (shared_rows[end - 1 - use.step] - graph.BandRows(use.step)) * ratio +
-                               read + task.banding->multiple - 1);
-      window = std::max<int64_t>(window, read + 1);
     }
-    shared_rows.push_back(shared);
-    cycles += task.cycles;
-    footprint += task.banding->cache_bytes;
-    if (window > 0) {
-      const double row_bytes = graph.RowBytesOf(step);
-      footprint += (window + graph.BandRows(step) - 2) * row_bytes;
-      saved_in_cache += CacheCycles(rows * row_bytes, threads);
-      saved_anyway += MemoryCycles(rows * row_bytes);
-      cut_cycles += task.cycles * shared / rows;
-    } else {
-      // Strips of whole bands are uneven.
-      const double units = rows / task.banding->multiple;
-      uneven_cycles += task.cycles * (std::ceil(units / threads) * threads / units - 1);
-    }
-    const int64_t cuts =
-        threads - std::gcd<int64_t>(shape[0], threads);  // Those between images are free.
-    const double gain = saved_in_cache * std::min(1.0, 0.8 * cache / footprint) + saved_anyway -
-                        cut_cycles * cuts - uneven_cycles;
-    // Spare strips let a fast core relieve a slow one, which is worth a fiftieth more work.
-    const double spare =
-        threads == 1 ? 0 : std::min(3.0, cycles / 50 / (cut_cycles * threads + 1e4));
-    if (step <= latest_begin && gain > 0)
-      offer(step, gain, threads * (1 + static_cast<int>(spare)));
+    demands.push_back(DemandOn(graph, step, demands));
+    cost.Add(step, demands.back());
+    const double gain = cost.Gain(graph.Shape(step)[0]);
+    if (step <= latest_begin && gain > 0) offer(step, gain, cost.Strips());
   }
 }
 
@@ -220,6 +292,7 @@ class StripScheduler {
  private:
   Range& Left(int64_t step) { return left_[step - steps_.begin]; }
 
+  // The rows of the step's result that its readers need for this strip.
   Range RowsNeeded(int64_t step) {
     Range rows{INT64_MAX, 0};
     for (const Use& use : graph_.Readers(graph_.Target(step))) {
@@ -232,6 +305,7 @@ class StripScheduler {
                : Range{graph_.AlignDown(step, rows.begin), graph_.AlignUp(step, rows.end)};
   }
 
+  // Schedules the step's next band after the bands that it reads, and makes its ring large enough.
   void RunNextBand(int64_t step) {
     const int64_t first = Left(step).begin;
     const Range rows{first, std::min({Left(step).end, first + graph_.BandRows(step),
@@ -268,10 +342,7 @@ Chain Schedule(const RowGraph& graph, Range steps, int strips) {
   std::map<int, int64_t> ring_rows;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     const int target = graph.Target(step);
-    if (std::ranges::any_of(graph.Readers(target), [&](const Use& use) {
-          return use.step > step && use.step < steps.end;
-        }))
-      ring_rows[target] = 1;
+    if (graph.IsReadIn(target, {step + 1, steps.end})) ring_rows[target] = 1;
   }
   Chain chain{steps};
   for (int strip = 0; strip < strips; ++strip)
@@ -287,11 +358,12 @@ std::vector<Chain> PlanChains(std::span<const BoundStep> steps,
                               std::span<const BoundStorage> storages, int threads) {
   const bool has_large_image = std::ranges::any_of(storages, [&](const BoundStorage& storage) {
     return storage.may_be_ring && storage.shape.size() == 4 &&
-           CacheCycles(4.0 * Volume(storage.shape), threads) > 0;
+           CacheSaving(4.0 * Volume(storage.shape), threads) > 0;
   });
   if (!has_large_image) return {};
 
-  // The best way to cut each prefix of the steps into chains and single steps.
+  // Dynamic programming finds the best way to cut each prefix of the steps into chains and single
+  // steps.
   struct Prefix {
     double gain = 0;
     int64_t last_begin = 0;

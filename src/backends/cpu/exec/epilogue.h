@@ -1,7 +1,7 @@
-// A node's epilogue on the CPU. Its common beginning (bias, residual, a cheap activation, a scalar
-// scale and shift, a quantised model's rounding) is the head, which a product applies in registers.
-// The rest is the tail: one pass for each step, over a block of results that is still in the
-// first-level cache.
+// A node's epilogue on the CPU: the elementwise work that is fused after its kernel. A GEMM or
+// depthwise microkernel applies the usual beginning of it in registers (bias, residual, a cheap
+// activation, a scalar scale and shift, quantisation). The rest runs as passes, one for each
+// operation, over a block of results that is still in the L1 cache.
 #pragma once
 
 #include <optional>
@@ -14,38 +14,55 @@ namespace skiff::cpu {
 
 struct Epilogue {
   struct Pass : ir::EpilogueOp {
-    // These make it several steps in one, as in kernels::ApplyArgs.
-    std::optional<kernels::Rounding> rounding;
+    // With either of these, one pass does several operations (see kernels::ApplyArgs).
+    std::optional<kernels::QuantizationParams> quantization;
     int addend = -1;
   };
 
-  // For a kernel that takes no head. An Elementwise is its own first step, and the kernel has done
-  // the first `done` steps itself.
-  static Epilogue AllTail(const Source& source, int done = 0);
-  // What a kernel's head can do beyond every head.
+  // Builds the epilogue of a kernel that applies nothing in registers. An Elementwise node's own
+  // function is its first operation. The kernel has already done the first `done` operations.
+  static Epilogue AsPasses(const Source& source, int done = 0);
+  // What only some microkernels can do in registers.
   struct Extras {
     bool gain;
-    bool bytes;
+    bool int8_result;
   };
-  // `channels` is the last extent of the result.
-  static Epilogue WithHead(Source& source, int64_t channels, Extras extras = {});
+  // Builds an epilogue of which as much as possible is applied in registers. `channels` is the last
+  // extent of the result.
+  static Epilogue StartingInRegisters(const Source& source, int64_t channels, Extras extras = {});
 
-  const float* bias = nullptr;  // Padded to whole vectors; zeros if there is none.
-  // Which inputs these are. A gain is a squeeze-excite's: one number for each image and channel.
+  // The bias is padded to whole vectors, and is all zeros if the node has none.
+  const float* bias = nullptr;
+  // These are indices of the node's inputs, or -1. A gain is the factor of a squeeze-and-excite
+  // block: one number for each image and channel.
   int gain = -1;
   int residual = -1;
-  kernels::Head head;
-  std::optional<kernels::Rounding> rounding;  // The head's.
-  bool writes_bytes = false;
-  std::vector<Pass> tail;
+  kernels::RegisterEpilogue in_registers;
+  std::optional<kernels::QuantizationParams> quantization;  // This one is applied in registers.
+  bool writes_int8 = false;
+  std::vector<Pass> passes;
+  std::vector<int> packed_inputs;  // The inputs that were copied into `bias` and `in_registers`.
 };
+
+// Makes the kernel of a layer that has packed its weights, the node's second input, and has an
+// Epilogue as its member `epilogue`.
+template <typename TaskType, typename Layer>
+std::unique_ptr<Kernel> MakeLayerKernel(Layer layer, std::string name) {
+  std::vector<int> packed_inputs = layer.epilogue.packed_inputs;
+  packed_inputs.push_back(1);
+  const bool writes_int8 = layer.epilogue.writes_int8;
+  std::unique_ptr<Kernel> kernel = MakeKernel<TaskType>(std::move(layer), std::move(name));
+  kernel->packed_inputs = std::move(packed_inputs);
+  kernel->writes_int8 = writes_int8;
+  return kernel;
+}
 
 // A task's result, as rows along its last axis, with its epilogue bound.
 class Output {
  public:
   struct Run {
     kernels::Target target;
-    int64_t count;  // For how many rows the target's pitches hold.
+    int64_t count;  // The target's pitches hold for this many rows.
     const float* gain = nullptr;
   };
 
@@ -54,12 +71,14 @@ class Output {
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   const float* bias() const { return epilogue_.bias; }
-  // Of the tail, for one vector.
-  double TailCycles() const;
+  // The cost of all the passes, for one vector of results.
+  double PassCycles() const;
 
-  Run At(const Lane& lane, int64_t row, int64_t column = 0) const;
-  // With `x`, the first step reads that and not the result.
-  void ApplyTail(const Lane& lane, Range rows, Range columns, const Rows* x = nullptr) const;
+  // Tells a microkernel where to store the results from this row and column on, and what to apply.
+  Run At(const ThreadContext& context, int64_t row, int64_t column = 0) const;
+  // Runs the passes over a block of the result. If `x` is given, the first pass reads that instead.
+  void ApplyPasses(const ThreadContext& context, Range rows, Range columns,
+                   const Rows* x = nullptr) const;
 
  private:
   const Epilogue& epilogue_;
@@ -68,7 +87,7 @@ class Output {
   Rows out_;
   Rows gain_;
   Rows residual_;
-  // One for each step of the tail.
+  // These have an entry for each pass.
   std::vector<Rows> operands_;
   std::vector<Rows> addends_;
 };

@@ -1,3 +1,4 @@
+// Binds a program's steps to shapes and memory, and runs them on the thread pool.
 #include "backends/cpu/exec/executable.h"
 
 #include <algorithm>
@@ -98,7 +99,7 @@ class Execution final : public runtime::Execution {
     const FlushDenormals flush;
     ThreadPool& pool = workspace_.pool();
     std::vector<double> seconds(request.profile != nullptr ? steps_.size() : 0);
-    // A ring is known to its own chain only, so one copy serves them all.
+    // Only its own chain touches a ring, so all chains can share a thread's table of addresses.
     if (!chains_.empty()) std::ranges::fill(band_memory_, memory_);
     auto chain = chains_.begin();
     for (int64_t step = 0; step < std::ssize(steps_);) {
@@ -168,6 +169,7 @@ class Execution final : public runtime::Execution {
     tensor_bytes_ = runtime::PlanArena(blocks_, kAlignment);
   }
 
+  // Finds the address of every storage for this run.
   void Locate(const runtime::Request& request) {
     std::byte* arena =
         workspace_.arena().Reserve(CheckedAdd(tensor_bytes_, scratch_bytes_ * program_.threads));
@@ -193,7 +195,7 @@ class Execution final : public runtime::Execution {
     }
   }
 
-  Lane LaneOf(int thread, const Memory* storages) const {
+  ThreadContext ContextOf(int thread, const Memory* storages) const {
     return {storages, scratch_ + thread * scratch_bytes_};
   }
 
@@ -201,9 +203,9 @@ class Execution final : public runtime::Execution {
     const auto run = [&] {
       for (const auto& task : steps_[step].tasks) {
         pool.Run(task->parts, [this, &task](int64_t part, int thread) {
-          task->RunPart(part, LaneOf(thread, memory_.data()));
+          task->RunPart(part, ContextOf(thread, memory_.data()));
         });
-        task->Finish(LaneOf(0, memory_.data()));
+        task->Finish(ContextOf(0, memory_.data()));
       }
     };
     if (seconds.empty()) return run();
@@ -220,20 +222,20 @@ class Execution final : public runtime::Execution {
     }
     const Stopwatch whole;
     pool.Run(std::ssize(chain.strips), [&](int64_t strip, int thread) {
-      const Lane lane = LaneOf(thread, band_memory_[thread].data());
+      const ThreadContext context = ContextOf(thread, band_memory_[thread].data());
       for (const Band& band : chain.strips[strip]) {
         const Task& task = *steps_[band.step].tasks[0];
         if (seconds.empty() || strip > 0) {
-          task.RunRows(band.rows, lane);
+          task.RunRows(band.rows, context);
         } else {
           const Stopwatch stopwatch;
-          task.RunRows(band.rows, lane);
+          task.RunRows(band.rows, context);
           seconds[band.step] += stopwatch.Seconds();
         }
       }
     });
     if (seconds.empty()) return;
-    // The chain's time is shared out as the first strip spent its own.
+    // The chain's time is divided among its steps in the proportions measured on the first strip.
     const std::span<double> shares =
         std::span(seconds).subspan(chain.steps.begin, chain.steps.size());
     const double scale =
@@ -244,17 +246,18 @@ class Execution final : public runtime::Execution {
   const Program& program_;
   Workspace& workspace_;
   std::vector<size_t> ports_;  // The storages that are inputs or outputs.
-  // For the current shape.
+  // These hold for the current shape.
   std::vector<BoundStep> steps_;
   std::vector<BoundStorage> storages_;
   std::vector<Chain> chains_;
   std::vector<runtime::ArenaBlock> blocks_;
   int64_t tensor_bytes_ = 0;
   int64_t scratch_bytes_ = 0;  // For each thread.
-  // For the current run.
-  std::byte* arena_ = nullptr;  // Where it lay when memory_ was filled in.
+  // These hold for the current run.
+  std::byte* arena_ = nullptr;  // The arena's address when memory_ was filled in.
   std::vector<Memory> memory_;
-  std::vector<std::vector<Memory>> band_memory_;  // For each thread.
+  // Each thread has a copy of memory_ that points to its own rings.
+  std::vector<std::vector<Memory>> band_memory_;
   std::byte* scratch_ = nullptr;
 };
 

@@ -1,5 +1,5 @@
-// Running a partition on the CPU. A new shape binds each step's task, chooses the bands and lays
-// out the arena; a repeated shape only runs.
+// Runs a compiled partition on the CPU. For a new input shape it binds each step's task, plans the
+// chains and lays out the arena. A repeated shape reuses all of that.
 #pragma once
 
 #include <memory>
@@ -23,7 +23,9 @@ struct Step {
 struct Program {
   int threads = 1;
   std::vector<runtime::Storage> storages;
-  std::vector<Tensor> constants;  // For each storage that is one, and is read at run time.
+  // This has an entry for each storage, which is defined if it is a constant that is read at run
+  // time.
+  std::vector<Tensor> constants;
   std::vector<Step> steps;
 };
 

@@ -1,12 +1,13 @@
+// Finds the tensors whose readers all want int8, and rewrites their views.
 #include "backends/cpu/exec/int8_storage.h"
 
 #include <algorithm>
 
-#include "backends/cpu/kernels/table.h"
+#include "backends/cpu/exec/operand.h"
 
 namespace skiff::cpu {
 
-ByteStorages::ByteStorages(runtime::Layout& layout,
+Int8Storages::Int8Storages(runtime::Layout& layout,
                            const std::function<DType(const ir::Node&)>& preferred_by)
     : layout_(layout),
       preferred_by_(preferred_by),
@@ -19,7 +20,7 @@ ByteStorages::ByteStorages(runtime::Layout& layout,
   }
 }
 
-DType ByteStorages::WantedOf(const runtime::Operation& operation) const {
+DType Int8Storages::WantedOf(const runtime::Operation& operation) const {
   if (operation.is_copy || operation.outputs.size() != 1) return DType::kFloat32;
   const runtime::View& result = operation.outputs[0];
   const runtime::Storage& storage = layout_.storages[result.storage];
@@ -38,11 +39,10 @@ DType ByteStorages::WantedOf(const runtime::Operation& operation) const {
   return std::ranges::count(uses, first, preferred) == std::ssize(uses) ? first : DType::kFloat32;
 }
 
-void ByteStorages::Convert(runtime::Operation& operation) {
-  const DType type = WantedOf(operation);
+void Int8Storages::Convert(runtime::Operation& operation, DType type) {
   runtime::View& result = operation.outputs[0];
   ir::Shape& words = layout_.storages[result.storage].shape;
-  words.back() = RoundUp(words.back().value(), kernels::kMaxLanes) / 4;
+  words.back() = Int8RowWords(words.back().value());
   result.dtype = type;
   result.strides = DenseStrides(words);
   for (const Use& use : uses_[result.storage]) use.operation->inputs[0] = result;

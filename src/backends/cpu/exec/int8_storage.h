@@ -1,7 +1,7 @@
-// Keeping a quantised model's values as bytes from one layer to the next.
+// Keeps a quantised model's tensors in int8 from one layer to the next.
 //
-// A storage of bytes has rows of whole vectors, and is planned as if each four bytes were a float.
-// Its views keep their shapes, but their strides count those words.
+// The arena plans an int8 storage as if it held floats: four elements make one 32-bit word, and
+// rows are padded to whole vectors. Its views keep their shapes, but their strides count words.
 #pragma once
 
 #include <functional>
@@ -11,15 +11,15 @@
 
 namespace skiff::cpu {
 
-class ByteStorages {
+class Int8Storages {
  public:
   // `preferred_by` gives the type in which a node would best get its first input.
-  ByteStorages(runtime::Layout& layout, const std::function<DType(const ir::Node&)>& preferred_by);
+  Int8Storages(runtime::Layout& layout, const std::function<DType(const ir::Node&)>& preferred_by);
 
-  // The type that all readers of the operation's result prefer, or else float32.
+  // Returns the type that all readers of the operation's result prefer, or float32 if they differ.
   DType WantedOf(const runtime::Operation& operation) const;
-  // Gives the result that type, for its writer and its readers.
-  void Convert(runtime::Operation& operation);
+  // Changes the result to `type`, which WantedOf returned, for its writer and its readers.
+  void Convert(runtime::Operation& operation, DType type);
 
  private:
   struct Use {
@@ -29,7 +29,8 @@ class ByteStorages {
 
   runtime::Layout& layout_;
   std::function<DType(const ir::Node&)> preferred_by_;
-  std::vector<std::vector<Use>> uses_;  // Of each storage.
+  std::vector<std::vector<Use>> uses_;  // The readers of each storage.
+  // How many operations write each storage.
   std::vector<int> writers_;
 };
 

@@ -1,3 +1,4 @@
+// Memory for packed weights, and access to the constants of a kernel's node.
 #include "backends/cpu/exec/kernel.h"
 
 #include "backends/cpu/gemm/quantized.h"
@@ -8,7 +9,7 @@ namespace skiff::cpu {
 float* WeightStore::Allocate(int64_t floats) {
   floats = RoundUp(floats, kAlignment / sizeof(float));
   if (floats > std::ssize(free_) || blocks_.empty()) {
-    // A tiny model stays tiny. In a large block, the pages that stay unused cost nothing.
+    // A tiny model takes only a small block. The unused pages of a large block cost nothing.
     constexpr int64_t kSmallBlock = 64 << 10;
     constexpr int64_t kLargeBlock = 16 << 20;
     const int64_t size =
@@ -23,10 +24,7 @@ float* WeightStore::Allocate(int64_t floats) {
   return taken.data();
 }
 
-Tensor Source::Pack(int input) {
-  is_packed[input] = true;
-  return reference::Evaluate(node.inputs[input]);
-}
+Tensor Source::Constant(int input) const { return reference::Evaluate(node.inputs[input]); }
 
 bool Source::IsInt8() const { return quantized != nullptr && quantized->is_int8; }
 

@@ -1,7 +1,8 @@
-// How the CPU runs one operation.
+// The interface of a CPU operation. A Kernel is made once, from a Source, and holds what no input
+// shape changes, such as packed weights. Binding it to shapes gives a Task, which holds the loop
+// bounds and the division of the work.
 //
-//   Kernel --Bind--> Task
-//   packed weights   loops and addresses for one shape
+// A cell is one position of a channels-last image, with all its channels.
 #pragma once
 
 #include <algorithm>
@@ -19,12 +20,13 @@
 
 namespace skiff::cpu {
 
-// Of a task that can compute any rows of its rank-4 result on their own, and so join a band.
+// Describes a task that can compute any rows of its rank-4 result on their own, and so can join a
+// chain (bands.h).
 struct Banding {
   int64_t multiple = 1;     // Within an image, a call starts at a multiple of this.
   int64_t cells = 64;       // A call with fewer cells than this wastes time.
   int64_t cache_bytes = 0;  // The weights and scratch that each call goes through.
-  bool has_window = false;  // It overrides InputRows.
+  bool has_window = false;  // Whether the task overrides InputRows.
 };
 
 class Task {
@@ -32,30 +34,38 @@ class Task {
   virtual ~Task() = default;
 
   // Parts are independent, and may run at once.
-  virtual void RunPart(int64_t part, const Lane& lane) const = 0;
-  // Runs after the last part.
-  virtual void Finish(const Lane&) const {}
+  virtual void RunPart(int64_t part, const ThreadContext& context) const = 0;
+  // Runs on the calling thread after the last part.
+  virtual void Finish(const ThreadContext&) const {}
 
-  // With `banding` only. The rows count through the whole batch, but lie within one image.
-  virtual void RunRows(Range, const Lane&) const {}
+  // Computes some rows of the result, for a task that has `banding`. The rows are numbered through
+  // the whole batch, but lie within one image.
+  virtual void RunRows(Range, const ThreadContext&) const {}
   // The rows of one image of the first input that these rows of its result need. Neither end may
   // fall as `rows` rises. Any other input is read at the rows of the result.
   virtual Range InputRows(Range rows) const { return rows; }
 
   int64_t parts = 1;
   int64_t scratch_bytes = 0;
-  double cycles = 0;  // A rough cost.
+  double cycles = 0;  // An estimate of the whole task's time on one core.
   std::optional<Banding> banding;
 
  protected:
-  // Sets the cost, and as many parts as pay off, up to `most`.
+  // Records the task's cost in cycles, and chooses its number of parts:
+  //
+  //   shares = clamp(cost / threads / kLargeCycles, 1, kMostShares)
+  //   parts = min(threads * shares, cost / kLeastCycles, most)
+  //
+  // Handing a part to another core takes about 1,000 cycles, so a part should be several times
+  // that. A thread's share of a large task is cut further, so that a fast core can relieve a slow
+  // one. The constants are estimates.
   void Divide(double cost, int threads, int64_t most) {
-    // Handing a part to another core takes about 1,000 cycles. Large parts are cut further, so that
-    // a slow core can be relieved.
     constexpr double kLeastCycles = 4e3;
     constexpr double kLargeCycles = 2e5;
+    constexpr double kMostShares = 8;
     cycles = cost;
-    const double shares = threads == 1 ? 1 : std::clamp(cost / threads / kLargeCycles, 1.0, 8.0);
+    const double shares =
+        threads == 1 ? 1 : std::clamp(cost / threads / kLargeCycles, 1.0, kMostShares);
     parts = std::min<int64_t>(threads * static_cast<int64_t>(shares),
                               static_cast<int64_t>(cost / kLeastCycles));
     parts = std::max<int64_t>(1, std::min(parts, most));
@@ -71,11 +81,11 @@ class Task {
 // A task whose parts are runs of the rows of an image.
 class ImageTask : public Task {
  public:
-  void RunPart(int64_t part, const Lane& lane) const final {
-    RunRows(Range{0, rows_}.Part(part, parts), lane);
+  void RunPart(int64_t part, const ThreadContext& context) const final {
+    RunRows(Range{0, rows_}.Part(part, parts), context);
   }
-  void RunRows(Range rows, const Lane& lane) const override {
-    for (int64_t row = rows.begin; row < rows.end; ++row) RunRow(row, lane);
+  void RunRows(Range rows, const ThreadContext& context) const override {
+    for (int64_t row = rows.begin; row < rows.end; ++row) RunRow(row, context);
   }
 
  protected:
@@ -83,13 +93,14 @@ class ImageTask : public Task {
     rows_ = rows;
     Divide(cost, threads, rows);
   }
-  virtual void RunRow(int64_t row, const Lane& lane) const = 0;
+  virtual void RunRow(int64_t row, const ThreadContext& context) const = 0;
 
  private:
   int64_t rows_ = 0;
 };
 
-// Not all the outputs are empty. `bind` outlives the task, which is dropped when it changes.
+// The arguments of Kernel::Bind. At least one output has elements. `bind` outlives the task, which
+// is dropped when the bindings change.
 struct Call {
   std::span<const Operand> inputs;
   std::span<const Operand> outputs;
@@ -103,10 +114,13 @@ class Kernel {
   virtual ~Kernel() = default;
   virtual std::unique_ptr<Task> Bind(const Call& call) const = 0;
 
-  std::string name;  // In listings, if it says more than the primitive's.
+  std::string name;  // Listings show this, or the primitive's name if it is empty.
+  // The kernel keeps these constant inputs in its own form, and does not read them at run time.
+  std::vector<int> packed_inputs;
+  bool writes_int8 = false;  // The result has Source::wanted_type in place of float32.
 };
 
-// A kernel that is nothing but its task's constructor and what that needs from the node.
+// A kernel that only keeps some settings, and hands them to its task's constructor.
 template <typename TaskType, typename Settings>
 class KernelOf final : public Kernel {
  public:
@@ -125,7 +139,8 @@ std::unique_ptr<Kernel> MakeKernel(Settings settings, std::string name = {}) {
   return std::make_unique<KernelOf<TaskType, Settings>>(std::move(settings), std::move(name));
 }
 
-// Zeroed memory for packed weights. They lie in the order in which a run reads them, on huge pages.
+// Hands out zeroed memory for packed weights, so that they lie on huge pages in the order in which
+// a run reads them.
 class WeightStore {
  public:
   float* Allocate(int64_t floats);
@@ -138,22 +153,21 @@ class WeightStore {
 
 struct QuantizedLayer;
 
-// What a kernel is made from.
+// What a kernel is made from: a node, and what the back end has decided about it.
 struct Source {
   const ir::Node& node;
   Precision precision;
   WeightStore& store;
-  const QuantizedLayer* quantized = nullptr;
-  bool skips_rounding = false;  // As in quantized.h.
-  // As in byte_storages.h. A kernel that can write the type that is wanted says so.
-  bool reads_bytes = false;
+  const QuantizedLayer* quantized = nullptr;  // Null unless the node is a quantised layer.
+  // The node's readers will apply its final fake quantisation (gemm/quantized.h).
+  bool defers_quantization = false;
+  bool reads_int8 = false;  // The first input is stored as int8 (int8_storage.h).
+  // The type in which the readers would like the result. A kernel may write float32 regardless.
   DType wanted_type = DType::kFloat32;
-  bool writes_bytes = false;
-  std::vector<bool> is_packed = std::vector<bool>(node.inputs.size());
 
-  // The elements of a constant input that the kernel will keep in its own form, and not read at run
-  // time.
-  Tensor Pack(int input);
+  // Evaluates a constant input of the node.
+  Tensor Constant(int input) const;
+  // Whether the node is a quantised layer that runs on an int8 GEMM.
   bool IsInt8() const;
 };
 

@@ -1,3 +1,4 @@
+// Works out the loops over an operand's rows.
 #include "backends/cpu/exec/operand.h"
 
 namespace skiff::cpu {

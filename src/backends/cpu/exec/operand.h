@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "backends/cpu/kernels/table.h"
 #include "base/integer.h"
 #include "base/strided.h"
 #include "skiff/tensor.h"
@@ -18,7 +19,7 @@ struct Range {
   int64_t end = 0;
 
   int64_t size() const { return end - begin; }
-  // One of `parts` nearly equal pieces, cut at multiples of `unit` from the beginning.
+  // Returns one of `parts` nearly equal pieces, cut at multiples of `unit` from the beginning.
   Range Part(int64_t part, int64_t parts, int64_t unit = 1) const {
     const auto cut = [&](int64_t i) {
       return std::min(end, begin + CeilDiv(CeilDiv(size(), unit) * i, parts) * unit);
@@ -27,21 +28,25 @@ struct Range {
   }
 };
 
+// How many 32-bit words a row of `columns` int8 elements takes. It is padded to whole vectors.
+inline int64_t Int8RowWords(int64_t columns) { return RoundUp(columns, kernels::kMaxLanes) / 4; }
+
+// Where a storage lies during a run.
 struct Memory {
   std::byte* data = nullptr;
   // If not zero, the storage is an image of which only this many rows exist, in a ring (bands.h).
   int64_t ring_rows = 0;
 };
 
-// What one thread works with.
-struct Lane {
+// What one thread works with: the address of each storage, and its own scratch memory.
+struct ThreadContext {
   const Memory* storages = nullptr;
   std::byte* scratch = nullptr;
 
   float* ScratchAt(int64_t offset) const { return reinterpret_cast<float*>(scratch + offset); }
 };
 
-// A runtime::View, in numbers.
+// A runtime::View whose symbolic extents have been replaced by numbers.
 struct Operand {
   int storage = 0;
   int64_t offset = 0;
@@ -49,20 +54,21 @@ struct Operand {
   Ints shape;
   Ints strides;  // Zero along axes of extent 1.
 
-  std::byte* Bytes(const Lane& lane) const {
-    return lane.storages[storage].data + offset * SizeOf(dtype);
+  std::byte* Bytes(const ThreadContext& context) const {
+    return context.storages[storage].data + offset * SizeOf(dtype);
   }
-  float* Floats(const Lane& lane) const {
-    return reinterpret_cast<float*>(lane.storages[storage].data) + offset;
+  float* Floats(const ThreadContext& context) const {
+    return reinterpret_cast<float*>(context.storages[storage].data) + offset;
   }
-  // Of a rank-4 operand with any strides. Rows count through the whole batch.
-  float* ImageRow(const Lane& lane, int64_t row) const {
-    const int64_t ring = lane.storages[storage].ring_rows;
-    return Floats(lane) + (ring != 0 ? row % ring * strides[1]
-                                     : row / shape[1] * strides[0] + row % shape[1] * strides[1]);
+  // Returns a row of a rank-4 operand with any strides. Rows are numbered through the whole batch.
+  float* ImageRow(const ThreadContext& context, int64_t row) const {
+    const int64_t ring = context.storages[storage].ring_rows;
+    return Floats(context) + (ring != 0
+                                  ? row % ring * strides[1]
+                                  : row / shape[1] * strides[0] + row % shape[1] * strides[1]);
   }
-  // Of a layer's operand, as in byte_storages.h.
-  bool holds_bytes() const { return dtype != DType::kFloat32; }
+  // Whether a layer's operand is stored as int8 (int8_storage.h).
+  bool holds_int8() const { return dtype != DType::kFloat32; }
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const {
     return Volume(std::span(shape).first(shape.empty() ? 0 : shape.size() - 1));
@@ -84,11 +90,13 @@ class Rows {
   Rows(const Operand& operand, const Ints& shape);
 
   int64_t pitch() const { return loops_.row().strides[0]; }
-  bool IsRing(const Lane& lane) const { return lane.storages[storage_].ring_rows != 0; }
+  bool IsRing(const ThreadContext& context) const {
+    return context.storages[storage_].ring_rows != 0;
+  }
   bool is_scalar() const { return is_scalar_; }
 
-  Run At(const Lane& lane, int64_t row) const {
-    const Memory& memory = lane.storages[storage_];
+  Run At(const ThreadContext& context, int64_t row) const {
+    const Memory& memory = context.storages[storage_];
     float* data = reinterpret_cast<float*>(memory.data) + offset_;
     int64_t length = loops_.row().extent;
     if (memory.ring_rows != 0) {

@@ -1,3 +1,4 @@
+// Joins a layer's groups, and chooses the format of its weights and packs them.
 #include "backends/cpu/gemm/layer_weights.h"
 
 #include <algorithm>
@@ -17,8 +18,8 @@ int64_t JoinedGroups(const ir::Node& conv) {
   return groups / joined;
 }
 
-Tensor JoinedWeights(Source& source) {
-  Tensor weights = TapsBeforeChannels(source.Pack(1));
+Tensor JoinedWeights(const Source& source) {
+  Tensor weights = TapsBeforeChannels(source.Constant(1));
   const int64_t groups = source.node.As<ir::Conv>()->groups;
   const int64_t joined = groups / JoinedGroups(source.node);
   if (joined == 1) return weights;
@@ -35,15 +36,17 @@ Tensor JoinedWeights(Source& source) {
   return result;
 }
 
+bool IsResident(int64_t weight_bytes) { return weight_bytes <= ThisHost().cache_bytes / 4; }
+
 PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns) {
   if (source.IsInt8()) return PackedMatrix::FastestInt8(depth, columns);
-  // The error of int16 is far below a step of int8.
+  // A quantised layer may use int16 at any precision, as that error is far below one unit of int8.
   return PackedMatrix::Fastest(depth, columns,
                                source.quantized != nullptr ? Precision::kHalf : source.precision);
 }
 
-std::vector<PackedMatrix> PackGroups(Source& source, const MatrixView& weights, int64_t groups,
-                                     const PackedMatrix& shape) {
+std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
+                                     int64_t groups, const PackedMatrix& shape) {
   std::vector<PackedMatrix> matrices(groups, shape);
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t first = group * shape.columns();
@@ -52,7 +55,7 @@ std::vector<PackedMatrix> PackGroups(Source& source, const MatrixView& weights, 
     float* memory = source.store.Allocate(shape.size());
     if (source.IsInt8()) {
       matrices[group].PackInt8(own, source.quantized->input,
-                               std::span(source.quantized->filter_steps).subspan(first), memory);
+                               std::span(source.quantized->filter_scales).subspan(first), memory);
     } else {
       matrices[group].Pack(own, memory);
     }

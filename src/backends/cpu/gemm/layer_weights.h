@@ -8,17 +8,23 @@
 
 namespace skiff::cpu {
 
-// How many groups the node's convolution is run in. Groups that are narrower than the product
-// would leave lanes idle, so neighbours join, with zeros between them.
+// Returns the number of groups in which the convolution is run. A group with too few filters to
+// fill a vector would leave lanes idle, so neighbouring groups are joined into one whose weights
+// are block-diagonal.
 int64_t JoinedGroups(const ir::Node& conv);
-// Its weights in that many groups, as [filter][tap][channel].
-Tensor JoinedWeights(Source& source);
+// Returns the weights for those joined groups, as [filter][tap][channel].
+Tensor JoinedWeights(const Source& source);
 
-// The fastest format for the node, with groups of this size.
+// Whether packed weights of this size stay in the L2 cache beside the activations. The estimate is
+// that they do up to a quarter of it.
+bool IsResident(int64_t weight_bytes);
+
+// Returns the fastest format for the node, given the size of one group's matrix.
 PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns);
 
-// `shape` is that of one group's matrix. Column i of `weights` is filter i.
-std::vector<PackedMatrix> PackGroups(Source& source, const MatrixView& weights, int64_t groups,
-                                     const PackedMatrix& shape);
+// Packs a matrix for each group, with the size and format of `shape`. Column i of `weights` is
+// filter i.
+std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
+                                     int64_t groups, const PackedMatrix& shape);
 
 }  // namespace skiff::cpu

@@ -1,3 +1,4 @@
+// Chooses a GEMM's format, packs its right operand, and calls its microkernel.
 #include "backends/cpu/gemm/packed_matrix.h"
 
 #include <algorithm>
@@ -13,33 +14,49 @@ namespace {
 
 using kernels::kMaxLanes;
 
-// Two panels and a hundred rows of the left operand share the second-level cache. The error of
-// int16 grows with the root of a block's depth.
+// Returns the greatest depth of a block. Its words number L2 size / kCacheBytesPerWord, so that two
+// panels and about a hundred rows of the left operand share that cache; the bounds are estimates. A
+// word of int16 holds two elements, but that format's error grows with the root of a block's depth,
+// so kMostDepth bounds it too.
 int64_t DeepestBlock(PackedMatrix::Format format) {
   using Format = PackedMatrix::Format;
   if (format == Format::kPaired) return kernels::kPairedPitch;
   if (format >= Format::kInt8) return INT32_MAX;
-  const int64_t words = std::clamp<int64_t>(ThisHost().cache_bytes / 2048, 256, 1024);
-  return format < Format::kPaired ? words : std::min<int64_t>(2 * words, 1024);
+  constexpr int64_t kCacheBytesPerWord = 2048;
+  constexpr int64_t kLeastWords = 256;
+  constexpr int64_t kMostDepth = 1024;
+  const int64_t words =
+      std::clamp(ThisHost().cache_bytes / kCacheBytesPerWord, kLeastWords, kMostDepth);
+  return format < Format::kPaired ? words : std::min(2 * words, kMostDepth);
 }
+
+// The narrow microkernels take up to a vector and a half of columns.
+bool FitsNarrow(int64_t columns) { return columns <= Kernels().lanes * 3 / 2; }
 
 }  // namespace
 
-// Below these sizes, scaling the rows costs more than the product saves.
+// A format pays only if its faster loop makes up for its fixed work, which is scaling the rows
+// (int16 and paired) or adding up lanes at the end (narrow). The break-even sizes are estimates.
 PackedMatrix::Format PackedMatrix::Fastest(int64_t depth, int64_t columns, Precision precision) {
-  const int64_t lanes = Kernels().lanes;
-  if (precision == Precision::kHalf && Kernels().gemm_int16 != nullptr && depth >= 32 &&
-      columns > lanes * 3 / 2)
+  constexpr int64_t kLeastInt16Depth = 32;
+  constexpr int64_t kLeastNarrowDepth = 8;
+  constexpr int64_t kLeastPairedSize = 96;
+  if (precision == Precision::kHalf && Kernels().gemm_int16 != nullptr &&
+      depth >= kLeastInt16Depth && !FitsNarrow(columns))
     return Format::kInt16;
-  if (Kernels().gemm_narrow != nullptr && depth >= 8 && depth % 2 == 0 && columns <= lanes * 3 / 2)
+  if (Kernels().gemm_narrow != nullptr && depth >= kLeastNarrowDepth && depth % 2 == 0 &&
+      FitsNarrow(columns))
     return Format::kNarrow;
-  if (Kernels().gemm_paired != nullptr && depth >= 96 && columns >= 96) return Format::kPaired;
+  if (Kernels().gemm_paired != nullptr && depth >= kLeastPairedSize && columns >= kLeastPairedSize)
+    return Format::kPaired;
   return Format::kPlain;
 }
 
 PackedMatrix::Format PackedMatrix::FastestInt8(int64_t depth, int64_t columns) {
-  // A narrow product saves an instruction for each 8 bytes of depth, and has three more at its end.
-  return columns <= Kernels().lanes * 3 / 2 && depth > 24 ? Format::kNarrowInt8 : Format::kInt8;
+  // The narrow microkernel saves an instruction for each 8 elements of depth, and has three more at
+  // its end.
+  constexpr int64_t kBreakEvenDepth = 24;
+  return FitsNarrow(columns) && depth > kBreakEvenDepth ? Format::kNarrowInt8 : Format::kInt8;
 }
 
 const char* PackedMatrix::Suffix(Format format) {
@@ -61,48 +78,41 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
   panel_vectors_ = vectors / std::max<int64_t>(1, panels_);
   wider_panels_ = vectors - panels_ * panel_vectors_;
   factors_size_ = IsScaled() && !IsInt8() ? RoundUp(block_depth_, kMaxLanes) + kMaxLanes : 0;
-  const int64_t step_rows = format == Format::kPaired ? 3 : IsNarrow() ? 2 : 1;
-  panel_rows_ = Steps(block_depth_) * step_rows + (IsScaled() ? 2 : 0);
+  const int64_t iteration_rows = format == Format::kPaired ? 3 : IsNarrow() ? 2 : 1;
+  panel_rows_ = Iterations(block_depth_) * iteration_rows + (IsScaled() ? 2 : 0);
   block_size_ = factors_size_ + panel_rows_ * vectors * lanes_;
   scaled_pitch_ = format == Format::kPaired ? kernels::kPairedPitch
-                  : IsInt8()                ? Steps(depth) * step_rows
-                                            : RoundUp(Steps(block_depth_), kMaxLanes);
+                  : IsInt8()                ? Iterations(depth) * iteration_rows
+                                            : RoundUp(Iterations(block_depth_), kMaxLanes);
 }
 
 int64_t PackedMatrix::row_unit() const {
-  return format_ == Format::kPaired ? Kernels().paired_rows : 24;
+  constexpr int64_t kCommonRows = 24;  // The other microkernels have 4, 6 or 8 rows.
+  return format_ == Format::kPaired ? Kernels().paired_rows : kCommonRows;
 }
 
-int64_t PackedMatrix::Steps(int64_t depth) const {
-  constexpr std::array<int64_t, 6> kDepthOfStep = {1, 2, 3, 2, 4, 8};  // In the order of Format.
-  return CeilDiv(depth, kDepthOfStep[static_cast<size_t>(format_)]);
+int64_t PackedMatrix::Iterations(int64_t depth) const {
+  constexpr std::array<int64_t, 6> kDepthOfIteration = {1, 2, 3,
+                                                        2, 4, 8};  // In the order of Format.
+  return CeilDiv(depth, kDepthOfIteration[static_cast<size_t>(format_)]);
 }
 
-double PackedMatrix::ProductCycles(int64_t rows) const {
-  // Two multiplications a cycle, and the store of each vector.
-  const double products = Steps(depth_) * (format_ == Format::kPaired ? 1.15 : 0.5) + 1;
-  return products * rows * CeilDiv(columns_ * (IsNarrow() ? 2 : 1), lanes_);
+// cycles = result vectors * (iterations * cycles per iteration + kStoreCycles)
+//
+// An iteration is one multiply-add for each vector, or in the paired format two of them and two
+// additions. kPairedCycles and kStoreCycles are estimates.
+double PackedMatrix::MicrokernelCycles(int64_t rows) const {
+  constexpr double kPairedCycles = 1.15;
+  constexpr double kStoreCycles = 1;
+  const double iteration_cycles =
+      format_ == Format::kPaired ? kPairedCycles : 1 / kMultiplyAddsPerCycle;
+  const double vector_cycles = Iterations(depth_) * iteration_cycles + kStoreCycles;
+  return vector_cycles * rows * CeilDiv(columns_ * (IsNarrow() ? 2 : 1), lanes_);
 }
 
 double PackedMatrix::Cycles(int64_t rows) const {
-  return ProductCycles(rows) + (IsScaled() ? 3.0 * rows * depth_ / lanes_ : 0);
-}
-
-int64_t PackedMatrix::ColumnShares(int64_t sharers, int64_t rows, int64_t groups,
-                                   double row_cycles) const {
-  constexpr double kWeightCycles = 0.4;
-  const auto cycles = [&](int64_t shares) {
-    const double own_rows = CeilDiv(rows, sharers / shares);
-    const double own_columns =
-        static_cast<double>(CeilDiv(panels_ * groups, shares)) * columns_ / panels_;
-    return own_rows * own_columns / (2 * lanes_) + own_rows * row_cycles +
-           own_columns * kWeightCycles;
-  };
-  int64_t best = 1;
-  for (int64_t shares = 2; shares <= std::min(sharers, panels_ * groups); ++shares) {
-    if (cycles(shares) < cycles(best)) best = shares;
-  }
-  return best;
+  constexpr double kPrepareCycles = 3;  // An estimate, for one vector of the left operand.
+  return MicrokernelCycles(rows) + (IsScaled() ? kPrepareCycles * rows * depth_ / lanes_ : 0);
 }
 
 void PackedMatrix::Pack(const MatrixView& source, float* memory) {
@@ -144,7 +154,8 @@ void PackedMatrix::PackNarrow(const MatrixView& source, int64_t depth, float* pa
   }
 }
 
-// A column is scaled just as a row of the left operand is.
+// Packs a block in the paired or int16 format. Each column is scaled just as a row of the left
+// operand is.
 void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* memory) const {
   const kernels::Table& table = Kernels();
   const int64_t depth = Block(block).size();
@@ -161,8 +172,9 @@ void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* me
   table.add_unit_squares({columns.data, columns.column_stride, factors, 0, columns_, depth});
   std::vector<float> inverses(factors_size_);
   for (int64_t k = 0; k < depth; ++k) {
-    // A power of two is exact. The mixed signs keep the sum of a0 a1 small where all values are
-    // positive.
+    // A depth's factor is about the root mean square of its weights, as a power of two so that it
+    // is exact. Pseudo-random signs keep the paired format's sum of a0 a1 small where all values
+    // are positive.
     const float size = std::ldexp(1.0F, std::ilogb(std::max(factors[k] / columns_, 0x1p-60F)) / 2);
     factors[k] = std::popcount(static_cast<uint32_t>(k) * 0x9e3779b1U) % 2 == 0 ? size : -size;
     inverses[k] = 1 / factors[k];
@@ -179,34 +191,35 @@ void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* me
     const int64_t pieces = format_ == Format::kPaired ? 3 : 1;
     for (int64_t piece = 0; piece < pieces; ++piece) {
       table.transpose({scratch.data() + piece * kernels::kPairedThird, scaled.pitch,
-                       out + piece * width, pieces * width, count, Steps(depth)});
+                       out + piece * width, pieces * width, count, Iterations(depth)});
     }
     std::copy_n(scaled.scales, count, out + (panel_rows_ - 2) * width);
     std::copy_n(scaled.offsets, count, out + (panel_rows_ - 1) * width);
   }
 }
 
-void PackedMatrix::PackInt8(const MatrixView& source, const kernels::Rounding& input,
-                            std::span<const float> column_steps, float* memory) {
+void PackedMatrix::PackInt8(const MatrixView& source, const kernels::QuantizationParams& input,
+                            std::span<const float> column_scales, float* memory) {
   data_ = memory;
-  rounding_ = input;
+  quantization_ = input;
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const Range columns = Panel(panel);
     const int64_t width = RoundUp(columns.size(), lanes_);
     float* out = memory + PanelOffset(0, panel);
     for (int64_t j = 0; j < columns.size(); ++j) {
       const float* column = source.data + (columns.begin + j) * source.column_stride;
-      const float step = column_steps[columns.begin + j];
+      const float scale = column_scales[columns.begin + j];
       int32_t sum = 0;
       for (int64_t first = 0; first < depth_; first += 4) {
         auto* word = reinterpret_cast<int8_t*>(out + WordOffset(first / 4, j, panel));
         for (int64_t k = first; k < std::min(depth_, first + 4); ++k) {
-          word[k - first] = static_cast<int8_t>(std::rint(column[k * source.depth_stride] / step));
+          word[k - first] = static_cast<int8_t>(std::rint(column[k * source.depth_stride] / scale));
           sum += word[k - first];
         }
       }
-      out[(panel_rows_ - 2) * width + j] = step * input.step;
-      out[(panel_rows_ - 1) * width + j] = std::bit_cast<float>(-kernels::kByteZero * sum);
+      out[(panel_rows_ - 2) * width + j] = scale * input.scale;
+      // Each sum starts at this offset, which cancels the zero point of the left operand.
+      out[(panel_rows_ - 1) * width + j] = std::bit_cast<float>(-kernels::kInt8ZeroPoint * sum);
     }
   }
 }
@@ -230,7 +243,7 @@ LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, 
     const bool is_dense = pitch == depth_ && depth_ == 4 * scaled_pitch_;
     Kernels().quantize({left, pitch, scratch, scaled_pitch_, is_dense ? 1 : rows,
                         is_dense ? rows * depth_ : depth_},
-                       rounding_);
+                       quantization_);
     return {scratch, scaled_pitch_};
   }
   return Scale(left, pitch, rows, Block(block).size(), data_ + block * block_size_, scratch);
@@ -246,7 +259,7 @@ void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
   args.a = left.data;
   args.a_pitch = left.pitch;
   args.b = PanelData(block, panel);
-  args.depth = Steps(Block(block).size()) / args.runs;
+  args.depth = Iterations(Block(block).size()) / args.runs;
   args.columns = Panel(panel).size();
   if (IsScaled()) {
     const int64_t width = PanelStart(panel + 1) - PanelStart(panel);
@@ -256,10 +269,10 @@ void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
     args.column_offsets = args.column_scales + width;
   }
   using kernels::Table;
-  static constexpr std::array kProducts = {&Table::gemm,        &Table::gemm_narrow,
-                                           &Table::gemm_paired, &Table::gemm_int16,
-                                           &Table::gemm_int8,   &Table::gemm_narrow_int8};
-  (Kernels().*kProducts[static_cast<size_t>(format_)])(args);
+  static constexpr std::array kGemms = {&Table::gemm,        &Table::gemm_narrow,
+                                        &Table::gemm_paired, &Table::gemm_int16,
+                                        &Table::gemm_int8,   &Table::gemm_narrow_int8};
+  (Kernels().*kGemms[static_cast<size_t>(format_)])(args);
 }
 
 void PackedMatrix::Multiply(const float* left, int64_t pitch, int64_t rows, float* out,

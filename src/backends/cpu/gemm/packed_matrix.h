@@ -1,5 +1,5 @@
-// The right operand of a matrix product, laid out for the kernel: blocks of depth, each cut into
-// panels of columns, in the order in which they are read.
+// The right operand (B) of a GEMM, packed for the microkernel. Its depth (K) is cut into blocks,
+// and the columns (N) of each block into panels, which lie in the order in which they are read.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,10 @@
 
 namespace skiff::cpu {
 
-// One of the strides is 1.
+// The cost models take a core to start this many vector multiply-adds in each cycle.
+inline constexpr double kMultiplyAddsPerCycle = 2;
+
+// A right operand before it is packed. One of the strides must be 1.
 struct MatrixView {
   const float* data;
   int64_t depth_stride;
@@ -26,15 +29,18 @@ struct LeftBlock {
 
 class PackedMatrix {
  public:
-  // kPaired and kInt16 (see kernels::Table) scale each row and column to a standard length, and
-  // their error is relative to that. So that a channel with large values and small weights does not
-  // drown the others, the size of each channel's weights is first moved over to the left operand.
-  // The int8 formats are exact, for operands that are multiples of a step, and have one block.
+  // Each format belongs to one GEMM of kernels::Table.
+  //
+  // kPaired and kInt16 scale each row and column to a standard Euclidean length, and their error is
+  // relative to that length. A channel with large values and small weights would then drown the
+  // others, so the magnitude of each channel's weights is first moved over to the left operand.
+  //
+  // The int8 formats are exact for quantised operands, and have a single block.
   enum class Format { kPlain, kNarrow, kPaired, kInt16, kInt8, kNarrowInt8 };
   static Format Fastest(int64_t depth, int64_t columns, Precision precision);
   static Format FastestInt8(int64_t depth, int64_t columns);
 
-  // For a kernel's name: " int8".
+  // Returns what listings add to a kernel's name, such as " int8".
   static const char* Suffix(Format format);
 
   PackedMatrix(int64_t depth, int64_t columns, Format format = Format::kPlain);
@@ -42,17 +48,17 @@ class PackedMatrix {
   // How many floats of memory Pack needs. For a scaled format they must be zeros.
   int64_t size() const { return blocks_ * block_size_; }
   void Pack(const MatrixView& source, float* memory);
-  void PackInt8(const MatrixView& source, const kernels::Rounding& input,
-                std::span<const float> column_steps, float* memory);
+  void PackInt8(const MatrixView& source, const kernels::QuantizationParams& input,
+                std::span<const float> column_scales, float* memory);
 
   bool IsInt8() const { return format_ >= Format::kInt8; }
-  // What turns the left operand of an int8 format into bytes.
-  const kernels::Rounding& rounding() const { return rounding_; }
+  // The parameters with which an int8 format quantises its left operand.
+  const kernels::QuantizationParams& quantization() const { return quantization_; }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t blocks() const { return blocks_; }
   int64_t panels() const { return panels_; }
-  // Whole tiles of the kernel.
+  // A multiple of this many rows makes whole tiles of the microkernel.
   int64_t row_unit() const;
   Range Block(int64_t block) const {
     return {block * block_depth_, std::min(depth_, (block + 1) * block_depth_)};
@@ -63,33 +69,31 @@ class PackedMatrix {
   const float* PanelData(int64_t block, int64_t panel) const {
     return data_ + PanelOffset(block, panel);
   }
-  // With Prepare and without.
+  // These estimate the cost of multiplying `rows` rows. Cycles includes Prepare, and
+  // MicrokernelCycles does not.
   double Cycles(int64_t rows) const;
-  double ProductCycles(int64_t rows) const;
-
-  // Into how many shares `sharers` threads best cut the columns of `groups` such matrices; they cut
-  // the rows for the rest. Threads with the same rows each fetch those, at `row_cycles` an element,
-  // and threads with the same columns each fetch their weights.
-  int64_t ColumnShares(int64_t sharers, int64_t rows, int64_t groups, double row_cycles) const;
+  double MicrokernelCycles(int64_t rows) const;
 
   // How many floats of scratch Prepare needs.
   int64_t PrepareSize(int64_t rows) const;
-  // `rows` rows of the block's depth each, converted into `scratch` if need be.
+  // Returns `rows` rows of the left operand, over one block of depth, in the form that the
+  // microkernel reads. A format that scales or quantises them does so into `scratch`.
   LeftBlock Prepare(const float* left, int64_t pitch, int64_t rows, int64_t block,
                     float* scratch) const;
-  // `args` has the rows and all that concerns the result.
+  // Multiplies by one panel. The caller sets the number of rows in `args`, and all that concerns
+  // the result.
   void Multiply(const LeftBlock& left, int64_t block, int64_t panel, kernels::GemmArgs args) const;
-  // Has the product of this panel fetch the one after it from memory.
+  // Sets `args` so that the GEMM of this panel prefetches the next one.
   void FetchNextPanel(int64_t block, int64_t panel, kernels::GemmArgs& args) const;
-  // The whole product, in the plain format.
+  // Multiplies by the whole matrix, which must be in the plain format.
   void Multiply(const float* left, int64_t pitch, int64_t rows, float* out,
                 int64_t out_pitch) const;
 
  private:
   bool IsScaled() const { return format_ >= Format::kPaired; }
   bool IsNarrow() const { return format_ == Format::kNarrow || format_ == Format::kNarrowInt8; }
-  // How many turns of the kernel's loop a depth takes.
-  int64_t Steps(int64_t depth) const;
+  // How many iterations of the microkernel's loop this depth takes.
+  int64_t Iterations(int64_t depth) const;
   int64_t PanelStart(int64_t panel) const {
     return (panel * panel_vectors_ + std::min(panel, wider_panels_)) * lanes_;
   }
@@ -98,7 +102,7 @@ class PackedMatrix {
   }
   LeftBlock Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
                   const float* factors, float* scratch) const;
-  // Of a word of the panel.
+  // The offset of a 32-bit word within the panel. `depth` counts words.
   int64_t WordOffset(int64_t depth, int64_t column, int64_t panel) const;
   void PackNarrow(const MatrixView& source, int64_t depth, float* panel) const;
   void PackScaled(const MatrixView& source, int64_t block, float* memory) const;
@@ -111,14 +115,14 @@ class PackedMatrix {
   int64_t block_depth_;
   int64_t panels_;
   int64_t panel_vectors_;
-  int64_t wider_panels_;  // The first few have one vector more.
+  int64_t wider_panels_;  // This many panels, the first ones, have one vector more.
   // In a scaled format, a panel ends in a row of scales and a row of offsets. Unless it is int8, a
   // block starts with the factors for the left operand.
   int64_t factors_size_;
   int64_t panel_rows_;
   int64_t block_size_;
   int64_t scaled_pitch_;
-  kernels::Rounding rounding_;
+  kernels::QuantizationParams quantization_;
   const float* data_ = nullptr;
 };
 

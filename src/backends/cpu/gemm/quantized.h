@@ -1,9 +1,10 @@
-// Recognising the layers of a quantised model. The graph holds only floats, but such a layer's
-// input and weights are multiples of a step, and the multiples fit 8 bits.
+// Recognises the layers of a quantised model. The graph holds only floats, with quantisation
+// spelled out as multiply, round, clamp, multiply (fake quantisation). A layer is quantised if its
+// input and each of its filters are 8-bit integers times a scale.
 //
-// An int8 product that gets floats turns them into bytes as it reads them, and rounding costs
-// nothing there. So a value that only such products read is left unrounded by its producer, unless
-// that can store it as bytes (byte_storages.h).
+// An int8 GEMM that is given floats quantises them as it reads them. So if only such GEMMs read a
+// value, its producer defers the quantisation to them, unless it can store int8
+// (exec/int8_storage.h).
 #pragma once
 
 #include <functional>
@@ -19,41 +20,44 @@
 
 namespace skiff::cpu {
 
-// Takes [clamp,] [multiply,] round, clamp [, multiply] off the front of `steps`, if they are there.
-std::optional<kernels::Rounding> TakeRounding(const ir::Node& node,
-                                              std::span<const ir::EpilogueOp>& steps);
-// The same, off their end.
-std::optional<kernels::Rounding> TakeFinalRounding(const ir::Node& node,
-                                                   std::span<const ir::EpilogueOp>& steps);
+// If `ops` start with a fake quantisation, which is [clamp,] [multiply,] round, clamp [, multiply],
+// removes it and returns its parameters.
+std::optional<kernels::QuantizationParams> TakeFakeQuantize(const ir::Node& node,
+                                                            std::span<const ir::EpilogueOp>& ops);
+// Does the same for a fake quantisation at the end of `ops`.
+std::optional<kernels::QuantizationParams> TakeFinalFakeQuantize(
+    const ir::Node& node, std::span<const ir::EpilogueOp>& ops);
 
-// The node's final rounding, if it gives int8 multiples and keeps zero, which padding is.
-std::optional<kernels::Rounding> Int8RoundingOf(const ir::Node* node);
+// Returns the parameters of the node's final fake quantisation, if its range fits int8 and includes
+// zero, which padding needs.
+std::optional<kernels::QuantizationParams> Int8ParamsOf(const ir::Node* node);
 
 struct QuantizedLayer {
-  kernels::Rounding input;
-  std::vector<float> filter_steps;
-  bool is_int8 = false;  // If not, it only need not fear the error of int16.
+  kernels::QuantizationParams input;
+  std::vector<float> filter_scales;
+  // Whether the layer runs on an int8 GEMM. If not, it may still use int16 at any precision.
+  bool is_int8 = false;
 };
 
-class Quantization {
+class QuantizationPlan {
  public:
   using Test = std::function<bool(const ir::Node&)>;
 
-  // `is_layer` tells the nodes that are products with packed weights, and `can_skip_rounding` those
-  // whose kernel takes its steps from an Epilogue.
-  Quantization(const runtime::Partition& partition, const Test& is_layer,
-               const Test& can_skip_rounding);
+  // `is_layer` tells which nodes are GEMMs with packed weights, and `can_defer` which have a kernel
+  // that can leave out its final fake quantisation.
+  QuantizationPlan(const runtime::Partition& partition, const Test& is_layer,
+                   const Test& can_defer);
 
-  // Null unless the node is a quantised layer.
+  // Returns null unless the node is a quantised layer.
   const QuantizedLayer* LayerOf(const ir::Node& node) const;
-  // Whether the node leaves its final rounding to its readers.
-  bool SkipsRounding(const ir::Node& node) const { return unrounded_.contains(&node); }
-  // Whether that leaves nothing of it.
-  bool SkipsWhole(const ir::Node& node) const;
+  // Whether the node leaves its final fake quantisation to its readers.
+  bool DefersQuantization(const ir::Node& node) const { return deferring_.contains(&node); }
+  // Whether the node does nothing else, and so need not run at all.
+  bool SkipsNode(const ir::Node& node) const;
 
  private:
   std::unordered_map<const ir::Node*, QuantizedLayer> layers_;
-  std::unordered_set<const ir::Node*> unrounded_;
+  std::unordered_set<const ir::Node*> deferring_;
 };
 
 }  // namespace skiff::cpu

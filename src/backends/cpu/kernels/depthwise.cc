@@ -1,18 +1,20 @@
-// Depthwise convolution: a vector of channels by a run of output cells, in one or two rows. Each
-// input cell is loaded once for all the outputs of the run that see it.
+// The depthwise microkernel. It keeps one vector of channels for a run of output cells, of one or
+// two rows, in registers. Each input cell is loaded once for all the outputs of the run that see
+// it.
 #include "backends/cpu/kernels/simd.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
 constexpr int kCells = 8;
-// In floats, beyond the next run: with few channels that alone is too near to hide memory.
+// Prefetching aims this many floats beyond the next run. With few channels, the next run itself is
+// too near to hide the latency of memory.
 constexpr int kFetchDistance = 512;
 
-constexpr bool kKnowsBytes = SKIFF_HAS_INT8_PRODUCTS;
+constexpr bool kHasInt8 = SKIFF_HAS_INT8_GEMM;
 
-// In place of Whole and Partial, for an input of bytes.
-struct Bytes {
+// This takes the place of Whole and Partial for an int8 input.
+struct Int8Input {
   static HWY_INLINE Vector Load(const float* words) {
     const hn::Rebind<int8_t, Floats> bytes;
     return hn::ConvertTo(
@@ -50,9 +52,9 @@ struct Sweep {
   uint32_t inside;  // A bit for each cell of the span.
 };
 
-template <int Width, int Stride, int Rows, bool ReadsBytes, bool IsEdge>
+template <int Width, int Stride, int Rows, bool ReadsInt8, bool IsEdge>
 HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
-  constexpr int kInWord = ReadsBytes ? 4 : 1;
+  constexpr int kInWord = ReadsInt8 ? 4 : 1;
   Sweep<Width, Stride, IsEdge> sweep{args.in_pitch, 0};
   const int64_t left = first * Stride - args.pad_left;
   const int64_t count = IsEdge ? Least(kCells, args.out_width - first) : kCells;
@@ -61,7 +63,8 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
   Vector sums[Rows][kCells];
   const auto convolve = [&](const auto& part, int64_t channel) SKIFF_INLINE {
     const int64_t at = left * sweep.pitch + channel / kInWord;
-    // What a later run will read, in the order of memory, a share with each vector of channels.
+    // Each vector of channels prefetches a share of what a later run will read, in the order of
+    // memory.
     const int64_t ahead = (left + Width - 1 + kCells * Stride) * sweep.pitch + kFetchDistance +
                           channel * (kCells * Stride / kInWord);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -88,11 +91,11 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
   };
   const auto store = [&](const auto& part, int64_t channel) SKIFF_INLINE {
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r)
-        StoreCells<kKnowsBytes>(args.out[r], first, count, channel, part, sums[r]);
+        StoreCells<kHasInt8>(args.out[r], first, count, channel, part, sums[r]);
   };
-  if constexpr (ReadsBytes) {
+  if constexpr (ReadsInt8) {
     for (int64_t channel = 0; channel < args.channels; channel += kLanes) {
-      convolve(Bytes{}, channel);
+      convolve(Int8Input{}, channel);
       if (channel + kLanes <= args.channels)
         store(Whole{}, channel);
       else
@@ -106,18 +109,18 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
   }
 }
 
-template <int Width, int Stride, int Rows, bool ReadsBytes = false>
+template <int Width, int Stride, int Rows, bool ReadsInt8 = false>
 void RunAlong(const DepthwiseArgs& args) {
-  if constexpr (kKnowsBytes && Width <= 5 && !ReadsBytes) {
-    if (args.reads_bytes) return RunAlong<Width, Stride, Rows, true>(args);
+  if constexpr (kHasInt8 && Width <= 5 && !ReadsInt8) {
+    if (args.reads_int8) return RunAlong<Width, Stride, Rows, true>(args);
   }
   for (int64_t first = 0; first < args.out_width; first += kCells) {
     const int64_t left = first * Stride - args.pad_left;
     if (left >= 0 && left + (kCells - 1) * Stride + Width <= args.in_width &&
         first + kCells <= args.out_width) {
-      Run<Width, Stride, Rows, ReadsBytes, false>(args, first);
+      Run<Width, Stride, Rows, ReadsInt8, false>(args, first);
     } else {
-      Run<Width, Stride, Rows, ReadsBytes, true>(args, first);
+      Run<Width, Stride, Rows, ReadsInt8, true>(args, first);
     }
   }
 }
@@ -139,7 +142,7 @@ void RunAnyWindow(const DepthwiseArgs& args) {
           }
         }
       }
-      StoreCells<kKnowsBytes>(args.out[0], first, args.out_width - first, channel, part, sums);
+      StoreCells<kHasInt8>(args.out[0], first, args.out_width - first, channel, part, sums);
     });
   }
 }

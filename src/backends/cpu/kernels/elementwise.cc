@@ -1,3 +1,5 @@
+// Kernels that treat each column alike: elementwise functions, blends of rows, copies and
+// transposes.
 #include "backends/cpu/kernels/functions.h"
 #include "backends/cpu/kernels/simd.h"
 
@@ -52,8 +54,9 @@ HWY_NOINLINE void ClampedAffine(const ApplyArgs args) {
 }
 
 void Apply(const ApplyArgs& args) {
-  if (args.rounding != nullptr) {
-    return Unary(args, [r = *args.rounding](Vector x) SKIFF_INLINE { return Rounded(x, r); });
+  if (args.quantization != nullptr) {
+    return Unary(args,
+                 [r = *args.quantization](Vector x) SKIFF_INLINE { return FakeQuantized(x, r); });
   }
   if (args.addend.data != nullptr) return ClampedAffine(args);
   const Vector a = Splat(args.function->alpha);
@@ -93,7 +96,7 @@ void Apply(const ApplyArgs& args) {
   }
 }
 
-// With a Count, the sources are in registers; 0 is any number.
+// If Count is not 0, it is the number of sources, whose addresses then stay in registers.
 template <int Count, bool IsMax>
 void BlendSources(const BlendArgs args) {
   const float* sources[Count + 1] = {};
@@ -161,7 +164,7 @@ void TransposeCells(const MoveArgs& args, int64_t first_row, int64_t last_row,
   }
 }
 
-// kLanes rows of kLanes: log2(kLanes) rounds that each split even from odd lanes.
+// Transposes a square of kLanes a side, in log2(kLanes) rounds that each split even from odd lanes.
 HWY_INLINE void TransposeSquare(const float* in, int64_t in_pitch, float* out, int64_t out_pitch) {
   Vector rows[kLanes];
   SKIFF_UNROLL for (int i = 0; i < kLanes; ++i) rows[i] = Load(in + i * in_pitch);

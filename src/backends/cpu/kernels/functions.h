@@ -41,26 +41,28 @@ HWY_INLINE Vector Exp(Vector x) {
   return Exp2Fraction(fraction) * PowerOfTwo(rounded);
 }
 
-// x / (1 + e^-y)
+// Returns x / (1 + e^-y), which is x * sigmoid(y).
 HWY_INLINE Vector Gated(Vector x, Vector y) { return x / (Splat(1) + Exp(hn::Neg(y))); }
 
 HWY_INLINE Vector Tanh(Vector x) {
   const Vector size = hn::Abs(x);
-  // Within 4e-8 of its value; near zero the formula below would cancel.
+  // Near zero the formula below would cancel. This polynomial has a relative error under 4e-8.
   const Vector near_zero =
       size * Polynomial(x * x, 1, -0.333329574F, 0.133209398F, -0.0526840046F, 0.016458481F);
   const Vector far = Splat(1) - Splat(2) / (Exp(size + size) + Splat(1));
   return hn::CopySignToAbs(hn::IfThenElse(size < Splat(0.55F), near_zero, far), x);
 }
 
-// max(x, 0) - |x| * P(X > |x|), with the logarithm of that tail fitted. Within 2e-7.
+// Returns max(x, 0) - |x| * P(X > |x|) for a standard normal X, within 2e-7. The polynomial fits
+// the base-2 logarithm of that probability.
 HWY_INLINE Vector Gelu(Vector x) {
   const Vector size = hn::Min(hn::Abs(x), Splat(6));
-  const Vector log_tail = Polynomial(size, -1, -1.15112768F, -0.459001823F, -0.0531052254F,
-                                     0.00788568305F, -0.000711015123F, 2.65737887e-05F);
-  const Vector rounded = log_tail + Splat(kRounder);
-  const Vector tail = Exp2Fraction(log_tail - (rounded - Splat(kRounder))) * PowerOfTwo(rounded);
-  return hn::NegMulAdd(size, tail, AtLeast(x, Zeros()));
+  const Vector log_probability = Polynomial(size, -1, -1.15112768F, -0.459001823F, -0.0531052254F,
+                                            0.00788568305F, -0.000711015123F, 2.65737887e-05F);
+  const Vector rounded = log_probability + Splat(kRounder);
+  const Vector probability =
+      Exp2Fraction(log_probability - (rounded - Splat(kRounder))) * PowerOfTwo(rounded);
+  return hn::NegMulAdd(size, probability, AtLeast(x, Zeros()));
 }
 
 }  // namespace skiff::cpu::kernels::SKIFF_ISA

@@ -1,20 +1,21 @@
-// The matrix product. A tile of rows by vectors stays in registers for the whole depth. The left
-// operand is broadcast from where it lies, so channels-last activations need no packing.
+// The GEMM microkernels. A tile of the result, some rows by some vectors, stays in registers for
+// the whole depth. The left operand is broadcast from where it lies, so channels-last activations
+// need no packing.
 #include "backends/cpu/kernels/multiply_add.h"
 #include "backends/cpu/kernels/simd.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
-// Goes through GemmArgs::upcoming, a little with each step of depth.
-struct Fetcher {
-  HWY_INLINE void Fetch(int steps = 1) {
+// Prefetches GemmArgs::upcoming, a little in each iteration of the microkernel's loop.
+struct Prefetcher {
+  HWY_INLINE void Fetch(int iterations = 1) {
     __builtin_prefetch(next, 0, 2);
-    next += steps * step;
+    next += iterations * stride;
   }
 
   const char* next;
-  int64_t step;
+  int64_t stride;
 };
 
 // Calls visit(start) for each run of a row of a.
@@ -28,10 +29,11 @@ HWY_INLINE void ForEachRun(const GemmArgs& args, int64_t row, Visitor visit) {
   } while (++offset != end);
 }
 
-// A tile with one word of each operand at a time. `Product` is one of products.h.
-template <typename Product>
-struct WordByWord : Product {
-  using Tag = typename Product::Tag;
+// The plain inner loop, which takes one word of each operand at a time. `MultiplyAdd` comes from
+// multiply_add.h.
+template <typename MultiplyAdd>
+struct WordByWord : MultiplyAdd {
+  using Tag = typename MultiplyAdd::Tag;
   using T = hn::TFromD<Tag>;
   using Sum = hn::Vec<Tag>;
   static constexpr int kVectors = kRegisters == 32 ? 4 : 2;
@@ -41,29 +43,30 @@ struct WordByWord : Product {
   }
 
 #if HWY_ARCH_ARM_A64
-  // Each row holds the next `Steps` words of a, and multiplies by lane. Loading a vector of b one
-  // turn ahead lets a core that runs in order keep going.
-  template <int Steps, int Rows, int Vectors, int Turn = 0, typename Words>
+  // Each row's vector holds the next `Depth` words of a, which multiply b lane by lane. Loading
+  // each vector of b one turn ahead keeps an in-order core from stalling.
+  template <int Depth, int Rows, int Vectors, int Turn = 0, typename Words>
   static HWY_INLINE void AddLanes(const Words (&a)[Rows], Sum column, const T* b,
                                   Sum (&sums)[Rows * Vectors]) {
-    constexpr bool kIsLast = Turn + 1 == Steps * Vectors;
+    constexpr bool kIsLast = Turn + 1 == Depth * Vectors;
     const Sum next = kIsLast ? column : hn::Load(Tag(), b + (Turn + 1) * kLanes);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
-      Product::template AddLane<Turn / Vectors>(a[r], column, sums[r * Vectors + Turn % Vectors]);
+      MultiplyAdd::template AddLane<Turn / Vectors>(a[r], column,
+                                                    sums[r * Vectors + Turn % Vectors]);
     }
-    if constexpr (!kIsLast) AddLanes<Steps, Rows, Vectors, Turn + 1>(a, next, b, sums);
+    if constexpr (!kIsLast) AddLanes<Depth, Rows, Vectors, Turn + 1>(a, next, b, sums);
   }
 
   template <int Rows, int Vectors>
   static HWY_INLINE void AddRun(const T* a, int64_t pitch, int64_t depth, const T*& b,
-                                Fetcher& fetcher, Sum (&sums)[Rows * Vectors]) {
+                                Prefetcher& prefetcher, Sum (&sums)[Rows * Vectors]) {
     for (const T* end = a + depth / kLanes * kLanes; a != end;
          a += kLanes, b += kLanes * Vectors * kLanes) {
       Opaque(a);
       Opaque(b);
       decltype(Sum().raw) words[Rows];
       SKIFF_UNROLL for (int r = 0; r < Rows; ++r) words[r] = hn::LoadU(Tag(), a + r * pitch).raw;
-      fetcher.Fetch(kLanes);
+      prefetcher.Fetch(kLanes);
       AddLanes<kLanes, Rows, Vectors>(words, hn::Load(Tag(), b), b, sums);
     }
     for (const T* end = a + depth % kLanes; a != end; ++a, b += Vectors * kLanes) {
@@ -73,15 +76,17 @@ struct WordByWord : Product {
     }
   }
 #else
-  // Two bases with offsets of up to three pitches need few enough registers for eight rows.
+  // Eight rows are addressed from two pointers, with offsets of up to three pitches, to save
+  // registers.
   template <int Rows, int Vectors>
   static HWY_INLINE void AddRun(const T* upper, int64_t pitch, int64_t depth, const T*& b,
-                                Fetcher& fetcher, Sum (&sums)[Rows * Vectors]) {
+                                Prefetcher& prefetcher, Sum (&sums)[Rows * Vectors]) {
     const T* lower = upper + (Rows > 4 ? 4 * pitch : 0);
-    const auto add_steps = [&](int steps, const T* end) SKIFF_INLINE {
-      for (; upper != end; upper += steps, lower += steps, b += steps * Vectors * kLanes) {
-        fetcher.Fetch(steps);
-        SKIFF_UNROLL for (int k = 0; k < steps; ++k) {
+    const auto add_iterations = [&](int iterations, const T* end) SKIFF_INLINE {
+      for (; upper != end;
+           upper += iterations, lower += iterations, b += iterations * Vectors * kLanes) {
+        prefetcher.Fetch(iterations);
+        SKIFF_UNROLL for (int k = 0; k < iterations; ++k) {
           Opaque(upper);
           Opaque(lower);
           Sum columns[Vectors];
@@ -90,40 +95,41 @@ struct WordByWord : Product {
           SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
             const Sum a = hn::Set(Tag(), (r < 4 ? upper : lower)[r % 4 * pitch + k]);
             SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
-              Product::Add(a, columns[v], sums[r * Vectors + v]);
+              MultiplyAdd::Add(a, columns[v], sums[r * Vectors + v]);
             }
           }
         }
       }
     };
     const T* end = upper + depth;
-    // Beside the small tile of 16 registers, the loop's own instructions would be a quarter of all.
-    if (kRegisters == 16 && kLanes > 1 && Rows > 4) add_steps(4, end - depth % 4);
-    add_steps(1, end);
+    // With 16 registers the tile is small, and the loop's overhead would be a quarter of all
+    // instructions unless it is unrolled.
+    if (kRegisters == 16 && kLanes > 1 && Rows > 4) add_iterations(4, end - depth % 4);
+    add_iterations(1, end);
   }
 #endif
 
   template <int Rows, int Vectors>
-  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Fetcher fetcher,
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Prefetcher prefetcher,
                                     Sum (&sums)[Rows * Vectors]) {
     const T* b = static_cast<const T*>(args.b);
     ForEachRun<T>(args, row, [&](const T* a) SKIFF_INLINE {
-      AddRun<Rows, Vectors>(a, args.a_pitch, args.depth, b, fetcher, sums);
+      AddRun<Rows, Vectors>(a, args.a_pitch, args.depth, b, prefetcher, sums);
     });
   }
 };
 
 #if HWY_TARGET != HWY_SCALAR
-// See Table::gemm_narrow. The columns take `Halves` half vectors.
-template <typename Product, int Halves>
-struct Narrow : Product {
-  using Tag = typename Product::Tag;
+// The inner loop of Table::gemm_narrow, for as many columns as fill `Halves` half vectors.
+template <typename MultiplyAdd, int Halves>
+struct Narrow : MultiplyAdd {
+  using Tag = typename MultiplyAdd::Tag;
   using T = hn::TFromD<Tag>;
   using Sum = hn::Vec<Tag>;
   static constexpr int RowsFor(int) { return kRegisters == 32 || Halves == 1 ? 8 : 4; }
 
   template <int Rows, int Vectors>
-  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Fetcher fetcher,
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Prefetcher prefetcher,
                                     Sum (&sums)[Rows * Vectors]) {
     const int64_t pitch = args.a_pitch;
     const T* b = static_cast<const T*>(args.b);
@@ -137,14 +143,15 @@ struct Narrow : Product {
            upper += 2, lower += 2, b += Halves * kLanes) {
         Opaque(upper);
         Opaque(lower);
-        fetcher.Fetch();
+        prefetcher.Fetch();
         Sum columns[Halves];
         SKIFF_UNROLL for (int h = 0; h < Halves; ++h) columns[h] = hn::Load(Tag(), b + h * kLanes);
         SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
           double pair = 0;
           __builtin_memcpy(&pair, (r < 4 ? upper : lower) + r % 4 * pitch, sizeof(pair));
           const Sum a = hn::BitCast(Tag(), hn::Set(hn::Repartition<double, Floats>(), pair));
-          SKIFF_UNROLL for (int h = 0; h < Halves; ++h) Product::Add(a, columns[h], halves[r][h]);
+          SKIFF_UNROLL for (int h = 0; h < Halves; ++h)
+              MultiplyAdd::Add(a, columns[h], halves[r][h]);
         }
       }
     });
@@ -160,7 +167,7 @@ struct Narrow : Product {
 #endif
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-// Three terms of a sum for two multiplications: see Table::gemm_paired.
+// The inner loop of Table::gemm_paired, which adds three terms for two multiplications.
 struct Paired {
   using Tag = Floats;
   static constexpr Scales kScales = Scales::kRowsAndColumns;
@@ -169,7 +176,7 @@ struct Paired {
   static constexpr int RowsFor(int) { return kRegisters == 32 ? 7 : 4; }
 
   template <int Rows, int Vectors>
-  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Fetcher fetcher,
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Prefetcher prefetcher,
                                     Vector (&sums)[Rows * Vectors]) {
     const float* a = static_cast<const float*>(args.a) + row * kPairedPitch;
     const float* b = static_cast<const float*>(args.b);
@@ -178,7 +185,7 @@ struct Paired {
         sums[r * Vectors + v] += Splat(args.row_offsets[row + r]);
       }
     }
-    // The statements are volatile to keep their order, which is what fits the registers.
+    // The statements are volatile to keep their order, without which the compiler spills registers.
     for (const float* end = a + args.depth; a != end; ++a, b += 3 * Vectors * kLanes) {
       Opaque(a);
       Vector first[Vectors];
@@ -188,8 +195,8 @@ struct Paired {
         second[v] = Load(b + (Vectors + v) * kLanes);
       }
       SKIFF_UNROLL for (int i = 1; i < kVectors * kLanes / 16; ++i)
-          __builtin_prefetch(fetcher.next + i * 64, 0, 2);
-      fetcher.Fetch();
+          __builtin_prefetch(prefetcher.next + i * 64, 0, 2);
+      prefetcher.Fetch();
       SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
         const Vector x = Splat(a[r * kPairedPitch]);
         const Vector y = Splat(a[r * kPairedPitch + kPairedThird]);
@@ -240,16 +247,18 @@ HWY_INLINE void PrefetchTile(const float* at, int64_t pitch) {
   }
 }
 
+// Computes one tile with the inner loop of `Method`, applies the epilogue and stores the tile.
 template <typename Method, int Rows, int Vectors>
-HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, Fetcher fetcher) {
+HWY_NOINLINE void Microkernel(const GemmArgs& args, int64_t row, Prefetcher prefetcher) {
   using Sum = hn::Vec<typename Method::Tag>;
-  const Head& head = args.out.head;
+  const RegisterEpilogue& epilogue = args.out.epilogue;
   float* out = args.out.data + row * args.out.pitch;
-  const bool stores_bytes = Method::kScales == Scales::kColumns && args.out.to_bytes != nullptr;
+  const bool stores_int8 = Method::kScales == Scales::kColumns && args.out.to_int8 != nullptr;
   if (args.is_target_cold) {
-    if (!stores_bytes) PrefetchTile<Rows, Vectors>(out, args.out.pitch);
-    if (head.residual != nullptr)
-      PrefetchTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch);
+    if (!stores_int8) PrefetchTile<Rows, Vectors>(out, args.out.pitch);
+    if (epilogue.residual != nullptr)
+      PrefetchTile<Rows, Vectors>(epilogue.residual + row * epilogue.residual_pitch,
+                                  epilogue.residual_pitch);
   }
 
   const auto of_columns = [](const float* numbers, int v) SKIFF_INLINE {
@@ -264,7 +273,7 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, Fetcher fetcher) {
       products[r * Vectors + v] = hn::BitCast(typename Method::Tag(), start);
     }
   }
-  Method::template Accumulate<Rows, Vectors>(args, row, fetcher, products);
+  Method::template Accumulate<Rows, Vectors>(args, row, prefetcher, products);
 
   Vector sums[Rows * Vectors];
   SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
@@ -286,16 +295,16 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, Fetcher fetcher) {
     ForTile<Rows, Vectors>(args.gain, 0, args.columns,
                            [&](const auto& part, const float* from, int i)
                                SKIFF_INLINE { sums[i] *= part.Load(from); });
-  if (head.residual != nullptr)
-    ForTile<Rows, Vectors>(head.residual + row * head.residual_pitch, head.residual_pitch,
-                           args.columns, add);
-  Activate(head, sums);
-  if (stores_bytes) {
-    const Rounding rounding = *args.out.to_bytes;
+  if (epilogue.residual != nullptr)
+    ForTile<Rows, Vectors>(epilogue.residual + row * epilogue.residual_pitch,
+                           epilogue.residual_pitch, args.columns, add);
+  Activate(epilogue, sums);
+  if (stores_int8) {
+    const QuantizationParams quantization = *args.out.to_int8;
     const int64_t pitch = args.out.pitch;
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r, out += pitch) {
       SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
-          StoreBytes(sums[r * Vectors + v], rounding, out + v * kLanes / 4);
+          StoreInt8(sums[r * Vectors + v], quantization, out + v * kLanes / 4);
     }
     return;
   }
@@ -304,28 +313,30 @@ HWY_NOINLINE void Tile(const GemmArgs& args, int64_t row, Fetcher fetcher) {
                              SKIFF_INLINE { part.Store(sums[i], to); });
 }
 
+// Covers the rows of one panel with tiles.
 template <typename Method, int Vectors>
 void Panel(const GemmArgs& args) {
   constexpr int kRows = Method::RowsFor(Vectors);
-  const int64_t steps = args.runs * args.depth;
-  const int64_t fetches = (args.rows + kRows - 1) / kRows * steps;
-  const int64_t step =
+  const int64_t iterations = args.runs * args.depth;
+  const int64_t fetches = (args.rows + kRows - 1) / kRows * iterations;
+  const int64_t stride =
       args.upcoming_bytes == 0 || fetches == 0 ? 0 : (args.upcoming_bytes + fetches - 1) / fetches;
-  Fetcher fetcher{static_cast<const char*>(step == 0 ? args.b : args.upcoming), step};
-  for (int64_t row = 0; row < args.rows; fetcher.next += step * steps) {
+  Prefetcher prefetcher{static_cast<const char*>(stride == 0 ? args.b : args.upcoming), stride};
+  for (int64_t row = 0; row < args.rows; prefetcher.next += stride * iterations) {
     const int64_t left = args.rows - row;
-    // Two tiles of four run at full rate, where a tall one and a short one would not.
+    // The last eight rows make two tiles of four, which run at full rate, where a tall tile and a
+    // short one would not.
     if (left >= kRows && (kRows % 4 == 0 || left != 8)) {
-      Tile<Method, kRows, Vectors>(args, row, fetcher);
+      Microkernel<Method, kRows, Vectors>(args, row, prefetcher);
       row += kRows;
     } else if (left >= 4) {
-      Tile<Method, 4, Vectors>(args, row, fetcher);
+      Microkernel<Method, 4, Vectors>(args, row, prefetcher);
       row += 4;
     } else if (left >= 2) {
-      Tile<Method, 2, Vectors>(args, row, fetcher);
+      Microkernel<Method, 2, Vectors>(args, row, prefetcher);
       row += 2;
     } else {
-      Tile<Method, 1, Vectors>(args, row, fetcher);
+      Microkernel<Method, 1, Vectors>(args, row, prefetcher);
       row += 1;
     }
   }
@@ -340,27 +351,27 @@ void Gemm(const GemmArgs& args) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
-template <typename Product>
+template <typename MultiplyAdd>
 void NarrowGemm(const GemmArgs& args) {
-  if (args.columns <= kLanes / 2) return Panel<Narrow<Product, 1>, 1>(args);
-  if (args.columns <= kLanes) return Panel<Narrow<Product, 2>, 1>(args);
-  Panel<Narrow<Product, 3>, 2>(args);
+  if (args.columns <= kLanes / 2) return Panel<Narrow<MultiplyAdd, 1>, 1>(args);
+  if (args.columns <= kLanes) return Panel<Narrow<MultiplyAdd, 2>, 1>(args);
+  Panel<Narrow<MultiplyAdd, 3>, 2>(args);
 }
 #endif
 
 }  // namespace
 
 void AddGemm(Table& table, [[maybe_unused]] Features features) {
-  table.panel_vectors = WordByWord<FloatProduct>::kVectors;
-  table.gemm = Gemm<WordByWord<FloatProduct>>;
+  table.panel_vectors = WordByWord<FloatMultiplyAdd>::kVectors;
+  table.gemm = Gemm<WordByWord<FloatMultiplyAdd>>;
 #if HWY_TARGET != HWY_SCALAR
-  table.gemm_narrow = NarrowGemm<FloatProduct>;
+  table.gemm_narrow = NarrowGemm<FloatMultiplyAdd>;
 #endif
-#if SKIFF_HAS_INT16_PRODUCTS
+#if SKIFF_HAS_INT16_GEMM
   table.gemm_int16 =
       features.dot_product ? Gemm<WordByWord<Int16DotProduct>> : Gemm<WordByWord<Int16Pairs>>;
 #endif
-#if SKIFF_HAS_INT8_PRODUCTS
+#if SKIFF_HAS_INT8_GEMM
   if (features.dot_product) {
     table.gemm_int8 = Gemm<WordByWord<Int8DotProduct>>;
     table.gemm_narrow_int8 = NarrowGemm<Int8DotProduct>;

@@ -1,5 +1,5 @@
-// The instructions that add the products of two vectors of words to a vector of sums. Those that
-// Highway lacks are assembly, which needs no compiler flag and so no copy of every other kernel.
+// The multiply-add instruction of each GEMM format. Those that Highway lacks are written in
+// assembly, which needs no compiler flag, and so no further copy of all the other kernels.
 #pragma once
 
 #include "backends/cpu/kernels/simd.h"
@@ -11,9 +11,10 @@ enum class Scales { kNone, kColumns, kRowsAndColumns };
 
 using Integers = hn::Vec<Words>;
 
-// AddLane multiplies by one lane of a, which may be a lone word. Its statements are volatile to
-// keep their order, which is what fits the registers.
-struct FloatProduct {
+// Add does sum += a * b. On ARM, AddLane multiplies b by one lane of a, which may also be a single
+// word. Its statements are volatile to keep their order, without which the compiler spills
+// registers.
+struct FloatMultiplyAdd {
   using Tag = Floats;
   static constexpr Scales kScales = Scales::kNone;
   static constexpr bool kHasOffsets = false;
@@ -27,7 +28,7 @@ struct FloatProduct {
 #endif
 };
 
-#if SKIFF_HAS_INT16_PRODUCTS
+#if SKIFF_HAS_INT16_GEMM
 // Without AVX-512, the assembler must be told to use AVX-VNNI's encoding.
 #if HWY_TARGET <= HWY_AVX3
 #define SKIFF_VNNI(instruction) instruction " %2, %1, %0"
@@ -42,7 +43,7 @@ struct Int16Pairs {
 
   static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
     Integers products;
-    // As one statement, or the compiler multiplies ahead and runs out of registers.
+    // These are one statement, or the compiler would multiply ahead and run out of registers.
     asm("vpmaddwd %3, %2, %1\n vpaddd %1, %0, %0"
         : "+v"(sum.raw), "=&v"(products.raw)
         : "v"(a.raw), "v"(b.raw));
@@ -56,7 +57,7 @@ struct Int16DotProduct : Int16Pairs {
 };
 #endif
 
-#if SKIFF_HAS_INT8_PRODUCTS
+#if SKIFF_HAS_INT8_GEMM
 struct Int8DotProduct {
   using Tag = Words;
   static constexpr Scales kScales = Scales::kColumns;

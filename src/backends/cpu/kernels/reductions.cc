@@ -1,4 +1,4 @@
-// Kernels that reduce along a row or a column.
+// Kernels that reduce along a row or a column: softmax, LayerNorm, sums, maxima and argmax.
 #include "backends/cpu/kernels/functions.h"
 #include "backends/cpu/kernels/simd.h"
 
@@ -7,20 +7,21 @@ namespace {
 
 constexpr float kInfinity = __builtin_inff();
 
-// Folds a row into one vector with step(partial result, elements). Lanes past its end hold
-// `filler`. Four chains hide the latency of a step.
-template <typename Step, typename Merge>
-HWY_INLINE Vector Fold(const float* row, int64_t count, Vector start, Vector filler, Step step,
-                       Merge merge) {
-  Vector chains[4] = {start, start, start, start};
+// Folds a row into one vector with accumulate(partial result, elements). Lanes past the row's end
+// hold `filler`. Four accumulators hide the latency of that operation.
+template <typename Accumulate, typename Merge>
+HWY_INLINE Vector Fold(const float* row, int64_t count, Vector start, Vector filler,
+                       Accumulate accumulate, Merge merge) {
+  Vector accumulators[4] = {start, start, start, start};
   int64_t at = 0;
   for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
-    SKIFF_UNROLL for (int i = 0; i < 4; ++i) chains[i] =
-        step(chains[i], Load(row + at + i * kLanes));
+    SKIFF_UNROLL for (int i = 0; i < 4; ++i) accumulators[i] =
+        accumulate(accumulators[i], Load(row + at + i * kLanes));
   }
-  Vector result = merge(merge(chains[0], chains[1]), merge(chains[2], chains[3]));
+  Vector result =
+      merge(merge(accumulators[0], accumulators[1]), merge(accumulators[2], accumulators[3]));
   ForEachVector(count - at, [&](const auto& part, int64_t i) SKIFF_INLINE {
-    result = step(result, part.LoadOr(row + at + i, filler));
+    result = accumulate(result, part.LoadOr(row + at + i, filler));
   });
   return result;
 }
@@ -37,13 +38,13 @@ HWY_INLINE Vector Sum(const float* row, int64_t count) {
 }
 
 HWY_INLINE Vector SumOfSquares(const float* row, int64_t count, Vector center) {
-  const auto step = [&](Vector sum, Vector x)
-                        SKIFF_INLINE { return hn::MulAdd(x - center, x - center, sum); };
-  return hn::SumOfLanes(kFloats, Fold(row, count, Zeros(), center, step, kAdd));
+  const auto accumulate = [&](Vector sum, Vector x)
+                              SKIFF_INLINE { return hn::MulAdd(x - center, x - center, sum); };
+  return hn::SumOfLanes(kFloats, Fold(row, count, Zeros(), center, accumulate, kAdd));
 }
 
-// Calls each of the phases on a few rows before the next. A short row is one long chain of
-// latencies, and this way those of its neighbours overlap.
+// Runs each phase on a few rows before the next phase. The operations on a short row each wait for
+// the one before, and this way the waits of neighbouring rows overlap.
 template <typename... Phases>
 HWY_INLINE void ForEachRow(const MoveArgs args, Phases... phases) {
   constexpr int64_t kBatch = 8;
@@ -83,7 +84,7 @@ void Softmax(const MoveArgs& args) {
       });
 }
 
-void Normalize(const MoveArgs& args, float epsilon) {
+void LayerNorm(const MoveArgs& args, float epsilon) {
   const int64_t count = args.columns;
   const Vector divisor = Splat(static_cast<float>(count));
   ForEachRow(
@@ -138,7 +139,7 @@ void ReduceColumns(const MoveArgs& args, bool max) {
   FoldColumns(args, Zeros(), kAdd);
 }
 
-void BestOfColumns(const MoveArgs& shared, bool largest, int32_t* rows) {
+void ArgmaxColumns(const MoveArgs& shared, bool largest, int32_t* rows) {
   const MoveArgs args = shared;
   const auto is_above = [](Vector a, Vector b) SKIFF_INLINE {
     return hn::Or(a > b, hn::AndNot(hn::IsNaN(b), hn::IsNaN(a)));
@@ -160,12 +161,12 @@ void BestOfColumns(const MoveArgs& shared, bool largest, int32_t* rows) {
 
 }  // namespace
 
-void AddRowKernels(Table& table) {
+void AddReductions(Table& table) {
   table.softmax = Softmax;
-  table.normalize = Normalize;
+  table.layer_norm = LayerNorm;
   table.reduce_rows = ReduceRows;
   table.reduce_columns = ReduceColumns;
-  table.best_of_columns = BestOfColumns;
+  table.argmax_columns = ArgmaxColumns;
 }
 
 }  // namespace skiff::cpu::kernels::SKIFF_ISA

@@ -1,4 +1,5 @@
-// Bringing the rows of an operand to a standard length or to bytes, for the products that need it.
+// Kernels that prepare the operands of the paired, int16 and int8 GEMMs, by scaling rows to a
+// standard length or quantising them.
 #include "backends/cpu/kernels/simd.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
@@ -6,7 +7,7 @@ namespace {
 
 // A row that is shorter counts as zeros: the inverse of its length would overflow.
 constexpr float kShortest = 1e-33F;
-// Rows that stay in the first-level cache from being measured to being scaled.
+// This many rows stay in the L1 cache between being measured and being scaled.
 constexpr int64_t kBatch = 8;
 
 // `element(part, at)` gives the row's vectors.
@@ -23,8 +24,8 @@ HWY_INLINE float SumOfSquares(int64_t count, Element element) {
   return hn::GetLane(hn::SumOfLanes(kFloats, even + odd));
 }
 
-// The Euclidean length, also where the squares would overflow or vanish. Not finite if the row is
-// not.
+// Returns the Euclidean length, even where the squares would overflow or underflow. It is not
+// finite if the row is not.
 template <typename Element>
 HWY_INLINE float Length(int64_t count, Element element) {
   const float squares = SumOfSquares(count, element);
@@ -76,21 +77,22 @@ void ScaleToInt16(const ScaleArgs& args) {
   });
 }
 
-// Quantises as many whole sets of four vectors as there are, and returns how many elements that is.
-// Packing saturates, so most of the work is done once for the four.
+// Quantises four vectors at a time for as long as it can, and returns how many elements it has
+// done. The pack instructions saturate, so the lower clamp and the zero point are applied once for
+// all four.
 HWY_INLINE int64_t QuantizeFours([[maybe_unused]] const float* in, [[maybe_unused]] int64_t count,
-                                 [[maybe_unused]] const Rounding& rounding,
+                                 [[maybe_unused]] const QuantizationParams& quantization,
                                  [[maybe_unused]] uint8_t* out) {
   int64_t at = 0;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
   const hn::Repartition<int8_t, Floats> bytes;
-  const auto low = hn::Set(bytes, static_cast<int8_t>(rounding.low));
-  const auto zero = hn::Set(bytes, static_cast<int8_t>(rounding.byte_zero));
+  const auto low = hn::Set(bytes, static_cast<int8_t>(quantization.low));
+  const auto zero = hn::Set(bytes, static_cast<int8_t>(quantization.zero_point));
   for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
     const auto words = [&](int v) SKIFF_INLINE {
-      const Vector x =
-          AtMost(Load(in + at + v * kLanes) * Splat(rounding.scale), Splat(rounding.high));
+      const Vector x = AtMost(Load(in + at + v * kLanes) * Splat(quantization.inverse_scale),
+                              Splat(quantization.high));
       return _mm512_maskz_cvtps_epi32(0xffff, x.raw);
     };
     const __m512i packed = _mm512_packs_epi16(_mm512_packs_epi32(words(0), words(1)),
@@ -102,26 +104,26 @@ HWY_INLINE int64_t QuantizeFours([[maybe_unused]] const float* in, [[maybe_unuse
   return at;
 }
 
-void Quantize(const MoveArgs& shared, const Rounding& shared_rounding) {
+void Quantize(const MoveArgs& shared, const QuantizationParams& shared_quantization) {
   const MoveArgs args = shared;
-  const Rounding rounding = shared_rounding;
+  const QuantizationParams quantization = shared_quantization;
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* in = args.in + row * args.in_pitch;
     auto* out = reinterpret_cast<uint8_t*>(args.out + row * args.out_pitch);
-    const int64_t done = QuantizeFours(in, args.columns, rounding, out);
+    const int64_t done = QuantizeFours(in, args.columns, quantization, out);
     ForEachVector(args.columns - done, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      StoreBytes(part.Load(in + done + at), rounding, out + done + at);
+      StoreInt8(part.Load(in + done + at), quantization, out + done + at);
     });
   }
 }
 
-void QuantizePlanes(const MoveArgs& shared, const Rounding& shared_rounding) {
+void QuantizePlanes(const MoveArgs& shared, const QuantizationParams& shared_quantization) {
   const MoveArgs args = shared;
-  const Rounding rounding = shared_rounding;
+  const QuantizationParams quantization = shared_quantization;
   ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
     auto words = hn::Zero(Unsigned());
     for (int64_t row = args.rows - 1; row >= 0; --row) {
-      const auto plane = Quantized(part.Load(args.in + row * args.in_pitch + at), rounding);
+      const auto plane = Quantized(part.Load(args.in + row * args.in_pitch + at), quantization);
       words = hn::ShiftLeft<8>(words) | (plane & hn::Set(Unsigned(), 0xff));
     }
     part.Store(hn::BitCast(kFloats, words), args.out + at);

@@ -1,4 +1,5 @@
-// Vectors for the instruction set that this file is being compiled for, named by SKIFF_ISA.
+// The vector types and helpers that all kernels share, for the instruction set that SKIFF_ISA
+// names.
 #pragma once
 
 #include <hwy/highway.h>
@@ -7,12 +8,13 @@
 
 #include "backends/cpu/kernels/table.h"
 
-// For lambdas, and for loops over arrays that must end up in registers.
+// These force lambdas to be inlined and loops to be unrolled, so that arrays of vectors stay in
+// registers.
 #define SKIFF_INLINE __attribute__((always_inline))
 #define SKIFF_UNROLL _Pragma("GCC unroll 32")
 
-#define SKIFF_HAS_INT16_PRODUCTS (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
-#define SKIFF_HAS_INT8_PRODUCTS (SKIFF_HAS_INT16_PRODUCTS || HWY_ARCH_ARM_A64)
+#define SKIFF_HAS_INT16_GEMM (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+#define SKIFF_HAS_INT8_GEMM (SKIFF_HAS_INT16_GEMM || HWY_ARCH_ARM_A64)
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
 
@@ -32,7 +34,7 @@ void AddScaling(Table& table);
 void AddDepthwise(Table& table);
 void AddWinograd(Table& table);
 void AddElementwise(Table& table);
-void AddRowKernels(Table& table);
+void AddReductions(Table& table);
 
 HWY_INLINE Vector Splat(float x) { return hn::Set(kFloats, x); }
 HWY_INLINE Vector Zeros() { return hn::Zero(kFloats); }
@@ -40,14 +42,15 @@ HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(Vector x, float* to) { hn::StoreU(x, kFloats, to); }
 HWY_INLINE int64_t Least(int64_t a, int64_t b) { return a < b ? a : b; }
 
-// Hides where a pointer came from. The compiler then steps one address along, where it would work
-// out one for each element of an unrolled loop and spill them.
+// Hides a pointer's origin from the compiler, which then advances one address. Otherwise it would
+// work out an address for each element of an unrolled loop, and spill them.
 template <typename T>
 HWY_INLINE void Opaque(T*& pointer) {
   asm("" : "+r"(pointer));
 }
 
-// The two ways to touch memory, with one interface: a whole vector, and its first lanes.
+// Whole and Partial load and store with one interface. Partial touches only the first lanes, for
+// the tail of a row.
 struct Whole {
   HWY_INLINE Vector Load(const float* from) const { return hn::LoadU(kFloats, from); }
   HWY_INLINE Vector LoadOr(const float* from, Vector) const { return Load(from); }
@@ -100,7 +103,7 @@ HWY_INLINE void ForEachVector(int64_t count, Visitor visit) {
   }
 }
 
-// A NaN in x survives: with x second, that is what the x86 instructions give.
+// AtLeast and AtMost keep a NaN in x. The x86 instructions do so if x is their second operand.
 HWY_INLINE Vector AtLeast(Vector x, Vector low) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
   return hn::Max(low, x);
@@ -125,73 +128,78 @@ HWY_INLINE Vector HardSigmoid(Vector x, Vector slope, Vector offset) {
   return AtMost(AtLeast(hn::MulAdd(x, slope, offset), Zeros()), Splat(1));
 }
 
-HWY_INLINE Vector Rounded(Vector x, const Rounding& rounding) {
-  x = AtMost(AtLeast(x * Splat(rounding.scale), Splat(rounding.low)), Splat(rounding.high));
-  return hn::Round(x) * Splat(rounding.step);
+HWY_INLINE Vector FakeQuantized(Vector x, const QuantizationParams& quantization) {
+  x = AtMost(AtLeast(x * Splat(quantization.inverse_scale), Splat(quantization.low)),
+             Splat(quantization.high));
+  return hn::Round(x) * Splat(quantization.scale);
 }
 
 using Unsigned = hn::RebindToUnsigned<Floats>;
 
-// Adding this rounds, and leaves the integer in the low bits.
+// Adding this to a small float rounds it, and leaves the integer in the low bits.
 inline constexpr float kToInteger = 0x1.8p23F;
 
-// In the low byte of each word. NaN becomes the lowest multiple.
-HWY_INLINE hn::Vec<Unsigned> Quantized(Vector x, const Rounding& rounding) {
-  const Vector multiple = hn::Max(x * Splat(rounding.scale), Splat(rounding.low));
-  return hn::BitCast(Unsigned(), hn::Min(multiple, Splat(rounding.high)) +
-                                     Splat(kToInteger + static_cast<float>(rounding.byte_zero)));
+// Returns the quantised value in the low byte of each word. NaN becomes the lowest value.
+HWY_INLINE hn::Vec<Unsigned> Quantized(Vector x, const QuantizationParams& quantization) {
+  const Vector multiple = hn::Max(x * Splat(quantization.inverse_scale), Splat(quantization.low));
+  return hn::BitCast(Unsigned(),
+                     hn::Min(multiple, Splat(quantization.high)) +
+                         Splat(kToInteger + static_cast<float>(quantization.zero_point)));
 }
 
-// Of a whole vector.
-HWY_INLINE void StoreBytes(Vector x, const Rounding& rounding, void* to) {
+// Quantises and stores a whole vector.
+HWY_INLINE void StoreInt8(Vector x, const QuantizationParams& quantization, void* to) {
   const hn::Rebind<uint8_t, Floats> bytes;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Highway takes two shuffles for this.
   const hn::Vec<decltype(bytes)> low{
-      _mm512_maskz_cvtepi32_epi8(0xffff, Quantized(x, rounding).raw)};
+      _mm512_maskz_cvtepi32_epi8(0xffff, Quantized(x, quantization).raw)};
 #else
-  const auto low = hn::TruncateTo(bytes, Quantized(x, rounding));
+  const auto low = hn::TruncateTo(bytes, Quantized(x, quantization));
 #endif
   hn::StoreU(low, bytes, static_cast<uint8_t*>(to));
 }
 
-// What follows the residual in a head, on N sums at once so that each test is made once.
+// Applies all of the epilogue that follows the residual. It takes N sums at once, so that each
+// branch is taken only once.
 template <int N>
-HWY_INLINE void Activate(const Head& head, Vector (&sums)[N]) {
-  const Vector alpha = Splat(head.alpha);
-  const Vector beta = Splat(head.beta);
-  if (head.activation == Head::Activation::kClamp) {
+HWY_INLINE void Activate(const RegisterEpilogue& epilogue, Vector (&sums)[N]) {
+  const Vector alpha = Splat(epilogue.alpha);
+  const Vector beta = Splat(epilogue.beta);
+  if (epilogue.activation == RegisterEpilogue::Activation::kClamp) {
     SKIFF_UNROLL for (Vector& x : sums) x = AtMost(AtLeast(x, alpha), beta);
-  } else if (head.activation == Head::Activation::kHardSwish) {
+  } else if (epilogue.activation == RegisterEpilogue::Activation::kHardSwish) {
     SKIFF_UNROLL for (Vector& x : sums) x = x * HardSigmoid(x, alpha, beta);
   }
-  if (head.is_scaled) {
-    SKIFF_UNROLL for (Vector& x : sums) x = hn::MulAdd(x, Splat(head.scale), Splat(head.shift));
+  if (epilogue.is_scaled) {
+    SKIFF_UNROLL for (Vector& x : sums) x =
+        hn::MulAdd(x, Splat(epilogue.scale), Splat(epilogue.shift));
   }
-  if (head.rounding != nullptr) {
-    SKIFF_UNROLL for (Vector& x : sums) x = Rounded(x, *head.rounding);
+  if (epilogue.quantization != nullptr) {
+    SKIFF_UNROLL for (Vector& x : sums) x = FakeQuantized(x, *epilogue.quantization);
   }
 }
 
-// Finishes and stores the first `count` of N neighbouring cells, from cell `first`, at one channel.
-template <bool MayBeBytes = false, int N, typename Part>
+// Applies the epilogue to N neighbouring cells from cell `first`, and stores the first `count` of
+// them. `sums` has one vector of channels for each.
+template <bool MayBeInt8 = false, int N, typename Part>
 HWY_INLINE void StoreCells(const Target& target, int64_t first, int64_t count, int64_t channel,
                            const Part& part, Vector (&sums)[N]) {
-  if (const float* residual = target.head.residual) {
-    const int64_t pitch = target.head.residual_pitch;
+  if (const float* residual = target.epilogue.residual) {
+    const int64_t pitch = target.epilogue.residual_pitch;
     residual += first * pitch + channel;
     SKIFF_UNROLL for (int i = 0; i < N; ++i, residual += pitch) {
       Opaque(residual);
       if (i < count) sums[i] += part.Load(residual);
     }
   }
-  Activate(target.head, sums);
+  Activate(target.epilogue, sums);
   const int64_t pitch = target.pitch;
-  if (MayBeBytes && target.to_bytes != nullptr) {
-    const Rounding rounding = *target.to_bytes;
+  if (MayBeInt8 && target.to_int8 != nullptr) {
+    const QuantizationParams quantization = *target.to_int8;
     float* words = target.data + first * pitch + channel / 4;
     SKIFF_UNROLL for (int i = 0; i < N; ++i, words += pitch) {
       Opaque(words);
-      if (i < count) StoreBytes(sums[i], rounding, words);
+      if (i < count) StoreInt8(sums[i], quantization, words);
     }
     return;
   }

@@ -1,3 +1,4 @@
+// Assembles the table of kernels for one instruction set.
 #include "backends/cpu/kernels/table.h"
 
 #include "backends/cpu/kernels/simd.h"
@@ -11,7 +12,7 @@ Table MakeTable(Features features) {
   AddDepthwise(table);
   AddWinograd(table);
   AddElementwise(table);
-  AddRowKernels(table);
+  AddReductions(table);
   return table;
 }
 

@@ -1,6 +1,7 @@
-// The vector kernels. The files of this folder are compiled once for each instruction set, and a
-// Table is picked at run time. They may use no template or inline function of the standard library:
-// the linker could keep the AVX-512 copy for everyone.
+// The table of vector kernels, and their arguments. The files of this folder are compiled once for
+// each instruction set, and a Table is picked at run time. They may use no template or inline
+// function of the standard library, because the linker could keep the AVX-512 copy for every
+// caller.
 //
 // A pitch is the distance between rows, in elements. No kernel reads or writes past the end of a
 // row, except in packed weights and biases, which are padded to whole vectors.
@@ -14,65 +15,73 @@ namespace skiff::cpu::kernels {
 
 inline constexpr int kMaxLanes = 16;
 
-// What a CPU may have beyond its instruction set's least.
+// Optional features, in which CPUs of one instruction set differ.
 struct Features {
+  // The CPU has integer dot products: VNNI on x86, or SDOT on ARM.
   bool dot_product = false;
-  bool separate_adders = false;  // Additions do not take the multipliers' turns.
+  bool separate_adders = false;  // Additions have their own pipes, as on AMD's Zen cores.
 };
 
-// A row for Table::gemm_paired lies in three thirds, at fixed distances.
+// A row of the left operand of Table::gemm_paired is stored as three thirds, this many floats
+// apart.
 inline constexpr int kPairedThird = 176;
 inline constexpr int kPairedPitch = 3 * kPairedThird;
 
-// The byte that stands for zero in the left operand of an int8 product. On x86 that is unsigned.
+// The zero point of an int8 GEMM's left operand. On x86 that operand is unsigned.
 #ifdef __x86_64__
-inline constexpr int kByteZero = 128;
+inline constexpr int kInt8ZeroPoint = 128;
 #else
-inline constexpr int kByteZero = 0;
+inline constexpr int kInt8ZeroPoint = 0;
 #endif
 
-// A quantised model's clamp(round(x * scale), low, high) * step.
-struct Rounding {
-  float scale = 1;
+// Linear quantisation, with
+//
+//   q = clamp(round(x * inverse_scale), low, high)
+//
+// An int8 tensor stores q + zero_point. Fake quantisation stays in floats, and gives q * scale. The
+// two scales are not exact inverses where a multiplication has been folded into one of them.
+struct QuantizationParams {
+  float inverse_scale = 1;
   float low = 0;
   float high = 0;
-  float step = 1;
-  int byte_zero = kByteZero;  // Is added to a multiple that is stored as a byte.
+  float scale = 1;
+  int zero_point = kInt8ZeroPoint;
 };
 
-// The part of an epilogue that is applied in registers:
-// rounding(activation(sum + residual) * scale + shift).
-struct Head {
+// The part of an epilogue that is applied in registers: fake_quantize(activation(sum + residual) *
+// scale + shift).
+struct RegisterEpilogue {
   enum class Activation { kNone, kClamp, kHardSwish };
   const float* residual = nullptr;
   int64_t residual_pitch = 0;
   Activation activation = Activation::kNone;
-  float alpha = 0;  // As in ir::Function.
+  float alpha = 0;  // alpha and beta are the activation's, as in ir::Function.
   float beta = 0;
   bool is_scaled = false;
   float scale = 1;
   float shift = 0;
-  const Rounding* rounding = nullptr;
+  const QuantizationParams* quantization = nullptr;
 };
 
 // Rows of results, and what to apply as they are stored.
 struct Target {
   float* data = nullptr;
   int64_t pitch = 0;
-  Head head;
-  // If set, the results are rounded and stored as bytes, in whole vectors. `pitch` counts words.
-  // Only the int8 products and the depthwise kernel can do that.
-  const Rounding* to_bytes = nullptr;
+  RegisterEpilogue epilogue;
+  // If this is set, the results are quantised and stored as int8, in whole vectors, and `pitch`
+  // counts 32-bit words. Only the int8 GEMMs and the depthwise kernel can do that.
+  const QuantizationParams* to_int8 = nullptr;
 };
 
 inline constexpr int64_t kOneRun[] = {0};
 
-// out = a * b + bias for one panel of columns. Both operands are made of 32-bit words: a float, or
-// integers that are neighbours in depth.
+// The arguments of a GEMM, out = a * b + bias, for one panel of columns. Both operands are made of
+// 32-bit words. A word is a float, or several integers that are neighbours in depth.
 struct GemmArgs {
   const void* a = nullptr;
   int64_t a_pitch = 0;
-  // A row of a is `runs` runs of `depth` steps, which start at these offsets.
+  // A row of a consists of `runs` runs, which start at these offsets. The microkernel's loop takes
+  // `depth` iterations for each.
   const int64_t* a_offsets = kOneRun;
   int64_t runs = 1;
   const void* b = nullptr;  // [run][depth][columns, padded to whole vectors]
@@ -82,28 +91,30 @@ struct GemmArgs {
   const float* bias = nullptr;
   bool accumulate = false;  // Adds what `out` holds.
   Target out;
-  const float* gain = nullptr;  // For each column; it multiplies the sum before the head.
-  bool is_target_cold = false;  // It and the residual are worth fetching early.
-  // Of operands that ScaleArgs made.
+  // This has a factor for each column, which multiplies the sum before out.epilogue.
+  const float* gain = nullptr;
+  bool is_target_cold = false;  // Whether `out` and the residual are worth prefetching.
+  // The scaled and int8 formats need these to turn their sums back into true values.
   const float* row_scales = nullptr;
   const float* column_scales = nullptr;
   const float* row_offsets = nullptr;
   const float* column_offsets = nullptr;
-  // Memory that the next call will read, to be fetched little by little during this one.
+  // The next call will read this memory, so this one prefetches it little by little.
   const void* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
 };
 
 // One or two output rows of a depthwise convolution.
 struct DepthwiseArgs {
-  const float* const* rows =
-      nullptr;  // The input row under each row of the kernel; null for padding.
-  // If not zero, a second output row has its input rows this much further on. Below kernel_height.
+  // The input row under each row of the window, or null for padding.
+  const float* const* rows = nullptr;
+  // If this is not zero, there is a second output row, whose input rows start this much further on.
+  // It must be less than kernel_height.
   int64_t row_shift = 0;
   bool is_input_cold = false;
-  // The input is int8 in whole vectors, and `in_pitch` counts words. It needs int8 products, and a
-  // window that is 3 or 5 wide, with a stride of 1 or 2 and no dilation.
-  bool reads_bytes = false;
+  // Whether the input is int8, in which case `in_pitch` counts words. That needs a table with
+  // gemm_int8, and a window that is 3 or 5 wide, with a stride of 1 or 2 and no dilation.
+  bool reads_int8 = false;
   const float* weights = nullptr;  // [channel vector][tap][lane]
   int64_t kernel_height = 0;
   const float* bias = nullptr;
@@ -127,9 +138,9 @@ inline constexpr float kWinogradPoints[3] = {Tile == 6 ? 0.625F : 1, Tile == 6 ?
 // Transforms `count` tiles side by side into out[position][tile][channel].
 struct WinogradInputArgs {
   const float* rows[kMaxTile] = {};  // Null outside the image.
-  const float* zeros = nullptr;      // As many as there are channels.
+  const float* zeros = nullptr;      // A zero for each channel.
   int64_t first_x = 0;
-  int64_t step = 0;  // From one tile to the next.
+  int64_t stride = 0;  // The cells from one tile to the next.
   int64_t count = 0;
   int64_t width = 0;
   int64_t pitch = 0;
@@ -167,12 +178,13 @@ struct ApplyArgs {
   int64_t out_pitch = 0;
   int64_t rows = 0;
   int64_t columns = 0;
-  const Rounding* rounding = nullptr;  // In place of the function.
-  Block addend;  // If there is one, the function takes x * operand + addend, and is a clamp.
+  // If this is set, fake quantisation replaces the function.
+  const QuantizationParams* quantization = nullptr;
+  // If this is set, the function must be a clamp, and it is applied to x * operand + addend.
+  Block addend;
 };
 
-// For each of `rows` rows, with the pitches as steps: out = the weighted sum or the maximum of the
-// `count` sources.
+// Each row of `out` becomes the weighted sum, or the maximum, of that row of the `count` sources.
 struct BlendArgs {
   const float* const* sources = nullptr;
   const float* weights = nullptr;  // Null for the maximum.
@@ -189,7 +201,7 @@ struct MoveArgs {
   int64_t in_pitch = 0;
   float* out = nullptr;
   int64_t out_pitch = 0;
-  int64_t rows = 0;  // Of the input.
+  int64_t rows = 0;  // `rows` and `columns` are those of the input.
   int64_t columns = 0;
 };
 
@@ -202,47 +214,50 @@ struct Tap {
 struct ScaleArgs {
   MoveArgs move;
   const float* factors = nullptr;  // One for each column, padded with zeros to whole vectors.
-  float* scales = nullptr;         // Gets what undoes that, for each row.
+  float* scales = nullptr;         // This receives each row's factor back to its true length.
+  // For the paired format, this receives each row's sum of -a0 a1.
   float* offsets = nullptr;
 };
 
 struct Table {
   const char* name;
   int lanes;
+  // The width of the widest panel.
   int panel_vectors;
 
   void (*gemm)(const GemmArgs&);
 
-  // For up to a vector and a half of columns. A vector holds half as many columns at two
-  // neighbouring depths, so fewer lanes idle and half the broadcasts go. `depth` counts pairs. Null
-  // without vectors.
+  // A GEMM for up to a vector and a half of columns. A vector holds half as many columns as usual,
+  // each at two neighbouring depths. So fewer lanes are idle, and half as many broadcasts are
+  // needed. `depth` counts pairs. It is null on a CPU without vectors.
   void (*gemm_narrow)(const GemmArgs&);
 
-  // Null where pairs of int16 are no faster than floats.
+  // A GEMM on int16 operands. It is null where that is no faster than floats.
   void (*gemm_int16)(const GemmArgs&);
-  // Rounds to int16, at the greatest length whose products cannot overflow 32 bits. `out_pitch`
-  // counts words, and allows for whole vectors.
+  // Scales each row to a length at which a dot product cannot overflow 32 bits, and rounds it to
+  // int16. `out_pitch` counts words, and must leave room for whole vectors.
   void (*scale_int16)(const ScaleArgs&);
 
-  // b is int8, and a sum starts at its column's offset, an int32. Only columns have scales. Null
-  // without Features::dot_product.
+  // GEMMs on int8 operands. A sum starts at its column's offset, which is an int32, and only
+  // columns have scales. They are null without Features::dot_product.
   void (*gemm_int8)(const GemmArgs&);
   void (*gemm_narrow_int8)(const GemmArgs&);
-  // To the bytes of a: the rounded multiples. `out_pitch` counts words, and up to `lanes` bytes
-  // after a row are overwritten.
-  void (*quantize)(const MoveArgs&, const Rounding&);
-  // The same for up to four rows, with each column becoming a word.
-  void (*quantize_planes)(const MoveArgs&, const Rounding&);
+  // Quantises rows into a left operand. `out_pitch` counts words, and up to `lanes` bytes after
+  // each row are overwritten.
+  void (*quantize)(const MoveArgs&, const QuantizationParams&);
+  // Quantises up to four planes, given as rows, and interleaves them so that each column becomes a
+  // word.
+  void (*quantize_planes)(const MoveArgs&, const QuantizationParams&);
 
-  // Winograd's inner product, a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1, in which the
-  // last two terms are summed once for each row and column. Two thirds of the depth go that way and
-  // one third the plain way, which keeps adders and multipliers equally busy: half as many terms
-  // again in each cycle. `depth` is one third, and b is [depth][third][columns]. Null without
-  // Features::separate_adders.
+  // A GEMM by Winograd's inner product (1968): a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1.
+  // The last two terms are summed only once for each row and each column. Two thirds of the depth
+  // are multiplied that way and one third plainly, which keeps adders and multipliers equally busy,
+  // and gives three terms for two multiplications. `depth` is a third of the true depth, and b is
+  // [depth][third][columns]. It is null without Features::separate_adders.
   void (*gemm_paired)(const GemmArgs&);
-  int paired_vectors;  // Of its tile.
+  int paired_vectors;  // These two are the size of its microkernel's tile.
   int paired_rows;
-  // To length 1, so that neither a nor b drowns the other in those sums.
+  // Scales each row to length 1, so that neither a nor b drowns the other in those sums.
   void (*scale_paired)(const ScaleArgs&);
   // Adds the squares of each row, brought to length 1, to the one row of `out`.
   void (*add_unit_squares)(const MoveArgs&);
@@ -252,19 +267,20 @@ struct Table {
   void (*winograd_output)(int tile, int outputs, const WinogradOutputArgs&);
   void (*apply)(const ApplyArgs&);
   void (*blend)(const BlendArgs&);
-  // `rows` are the result's. Row i is the weighted sum of the taps from starts[i] to starts[i + 1].
+  // Row i of the result is the weighted sum of the taps from starts[i] to starts[i + 1]. Here
+  // `rows` counts the rows of the result.
   void (*resample)(const MoveArgs&, const int32_t* starts, const Tap* taps);
   void (*copy)(const MoveArgs&);
   void (*transpose)(const MoveArgs&);
   void (*softmax)(const MoveArgs&);
-  void (*normalize)(const MoveArgs&, float epsilon);
+  void (*layer_norm)(const MoveArgs&, float epsilon);
   // out[row] = the sum or the maximum of the row
   void (*reduce_rows)(const MoveArgs&, bool max);
   // out[column] = the sum or the maximum of the column
   void (*reduce_columns)(const MoveArgs&, bool max);
-  // out[column] = its largest or smallest element, as ir::TopK orders them. `rows`, which has room
-  // for whole vectors, gets where that is.
-  void (*best_of_columns)(const MoveArgs&, bool largest, int32_t* rows);
+  // Sets out[column] to the column's largest or smallest element, as ir::TopK orders them, and
+  // rows[column] to its index. `rows` must have room for whole vectors.
+  void (*argmax_columns)(const MoveArgs&, bool largest, int32_t* rows);
 };
 
 // Each is defined only on its own architecture.

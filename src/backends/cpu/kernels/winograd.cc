@@ -10,7 +10,8 @@ struct Coefficients {
   float of[kMaxTile / 2] = {1};
 };
 
-// The product of (y - p * p) over all points p but `skipped`, by rising powers of y.
+// Returns the coefficients of the product of (y - p * p) over all points p but `skipped`, by rising
+// powers of y.
 template <int Tile>
 constexpr Coefficients VanishingPolynomial(int skipped) {
   Coefficients product;
@@ -23,7 +24,7 @@ constexpr Coefficients VanishingPolynomial(int skipped) {
   return product;
 }
 
-// That polynomial, with x[0], x[2], ... for the powers of y.
+// Evaluates that polynomial, with x[0], x[2], ... in place of the powers of y.
 template <int Tile, int Skipped>
 HWY_INLINE Vector Combine(const Vector* x) {
   constexpr Coefficients kPolynomial = VanishingPolynomial<Tile>(Skipped);
@@ -34,6 +35,7 @@ HWY_INLINE Vector Combine(const Vector* x) {
   return sum;
 }
 
+// The input transform along one axis: y = B^T x.
 template <int Tile, int Pair = 0>
 HWY_INLINE void Forward(const Vector (&x)[Tile], Vector (&y)[Tile]) {
   if constexpr (Pair < Tile / 2 - 1) {
@@ -49,6 +51,7 @@ HWY_INLINE void Forward(const Vector (&x)[Tile], Vector (&y)[Tile]) {
   }
 }
 
+// The output transform along one axis: y = A^T x.
 template <int Tile, int Outputs>
 HWY_INLINE void Backward(const Vector (&x)[Tile], Vector (&y)[Outputs]) {
   y[0] = x[0];
@@ -68,7 +71,7 @@ void TransformInput(const WinogradInputArgs& args) {
   const bool has_all_rows = args.rows[0] != nullptr && args.rows[Tile - 1] != nullptr;
   for (int64_t tile = 0; tile < args.count; ++tile) {
     const float* cells[Tile][Tile];
-    const int64_t left = args.first_x + tile * args.step;
+    const int64_t left = args.first_x + tile * args.stride;
     if (has_all_rows && left >= 0 && left + Tile <= args.width) {
       SKIFF_UNROLL for (int y = 0; y < Tile; ++y) {
         SKIFF_UNROLL for (int x = 0; x < Tile; ++x) cells[y][x] =

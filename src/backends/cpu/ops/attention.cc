@@ -1,5 +1,5 @@
-// Attention, a head at a time: its keys and values are packed once, and the scores of a block of
-// queries go from product to softmax to product without leaving the cache.
+// Runs attention, one head at a time. The head's keys and values are packed once, and the scores of
+// a block of queries go from GEMM to softmax to GEMM without leaving the cache.
 #include <optional>
 
 #include "backends/cpu/gemm/packed_matrix.h"
@@ -13,7 +13,7 @@ constexpr int64_t kBlockQueries = 48;
 
 struct Attention {
   float scale;
-  ir::Epilogue epilogue;  // Of functions of one operand.
+  ir::Epilogue epilogue;  // It holds only unary functions.
 };
 
 class AttentionTask final : public Task {
@@ -33,41 +33,44 @@ class AttentionTask final : public Task {
     scores_at_ = AddScratch(kBlockQueries * score_pitch_);
     const int64_t heads = q_.shape[0] * q_.shape[1];
     const int64_t rows = heads * q_.shape[2];
-    const double softmax = 10.0 * rows * score_pitch_ / Kernels().lanes;
+    // cycles = two GEMMs + the softmax of each vector of scores + packing. The rates are estimates.
+    constexpr double kSoftmaxCycles = 10;
+    constexpr double kPackedFloatsPerCycle = 8;
+    const double softmax = kSoftmaxCycles * rows * score_pitch_ / Kernels().lanes;
     Divide(keys_.Cycles(rows) + values_.Cycles(rows) + softmax +
-               heads * (keys_.size() + values_.size()) / 8.0,
+               heads * (keys_.size() + values_.size()) / kPackedFloatsPerCycle,
            call.threads, std::max(heads, rows / kBlockQueries));
     unit_ = heads % parts == 0 || heads >= 4 * parts ? q_.shape[2] : 1;
   }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
+  void RunPart(int64_t part, const ThreadContext& context) const override {
     const int64_t queries = q_.shape[2];
     const Range rows = Range{0, q_.shape[0] * q_.shape[1] * queries}.Part(part, parts, unit_);
     for (int64_t row = rows.begin; row < rows.end;) {
       const int64_t head = row / queries;
       const Range own{row % queries, std::min(queries, rows.end - head * queries)};
-      RunHead(head / q_.shape[1], head % q_.shape[1], own, lane);
+      RunHead(head / q_.shape[1], head % q_.shape[1], own, context);
       row += own.size();
     }
   }
 
  private:
-  void RunHead(int64_t item, int64_t head, Range queries, const Lane& lane) const {
+  void RunHead(int64_t item, int64_t head, Range queries, const ThreadContext& context) const {
     const kernels::Table& table = Kernels();
     const auto at = [&](const Operand& x, int64_t row) {
-      return x.Floats(lane) + item * x.strides[0] + head * x.strides[1] + row * x.strides[2];
+      return x.Floats(context) + item * x.strides[0] + head * x.strides[1] + row * x.strides[2];
     };
     PackedMatrix keys = keys_;
     PackedMatrix values = values_;
-    float* packed_keys = lane.ScratchAt(keys_at_);
+    float* packed_keys = context.ScratchAt(keys_at_);
     keys.Pack({at(k_, 0), 1, k_.strides[2]}, packed_keys);
-    values.Pack({at(v_, 0), v_.strides[2], 1}, lane.ScratchAt(values_at_));
+    values.Pack({at(v_, 0), v_.strides[2], 1}, context.ScratchAt(values_at_));
     constexpr ir::Function kMul{ir::Fn::kMul};
     constexpr ir::Function kAdd{ir::Fn::kAdd};
     if (op_.scale != 1)
       table.apply({&kMul, {packed_keys}, {&op_.scale, 0, true}, packed_keys, 0, 1, keys.size()});
 
-    float* scores = lane.ScratchAt(scores_at_);
+    float* scores = context.ScratchAt(scores_at_);
     for (int64_t query = queries.begin; query < queries.end; query += kBlockQueries) {
       const int64_t count = std::min(kBlockQueries, queries.end - query);
       keys.Multiply(at(q_, query), q_.strides[2], count, scores, score_pitch_);
@@ -81,12 +84,12 @@ class AttentionTask final : public Task {
                      keys.columns()});
       }
       table.softmax({scores, score_pitch_, scores, score_pitch_, count, keys.columns()});
-      float* out = out_.Floats(lane) + item * out_.strides[0] + query * out_.strides[1] +
+      float* out = out_.Floats(context) + item * out_.strides[0] + query * out_.strides[1] +
                    head * out_.strides[2];
       const int64_t pitch = out_.strides[1];
       values.Multiply(scores, score_pitch_, count, out, pitch);
-      for (const ir::EpilogueOp& step : op_.epilogue)
-        table.apply({&step.function, {out, pitch}, {}, out, pitch, count, values.columns()});
+      for (const ir::EpilogueOp& op : op_.epilogue)
+        table.apply({&op.function, {out, pitch}, {}, out, pitch, count, values.columns()});
     }
   }
 
@@ -107,7 +110,7 @@ class AttentionTask final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeAttention(Source& source) {
+std::unique_ptr<Kernel> MakeAttention(const Source& source) {
   return MakeKernel<AttentionTask>(
       Attention{source.node.As<ir::Attention>()->scale, source.node.epilogue});
 }

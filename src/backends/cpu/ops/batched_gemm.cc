@@ -1,4 +1,4 @@
-// A matrix product whose right operand is packed as it runs, once for each item of the batch.
+// Runs a batched GEMM. Its right operand is packed at run time, once for each item of the batch.
 #include "backends/cpu/exec/epilogue.h"
 #include "backends/cpu/gemm/packed_matrix.h"
 #include "backends/cpu/ops/operations.h"
@@ -6,14 +6,14 @@
 namespace skiff::cpu {
 namespace {
 
-class BatchedProductTask final : public Task {
+class BatchedGemmTask final : public Task {
  public:
-  BatchedProductTask(const Epilogue& epilogue, const Call& call)
+  BatchedGemmTask(const Epilogue& epilogue, const Call& call)
       : left_(call.inputs[0], call.outputs[0].shape),
         out_(epilogue, call),
         right_pitch_(call.inputs[1].strides.end()[-2]),
         matrix_(call.inputs[0].columns(), out_.columns()) {
-    // For each row of the result, the first row of its right operand.
+    // right_ maps each row of the result to the first row of its right operand.
     Operand right = call.inputs[1];
     const size_t rank = call.outputs[0].shape.size();
     item_rows_ = right.shape.size() == 2 ? out_.rows() : call.outputs[0].shape[rank - 2];
@@ -21,27 +21,29 @@ class BatchedProductTask final : public Task {
     right.strides.resize(rank);
     right_ = Rows(right, call.outputs[0].shape);
     AddScratch(matrix_.size());
+    // Each part packs its right operands, so an item is split only into parts of this many rows.
+    constexpr int64_t kLeastRows = 48;
     Divide(matrix_.Cycles(out_.rows()), call.threads,
-           std::max(out_.rows() / item_rows_, out_.rows() / 48));
+           std::max(out_.rows() / item_rows_, out_.rows() / kLeastRows));
   }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
+  void RunPart(int64_t part, const ThreadContext& context) const override {
     constexpr int64_t kBlockRows = 96;
     const bool by_item = out_.rows() / item_rows_ >= parts;
     const Range rows = Range{0, out_.rows()}.Part(part, parts, by_item ? item_rows_ : 1);
     PackedMatrix matrix = matrix_;
     const float* packed = nullptr;
     for (int64_t row = rows.begin; row < rows.end;) {
-      const float* right = right_.At(lane, row).data;
+      const float* right = right_.At(context, row).data;
       if (right != packed || row == rows.begin)
-        matrix.Pack({right, right_pitch_, 1}, lane.ScratchAt(0));
+        matrix.Pack({right, right_pitch_, 1}, context.ScratchAt(0));
       packed = right;
-      const Rows::Run left = left_.At(lane, row);
-      const Output::Run out = out_.At(lane, row);
+      const Rows::Run left = left_.At(context, row);
+      const Output::Run out = out_.At(context, row);
       const int64_t count = std::min(
           {kBlockRows, rows.end - row, item_rows_ - row % item_rows_, left.count, out.count});
       matrix.Multiply(left.data, left_.pitch(), count, out.target.data, out.target.pitch);
-      out_.ApplyTail(lane, {row, row + count}, {0, out_.columns()});
+      out_.ApplyPasses(context, {row, row + count}, {0, out_.columns()});
       row += count;
     }
   }
@@ -57,8 +59,8 @@ class BatchedProductTask final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeBatchedProduct(Source& source) {
-  return MakeKernel<BatchedProductTask>(Epilogue::AllTail(source), "batched matmul");
+std::unique_ptr<Kernel> MakeBatchedGemm(const Source& source) {
+  return MakeKernel<BatchedGemmTask>(Epilogue::AsPasses(source), "batched matmul");
 }
 
 }  // namespace skiff::cpu

@@ -1,4 +1,5 @@
-// Moving elements: the copies that the layout asks for, and DepthToSpace.
+// Runs the operations that only move elements: the copies that the layout asks for, and
+// DepthToSpace.
 #include <algorithm>
 #include <vector>
 
@@ -59,7 +60,7 @@ class Planes {
 
   StridedLoops<2> loops_;
   size_t element_size_ = 0;
-  Axis rows_;  // Of the target.
+  Axis rows_;  // These are the axes of a plane of the target.
   Axis columns_;
   bool has_planes_ = false;
   bool is_transposed_ = false;
@@ -71,7 +72,9 @@ class CopyTask final : public Task {
       : in_(call.inputs[0]),
         out_(call.outputs[0]),
         whole_(out_.shape, in_.strides, out_.strides, SizeOf(in_.dtype)) {
-    Divide(Volume(out_.shape) / 4.0, call.threads, INT64_MAX);
+    // The rate is an estimate.
+    constexpr double kElementsPerCycle = 4;
+    Divide(Volume(out_.shape) / kElementsPerCycle, call.threads, INT64_MAX);
     if (out_.shape.size() == 4 && out_.dtype == DType::kFloat32) {
       const auto within_row = [](const Ints& values) { return std::span(values).subspan(2); };
       row_ = Planes(within_row(out_.shape), within_row(in_.strides), within_row(out_.strides),
@@ -81,14 +84,14 @@ class CopyTask final : public Task {
     }
   }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
-    whole_.Copy(in_.Bytes(lane), out_.Bytes(lane), part, parts);
+  void RunPart(int64_t part, const ThreadContext& context) const override {
+    whole_.Copy(in_.Bytes(context), out_.Bytes(context), part, parts);
   }
 
-  void RunRows(Range rows, const Lane& lane) const override {
+  void RunRows(Range rows, const ThreadContext& context) const override {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      row_.Copy(reinterpret_cast<std::byte*>(in_.ImageRow(lane, row)),
-                reinterpret_cast<std::byte*>(out_.ImageRow(lane, row)));
+      row_.Copy(reinterpret_cast<std::byte*>(in_.ImageRow(context, row)),
+                reinterpret_cast<std::byte*>(out_.ImageRow(context, row)));
     }
   }
 
@@ -103,8 +106,9 @@ class DepthToSpaceTask final : public ImageTask {
  public:
   DepthToSpaceTask(const ir::DepthToSpace& op, const Call& call)
       : in_(call.inputs[0]), out_(call.outputs[0]), down_(op.block[0]), across_(op.block[1]) {
+    constexpr double kVectorCycles = 2;  // An estimate, for a load and a store.
     DivideRows(static_cast<double>(out_.rows()) * in_.width *
-                   CeilDiv(across_ * out_.channels, Kernels().lanes) * 2,
+                   CeilDiv(across_ * out_.channels, Kernels().lanes) * kVectorCycles,
                call.threads, out_.rows());
     banding = Banding{.cells = 1, .has_window = true};
   }
@@ -114,9 +118,9 @@ class DepthToSpaceTask final : public ImageTask {
   }
 
  private:
-  void RunRow(int64_t row, const Lane& lane) const override {
-    const float* in = in_.Row(lane, row / down_) + row % down_ * across_ * out_.channels;
-    float* out = out_.Row(lane, row);
+  void RunRow(int64_t row, const ThreadContext& context) const override {
+    const float* in = in_.Row(context, row / down_) + row % down_ * across_ * out_.channels;
+    float* out = out_.Row(context, row);
     const int64_t together = out_.pitch() == out_.channels ? across_ : 1;
     for (int64_t x = 0; x < across_; x += together) {
       Kernels().copy({in + x * out_.channels, in_.pitch(), out + x * out_.pitch(),
@@ -134,7 +138,7 @@ class DepthToSpaceTask final : public ImageTask {
 
 std::unique_ptr<Kernel> MakeCopy() { return MakeKernel<CopyTask>(std::monostate()); }
 
-std::unique_ptr<Kernel> MakeDepthToSpace(Source& source) {
+std::unique_ptr<Kernel> MakeDepthToSpace(const Source& source) {
   return MakeKernel<DepthToSpaceTask>(*source.node.As<ir::DepthToSpace>());
 }
 

@@ -1,3 +1,4 @@
+// Runs a depthwise convolution, one or two rows of the result at a time.
 #include "backends/cpu/exec/epilogue.h"
 #include "backends/cpu/gemm/quantized.h"
 #include "backends/cpu/host.h"
@@ -11,7 +12,6 @@ struct Depthwise {
   ir::Window window;
   Epilogue epilogue;
   const float* weights;
-  bool reads_bytes;
 };
 
 class DepthwiseTask final : public Task {
@@ -21,7 +21,8 @@ class DepthwiseTask final : public Task {
         in_(call.inputs[0]),
         shape_(call.outputs[0].shape),
         out_(layer.epilogue, call),
-        slides_(layer.window, call.bind) {
+        slides_(layer.window, call.bind),
+        reads_int8_(call.inputs[0].holds_int8()) {
     const int64_t taps = slides_.y.size * slides_.x.size;
     const Slide& y = slides_.y;
     // Neighbouring rows of the result share the loads of the input rows that they both see.
@@ -33,7 +34,11 @@ class DepthwiseTask final : public Task {
     AddScratch(2 * y.size * sizeof(float*) / sizeof(float));
     const double vectors =
         static_cast<double>(out_.rows()) * CeilDiv(shape_.channels, Kernels().lanes);
-    Divide(vectors * (taps * 0.6 + 2 + out_.TailCycles()), call.threads, shape_.rows());
+    // cycles = result vectors * (taps * kTapCycles + kStoreCycles + epilogue passes), by estimate.
+    constexpr double kTapCycles = 0.6;
+    constexpr double kStoreCycles = 2;
+    Divide(vectors * (taps * kTapCycles + kStoreCycles + out_.PassCycles()), call.threads,
+           shape_.rows());
     if (call.outputs[0].shape.size() == 4)
       banding = Banding{.cells = pairs_rows_ ? 2 * shape_.width : 1,
                         .cache_bytes = taps * shape_.channels * int64_t{sizeof(float)},
@@ -42,50 +47,42 @@ class DepthwiseTask final : public Task {
 
   Range InputRows(Range rows) const override { return slides_.y.Reach(rows, in_.height); }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
-    RunRows(Range{0, shape_.rows()}.Part(part, parts), lane);
+  void RunPart(int64_t part, const ThreadContext& context) const override {
+    RunRows(Range{0, shape_.rows()}.Part(part, parts), context);
   }
 
-  void RunRows(Range rows, const Lane& lane) const override {
+  void RunRows(Range rows, const ThreadContext& context) const override {
     for (int64_t row = rows.begin; row < rows.end;) {
       const int64_t count =
           pairs_rows_ && row + 1 < rows.end && (row + 1) % shape_.height != 0 ? 2 : 1;
-      Run(row, count, lane);
+      Run(row, count, context);
       row += count;
     }
   }
 
  private:
-  void Run(int64_t row, int64_t count, const Lane& lane) const {
+  void Run(int64_t row, int64_t count, const ThreadContext& context) const {
     const Slide& down = slides_.y;
     const Slide& across = slides_.x;
     const int64_t shift = count == 2 ? down.stride : 0;
     const int64_t first_row = row / shape_.height * in_.height;
-    const auto** rows = reinterpret_cast<const float**>(lane.scratch);
+    const auto** rows = reinterpret_cast<const float**>(context.scratch);
     for (int64_t tap = 0; tap < down.size + shift; ++tap) {
       const int64_t y = down.InputIndex(row % shape_.height, tap);
-      rows[tap] = y >= 0 && y < in_.height ? in_.Row(lane, first_row + y) : nullptr;
+      rows[tap] = y >= 0 && y < in_.height ? in_.Row(context, first_row + y) : nullptr;
     }
 
-    kernels::DepthwiseArgs args{rows,
-                                shift,
-                                in_.IsRing(lane) ? is_ring_cold_ : is_tensor_cold_,
-                                layer_.reads_bytes,
-                                layer_.weights,
-                                down.size,
-                                out_.bias(),
-                                in_.width,
-                                in_.pitch(),
-                                shape_.width,
-                                shape_.channels,
-                                across.size,
-                                across.stride,
-                                across.dilation,
-                                across.pad};
+    kernels::DepthwiseArgs args{
+        rows,          shift,           in_.IsRing(context) ? is_ring_cold_ : is_tensor_cold_,
+        reads_int8_,   layer_.weights,  down.size,
+        out_.bias(),   in_.width,       in_.pitch(),
+        shape_.width,  shape_.channels, across.size,
+        across.stride, across.dilation, across.pad};
     for (int64_t i = 0; i < count; ++i)
-      args.out[i] = out_.At(lane, (row + i) * shape_.width).target;
+      args.out[i] = out_.At(context, (row + i) * shape_.width).target;
     Kernels().depthwise(args);
-    out_.ApplyTail(lane, {row * shape_.width, (row + count) * shape_.width}, {0, shape_.channels});
+    out_.ApplyPasses(context, {row * shape_.width, (row + count) * shape_.width},
+                     {0, shape_.channels});
   }
 
   const Depthwise& layer_;
@@ -93,41 +90,44 @@ class DepthwiseTask final : public Task {
   ImageShape shape_;
   Output out_;
   Slides slides_;
+  bool reads_int8_;
   bool pairs_rows_ = false;
-  // Whether the input is likely to be outside the core's cache.
+  // Whether the input is likely to be outside the L2 cache, and so worth prefetching, when it is a
+  // whole tensor and when it is a ring. The estimate is that a thread's share of a tensor may take
+  // half of that cache, and a ring a quarter.
   bool is_tensor_cold_ = false;
   bool is_ring_cold_ = false;
 };
 
 }  // namespace
 
-bool DepthwiseReadsBytes(const ir::Node& conv) {
+bool DepthwiseReadsInt8(const ir::Node& conv) {
   const ir::Window& window = conv.As<ir::Conv>()->window;
   return Kernels().gemm_int8 != nullptr && (window.size.back() == 3 || window.size.back() == 5) &&
          window.stride.back() <= 2 && window.dilation.back() == 1;
 }
 
-std::unique_ptr<Kernel> MakeDepthwise(Source& source) {
+std::unique_ptr<Kernel> MakeDepthwise(const Source& source) {
   const ir::Conv& conv = *source.node.As<ir::Conv>();
   const int64_t channels = conv.groups;
   const int64_t taps = Volume(conv.window.size);
   const int64_t lanes = Kernels().lanes;
-  Epilogue epilogue =
-      Epilogue::WithHead(source, channels, {.bytes = Kernels().gemm_int8 != nullptr});
-  const Tensor weights = source.Pack(1);
+  Epilogue epilogue = Epilogue::StartingInRegisters(
+      source, channels, {.int8_result = Kernels().gemm_int8 != nullptr});
+  const Tensor weights = source.Constant(1);
   float* packed = source.store.Allocate(RoundUp(channels, lanes) * taps);
   for (int64_t first = 0; first < channels; first += lanes) {
     Kernels().transpose({weights.data<float>() + first * taps, taps, packed + first * taps, lanes,
                          std::min(lanes, channels - first), taps});
   }
-  if (source.reads_bytes) {
-    const float step =
-        Int8RoundingOf(source.node.inputs[0]->producer).value_or(kernels::Rounding{}).step;
-    for (float& weight : std::span(packed, RoundUp(channels, lanes) * taps)) weight *= step;
+  if (source.reads_int8) {
+    // The kernel reads the integers, so their scale is folded into the weights.
+    const float scale =
+        Int8ParamsOf(source.node.inputs[0]->producer).value_or(kernels::QuantizationParams{}).scale;
+    for (float& weight : std::span(packed, RoundUp(channels, lanes) * taps)) weight *= scale;
   }
-  return MakeKernel<DepthwiseTask>(
-      Depthwise{conv.window, std::move(epilogue), packed, source.reads_bytes},
-      "depthwise " + WindowName(conv.window));
+  return MakeLayerKernel<DepthwiseTask>(Depthwise{conv.window, std::move(epilogue), packed},
+                                        "depthwise " + WindowName(conv.window));
 }
 
 }  // namespace skiff::cpu

@@ -1,13 +1,14 @@
-// A convolution whose product reads its windows where they lie, in padded copies of a few rows of
-// the input. That suits a layer for which gathering each window would cost as much as multiplying
-// it: one with few channels or filters, and one in int8, whose copies are bytes. The rows may come
-// straight from the planes of the caller's image.
+// Direct convolution: a GEMM that reads its windows in place, from padded copies (lines) of a few
+// rows of the input. That suits a layer for which im2col would cost as much as the GEMM: one with
+// few channels or filters, or one in int8, whose lines are quantised as they are copied. The rows
+// may come straight from the planes of the caller's NCHW image.
 #include <algorithm>
 #include <bit>
 #include <vector>
 
 #include "backends/cpu/exec/epilogue.h"
 #include "backends/cpu/gemm/layer_weights.h"
+#include "backends/cpu/gemm/work_grid.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/image.h"
 #include "backends/cpu/ops/operations.h"
@@ -17,7 +18,7 @@ namespace {
 
 using Format = PackedMatrix::Format;
 
-// How a window lies in the copies: as runs of neighbouring words.
+// How a window lies in the lines: as `count` runs of adjacent 32-bit words.
 struct Runs {
   Runs(const ir::Node& conv, bool is_int8) : groups(JoinedGroups(conv)) {
     const ir::Window& window = conv.As<ir::Conv>()->window;
@@ -33,11 +34,11 @@ struct Runs {
 
   int64_t groups;
   int64_t word_elements;
-  int64_t channels;     // Of a group.
-  int64_t group_words;  // In a cell.
-  int64_t taps;         // In a run.
+  int64_t channels;     // The channels of one group.
+  int64_t group_words;  // The words that one group takes in a cell.
+  int64_t taps;         // The taps in a run.
   int64_t count;
-  int64_t words;  // In a run.
+  int64_t words;  // The words in a run.
 };
 
 struct Direct {
@@ -66,40 +67,58 @@ class DirectTask final : public Task {
     }
     const int64_t cache = ThisHost().cache_bytes;
     const int64_t weight_bytes = matrix_.size() * layer.runs.groups * sizeof(float);
-    is_resident_ = weight_bytes <= cache / 4;
-    const int64_t spare_lines =
-        cache / 4 / (line_words_ * int64_t{sizeof(float)}) - slides_.y.Span(1);
-    // Enough rows that few lines are copied twice. Weights from memory want all that fit.
-    const int64_t thrifty = 4 * (slides_.y.Span(1) - slides_.y.stride) / slides_.y.stride;
-    band_rows_ = std::clamp<int64_t>(spare_lines / slides_.y.stride + 1, 1, shape_.height);
-    if (is_resident_) band_rows_ = std::clamp<int64_t>(thrifty, 1, band_rows_);
-    // Quantising writes past the end of a line, and a narrow product reads there.
+    is_resident_ = IsResident(weight_bytes);
+    band_rows_ = ChooseBandRows();
+    // The extra vector is there because quantising writes past the end of a line, and the narrow
+    // microkernel reads there.
     AddScratch(CheckedMultiply(slides_.y.Span(band_rows_), line_words_) + kernels::kMaxLanes);
 
     const double vectors = static_cast<double>(out_.rows()) * out_.columns() / Kernels().lanes;
-    Divide(matrix_.ProductCycles(out_.rows()) * layer.runs.groups + vectors * out_.TailCycles(),
-           call.threads, shape_.rows() * AllPanels());
-    const int64_t sharers = std::min<int64_t>(parts, call.threads);
-    column_parts_ = std::max(matrix_.ColumnShares(sharers, out_.rows(), layer.runs.groups, 0.1),
-                             std::min(AllPanels(), sharers / shape_.rows()));
-    parts = std::clamp<int64_t>(parts / column_parts_, 1, shape_.rows()) * column_parts_;
+    Divide(matrix_.MicrokernelCycles(out_.rows()) * layer.runs.groups + vectors * out_.PassCycles(),
+           call.threads, shape_.rows() * matrix_.panels() * layer.runs.groups);
+    // This estimate is low because each copied element serves several windows.
+    constexpr double kCopyCycles = 0.1;
+    grid_ = WorkGrid({.matrix = matrix_,
+                      .groups = layer.runs.groups,
+                      .rows = out_.rows(),
+                      .row_cycles = kCopyCycles,
+                      .items = shape_.rows(),
+                      .least_items = 1},
+                     parts, call.threads);
+    parts = grid_.parts();
     banding = Banding{.cells = band_rows_ * shape_.width,
                       .cache_bytes = std::min(weight_bytes, cache / 2) + scratch_bytes,
                       .has_window = true};
   }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
-    Run(Range{0, shape_.rows()}.Part(part / column_parts_, parts / column_parts_),
-        Range{0, AllPanels()}.Part(part % column_parts_, column_parts_), lane);
+  void RunPart(int64_t part, const ThreadContext& context) const override {
+    Run(grid_.Items(part), grid_.Panels(part), context);
   }
-  void RunRows(Range rows, const Lane& lane) const override { Run(rows, {0, AllPanels()}, lane); }
+  void RunRows(Range rows, const ThreadContext& context) const override {
+    Run(rows, grid_.AllPanels(), context);
+  }
   Range InputRows(Range rows) const override { return slides_.y.Reach(rows, in_shape_.height); }
 
  private:
-  int64_t AllPanels() const { return matrix_.panels() * layer_.runs.groups; }
-  bool HasPlanes() const { return in_.strides[3] != 1 && !in_.holds_bytes(); }
+  // Returns how many rows of the result are computed from one set of copied lines. The lines may
+  // fill 1 / kCacheDivisor of the L2 cache. Weights that come from memory are read again for each
+  // band, so they get all the rows that fit. Otherwise the band is just tall enough that the lines
+  // which the next band copies again add 1 / kOverlapDivisor to the copying. Both are estimates.
+  int64_t ChooseBandRows() const {
+    constexpr int64_t kCacheDivisor = 4;
+    constexpr int64_t kOverlapDivisor = 4;
+    const Slide& y = slides_.y;
+    const int64_t lines =
+        ThisHost().cache_bytes / kCacheDivisor / (line_words_ * int64_t{sizeof(float)});
+    const int64_t most = std::clamp<int64_t>((lines - y.Span(1)) / y.stride + 1, 1, shape_.height);
+    const int64_t enough = kOverlapDivisor * (y.Span(1) - y.stride) / y.stride;
+    return is_resident_ ? std::clamp<int64_t>(enough, 1, most) : most;
+  }
 
-  void Run(Range rows, Range panels, const Lane& lane) const {
+  // Whether the input has a plane for each channel, as the caller's NCHW image does.
+  bool HasPlanes() const { return in_.strides[3] != 1 && !in_.holds_int8(); }
+
+  void Run(Range rows, Range panels, const ThreadContext& context) const {
     for (int64_t row = rows.begin; row < rows.end;) {
       const Range band{row,
                        std::min({rows.end, row + band_rows_, RoundUp(row + 1, shape_.height)})};
@@ -107,16 +126,16 @@ class DirectTask final : public Task {
       const int64_t top = slides_.y.InputIndex(row % shape_.height, 0);
       for (int64_t i = 0; i < slides_.y.Span(band.size()); ++i) {
         const bool is_inside = top + i >= 0 && top + i < in_shape_.height;
-        CopyLine(is_inside ? in_.ImageRow(lane, first_line + top + i) : nullptr,
-                 lane.ScratchAt(0) + i * line_words_);
+        CopyLine(is_inside ? in_.ImageRow(context, first_line + top + i) : nullptr,
+                 context.ScratchAt(0) + i * line_words_);
       }
       for (int64_t panel = panels.begin; panel < panels.end; ++panel)
-        Multiply(band, panel / matrix_.panels(), panel % matrix_.panels(), lane);
+        Multiply(band, panel / matrix_.panels(), panel % matrix_.panels(), context);
       row = band.end;
     }
   }
 
-  // `from` is null for a line of padding.
+  // Copies a row of the input into a line, and pads its ends. `from` is null for a row of padding.
   void CopyLine(const float* from, float* line) const {
     const int64_t pad = slides_.x.pad;
     Range inside{std::clamp<int64_t>(pad, 0, line_cells_),
@@ -126,44 +145,49 @@ class DirectTask final : public Task {
       CopyCells(from + (inside.begin - pad) * in_.strides[2], inside.size(),
                 line + inside.begin * cell_words_);
     const float zeros =
-        std::bit_cast<float>(matrix_.IsInt8() ? kernels::kByteZero * 0x01010101U : 0);
+        std::bit_cast<float>(matrix_.IsInt8() ? kernels::kInt8ZeroPoint * 0x01010101U : 0);
     std::fill(line, line + inside.begin * cell_words_, zeros);
     std::fill(line + inside.end * cell_words_, line + line_words_, zeros);
   }
 
   void CopyCells(const float* from, int64_t count, float* to) const {
-    const int64_t step = in_.strides[2];
+    const int64_t cell_stride = in_.strides[2];
     const int64_t channels = in_shape_.channels;
     if (!HasPlanes()) {
-      const bool quantizes = matrix_.IsInt8() && !in_.holds_bytes();
+      const bool quantizes = matrix_.IsInt8() && !in_.holds_int8();
       const int64_t length = quantizes ? channels : cell_words_;
-      const bool is_dense = step == length && (!quantizes || length == 4 * cell_words_);
+      const bool is_dense = cell_stride == length && (!quantizes || length == 4 * cell_words_);
       const kernels::MoveArgs move{
-          from, step, to, cell_words_, is_dense ? 1 : count, is_dense ? count * length : length};
-      return quantizes ? Kernels().quantize(move, matrix_.rounding()) : Kernels().copy(move);
+          from,        cell_stride,          to,
+          cell_words_, is_dense ? 1 : count, is_dense ? count * length : length};
+      return quantizes ? Kernels().quantize(move, matrix_.quantization()) : Kernels().copy(move);
     }
-    const int64_t together = step == 1 ? count : 1;
+    const int64_t together = cell_stride == 1 ? count : 1;
     for (int64_t x = 0; x < count; x += together) {
-      const kernels::MoveArgs planes{from + x * step, in_.strides[3], to + x * cell_words_,
-                                     cell_words_,     channels,       together};
+      const kernels::MoveArgs planes{from + x * cell_stride,
+                                     in_.strides[3],
+                                     to + x * cell_words_,
+                                     cell_words_,
+                                     channels,
+                                     together};
       if (matrix_.IsInt8())
-        Kernels().quantize_planes(planes, matrix_.rounding());
+        Kernels().quantize_planes(planes, matrix_.quantization());
       else
         channels == 1 ? Kernels().copy(planes) : Kernels().transpose(planes);
     }
   }
 
-  void Multiply(Range band, int64_t group, int64_t panel, const Lane& lane) const {
+  void Multiply(Range band, int64_t group, int64_t panel, const ThreadContext& context) const {
     const PackedMatrix& matrix = layer_.groups[group];
     const int64_t column = group * matrix.columns() + matrix.Panel(panel).begin;
     const int64_t pitch = slides_.x.stride * cell_words_;
     const bool fetches_input = is_resident_ && group == 0 && panel == 0;
-    // A product fetches one stretch of memory, so there is one for each plane.
+    // A GEMM prefetches one stretch of memory, so a row is cut into one GEMM for each plane.
     const int64_t planes = fetches_input && HasPlanes() ? in_shape_.channels : 1;
     for (int64_t i = 0; i < band.size(); ++i) {
       const int64_t first_cell = (band.begin + i) * shape_.width;
-      const float* lines =
-          lane.ScratchAt(0) + i * slides_.y.stride * line_words_ + group * layer_.runs.group_words;
+      const float* lines = context.ScratchAt(0) + i * slides_.y.stride * line_words_ +
+                           group * layer_.runs.group_words;
       for (int64_t plane = 0; plane < planes; ++plane) {
         const Range cells = Range{0, shape_.width}.Part(plane, planes, matrix.row_unit());
         if (cells.size() == 0) continue;
@@ -171,8 +195,8 @@ class DirectTask final : public Task {
                                .runs = std::ssize(offsets_),
                                .rows = cells.size(),
                                .bias = out_.bias() + column,
-                               .out = out_.At(lane, first_cell + cells.begin, column).target};
-        if (fetches_input) FetchInput(band.end + i, plane, lane, args);
+                               .out = out_.At(context, first_cell + cells.begin, column).target};
+        if (fetches_input) FetchInput(band.end + i, plane, context, args);
         if (!is_resident_) {
           matrix.FetchNextPanel(0, panel, args);
           args.upcoming_bytes /= band.size();
@@ -180,28 +204,29 @@ class DirectTask final : public Task {
         }
         matrix.Multiply({lines + cells.begin * pitch, pitch}, 0, panel, args);
       }
-      out_.ApplyTail(lane, {first_cell, first_cell + shape_.width},
-                     {column, column + matrix.Panel(panel).size()});
+      out_.ApplyPasses(context, {first_cell, first_cell + shape_.width},
+                       {column, column + matrix.Panel(panel).size()});
     }
   }
 
-  // Has the product fetch what this row of the result is the first to read: the rows of an image in
-  // main memory are too short for the CPU to see a stream.
-  void FetchInput(int64_t row, int64_t plane, const Lane& lane, kernels::GemmArgs& args) const {
+  // Sets `args` so that the GEMM prefetches the input that this row of the result is the first to
+  // read. The rows of an image are too short for the hardware's prefetcher.
+  void FetchInput(int64_t row, int64_t plane, const ThreadContext& context,
+                  kernels::GemmArgs& args) const {
     const int64_t y = row % shape_.height;
     const Range rows{InputRows({0, y}).end, InputRows({0, y + 1}).end};
     const bool is_dense =
         in_.strides[1] > 0 && in_.strides[1] <= in_shape_.width * in_shape_.channels;
     if (!is_dense || rows.size() <= 0 || row >= shape_.rows() ||
-        lane.storages[in_.storage].ring_rows != 0)
+        context.storages[in_.storage].ring_rows != 0)
       return;
-    args.upcoming = in_.ImageRow(lane, row / shape_.height * in_shape_.height + rows.begin) +
+    args.upcoming = in_.ImageRow(context, row / shape_.height * in_shape_.height + rows.begin) +
                     plane * in_.strides[3];
     args.upcoming_bytes = rows.size() * in_.strides[1] * sizeof(float);
   }
 
   const Direct& layer_;
-  const PackedMatrix& matrix_;  // All groups have its size.
+  const PackedMatrix& matrix_;  // Every group's matrix has this one's size.
   Operand in_;
   ImageShape in_shape_;
   ImageShape shape_;
@@ -210,13 +235,14 @@ class DirectTask final : public Task {
   int64_t cell_words_;
   int64_t line_cells_;
   int64_t line_words_;
-  Ints offsets_;  // Of the runs, for the first cell of a row.
+  Ints offsets_;  // Where each run starts, for the first cell of a row.
   bool is_resident_ = false;
   int64_t band_rows_ = 1;
-  int64_t column_parts_ = 1;
+  WorkGrid grid_;
 };
 
-// The copies of any other window would hold many cells that it does not read.
+// Whether the window is two-dimensional and dense enough. The lines of any other would hold many
+// cells that it does not read.
 bool HasCompactWindow(const ir::Node& conv) {
   const ir::Window& window = conv.As<ir::Conv>()->window;
   const auto is_compact = [&](int axis) {
@@ -225,7 +251,7 @@ bool HasCompactWindow(const ir::Node& conv) {
   return window.size.size() == 2 && Volume(window.size) > 1 && is_compact(0) && is_compact(1);
 }
 
-// A product of floats cuts a greater depth into blocks.
+// A direct convolution cannot cut its depth into blocks, as a deep float GEMM does.
 bool IsOneBlock(const Runs& runs) { return PackedMatrix(runs.depth(), 1).blocks() == 1; }
 
 }  // namespace
@@ -235,11 +261,11 @@ bool IsStem(const ir::Node& conv) {
          HasCompactWindow(conv) && IsOneBlock(Runs(conv, false));
 }
 
-bool DirectReadsBytes(const ir::Node& conv) {
+bool DirectReadsInt8(const ir::Node& conv) {
   return conv.As<ir::Conv>()->groups == 1 && HasCompactWindow(conv);
 }
 
-std::unique_ptr<Kernel> TryDirect(Source& source) {
+std::unique_ptr<Kernel> TryDirect(const Source& source) {
   const ir::Node& conv = source.node;
   if (!HasCompactWindow(conv)) return nullptr;
   Runs runs(conv, source.IsInt8());
@@ -251,9 +277,11 @@ std::unique_ptr<Kernel> TryDirect(Source& source) {
     if (format == Format::kNarrowInt8) runs.words = RoundUp(runs.words, 2);
   } else {
     const bool is_scaled = format != Format::kPlain && format != Format::kNarrow;
+    // Beyond two vectors of filters, im2col is a small part of the cost (an estimate).
     if (!IsStem(conv) && (is_scaled || columns > 2 * Kernels().lanes || !IsOneBlock(runs)))
       return nullptr;
-    // A weight of zero to even a run out would turn a neighbouring infinity into NaN.
+    // The narrow format needs runs of even length. Padding one with a zero weight would turn a
+    // neighbouring infinity into NaN.
     if (is_scaled || runs.words % 2 != 0) format = Format::kPlain;
   }
 
@@ -266,11 +294,12 @@ std::unique_ptr<Kernel> TryDirect(Source& source) {
   }
   const ir::Window& window = conv.As<ir::Conv>()->window;
   Direct layer{window,
-               Epilogue::WithHead(source, filters, {.bytes = source.IsInt8() && runs.groups == 1}),
+               Epilogue::StartingInRegisters(source, filters,
+                                             {.int8_result = source.IsInt8() && runs.groups == 1}),
                runs,
                PackGroups(source, {padded.data(), 1, runs.depth()}, runs.groups,
                           {runs.depth(), columns, format})};
-  return MakeKernel<DirectTask>(
+  return MakeLayerKernel<DirectTask>(
       std::move(layer), "conv " + WindowName(window) + " direct" + PackedMatrix::Suffix(format));
 }
 

@@ -1,3 +1,4 @@
+// Runs a node that has no vector kernel on its reference kernel, on one thread.
 #include "backends/cpu/ops/operations.h"
 #include "reference/evaluate.h"
 
@@ -15,11 +16,11 @@ class FallbackTask final : public Task {
     tensors_.resize(operands_.size());
   }
 
-  void RunPart(int64_t, const Lane& lane) const override {
+  void RunPart(int64_t, const ThreadContext& context) const override {
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Operand& operand = operands_[i];
-      if (tensors_[i].defined() && tensors_[i].raw() == operand.Bytes(lane)) continue;
-      tensors_[i] = Tensor::Borrow(operand.dtype, operand.shape, operand.Bytes(lane));
+      if (tensors_[i].defined() && tensors_[i].raw() == operand.Bytes(context)) continue;
+      tensors_[i] = Tensor::Borrow(operand.dtype, operand.shape, operand.Bytes(context));
     }
     computation_.Run(std::span(tensors_).first(arity_), std::span(tensors_).subspan(arity_), bind_);
   }
@@ -34,7 +35,7 @@ class FallbackTask final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeFallback(Source& source) {
+std::unique_ptr<Kernel> MakeFallback(const Source& source) {
   return MakeKernel<FallbackTask>(reference::Computation(source.node),
                                   Format("naive {}", NameOf(source.node.op)));
 }

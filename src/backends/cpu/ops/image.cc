@@ -1,3 +1,4 @@
+// The shapes of images and windows, and the order of a convolution's weights.
 #include "backends/cpu/ops/image.h"
 
 #include <array>

@@ -1,4 +1,5 @@
-// Channels-last images of one to three spatial axes, all seen as having three.
+// Channels-last images, and the windows that slide over them. An image with one or two spatial axes
+// is treated as having three. A cell is one position, with all its channels.
 #pragma once
 
 #include <string>
@@ -25,16 +26,18 @@ class Image : public ImageShape {
  public:
   explicit Image(const Operand& operand)
       : ImageShape(operand.shape),
-        words(operand.holds_bytes() ? RoundUp(channels, kernels::kMaxLanes) / 4 : channels),
+        words(operand.holds_int8() ? Int8RowWords(channels) : channels),
         cells_(operand) {}
 
-  // Between the cells of a row.
+  // The distance between the cells of a row, in 32-bit words.
   int64_t pitch() const { return width == 1 ? words : std::max(words, cells_.pitch()); }
-  bool IsRing(const Lane& lane) const { return cells_.IsRing(lane); }
-  // Rows count through the whole batch.
-  float* Row(const Lane& lane, int64_t row) const { return cells_.At(lane, row * width).data; }
+  bool IsRing(const ThreadContext& context) const { return cells_.IsRing(context); }
+  // Rows are numbered through the whole batch.
+  float* Row(const ThreadContext& context, int64_t row) const {
+    return cells_.At(context, row * width).data;
+  }
 
-  int64_t words;  // In a cell.
+  int64_t words;  // The size of a cell, in 32-bit words.
 
  private:
   Rows cells_;
@@ -52,7 +55,7 @@ struct Slide {
   }
   // How many input cells the windows of so many output cells cover, padding included.
   int64_t Span(int64_t cells) const { return InputIndex(cells - 1, size - 1) + pad + 1; }
-  // The input cells, of `extent`, under the windows of these output cells.
+  // The input cells under the windows of these output cells, in an input of `extent` cells.
   Range Reach(Range cells, int64_t extent) const {
     return {std::clamp<int64_t>(InputIndex(cells.begin, 0), 0, extent),
             std::clamp<int64_t>(InputIndex(cells.end - 1, size - 1) + 1, 0, extent)};
@@ -67,10 +70,11 @@ struct Slides {
   Slide x;
 };
 
-// "3x3", or "3x3/2" with a stride.
+// Returns a name such as "3x3", or "3x3/2" with a stride.
 std::string WindowName(const ir::Window& window);
 
-// Conv weights as [filter][tap][channel], the order in which a window lies in an image.
+// Reorders Conv weights to [filter][tap][channel], the order in which a window lies in an image. A
+// tap is one position of the window.
 Tensor TapsBeforeChannels(const Tensor& weights);
 
 }  // namespace skiff::cpu

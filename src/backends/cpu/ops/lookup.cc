@@ -1,3 +1,4 @@
+// Finds weighted sums of gathered rows in a layout, and runs them.
 #include "backends/cpu/ops/lookup.h"
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 
 #include "backends/cpu/exec/epilogue.h"
 #include "backends/cpu/host.h"
+#include "reference/indices.h"
 
 namespace skiff::cpu {
 namespace {
@@ -22,7 +24,8 @@ class Merger {
     for (Operation& operation : layout.operations) {
       if (!operation.is_copy) operations_[operation.node] = &operation;
     }
-    // Backwards, so that a sum meets its products before they count as sums of one term.
+    // This goes backwards, so that a sum absorbs its terms before each is taken for a sum of its
+    // own.
     for (auto sum = layout.operations.rbegin(); sum != layout.operations.rend(); ++sum) {
       if (!sum->is_copy && !merged_.contains(sum->node)) TryMerge(*sum);
     }
@@ -32,13 +35,14 @@ class Merger {
   }
 
  private:
-  // Null unless the value is made in this partition, for one reader.
+  // Returns the operation that makes the value, if that is in this partition and the value has one
+  // reader.
   const Operation* PrivateMakerOf(const ir::Value* value) const {
     const auto maker = operations_.find(value->producer);
     return value->uses == 1 && maker != operations_.end() ? maker->second : nullptr;
   }
 
-  // The gather, if the node multiplies each of the rows that it picks by a number.
+  // Returns the gather, if the node multiplies each gathered row by one number.
   const Operation* GatherOf(const ir::Node& product) const {
     const auto* function = product.As<ir::Elementwise>();
     if (function == nullptr || function->function.fn != ir::Fn::kMul) return nullptr;
@@ -60,15 +64,15 @@ class Merger {
     };
     sum.inputs[0] = first->inputs[0];
     absorb(*first);
-    for (const ir::EpilogueOp& step : sum.node->epilogue) {
-      if (step.function.fn != ir::Fn::kAdd || LookupTerms(sum) == kMostTerms) return;
-      const ir::Value* addend = sum.node->inputs[step.operand];
+    for (const ir::EpilogueOp& op : sum.node->epilogue) {
+      if (op.function.fn != ir::Fn::kAdd || LookupTerms(sum) == kMostTerms) return;
+      const ir::Value* addend = sum.node->inputs[op.operand];
       const Operation* product = PrivateMakerOf(addend);
       const Operation* gather = product != nullptr ? GatherOf(*product->node) : nullptr;
       if (gather == nullptr || !product->node->epilogue.empty() ||
           gather->inputs[0] != sum.inputs[0] || addend->shape != sum.node->output()->shape)
         return;
-      sum.inputs[step.operand] = product->inputs[1];
+      sum.inputs[op.operand] = product->inputs[1];
       merged_.insert(product->node);
       absorb(*gather);
     }
@@ -79,7 +83,7 @@ class Merger {
 };
 
 struct Lookup {
-  std::vector<int> weights;  // Which input each term's are.
+  std::vector<int> weights;  // The input that holds each term's weights.
   Epilogue epilogue;
   std::string origin;
 };
@@ -96,54 +100,54 @@ class LookupTask final : public Task {
     const int terms = static_cast<int>(weights_.size());
     for (int row = 0; row <= kBlockRows; ++row) starts_[row] = row * terms;
     const double vectors = CeilDiv(out_.columns(), Kernels().lanes);
-    Divide(out_.rows() * (terms * (4 + vectors) + vectors * out_.TailCycles()), call.threads,
-           out_.rows());
+    // By estimate, each term of a row costs kIndexCycles and one cycle for each vector.
+    constexpr double kIndexCycles = 4;
+    Divide(out_.rows() * (terms * (kIndexCycles + vectors) + vectors * out_.PassCycles()),
+           call.threads, out_.rows());
   }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
+  void RunPart(int64_t part, const ThreadContext& context) const override {
     std::array<kernels::Tap, size_t{kBlockRows} * kMostTerms> taps{};
     const Range rows = Range{0, out_.rows()}.Part(part, parts);
     for (int64_t row = rows.begin; row < rows.end;) {
-      const Output::Run out = out_.At(lane, row);
+      const Output::Run out = out_.At(context, row);
       const Range block{row, row + std::min({int64_t{kBlockRows}, rows.end - row, out.count})};
       for (size_t term = 0; term < weights_.size(); ++term) {
-        if (!ReadTerm(term, block, lane, taps.data())) return;
+        if (!ReadTerm(term, block, context, taps.data())) return;
       }
-      Kernels().resample({table_.Floats(lane), table_.shape[1], out.target.data, out.target.pitch,
-                          block.size(), out_.columns()},
+      Kernels().resample({table_.Floats(context), table_.shape[1], out.target.data,
+                          out.target.pitch, block.size(), out_.columns()},
                          starts_.data(), taps.data());
-      out_.ApplyTail(lane, block, {0, out_.columns()});
+      out_.ApplyPasses(context, block, {0, out_.columns()});
       row = block.end;
     }
   }
 
-  // Parts may not throw.
-  void Finish(const Lane&) const override {
+  // Parts may not throw, so an index that is out of range is reported here.
+  void Finish(const ThreadContext&) const override {
     const int64_t* index = bad_index_.exchange(nullptr);
-    if (index != nullptr)
-      Fail("{}: the index {} is out of range for an extent of {}", lookup_.origin, *index,
-           table_.shape[0]);
+    if (index != nullptr) reference::FailIndex(lookup_.origin, *index, table_.shape[0]);
   }
 
  private:
   static constexpr int kBlockRows = 64;
 
-  bool ReadTerm(size_t term, Range rows, const Lane& lane, kernels::Tap* taps) const {
+  bool ReadTerm(size_t term, Range rows, const ThreadContext& context, kernels::Tap* taps) const {
     const int64_t extent = table_.shape[0];
-    const auto* indices = reinterpret_cast<const int64_t*>(indices_[term].Bytes(lane));
+    const auto* indices = reinterpret_cast<const int64_t*>(indices_[term].Bytes(context));
     Rows::Run weights{};
     for (int64_t row = rows.begin, i = 0; row < rows.end; ++row, ++i) {
       if (i == weights.count) {
-        weights = weights_[term].At(lane, row);
+        weights = weights_[term].At(context, row);
         i = 0;
       }
       const int64_t index = indices[row];
-      if (index < -extent || index >= extent) {
+      if (!reference::IsValidIndex(index, extent)) {
         bad_index_ = indices + row;
         return false;
       }
       taps[(row - rows.begin) * weights_.size() + term] = {
-          static_cast<int32_t>(index < 0 ? index + extent : index),
+          static_cast<int32_t>(reference::WrapIndex(index, extent)),
           weights.data[i * weights_[term].pitch()]};
     }
     return true;
@@ -168,8 +172,8 @@ int LookupTerms(const Operation& operation) {
              : static_cast<int>(operation.inputs.size() - operation.node->inputs.size());
 }
 
-std::unique_ptr<Kernel> MakeLookup(Source& source, int terms) {
-  Lookup lookup{{1}, Epilogue::AllTail(source, terms), source.node.origin};
+std::unique_ptr<Kernel> MakeLookup(const Source& source, int terms) {
+  Lookup lookup{{1}, Epilogue::AsPasses(source, terms), source.node.origin};
   for (int i = 0; i + 1 < terms; ++i) lookup.weights.push_back(source.node.epilogue[i].operand);
   return MakeKernel<LookupTask>(std::move(lookup), "lookup");
 }

@@ -1,5 +1,5 @@
-// Weighted sums of rows that are picked from one table, which is how grid sampling and deformable
-// convolution interpolate. In one step, the picked rows are never written out.
+// Fuses a weighted sum of rows that are gathered from one table, which is how grid sampling and
+// deformable convolution interpolate. As one step, it never writes the gathered rows to memory.
 #pragma once
 
 #include <memory>
@@ -9,14 +9,14 @@
 
 namespace skiff::cpu {
 
-// Makes one operation of each gather(table, i) * w + gather(table, j) * v + ... It keeps the node
-// of the first product, whose epilogue starts with the additions. The table stands in the place of
-// the first gather, weights in those of the other products, and the indices follow the node's
-// inputs.
+// Makes one operation of each gather(table, i) * w + gather(table, j) * v + ... The operation keeps
+// the node of the first multiplication, whose epilogue starts with the additions. Among its inputs,
+// the table replaces the first gather, each further term is replaced by its weights, and the
+// indices are appended.
 void MergeLookups(runtime::Layout& layout);
 
-// Zero unless the operation is such a sum.
+// Returns the number of terms, or zero if the operation is not such a sum.
 int LookupTerms(const runtime::Operation& operation);
-std::unique_ptr<Kernel> MakeLookup(Source& source, int terms);
+std::unique_ptr<Kernel> MakeLookup(const Source& source, int terms);
 
 }  // namespace skiff::cpu

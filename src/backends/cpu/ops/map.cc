@@ -1,4 +1,5 @@
-// Operations that turn each row of their input into the same row of their result.
+// Runs the operations that turn each row of their input into the same row of their result:
+// elementwise functions, softmax and LayerNorm.
 #include "backends/cpu/exec/epilogue.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/operations.h"
@@ -21,7 +22,9 @@ class MapTask final : public Task {
     const double vectors = static_cast<double>(out_.rows()) * out_.columns() / Kernels().lanes;
     // A few long rows are shared out by their columns.
     by_columns_ = is_elementwise_ && out_.rows() < 4 * call.threads;
-    Divide(vectors * (out_.TailCycles() + (is_elementwise_ ? 0 : 10)), call.threads,
+    // This estimates a softmax or a LayerNorm, for one vector.
+    constexpr double kRowKernelCycles = 10;
+    Divide(vectors * (out_.PassCycles() + (is_elementwise_ ? 0 : kRowKernelCycles)), call.threads,
            by_columns_ ? out_.columns() / kernels::kMaxLanes : out_.rows());
     if (const Ints& shape = call.outputs[0].shape; shape.size() == 4) {
       row_cells_ = shape[2];
@@ -29,35 +32,35 @@ class MapTask final : public Task {
     }
   }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
+  void RunPart(int64_t part, const ThreadContext& context) const override {
     const Range rows{0, out_.rows()};
     const Range columns{0, out_.columns()};
-    if (by_columns_) return Run(rows, columns.Part(part, parts, kernels::kMaxLanes), lane);
-    Run(rows.Part(part, parts), columns, lane);
+    if (by_columns_) return Run(rows, columns.Part(part, parts, kernels::kMaxLanes), context);
+    Run(rows.Part(part, parts), columns, context);
   }
 
-  void RunRows(Range rows, const Lane& lane) const override {
-    Run({rows.begin * row_cells_, rows.end * row_cells_}, {0, out_.columns()}, lane);
+  void RunRows(Range rows, const ThreadContext& context) const override {
+    Run({rows.begin * row_cells_, rows.end * row_cells_}, {0, out_.columns()}, context);
   }
 
  private:
-  void Run(Range rows, Range columns, const Lane& lane) const {
-    if (is_elementwise_) return out_.ApplyTail(lane, rows, columns, &in_);
+  void Run(Range rows, Range columns, const ThreadContext& context) const {
+    if (is_elementwise_) return out_.ApplyPasses(context, rows, columns, &in_);
     const int64_t block_rows = CeilDiv(4096, columns.size());
     for (int64_t row = rows.begin; row < rows.end;) {
-      const Rows::Run in = in_.At(lane, row);
-      const Output::Run out = out_.At(lane, row);
+      const Rows::Run in = in_.At(context, row);
+      const Output::Run out = out_.At(context, row);
       const kernels::MoveArgs args{in.data,
                                    in_.pitch(),
                                    out.target.data,
                                    out.target.pitch,
                                    std::min({block_rows, rows.end - row, in.count, out.count}),
                                    columns.size()};
-      if (const auto* normalize = std::get_if<ir::LayerNorm>(&op_))
-        Kernels().normalize(args, normalize->epsilon);
+      if (const auto* layer_norm = std::get_if<ir::LayerNorm>(&op_))
+        Kernels().layer_norm(args, layer_norm->epsilon);
       else
         Kernels().softmax(args);
-      out_.ApplyTail(lane, {row, row + args.rows}, columns);
+      out_.ApplyPasses(context, {row, row + args.rows}, columns);
       row += args.rows;
     }
   }
@@ -72,8 +75,8 @@ class MapTask final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeMap(Source& source) {
-  return MakeKernel<MapTask>(Map{source.node.op, Epilogue::AllTail(source)});
+std::unique_ptr<Kernel> MakeMap(const Source& source) {
+  return MakeKernel<MapTask>(Map{source.node.op, Epilogue::AsPasses(source)});
 }
 
 }  // namespace skiff::cpu

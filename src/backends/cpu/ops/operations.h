@@ -1,4 +1,5 @@
-// The CPU's kernels. backend.cc says which one a node gets, and what strides it takes.
+// The factories of the CPU's kernels. backend.cc decides which one a node gets, and which strides
+// that kernel accepts.
 #pragma once
 
 #include <memory>
@@ -7,34 +8,35 @@
 
 namespace skiff::cpu {
 
-// Conv or MatMul with constant weights, as one matrix product.
-std::unique_ptr<Kernel> MakeLinear(Source& source);
-// Conv with fewer multiplications, or null where that would not be faster.
-std::unique_ptr<Kernel> TryWinograd(Source& source);
-// Conv that gathers no windows, or null where that would not be faster.
-std::unique_ptr<Kernel> TryDirect(Source& source);
-// Whether the Conv has so few channels that TryDirect is sure to take it, and in any strides.
+// Runs a Conv or a MatMul with constant weights as one GEMM, with im2col if it needs that.
+std::unique_ptr<Kernel> MakeLinear(const Source& source);
+// Runs a Conv by Winograd's method. Returns null where that would not be faster.
+std::unique_ptr<Kernel> TryWinograd(const Source& source);
+// Runs a Conv as a GEMM without im2col. Returns null where that would not be faster.
+std::unique_ptr<Kernel> TryDirect(const Source& source);
+// Whether the Conv has as few input channels as a network's first layer. TryDirect always takes
+// such a Conv, and in any strides.
 bool IsStem(const ir::Node& conv);
-// Whether TryDirect is sure to take the Conv in int8, and from bytes.
-bool DirectReadsBytes(const ir::Node& conv);
-// Conv with one filter for each channel.
-std::unique_ptr<Kernel> MakeDepthwise(Source& source);
-bool DepthwiseReadsBytes(const ir::Node& conv);
-// MatMul of two operands that are known only at run time.
-std::unique_ptr<Kernel> MakeBatchedProduct(Source& source);
-std::unique_ptr<Kernel> MakeAttention(Source& source);
-// Elementwise, Softmax and Normalize.
-std::unique_ptr<Kernel> MakeMap(Source& source);
-// Sums, means and maxima over neighbouring axes.
-std::unique_ptr<Kernel> MakeReduce(Source& source);
-// TopK of one element.
-std::unique_ptr<Kernel> MakeArgBest(Source& source);
-// Pool, AdaptivePool, Resize, and Pad of an image.
-std::unique_ptr<Kernel> MakeSampling(Source& source);
-std::unique_ptr<Kernel> MakeDepthToSpace(Source& source);
-// From any strides to any strides.
+// Whether TryDirect is sure to take the Conv if it is quantised, and can read its input as int8.
+bool DirectReadsInt8(const ir::Node& conv);
+// Runs a Conv that has one filter for each channel.
+std::unique_ptr<Kernel> MakeDepthwise(const Source& source);
+bool DepthwiseReadsInt8(const ir::Node& conv);
+// Runs a MatMul whose right operand is not a constant matrix.
+std::unique_ptr<Kernel> MakeBatchedGemm(const Source& source);
+std::unique_ptr<Kernel> MakeAttention(const Source& source);
+// Runs an Elementwise, a Softmax or a LayerNorm.
+std::unique_ptr<Kernel> MakeMap(const Source& source);
+// Runs a sum, a mean or a maximum over neighbouring axes.
+std::unique_ptr<Kernel> MakeReduce(const Source& source);
+// Runs a TopK with k = 1, which is an argmax or an argmin.
+std::unique_ptr<Kernel> MakeArgmax(const Source& source);
+// Runs a Pool, an AdaptivePool, a Resize or a Pad of an image.
+std::unique_ptr<Kernel> MakeSampling(const Source& source);
+std::unique_ptr<Kernel> MakeDepthToSpace(const Source& source);
+// Copies a tensor from any strides to any others.
 std::unique_ptr<Kernel> MakeCopy();
-// Anything, on its reference kernel.
-std::unique_ptr<Kernel> MakeFallback(Source& source);
+// Runs any node on its reference kernel.
+std::unique_ptr<Kernel> MakeFallback(const Source& source);
 
 }  // namespace skiff::cpu

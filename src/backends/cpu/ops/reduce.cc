@@ -1,3 +1,4 @@
+// Runs sums, means and maxima over neighbouring axes.
 #include <vector>
 
 #include "backends/cpu/host.h"
@@ -22,13 +23,15 @@ class ReduceTask final : public Task {
                           : std::clamp<int64_t>(
                                 std::min(extent_ * inner_ / kChunkFloats, extent_ / 16), 1, 64);
     if (chunks_ > 1) partial_ = Tensor(DType::kFloat32, {outer_, chunks_, inner_});
-    Divide(2.0 * Volume(in_.shape) / Kernels().lanes, call.threads, outer_ * chunks_);
+    // This estimates the cost of one vector of the input.
+    constexpr double kVectorCycles = 2;
+    Divide(kVectorCycles * Volume(in_.shape) / Kernels().lanes, call.threads, outer_ * chunks_);
   }
 
-  void RunPart(int64_t part, const Lane& lane) const override {
+  void RunPart(int64_t part, const ThreadContext& context) const override {
     const Range items = Range{0, outer_ * chunks_}.Part(part, parts);
-    const float* in = in_.Floats(lane);
-    float* out = chunks_ > 1 ? partial_.data<float>() : out_.Floats(lane);
+    const float* in = in_.Floats(context);
+    float* out = chunks_ > 1 ? partial_.data<float>() : out_.Floats(context);
     if (inner_ == 1)
       return Kernels().reduce_rows(
           {in + items.begin * extent_, extent_, out + items.begin, 1, items.size(), extent_},
@@ -41,8 +44,8 @@ class ReduceTask final : public Task {
     }
   }
 
-  void Finish(const Lane& lane) const override {
-    float* out = out_.Floats(lane);
+  void Finish(const ThreadContext& context) const override {
+    float* out = out_.Floats(context);
     for (int64_t i = 0; chunks_ > 1 && i < outer_; ++i) {
       Kernels().reduce_columns({partial_.data<float>() + i * chunks_ * inner_, inner_,
                                 out + i * inner_, 0, chunks_, inner_},
@@ -69,7 +72,7 @@ class ReduceTask final : public Task {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeReduce(Source& source) {
+std::unique_ptr<Kernel> MakeReduce(const Source& source) {
   return MakeKernel<ReduceTask>(*source.node.As<ir::Reduce>());
 }
 

@@ -1,5 +1,6 @@
-// Pools, resizes and padding. For each row of the result, the input rows that it reads are blended
-// into one, and then the cells of that row.
+// Runs pools, resizes and padding, which are all separable. For each row of the result, it first
+// blends the input rows that it reads into one row, and then blends cells along that row. A tap is
+// an input index with its weight.
 #include "reference/sampling.h"
 
 #include <algorithm>
@@ -25,6 +26,7 @@ bool TakesMaximum(const Op& op) {
     return false;
 }
 
+// The task's cost is estimated as one cycle for each tap and vector of channels.
 class SamplingTask final : public ImageTask {
  public:
   template <typename Op>
@@ -60,7 +62,8 @@ class SamplingTask final : public ImageTask {
   }
 
  private:
-  // Output cells, `period_` apart, whose taps are those of the first one moved on by `shift` each.
+  // A sweep is `count` output cells, `period_` apart, that one call can blend: each has the taps of
+  // the one before, moved on by `shift` input cells.
   struct Sweep {
     int64_t first;
     int64_t count = 1;
@@ -89,7 +92,8 @@ class SamplingTask final : public ImageTask {
     }
   }
 
-  // Made to rise, as reflected padding's taps do not.
+  // Finds the input rows that each row of the result needs. The ranges are widened so that their
+  // ends never fall, which Task::InputRows requires and reflected padding would break.
   void FindReach() {
     reach_.resize(out_.height);
     for (int64_t y = 0, end = 0; y < out_.height; ++y) {
@@ -104,16 +108,16 @@ class SamplingTask final : public ImageTask {
 
   static bool IsCopy(std::span<const Tap> taps) { return taps.size() == 1 && taps[0].weight == 1; }
 
-  // `move` has all but its input, which is source_of(tap's index).
+  // Blends the taps as `move` says, except that a tap's input is source_of(its index).
   template <typename SourceOf>
   void Blend(std::span<const Tap> taps, SourceOf source_of, kernels::MoveArgs move,
-             const Lane& lane) const {
+             const ThreadContext& context) const {
     if (IsCopy(taps)) {
       move.in = source_of(taps[0].index);
       return Kernels().copy(move);
     }
-    const auto** sources = reinterpret_cast<const float**>(lane.scratch + sources_at_);
-    float* weights = lane.ScratchAt(weights_at_);
+    const auto** sources = reinterpret_cast<const float**>(context.scratch + sources_at_);
+    float* weights = context.ScratchAt(weights_at_);
     for (size_t i = 0; i < taps.size(); ++i) {
       sources[i] = source_of(taps[i].index);
       weights[i] = taps[i].weight;
@@ -122,20 +126,21 @@ class SamplingTask final : public ImageTask {
                      move.out, move.out_pitch, move.rows, move.columns});
   }
 
-  void RunRow(int64_t row, const Lane& lane) const override {
+  void RunRow(int64_t row, const ThreadContext& context) const override {
     const int64_t channels = in_.channels;
     const auto taps = down_[row % out_.height];
     const auto input_row = [&](int64_t y) {
-      return in_.Row(lane, row / out_.height * in_.height + y);
+      return in_.Row(context, row / out_.height * in_.height + y);
     };
-    float* blended = IsCopy(taps) ? input_row(taps[0].index) : lane.ScratchAt(row_at_);
+    float* blended = IsCopy(taps) ? input_row(taps[0].index) : context.ScratchAt(row_at_);
     const int64_t pitch = IsCopy(taps) ? in_.pitch() : channels;
     if (!IsCopy(taps)) {
       const int64_t pieces = in_.pitch() == channels ? 1 : in_.width;
       Blend(taps, input_row,
-            {nullptr, in_.pitch(), blended, channels, pieces, in_.width * channels / pieces}, lane);
+            {nullptr, in_.pitch(), blended, channels, pieces, in_.width * channels / pieces},
+            context);
     }
-    float* out = out_.Row(lane, row);
+    float* out = out_.Row(context, row);
     if (!irregular_.empty())
       return Kernels().resample({blended, pitch, out, out_.pitch(), out_.width, channels},
                                 across_.starts.data(), irregular_.data());
@@ -144,7 +149,7 @@ class SamplingTask final : public ImageTask {
           across_[sweep.first], [&](int64_t x) { return blended + x * pitch; },
           {nullptr, sweep.shift * pitch, out + sweep.first * out_.pitch(), period_ * out_.pitch(),
            sweep.count, channels},
-          lane);
+          context);
     }
   }
 
@@ -164,7 +169,7 @@ class SamplingTask final : public ImageTask {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeSampling(Source& source) {
+std::unique_ptr<Kernel> MakeSampling(const Source& source) {
   const ir::Node& node = source.node;
   if (const auto* pool = node.As<ir::Pool>())
     return MakeKernel<SamplingTask>(*pool, "pool " + WindowName(pool->window));

@@ -1,0 +1,49 @@
+// Chooses the shape of the grid in which threads share a GEMM.
+#include "backends/cpu/gemm/work_grid.h"
+
+#include <algorithm>
+
+#include "backends/cpu/host.h"
+
+namespace skiff::cpu {
+namespace {
+
+// Into how many shares the threads best cut the columns; the threads of one share cut the rows. For
+// each unit of depth, a thread with r rows and c columns takes
+//
+//   cycles = r * c / (kMultiplyAddsPerCycle * lanes) + r * row_cycles + c * kWeightCycles
+//
+// to multiply, to fetch its rows and to fetch its weights. kWeightCycles is an estimate.
+int64_t ColumnShares(const GemmWork& work, int64_t threads) {
+  constexpr double kWeightCycles = 0.4;
+  const PackedMatrix& matrix = work.matrix;
+  const int64_t panels = matrix.panels() * work.groups;
+  const auto cycles = [&](int64_t shares) {
+    const double rows = CeilDiv(work.rows, threads / shares);
+    const double columns =
+        static_cast<double>(CeilDiv(panels, shares)) * matrix.columns() / matrix.panels();
+    return rows * columns / (kMultiplyAddsPerCycle * Kernels().lanes) + rows * work.row_cycles +
+           columns * kWeightCycles;
+  };
+  int64_t best = 1;
+  for (int64_t shares = 2; shares <= std::min(threads, panels); ++shares) {
+    if (cycles(shares) < cycles(best)) best = shares;
+  }
+  return best;
+}
+
+}  // namespace
+
+WorkGrid::WorkGrid(const GemmWork& work, int64_t parts, int threads)
+    : items_(work.items), panels_(work.matrix.panels() * work.groups) {
+  const int64_t busy_threads = std::min<int64_t>(parts, threads);
+  // With fewer items than threads, only more shares of the columns can keep them all busy.
+  column_parts_ =
+      std::max(ColumnShares(work, busy_threads), std::min(panels_, busy_threads / items_));
+  const int64_t row_shares = busy_threads / column_parts_;
+  const int64_t cuts =
+      std::clamp<int64_t>(items_ / row_shares / work.least_items, 1, parts / busy_threads);
+  row_parts_ = std::min(items_, row_shares * cuts);
+}
+
+}  // namespace skiff::cpu
