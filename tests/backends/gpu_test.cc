@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "api/compiled_graph.h"
+#include "function_cases.h"
 #include "harness.h"
 
 namespace skiff::testing {
@@ -111,6 +112,10 @@ TEST_F(Gpu, WorksAlongLongAndShortLines) {
          }
          return results;
        }});
+}
+
+TEST_F(Gpu, ComputesEveryFunction) {
+  for (const Case& test : GpuFunctionCases()) ExpectRightOnGpu(test, {kFp32});
 }
 
 TEST_F(Gpu, ComputesOnIntegersAndRareFunctions) {

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "api/compiled_graph.h"
+#include "function_cases.h"
 #include "harness.h"
 
 namespace skiff::testing {
@@ -89,6 +90,10 @@ TEST_F(OpenCl, WorksAlongLongAndShortLines) {
          }
          return results;
        }});
+}
+
+TEST_F(OpenCl, ComputesEveryFunction) {
+  for (const Case& test : GpuFunctionCases()) ExpectAllRightOnDevice(test, {Fp32()});
 }
 
 TEST_F(OpenCl, ComputesOnIntegersAndRareFunctions) {

@@ -15,7 +15,7 @@
 namespace skiff::cuda {
 namespace {
 
-using Location = runtime::Schedule::Location;
+using Location = gpu::Schedule::Location;
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 runtime::Needs NeedsOf(const ir::Node& node) {
@@ -26,13 +26,13 @@ runtime::Needs NeedsOf(const ir::Node& node) {
 
 class Executable final : public runtime::Executable {
  public:
-  Executable(const runtime::Partition& partition, const Options& options) : card_(options.gpu) {
-    const UsingCard current(card_);
+  Executable(const runtime::Partition& partition, const Options& options) : device_(options.gpu) {
+    const DeviceGuard guard(device_);
     const runtime::Layout layout = runtime::LayOut(partition, NeedsOf);
-    const Compiler compiler = {QueueOf(card_, cudaStreamPerThread),
-                               options.precision == Precision::kHalf && !IsQuantised(layout),
+    const Compiler compiler = {QueueOf(device_, cudaStreamPerThread),
+                               options.precision == Precision::kHalf && !gpu::IsQuantized(layout),
                                constants_};
-    schedule_ = runtime::Schedule(layout, compiler.half);
+    schedule_ = gpu::Schedule(layout, compiler.half);
     for (const runtime::Operation& operation : layout.operations) {
       steps_.push_back(operation.is_copy
                            ? Step{[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }}
@@ -50,9 +50,9 @@ class Executable final : public runtime::Executable {
  private:
   friend class Execution;
 
-  int card_;
+  int device_;
   Constants constants_;
-  runtime::Schedule schedule_;
+  gpu::Schedule schedule_;
   std::vector<Step> steps_;  // By task.
 };
 
@@ -66,7 +66,7 @@ class Execution final : public runtime::Execution {
         tables_(tasks_.size()) {}
 
   void Run(const runtime::Request& request) override {
-    const UsingCard current(workspace_.card());
+    const DeviceGuard guard(workspace_.device());
     try {
       RunOnStream(request);
     } catch (...) {
@@ -92,7 +92,7 @@ class Execution final : public runtime::Execution {
     workspace_.fault() = {};
     std::vector<Prepared> launches;
     if (!repeats && request.profile == nullptr && HasSlowCopy(request))
-      workspace_.assistant().RunBoth([&] { CopyInputs(request); },
+      workspace_.helper_thread().RunBoth([&] { CopyInputs(request); },
                                      [&] { launches = Prepare(bind); });
     else
       CopyInputs(request);
@@ -107,7 +107,7 @@ class Execution final : public runtime::Execution {
     generation_ = workspace_.generation();
     for (const auto& port : bound_.outputs()) {
       Tensor& output = *request.outputs[port.index];
-      request.outputs_on_gpu ? output.ResetOnGpu(port.dtype, port.shape, workspace_.card())
+      request.outputs_on_gpu ? output.ResetOnGpu(port.dtype, port.shape, workspace_.device())
                              : output.Reset(port.dtype, port.shape);
       Transfer(output.raw(), arena_ + port.offset, output.bytes(), workspace_.queue().stream);
     }
@@ -130,7 +130,7 @@ class Execution final : public runtime::Execution {
 
   // Nothing if scratch memory moved meanwhile, since earlier launches hold its old address.
   std::vector<Prepared> Prepare(const ir::Bindings& bind) {
-    const UsingCard current(workspace_.card());
+    const DeviceGuard guard(workspace_.device());
     const uint64_t generation = workspace_.generation();
     std::vector<Prepared> launches;
     Queue queue = workspace_.queue();
@@ -148,7 +148,7 @@ class Execution final : public runtime::Execution {
   }
 
   void LaunchTask(size_t index, const Queue& queue, const ir::Bindings& bind) {
-    const runtime::Schedule::Task& task = tasks_[index];
+    const gpu::Schedule::Task& task = tasks_[index];
     Call call(workspace_, queue, bind, tables_[index], static_cast<int>(index));
     try {
       for (const Location& location : task.outputs) call.out.push_back(Bind(location));
@@ -204,14 +204,14 @@ class Execution final : public runtime::Execution {
   void ThrowFault() const {
     const Fault& fault = workspace_.fault();
     if (fault.kind == Fault::Kind::kNone) return;
-    runtime::ThrowFault(tasks_[fault.step].record, fault.kind == Fault::Kind::kDivisionByZero,
+    gpu::ThrowFault(tasks_[fault.step].record, fault.kind == Fault::Kind::kDivisionByZero,
                         fault.index, fault.extent);
   }
 
-  const std::vector<runtime::Schedule::Task>& tasks_;
+  const std::vector<gpu::Schedule::Task>& tasks_;
   const std::vector<Step>& steps_;
   Workspace& workspace_;
-  runtime::BoundSchedule bound_;
+  gpu::BoundSchedule bound_;
   int64_t arena_bytes_ = 0;
   std::byte* arena_ = nullptr;
   std::vector<std::deque<GrowingBuffer>> tables_;  // By task.
@@ -221,7 +221,7 @@ class Execution final : public runtime::Execution {
 };
 
 std::unique_ptr<runtime::Execution> Executable::Start(runtime::Workspaces& workspaces) const {
-  return std::make_unique<Execution>(*this, workspaces.Get<Workspace>(card_, nullptr));
+  return std::make_unique<Execution>(*this, workspaces.Get<Workspace>(device_, nullptr));
 }
 
 class Backend final : public runtime::Backend {

@@ -4,9 +4,9 @@
 
 namespace skiff::cuda {
 
-int AttributeOf(int card, cudaDeviceAttr attribute) {
+int AttributeOf(int device, cudaDeviceAttr attribute) {
   int value = 0;
-  CheckCuda(cudaDeviceGetAttribute(&value, attribute, card), "asking about the card");
+  CheckCuda(cudaDeviceGetAttribute(&value, attribute, device), "asking about the device");
   return value;
 }
 
@@ -16,7 +16,7 @@ void CheckCuda(cudaError_t status, const char* doing) {
   Fail("CUDA failed while {}: {}", doing, cudaGetErrorString(status));
 }
 
-DeviceMemory AllocateOnCard(size_t bytes) {
+DeviceMemory AllocateOnDevice(size_t bytes) {
   void* data = nullptr;
   const cudaError_t status = cudaMalloc(&data, bytes);
   if (status == cudaErrorMemoryAllocation) {
@@ -27,16 +27,16 @@ DeviceMemory AllocateOnCard(size_t bytes) {
   return DeviceMemory(data);
 }
 
-UsingCard::UsingCard(int card) : card_(card) {
-  CheckCuda(cudaGetDevice(&previous_), "choosing the card");
-  CheckCuda(cudaSetDevice(card), "choosing the card");
+DeviceGuard::DeviceGuard(int device) : device_(device) {
+  CheckCuda(cudaGetDevice(&previous_), "choosing the device");
+  CheckCuda(cudaSetDevice(device), "choosing the device");
 }
 
-UsingCard::~UsingCard() {
-  if (previous_ != card_) cudaSetDevice(previous_);
+DeviceGuard::~DeviceGuard() {
+  if (previous_ != device_) cudaSetDevice(previous_);
 }
 
-void CheckCard(int card) {
+void CheckDevice(int device) {
   int driver = 0;
   cudaDriverGetVersion(&driver);
   Check(driver != 0, "the GPU cannot be used: no NVIDIA driver is installed");
@@ -45,10 +45,10 @@ void CheckCard(int card) {
         driver / 1000, CUDART_VERSION / 1000);
   int count = 0;
   CheckCuda(cudaGetDeviceCount(&count), "looking for a GPU");
-  Check(card >= 0 && card < count, "there is no GPU {}: this machine has {}", card, count);
-  const int major = AttributeOf(card, cudaDevAttrComputeCapabilityMajor);
+  Check(device >= 0 && device < count, "there is no GPU {}: this machine has {}", device, count);
+  const int major = AttributeOf(device, cudaDevAttrComputeCapabilityMajor);
   Check(major >= 8, "GPU {} has compute capability {}.{}, and Skiff needs 8.0 (Ampere) or later",
-        card, major, AttributeOf(card, cudaDevAttrComputeCapabilityMinor));
+        device, major, AttributeOf(device, cudaDevAttrComputeCapabilityMinor));
 }
 
 }  // namespace skiff::cuda

@@ -30,24 +30,24 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, k
 
 using DeviceMemory = Owned<void*, cudaFree>;
 // On the current card.
-DeviceMemory AllocateOnCard(size_t bytes);
+DeviceMemory AllocateOnDevice(size_t bytes);
 
 // Makes a card the thread's current one, and then puts the caller's back.
-class UsingCard {
+class DeviceGuard {
  public:
-  explicit UsingCard(int card);
-  UsingCard(const UsingCard&) = delete;
-  UsingCard& operator=(const UsingCard&) = delete;
-  ~UsingCard();
+  explicit DeviceGuard(int device);
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard();
 
  private:
-  int card_;
+  int device_;
   int previous_ = 0;
 };
 
 // Throws, saying what is missing, unless the card is there and the kernels run on it.
-void CheckCard(int card);
+void CheckDevice(int device);
 
-int AttributeOf(int card, cudaDeviceAttr attribute);
+int AttributeOf(int device, cudaDeviceAttr attribute);
 
 }  // namespace skiff::cuda

@@ -10,17 +10,17 @@
 
 namespace skiff::cuda {
 
-using runtime::Chain;
-using runtime::EpilogueOf;
-using runtime::Link;
-using runtime::ResultForm;
+using gpu::Epilogue;
+using gpu::EpilogueOf;
+using gpu::EpilogueOp;
+using gpu::ResultForm;
 
 // Calls `launch` with the tail of a kernel whose results, after `chain`, belong in `out`.
-void WithTail(Call& call, const Chain& chain, const ResultForm& form, const Operand& out,
-              const std::function<void(const Tail&)>& launch);
+void WithEpilogue(Call& call, const Epilogue& epilogue, const ResultForm& form, const Operand& out,
+              const std::function<void(const EpilogueArgs&)>& launch);
 
 // On floats. `x` and the operands broadcast to `out`.
-void RunChain(Call& call, const Operand& x, std::span<const Link> chain, const Operand& out);
+void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, const Operand& out);
 void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,
                  const Operand& out);
 

@@ -8,6 +8,7 @@
 #include "backends/cuda/tiling.h"
 #include "backends/gpu/rearrangements.h"
 #include "base/strided.h"
+#include "ir/depthwise.h"
 #include "reference/evaluate.h"
 
 namespace skiff::cuda {
@@ -92,11 +93,11 @@ bool IsWorthCopying(const Operand& x, const Image& image, int64_t channels,
          weights.chunks() > 1;
 }
 
-void LaunchProduct(Call& call, ProductArgs args, const Chain& chain, ResultForm form,
+void LaunchGemm(Call& call, GemmArgs args, const Epilogue& epilogue, ResultForm form,
                    const Operand& out) {
   form.residual = FloatType(args.shape.half);
-  WithTail(call, chain, form, out, [&](const Tail& tail) {
-    args.tail = tail;
+  WithEpilogue(call, epilogue, form, out, [&](const EpilogueArgs& fused) {
+    args.epilogue = fused;
     Launch(call.queue, args, ChooseTiling(call.queue, args));
   });
 }
@@ -108,27 +109,27 @@ Sizes ResultShape(const Call& call, const ir::Window& window, int64_t channels) 
   return shape;
 }
 
-ProductArgs ConvolutionOf(const Call& call, const Operand& x, const ir::Window& window,
+GemmArgs ConvolutionOf(const Call& call, const Operand& x, const ir::Window& window,
                           const Packed& weights) {
   const PackedShape& shape = weights.shape;
   const int64_t channels = x.shape[3] / shape.groups;
   const auto [y_axis, x_axis] = AxesOf(window, call.bind);
-  ProductArgs args = {AsImage(x), y_axis, x_axis, Divisor(channels)};
+  GemmArgs args = {AsImage(x), y_axis, x_axis, Divisor(channels)};
   args.in.aligned = args.in.aligned && IsAligned(x, {channels});
   args.rows = static_cast<int>(x.shape[0]) * y_axis.output.value * x_axis.output.value;
   args.weights = weights.data;
   args.shape = shape;
-  args.group_input_step = static_cast<int>(channels) * args.in.channel_stride;
-  args.group_column_step = shape.columns;
+  args.group_input_stride = static_cast<int>(channels) * args.in.channel_stride;
+  args.group_column_stride = shape.columns;
   return args;
 }
 
-void Convolve(Call& call, const ir::Window& window, const Packed& weights, const Chain& chain) {
+void Convolve(Call& call, const ir::Window& window, const Packed& weights, const Epilogue& epilogue) {
   const PackedShape& shape = weights.shape;
   Operand x = AsPlanar(call.in[0]);
   if (IsWorthCopying(x, AsImage(x), x.shape[3] / shape.groups, shape))
     x = Densified(call, x, FloatType(shape.half));
-  LaunchProduct(call, ConvolutionOf(call, x, window, weights), chain,
+  LaunchGemm(call, ConvolutionOf(call, x, window, weights), epilogue,
                 {ResultShape(call, window, int64_t{shape.groups} * shape.columns),
                  call.in[0].rank() - 1, shape.groups > 1 ? shape.columns : 0},
                 call.out[0]);
@@ -151,11 +152,11 @@ Step LowerFirstLayer(const ir::Conv& op, const ir::Node& node, const Compiler& c
   CopyRows(loops, 0, loops.row_count(), sizeof(float), filters.raw(), padded.raw());
   const Packed weights =
       PackConstant(padded, compiler, [](const Operand& w) { return ArrangeFilters(w, 1); });
-  return {[window = op.window, weights, chain = EpilogueOf(node)](Call& call) {
-            ProductArgs args = ConvolutionOf(call, call.in[0], window, weights);
-            WithTail(call, chain, {ResultShape(call, window, weights.shape.columns), 3},
-                     call.out[0], [&](const Tail& tail) {
-                       args.tail = tail;
+  return {[window = op.window, weights, epilogue = EpilogueOf(node)](Call& call) {
+            GemmArgs args = ConvolutionOf(call, call.in[0], window, weights);
+            WithEpilogue(call, epilogue, {ResultShape(call, window, weights.shape.columns), 3},
+                     call.out[0], [&](const EpilogueArgs& fused) {
+                       args.epilogue = fused;
                        LaunchFirstLayer(call.queue, args);
                      });
           },
@@ -166,21 +167,21 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
   const Tensor filters = reference::Evaluate(node.inputs[1]);
   const int64_t channels = op.groups;
   const int64_t taps = Volume(op.window.size);
-  Tensor by_tap(DType::kFloat32, {taps, RoundUp(channels, kLanes)});
+  Tensor by_tap(DType::kFloat32, {taps, RoundUp(channels, kVectorSize)});
   float* to = by_tap.data<float>();
   for (int64_t tap = 0; tap < taps; ++tap) {
     for (int64_t c = 0; c < by_tap.shape()[1]; ++c)
       *to++ = c < channels ? filters.data<float>()[c * taps + tap] : 0;
   }
   const auto* weights = static_cast<const float*>(compiler.constants.Upload(by_tap));
-  return {[window = op.window, channels, weights, chain = EpilogueOf(node)](Call& call) {
+  return {[window = op.window, channels, weights, epilogue = EpilogueOf(node)](Call& call) {
             const Operand x = AsPlanar(call.in[0]);
             const auto axes = AxesOf(window, call.bind);
-            WithTail(call, chain, {ResultShape(call, window, channels), call.in[0].rank() - 1},
-                     call.out[0], [&](const Tail& tail) {
+            WithEpilogue(call, epilogue, {ResultShape(call, window, channels), call.in[0].rank() - 1},
+                     call.out[0], [&](const EpilogueArgs& fused) {
                        Launch(call.queue, Depthwise{AsImage(x), axes.first, axes.second,
                                                     static_cast<int>(x.shape[0]),
-                                                    static_cast<int>(channels), weights, tail});
+                                                    static_cast<int>(channels), weights, fused});
                      });
           },
           true};
@@ -189,7 +190,7 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
 // ---- Matrix products
 
 // With more than one group of weights, the axes of `a` before its last two are the groups.
-void Multiply(Call& call, Operand a, const Packed& b, const Chain& chain, const Operand& out) {
+void Multiply(Call& call, Operand a, const Packed& b, const Epilogue& epilogue, const Operand& out) {
   const int first_axis = b.shape.groups > 1 ? a.rank() - 2 : 0;
   const auto image_of = [&](const Operand& rows) {
     Image image = AsImage(rows);
@@ -201,25 +202,25 @@ void Multiply(Call& call, Operand a, const Packed& b, const Chain& chain, const 
     a = Densified(call, a, FloatType(b.shape.half));
     rows = RowsAsImage(a, first_axis);
   }
-  ProductArgs args = {image_of(*rows),
+  GemmArgs args = {image_of(*rows),
                       {{}, Divisor(rows->shape[1])},
                       {{}, Divisor(rows->shape[2])},
                       Divisor(a.shape.back())};
   args.rows = static_cast<int>(Volume(std::span(rows->shape).first(3)));
   args.weights = b.data;
   args.shape = b.shape;
-  args.group_input_step = static_cast<int>(*StrideOf(a, 0, first_axis));
-  args.group_row_step = args.rows;
+  args.group_input_stride = static_cast<int>(*StrideOf(a, 0, first_axis));
+  args.group_row_stride = args.rows;
   Sizes shape = a.shape;
   shape.back() = b.shape.columns;
-  LaunchProduct(call, args, chain, {shape, a.rank() - 1}, out);
+  LaunchGemm(call, args, epilogue, {shape, a.rank() - 1}, out);
 }
 
-void MultiplyVariables(Call& call, Operand a, Operand b, bool half, const Chain& chain,
+void MultiplyVariables(Call& call, Operand a, Operand b, bool half, const Epilogue& epilogue,
                        const Operand& out) {
-  runtime::BroadcastBatches(a, b);
+  gpu::BroadcastBatches(a, b);
   if (!StrideOf(b, 0, b.rank() - 2)) b = Densified(call, b, b.dtype);
-  Multiply(call, a, PackForOneRun(call, ArrangeMatrices(b), half), chain, out);
+  Multiply(call, a, PackForOneRun(call, ArrangeMatrices(b), half), epilogue, out);
 }
 
 // ---- Attention
@@ -231,14 +232,14 @@ Image BiasImage(Call& call, const Operand& bias, int64_t keys) {
 }
 
 // Heads too wide for the fused kernel.
-void AttendInSteps(Call& call, const Chain& scoring, bool half, const Operand& out) {
+void RunUnfusedAttention(Call& call, const Epilogue& scoring, bool half, const Operand& out) {
   const Operand& q = call.in[0];
   const Operand& k = call.in[1];
   const Operand scores =
       call.Scratch(DType::kFloat32, {q.shape[0], q.shape[1], q.shape[2], k.shape[2]});
   if (scores.size() > 0) {
     MultiplyVariables(call, q, k.WithAxesSwapped(2, 3), half, scoring, scores);
-    RunLines(call, {Lines::Work::kSoftmax}, 3, scores, scores);
+    RunReduction(call, {ReductionArgs::Work::kSoftmax}, 3, scores, scores);
   }
   MultiplyVariables(call, scores, call.in[2], half, {}, out.WithAxesSwapped(1, 2));
 }
@@ -249,18 +250,18 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
   const ir::Value* filters = node.inputs[1];
   const auto arrange = [groups = op.groups](const Operand& w) { return ArrangeFilters(w, groups); };
   if (!filters->is_constant) {
-    return {[op, arrange, half = compiler.half, chain = EpilogueOf(node)](Call& call) {
+    return {[op, arrange, half = compiler.half, epilogue = EpilogueOf(node)](Call& call) {
       const Operand dense = Densified(call, call.in[1], call.in[1].dtype);
-      Convolve(call, op.window, PackForOneRun(call, arrange(dense), half), chain);
+      Convolve(call, op.window, PackForOneRun(call, arrange(dense), half), epilogue);
     }};
   }
-  if (op.groups > 1 && filters->shape[0] == op.groups && filters->shape[1] == 1)
+  if (ir::IsDepthwise(op, node))
     return LowerDepthwise(op, node, compiler);
   if (compiler.half && IsFirstLayer(op, ir::ToInts(filters->shape)))
     return LowerFirstLayer(op, node, compiler);
   const Packed weights = PackConstant(reference::Evaluate(filters), compiler, arrange);
-  return {[window = op.window, weights, chain = EpilogueOf(node)](Call& call) {
-            Convolve(call, window, weights, chain);
+  return {[window = op.window, weights, epilogue = EpilogueOf(node)](Call& call) {
+            Convolve(call, window, weights, epilogue);
           },
           true};
 }
@@ -268,32 +269,32 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
 Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
   const ir::Value* b = node.inputs[1];
   if (!b->is_constant || ir::Volume(std::span(b->shape).first(b->rank() - 2)) != 1) {
-    return {[half = compiler.half, chain = EpilogueOf(node)](Call& call) {
-      MultiplyVariables(call, call.in[0], call.in[1], half, chain, call.out[0]);
+    return {[half = compiler.half, epilogue = EpilogueOf(node)](Call& call) {
+      MultiplyVariables(call, call.in[0], call.in[1], half, epilogue, call.out[0]);
     }};
   }
   const Packed weights = PackConstant(reference::Evaluate(b), compiler, ArrangeMatrices);
-  return {[weights, chain = EpilogueOf(node)](Call& call) {
-            Multiply(call, call.in[0], weights, chain, call.out[0]);
+  return {[weights, epilogue = EpilogueOf(node)](Call& call) {
+            Multiply(call, call.in[0], weights, epilogue, call.out[0]);
           },
           true};
 }
 
 Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compiler) {
-  return {[scale = op.scale, has_bias = node.arity > 3, scoring = runtime::ScoringOf(op, node),
-           half = compiler.half, chain = EpilogueOf(node)](Call& call) {
+  return {[scale = op.scale, has_bias = node.arity > 3, scoring = gpu::ScoringOf(op, node),
+           half = compiler.half, epilogue = EpilogueOf(node)](Call& call) {
     const Sizes& q = call.in[0].shape;
     const int64_t value_width = call.in[2].shape[3];
     const Sizes shape = {q[0], q[2], q[1], value_width};
     if (std::max(q[3], value_width) > kMaxHeadWidth || call.in[1].shape[2] == 0) {
       const Operand result = call.Scratch(DType::kFloat32, shape);
-      AttendInSteps(call, scoring, half, result);
-      return RunChain(call, result, chain, call.out[0]);
+      RunUnfusedAttention(call, scoring, half, result);
+      return RunMap(call, result, epilogue, call.out[0]);
     }
     const auto image_of = [&](const Operand& x) {
       return AsImage(x.half() == half ? x : Densified(call, x, FloatType(half)));
     };
-    Attend args = {image_of(call.in[0]),
+    AttentionArgs args = {image_of(call.in[0]),
                    image_of(call.in[1]),
                    image_of(call.in[2]),
                    has_bias ? BiasImage(call, call.in[3], call.in[1].shape[2]) : Image{},
@@ -301,8 +302,8 @@ Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compil
                    static_cast<int>(q[3]),
                    static_cast<int>(value_width),
                    scale};
-    WithTail(call, chain, {shape, 2, value_width}, call.out[0], [&](const Tail& tail) {
-      args.tail = tail;
+    WithEpilogue(call, epilogue, {shape, 2, value_width}, call.out[0], [&](const EpilogueArgs& fused) {
+      args.epilogue = fused;
       Launch(call.queue, args);
     });
   }};

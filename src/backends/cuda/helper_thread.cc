@@ -5,8 +5,8 @@
 
 namespace skiff::cuda {
 
-void Assistant::RunBoth(const std::function<void()>& own, const std::function<void()>& other) {
-  if (!thread_.joinable()) thread_ = std::jthread(std::bind_front(&Assistant::Serve, this));
+void HelperThread::RunBoth(const std::function<void()>& own, const std::function<void()>& other) {
+  if (!thread_.joinable()) thread_ = std::jthread(std::bind_front(&HelperThread::Serve, this));
   std::packaged_task<void()> job(other);
   std::future<void> done = job.get_future();
   {
@@ -26,7 +26,7 @@ void Assistant::RunBoth(const std::function<void()>& own, const std::function<vo
   done.get();
 }
 
-void Assistant::Serve(const std::stop_token& stop) {
+void HelperThread::Serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (has_job_.wait(lock, stop, [&] { return job_.valid(); })) std::exchange(job_, {})();
 }

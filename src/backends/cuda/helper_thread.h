@@ -10,7 +10,7 @@
 
 namespace skiff::cuda {
 
-class Assistant {
+class HelperThread {
  public:
   // Returns when both have ended, and throws what either threw.
   void RunBoth(const std::function<void()>& own, const std::function<void()>& other);

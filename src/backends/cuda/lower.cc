@@ -7,6 +7,7 @@
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/gemm.h"
 #include "backends/cuda/reductions.h"
+#include "backends/gpu/formulas.h"
 #include "backends/gpu/rearrangements.h"
 #include "backends/gpu/storage_types.h"
 
@@ -18,8 +19,8 @@ using ir::Fn;
 // ---- Elementwise
 
 Step Lower(const ir::Elementwise& op, const ir::Node& node, const Compiler&) {
-  if (const auto map = runtime::AsChain(op, node)) {
-    return {[map](Call& call) { RunChain(call, call.in[map->source], map->chain, call.out[0]); }};
+  if (const auto map = gpu::AsMap(op, node)) {
+    return {[map](Call& call) { RunMap(call, call.in[map->source], map->epilogue, call.out[0]); }};
   }
   return {[op, arity = node.arity](Call& call) {
     RunFunction(call, op.function, std::span(call.in).first(arity), call.out[0]);
@@ -46,7 +47,7 @@ Step Lower(const ir::Extents& op, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::DepthToSpace& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    const auto [from, to] = runtime::AsCopy(op, call.in[0], call.out[0]);
+    const auto [from, to] = gpu::AsCopy(op, call.in[0], call.out[0]);
     RunCopy(call, from, to);
   }};
 }
@@ -76,7 +77,7 @@ Step Lower(const ir::Pad& op, const ir::Node&, const Compiler&) {
 Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
   return {[axis = op.axis](Call& call) {
     const Operand& out = call.out[0];
-    const auto [in, indices] = runtime::AlignedForGather(axis, call.in[0], call.in[1]);
+    const auto [in, indices] = gpu::AlignedForGather(axis, call.in[0], call.in[1]);
     GatherArgs args;
     args.space = Place(out.shape, {{in, args.in}, {indices, args.indices}, {out, args.out}});
     args.extent = static_cast<int>(call.in[0].shape[axis]);
@@ -92,9 +93,9 @@ Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
 
 // ---- Pools and resizes
 
-using runtime::Sampling;
+using gpu::Sampling;
 
-void RunSample(Call& call, const runtime::Sampler& sampler) {
+void RunSample(Call& call, const gpu::Sampler& sampler) {
   if (sampler.IsMeanOfAll())
     return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, sampler.in, sampler.out);
   if (const auto copy = sampler.AsRepetition()) return RunCopy(call, copy->first, copy->second);
@@ -102,7 +103,7 @@ void RunSample(Call& call, const runtime::Sampler& sampler) {
   const Operand& out = sampler.out;
   const auto* taps = static_cast<const int2*>(table);
   const int* starts = static_cast<const int*>(table) + sampler.StartsInTable();
-  WithTail(call, {}, {out.shape, 3}, out, [&](const Tail& tail) {
+  WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
     Launch(call.queue, Sample{AsImage(sampler.in),
                               {starts, taps, Divisor(out.shape[1])},
                               {starts + sampler.y.starts.size(), taps + sampler.y.taps.size(),
@@ -110,14 +111,14 @@ void RunSample(Call& call, const runtime::Sampler& sampler) {
                               static_cast<int>(out.size() / out.shape[3]),
                               static_cast<int>(out.shape[3]),
                               sampler.max,
-                              tail});
+                              fused});
   });
 }
 
 template <Sampling Op>
 Step Lower(const Op& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunSample(call, runtime::SamplerOf(op, call.in[0], call.out[0], call.bind));
+    RunSample(call, gpu::SamplerOf(op, call.in[0], call.out[0], call.bind));
   }};
 }
 
@@ -140,7 +141,7 @@ Step Lower(const ir::Nms& op, const ir::Node&, const Compiler&) {
       return static_cast<const float*>(x.half() ? Densified(call, x, DType::kFloat32).data
                                                 : x.data);
     };
-    Launch(call.queue, Suppress{
+    Launch(call.queue, NmsArgs{
                            .boxes = floats(call.in[0]),
                            .scores = floats(call.in[1]),
                            .images = static_cast<int>(shape[0]),
@@ -177,7 +178,7 @@ template <typename Op, typename... Ops>
 concept OneOf = (std::same_as<Op, Ops> || ...);
 
 bool Covers(const ir::Elementwise& op, const ir::Node& node) {
-  return runtime::IsCommon(op.function.fn, node.inputs[0]->dtype);
+  return gpu::HasFormula(op.function.fn, node.inputs[0]->dtype == DType::kFloat32);
 }
 
 bool Covers(const ir::Conv& op, const ir::Node& node) {
@@ -213,10 +214,10 @@ bool Covers(const Op&, const ir::Node& node) {
 // For steps that leave the node's epilogue to others.
 Step FollowedByEpilogue(const Step& step, const ir::Node& node) {
   return {[launch = step.launch, shape = node.shape_before_epilogue,
-           chain = EpilogueOf(node)](Call& call) {
+           epilogue = EpilogueOf(node)](Call& call) {
     const Operand out = std::exchange(call.out[0], call.Scratch(DType::kFloat32, call.bind(shape)));
     launch(call);
-    RunChain(call, call.out[0], chain, out);
+    RunMap(call, call.out[0], epilogue, out);
   }};
 }
 
@@ -229,7 +230,7 @@ bool RunsOwnEpilogue(const ir::Node& node) {
 }  // namespace
 
 bool CanLower(const ir::Node& node) {
-  return runtime::IsStorable(node) &&
+  return gpu::IsStorable(node) &&
          std::visit([&](const auto& op) { return Covers(op, node); }, node.op);
 }
 

@@ -14,20 +14,20 @@ class Module final : public runtime::GpuModule {
     return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
   }
 
-  void Open(int card) const override {
-    CheckCard(card);
-    const UsingCard current(card);
-    LoadKernels(card);
+  void Open(int device) const override {
+    CheckDevice(device);
+    const DeviceGuard guard(device);
+    LoadKernels(device);
   }
 
-  std::shared_ptr<void> Allocate(int card, size_t bytes) const override {
-    CheckCard(card);
-    const UsingCard current(card);
-    return AllocateOnCard(bytes);
+  std::shared_ptr<void> Allocate(int device, size_t bytes) const override {
+    CheckDevice(device);
+    const DeviceGuard guard(device);
+    return AllocateOnDevice(bytes);
   }
 
-  void Copy(int card, void* to, const void* from, size_t bytes) const override {
-    const UsingCard current(card);
+  void Copy(int device, void* to, const void* from, size_t bytes) const override {
+    const DeviceGuard guard(device);
     Transfer(to, from, bytes, cudaStreamPerThread);
     CheckCuda(cudaStreamSynchronize(cudaStreamPerThread), "copying a tensor");
   }
@@ -36,9 +36,9 @@ class Module final : public runtime::GpuModule {
     return cuda::MakeBackend(options);
   }
 
-  runtime::GpuWorkspace& Attach(runtime::Workspaces& workspaces, int card,
+  runtime::GpuWorkspace& Attach(runtime::Workspaces& workspaces, int device,
                                 void* stream) const override {
-    return workspaces.Get<Workspace>(card, stream);
+    return workspaces.Get<Workspace>(device, stream);
   }
 };
 

@@ -41,11 +41,11 @@ Image AsImage(const Operand& x) {
 }
 
 Space Place(const Sizes& shape, std::initializer_list<Placement> placements) {
-  std::array<const Operand*, runtime::Loops::kMaxOperands> operands = {};
+  std::array<const Operand*, gpu::Loops::kMaxOperands> operands = {};
   std::ranges::transform(placements, operands.begin(),
                          [](const Placement& p) { return &p.operand; });
-  const runtime::Loops loops =
-      runtime::MergeLoops(shape, std::span(operands).first(placements.size()));
+  const gpu::Loops loops =
+      gpu::MergeLoops(shape, std::span(operands).first(placements.size()));
   Space space = {static_cast<int>(Volume(shape)), static_cast<int>(loops.extents.size())};
   for (int axis = 0; axis < space.rank; ++axis) space.extents[axis] = Divisor(loops.extents[axis]);
   const Sizes* strides = loops.strides.data();

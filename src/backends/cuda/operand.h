@@ -10,12 +10,12 @@
 
 namespace skiff::cuda {
 
-using runtime::BytesOf;
-using runtime::Dense;
-using runtime::Operand;
-using runtime::PerAxis;
-using runtime::Run;
-using runtime::Sizes;
+using gpu::BytesOf;
+using gpu::Dense;
+using gpu::Operand;
+using gpu::PerAxis;
+using gpu::Run;
+using gpu::Sizes;
 
 // Whether `data` and each multiple of the strides is at 16 bytes.
 bool IsAligned(const Operand& x, std::initializer_list<int64_t> strides);

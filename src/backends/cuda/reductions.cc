@@ -11,9 +11,9 @@ namespace {
 
 using Kind = ir::Reduce::Kind;
 
-Lines::Kind LineKind(Kind kind) {
-  static_assert(static_cast<int>(Lines::Kind::kMin) == static_cast<int>(Kind::kMin));
-  return static_cast<Lines::Kind>(kind);
+ReductionArgs::Kind ReductionKind(Kind kind) {
+  static_assert(static_cast<int>(ReductionArgs::Kind::kMin) == static_cast<int>(Kind::kMin));
+  return static_cast<ReductionArgs::Kind>(kind);
 }
 
 // A mean over an image's cells, say. Long sums are taken in two rounds, to fill the card.
@@ -23,20 +23,20 @@ void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) 
     SumRows first = args;
     first.parts = static_cast<int>(std::min<int64_t>(CeilDiv(args.rows, kRowsOfPart), 128));
     first.factor = 1;
-    args.in = first.tail.out = *AsMatrix(
+    args.in = first.epilogue.out = *AsMatrix(
         call.Scratch(DType::kFloat32, {int64_t{args.groups} * first.parts, args.columns}), 1);
     args.rows = first.parts;
     Launch(call.queue, first);
   }
-  WithTail(call, {}, {out.shape, column_axis}, out, [&](const Tail& tail) {
-    args.tail = tail;
+  WithEpilogue(call, {}, {out.shape, column_axis}, out, [&](const EpilogueArgs& fused) {
+    args.epilogue = fused;
     Launch(call.queue, args);
   });
 }
 
 }  // namespace
 
-void RunLines(Call& call, Lines args, int axis, const Operand& in, const Operand& out,
+void RunReduction(Call& call, ReductionArgs args, int axis, const Operand& in, const Operand& out,
               const Operand& indices) {
   Sizes starts = in.shape;
   starts[axis] = 1;
@@ -53,7 +53,7 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
   };
   const int rows = count(first, end);
   const int columns = count(end, in.rank());
-  if (IsFloat(in.dtype) && (kind == Kind::kSum || kind == Kind::kMean) && columns >= kLanes &&
+  if (IsFloat(in.dtype) && (kind == Kind::kSum || kind == Kind::kMean) && columns >= kVectorSize &&
       rows >= 16) {
     if (const std::optional<Matrix> matrix = AsMatrix(in, end)) {
       const float factor = kind == Kind::kMean ? 1.0F / rows : 1;
@@ -61,38 +61,38 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
     }
   }
   const Operand x = StrideOf(in, first, end) ? in : Densified(call, in, in.dtype);
-  RunLines(call, {Lines::Work::kReduce, LineKind(kind)}, first, WithAxesMerged(x, first, end), out);
+  RunReduction(call, {ReductionArgs::Work::kReduce, ReductionKind(kind)}, first, WithAxesMerged(x, first, end), out);
 }
 
 Step Lower(const ir::Reduce& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     if (op.axes.empty()) return RunCopy(call, call.in[0], call.out[0]);
-    const auto [in, out] = runtime::WithReducedAxesTogether(op, call.in[0], call.out[0]);
+    const auto [in, out] = gpu::WithReducedAxesTogether(op, call.in[0], call.out[0]);
     RunReduce(call, op.kind, op.axes[0], op.axes[0] + static_cast<int>(op.axes.size()), in, out);
   }};
 }
 
 Step Lower(const ir::Scan& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunLines(call, {Lines::Work::kScan, LineKind(op.kind)}, op.axis, call.in[0], call.out[0]);
+    RunReduction(call, {ReductionArgs::Work::kScan, ReductionKind(op.kind)}, op.axis, call.in[0], call.out[0]);
   }};
 }
 
 Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunLines(call, {Lines::Work::kSoftmax}, op.axis, call.in[0], call.out[0]);
+    RunReduction(call, {ReductionArgs::Work::kSoftmax}, op.axis, call.in[0], call.out[0]);
   }};
 }
 
 Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler&) {
-  return {[op, chain = EpilogueOf(node)](Call& call) {
+  return {[op, epilogue = EpilogueOf(node)](Call& call) {
     const Operand& x = call.in[0];
     const int axis = x.rank() - 1;
     std::optional<Matrix> in = AsMatrix(x, axis);
     if (!in) in = AsMatrix(Densified(call, x, x.dtype), axis);
-    WithTail(call, chain, {x.shape, axis}, call.out[0], [&](const Tail& tail) {
-      Launch(call.queue, NormalizeRows{*in, static_cast<int>(x.size() / x.shape[axis]),
-                                       static_cast<int>(x.shape[axis]), op.epsilon, tail});
+    WithEpilogue(call, epilogue, {x.shape, axis}, call.out[0], [&](const EpilogueArgs& fused) {
+      Launch(call.queue, LayerNormArgs{*in, static_cast<int>(x.size() / x.shape[axis]),
+                                       static_cast<int>(x.shape[axis]), op.epsilon, fused});
     });
   }};
 }
@@ -100,7 +100,7 @@ Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler&) {
 // Only of the one best.
 Step Lower(const ir::TopK& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunLines(call, {Lines::Work::kBest, op.largest ? Lines::Kind::kMax : Lines::Kind::kMin},
+    RunReduction(call, {ReductionArgs::Work::kTop1, op.largest ? ReductionArgs::Kind::kMax : ReductionArgs::Kind::kMin},
              op.axis, call.in[0], call.out[0], call.out[1]);
   }};
 }

@@ -6,7 +6,7 @@
 namespace skiff::cuda {
 
 // `args` need only say what the work is.
-void RunLines(Call& call, Lines args, int axis, const Operand& in, const Operand& out,
+void RunReduction(Call& call, ReductionArgs args, int axis, const Operand& in, const Operand& out,
               const Operand& indices = {});
 
 // Over the axes from `first` to before `end`, which the result keeps with extent 1.

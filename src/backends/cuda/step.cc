@@ -28,10 +28,10 @@ void* Call::UploadTable(std::span<const std::byte> bytes) {
 void* Constants::Allocate(size_t bytes) {
   constexpr size_t kBlockBytes = 2 << 20;
   // Kernels read whole vectors, and so a little past the end.
-  bytes = RoundUp(bytes + kLanes * sizeof(float), 256);
-  if (bytes > kBlockBytes / 4) return blocks_.emplace_back(AllocateOnCard(bytes)).get();
+  bytes = RoundUp(bytes + kVectorSize * sizeof(float), 256);
+  if (bytes > kBlockBytes / 4) return blocks_.emplace_back(AllocateOnDevice(bytes)).get();
   if (bytes > free_bytes_) {
-    free_ = static_cast<std::byte*>(blocks_.emplace_back(AllocateOnCard(kBlockBytes)).get());
+    free_ = static_cast<std::byte*>(blocks_.emplace_back(AllocateOnDevice(kBlockBytes)).get());
     free_bytes_ = kBlockBytes;
   }
   free_bytes_ -= bytes;
@@ -46,7 +46,7 @@ void* Constants::Stage(const Tensor& tensor) {
   const size_t bytes = BytesOf(tensor.dtype(), tensor.shape());
   if (bytes > stage_.capacity) {
     Finish();
-    stage_ = {AllocateOnCard(2 * bytes), 2 * bytes};
+    stage_ = {AllocateOnDevice(2 * bytes), 2 * bytes};
   }
   return Send(tensor, stage_.memory.get());
 }

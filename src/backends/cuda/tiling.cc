@@ -14,7 +14,7 @@ namespace {
 // best on average.
 struct Candidate {
   bool half;
-  bool streams;
+  bool uses_tma;
   int rows;
   int columns;
   double launch;
@@ -41,7 +41,7 @@ constexpr std::array<Candidate, 11> kCandidates = {{
 
 constexpr int kMostSplits = 8;
 
-double CostOf(const Candidate& tile, int splits, const ProductArgs& args, int multiprocessors) {
+double CostOf(const Candidate& tile, int splits, const GemmArgs& args, int multiprocessors) {
   const PackedShape& shape = args.shape;
   const int64_t blocks =
       CeilDiv(args.rows, tile.rows) * CeilDiv(shape.columns, tile.columns) * shape.groups * splits;
@@ -55,19 +55,19 @@ double CostOf(const Candidate& tile, int splits, const ProductArgs& args, int mu
 
 }  // namespace
 
-Tiling ChooseTiling(const Queue& queue, const ProductArgs& args) {
-  const bool streams = CanStream(queue, args);
+Tiling ChooseTiling(const Queue& queue, const GemmArgs& args) {
+  const bool uses_tma = CanUseTma(queue, args);
   Tiling best;
   double least = INFINITY;
   for (const Candidate& tile : kCandidates) {
-    if (tile.half != args.shape.half || tile.streams != streams) continue;
+    if (tile.half != args.shape.half || tile.uses_tma != uses_tma) continue;
     const int most_splits =
         queue.hopper && tile.rows == 64 ? std::clamp(args.shape.chunks(), 1, kMostSplits) : 1;
     for (int splits = 1; splits <= most_splits; splits *= 2) {
       const double cost = CostOf(tile, splits, args, queue.multiprocessors);
       if (cost >= least) continue;
       least = cost;
-      best = {tile.rows, tile.columns, splits, streams};
+      best = {tile.rows, tile.columns, splits, uses_tma};
     }
   }
   return best;

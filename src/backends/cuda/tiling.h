@@ -5,6 +5,6 @@
 
 namespace skiff::cuda {
 
-Tiling ChooseTiling(const Queue& queue, const ProductArgs& args);
+Tiling ChooseTiling(const Queue& queue, const GemmArgs& args);
 
 }  // namespace skiff::cuda

@@ -21,9 +21,9 @@ constexpr int kThreads = 4;
 constexpr int64_t kBufferBytes = 1 << 20;
 constexpr size_t kLeastBytes = 2 << 20;  // The driver is as quick with less.
 
-class Porters {
+class StagingBuffers {
  public:
-  explicit Porters(int card) : card_(card) {
+  explicit StagingBuffers(int device) : device_(device) {
     void* buffers = nullptr;
     CheckCuda(cudaMallocHost(&buffers, kThreads * kBufferBytes), "allocating host memory");
     buffers_.reset(buffers);
@@ -35,7 +35,7 @@ class Porters {
   }
 
   // False if they are busy with another caller's copy.
-  bool TryCopy(std::byte* to, const std::byte* from, int64_t bytes, bool to_card) {
+  bool TryCopy(std::byte* to, const std::byte* from, int64_t bytes, bool to_device) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return false;
     const int64_t share = CeilDiv(bytes, RoundUp(CeilDiv(bytes, kBufferBytes), kThreads));
@@ -44,7 +44,7 @@ class Porters {
     pool_.Run(CeilDiv(bytes, part_bytes), [&](int64_t part, int thread) {
       const int64_t at = part * part_bytes;
       const cudaError_t status =
-          CopyPart(to + at, from + at, std::min(part_bytes, bytes - at), to_card, thread);
+          CopyPart(to + at, from + at, std::min(part_bytes, bytes - at), to_device, thread);
       if (status != cudaSuccess) failure = status;
     });
     CheckCuda(failure, "copying a tensor");
@@ -52,20 +52,20 @@ class Porters {
   }
 
  private:
-  cudaError_t CopyPart(void* to, const void* from, size_t bytes, bool to_card, int thread) const {
+  cudaError_t CopyPart(void* to, const void* from, size_t bytes, bool to_device, int thread) const {
     void* buffer = static_cast<std::byte*>(buffers_.get()) + thread * kBufferBytes;
     cudaStream_t stream = streams_[thread].get();
-    if (to_card) std::memcpy(buffer, from, bytes);
-    cudaError_t status = cudaSetDevice(card_);
+    if (to_device) std::memcpy(buffer, from, bytes);
+    cudaError_t status = cudaSetDevice(device_);
     if (status == cudaSuccess)
-      status = cudaMemcpyAsync(to_card ? to : buffer, to_card ? buffer : from, bytes,
+      status = cudaMemcpyAsync(to_device ? to : buffer, to_device ? buffer : from, bytes,
                                cudaMemcpyDefault, stream);
     if (status == cudaSuccess) status = cudaStreamSynchronize(stream);
-    if (!to_card) std::memcpy(to, buffer, bytes);
+    if (!to_device) std::memcpy(to, buffer, bytes);
     return status;
   }
 
-  int card_;
+  int device_;
   Owned<void*, cudaFreeHost> buffers_;
   std::array<Owned<cudaStream_t, cudaStreamDestroy>, kThreads> streams_;
   std::mutex mutex_;
@@ -73,14 +73,14 @@ class Porters {
 };
 
 // Of the current card, for all sessions.
-Porters& ThePorters() {
+StagingBuffers& SharedStagingBuffers() {
   // Never destroyed: at exit the driver may have gone first, and after a fork the threads have.
-  static auto& by_card = *new std::map<int, Porters>;
+  static auto& by_device = *new std::map<int, StagingBuffers>;
   static std::mutex mutex;
-  int card = 0;
-  CheckCuda(cudaGetDevice(&card), "choosing the card");
+  int device = 0;
+  CheckCuda(cudaGetDevice(&device), "choosing the device");
   const std::scoped_lock lock(mutex);
-  return by_card.try_emplace(card, card).first->second;
+  return by_device.try_emplace(device, device).first->second;
 }
 
 cudaMemoryType TypeOf(const void* memory) {
@@ -89,22 +89,22 @@ cudaMemoryType TypeOf(const void* memory) {
   return attributes.type;
 }
 
-bool TryPorters(void* to, const void* from, size_t bytes, cudaStream_t stream) {
+bool TryStagedCopy(void* to, const void* from, size_t bytes, cudaStream_t stream) {
   static const bool has_cores = AvailableThreads() >= kThreads;
   if (bytes < kLeastBytes || !has_cores) return false;
   const std::pair types = {TypeOf(from), TypeOf(to)};
-  const bool to_card = types == std::pair{cudaMemoryTypeUnregistered, cudaMemoryTypeDevice};
-  if (!to_card && types != std::pair{cudaMemoryTypeDevice, cudaMemoryTypeUnregistered})
+  const bool to_device = types == std::pair{cudaMemoryTypeUnregistered, cudaMemoryTypeDevice};
+  if (!to_device && types != std::pair{cudaMemoryTypeDevice, cudaMemoryTypeUnregistered})
     return false;
   CheckCuda(cudaStreamSynchronize(stream), "running");
-  return ThePorters().TryCopy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from),
-                              static_cast<int64_t>(bytes), to_card);
+  return SharedStagingBuffers().TryCopy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from),
+                              static_cast<int64_t>(bytes), to_device);
 }
 
 }  // namespace
 
 void Transfer(void* to, const void* from, size_t bytes, cudaStream_t stream) {
-  if (bytes == 0 || TryPorters(to, from, bytes, stream)) return;
+  if (bytes == 0 || TryStagedCopy(to, from, bytes, stream)) return;
   CheckCuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying a tensor");
 }
 

@@ -16,9 +16,9 @@ Event MakeEvent() {
 
 }  // namespace
 
-Workspace::Workspace(int card, void* stream) : card_(card) {
-  const UsingCard current(card);
-  queue_ = QueueOf(card, static_cast<cudaStream_t>(stream));
+Workspace::Workspace(int device, void* stream) : device_(device) {
+  const DeviceGuard guard(device);
+  queue_ = QueueOf(device, static_cast<cudaStream_t>(stream));
   if (stream == nullptr) {
     // It waits for the default stream, where callers' own kernels go unless they choose another.
     CheckCuda(cudaStreamCreate(&queue_.stream), "making a stream");
@@ -39,7 +39,7 @@ std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes, size_t least)
     if (buffer.memory != nullptr) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
     ++generation_;
     buffer = {};
-    buffer = {AllocateOnCard(capacity), capacity};
+    buffer = {AllocateOnDevice(capacity), capacity};
   }
   return static_cast<std::byte*>(buffer.memory.get());
 }
@@ -61,7 +61,7 @@ double Workspace::Wait() {
 }
 
 size_t Workspace::ReleaseMemory() {
-  const UsingCard current(card_);
+  const DeviceGuard guard(device_);
   size_t bytes = std::exchange(arena_, {}).capacity;
   for (const GrowingBuffer& buffer : scratch_) bytes += buffer.capacity;
   scratch_.clear();

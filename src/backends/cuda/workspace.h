@@ -22,11 +22,11 @@ struct GrowingBuffer {
 class Workspace final : public runtime::GpuWorkspace {
  public:
   // Without a stream, it makes its own.
-  Workspace(int card, void* stream);
+  Workspace(int device, void* stream);
 
-  int card() const { return card_; }
+  int device() const { return device_; }
   const Queue& queue() const { return queue_; }
-  Assistant& assistant() { return assistant_; }
+  HelperThread& helper_thread() { return helper_thread_; }
   Fault& fault() { return *static_cast<Fault*>(fault_.get()); }
 
   // Growing loses the contents, and takes `least` bytes or more.
@@ -45,7 +45,7 @@ class Workspace final : public runtime::GpuWorkspace {
   size_t ReleaseMemory() override;
 
  private:
-  int card_;
+  int device_;
   Owned<cudaStream_t, cudaStreamDestroy> own_stream_;
   Queue queue_;
   Event start_;
@@ -54,7 +54,7 @@ class Workspace final : public runtime::GpuWorkspace {
   GrowingBuffer arena_;
   std::deque<GrowingBuffer> scratch_;
   uint64_t generation_ = 1;
-  Assistant assistant_;
+  HelperThread helper_thread_;
 };
 
 }  // namespace skiff::cuda

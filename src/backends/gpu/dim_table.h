@@ -8,7 +8,7 @@
 #include "backends/gpu/per_axis.h"
 #include "ir/dim.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
 class DimTable {
  public:
@@ -34,4 +34,4 @@ class DimTable {
   std::map<int64_t, std::vector<int>> by_typical_value_;
 };
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

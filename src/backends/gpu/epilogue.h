@@ -8,24 +8,24 @@
 #include "backends/gpu/operand.h"
 #include "ir/graph.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
-struct Link : ir::EpilogueOp {
+struct EpilogueOp : ir::EpilogueOp {
   std::optional<float> scalar;  // The operand, if it is one constant.
 };
-using Chain = std::vector<Link>;
+using Epilogue = std::vector<EpilogueOp>;
 
-Chain EpilogueOf(const ir::Node& node);
+Epilogue EpilogueOf(const ir::Node& node);
 // From the product of queries and keys to the softmax's input.
-Chain ScoringOf(const ir::Attention& op, const ir::Node& node);
+Epilogue ScoringOf(const ir::Attention& op, const ir::Node& node);
 
 // A node's function and its epilogue, which start from the input `source`.
-struct SourcedChain {
+struct ElementwiseMap {
   int source = 0;
-  Chain chain;
+  Epilogue epilogue;
 };
 // Unless the function takes or gives something other than floats.
-std::optional<SourcedChain> AsChain(const ir::Elementwise& op, const ir::Node& node);
+std::optional<ElementwiseMap> AsMap(const ir::Elementwise& op, const ir::Node& node);
 
 // How a kernel lays its results over the matrix to which it applies a chain.
 struct ResultForm {
@@ -37,7 +37,7 @@ struct ResultForm {
 
 // The first of the trailing axes that are one run in `x`, in `out` and in each of the chain's
 // operands, which are among `in`: the longest rows that a map from `x` to `out` can have.
-int ColumnAxisOfMap(const Operand& x, std::span<const Link> chain, std::span<const Operand> in,
+int ColumnAxisOfMap(const Operand& x, std::span<const EpilogueOp> epilogue, std::span<const Operand> in,
                     const Operand& out);
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

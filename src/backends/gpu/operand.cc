@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
 Operand Operand::BroadcastTo(const Sizes& to) const {
   Operand result = *this;
@@ -113,4 +113,4 @@ Loops MergeLoops(const Sizes& shape, std::span<const Operand* const> operands) {
   return loops;
 }
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

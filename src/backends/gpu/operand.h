@@ -7,7 +7,7 @@
 
 #include "backends/gpu/per_axis.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
 struct Operand {
   void* data = nullptr;           // An address, or a handle where the device has no pointers.
@@ -58,4 +58,4 @@ struct Loops {
 // Each operand broadcasts to `shape`, or has no axes.
 Loops MergeLoops(const Sizes& shape, std::span<const Operand* const> operands);
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

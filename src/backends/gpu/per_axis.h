@@ -10,7 +10,7 @@
 #include "base/integer.h"
 #include "ir/graph.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
 template <typename T>
 class PerAxis {
@@ -55,4 +55,4 @@ class PerAxis {
 // Extents or strides.
 using Sizes = PerAxis<int64_t>;
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

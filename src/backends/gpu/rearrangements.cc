@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 namespace {
 
 bool AveragesAll(const reference::AxisTaps& axis, int64_t extent) {
@@ -107,4 +107,4 @@ std::vector<int32_t> Sampler::Table() const {
   return words;
 }
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

@@ -9,7 +9,7 @@
 #include "backends/gpu/operand.h"
 #include "reference/sampling.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
 using OperandPair = std::pair<Operand, Operand>;
 
@@ -58,4 +58,4 @@ Sampler SamplerOf(const Op& op, const Operand& in, const Operand& out, const ir:
   return {in.WithAxisAt(1), out.WithAxisAt(1), {{{0, 1}}, {0, 1}}, taps(0), TakesMaximum(op)};
 }
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

@@ -6,14 +6,14 @@
 #include "reference/evaluate.h"
 #include "reference/indices.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
-using enum Storage::Kind;
+using enum runtime::Storage::Kind;
 
-Schedule::Schedule(const Layout& layout, bool half) {
+Schedule::Schedule(const runtime::Layout& layout, bool half) {
   const std::vector<DType> types = ChooseStorageTypes(layout, half);
   for (size_t i = 0; i < types.size(); ++i) {
-    const Storage& storage = layout.storages[i];
+    const runtime::Storage& storage = layout.storages[i];
     Buffer& buffer = buffers_.emplace_back(
         Buffer{storage.kind, storage.index, types[i], dims_.Add(storage.shape)});
     if (storage.kind == kInput) buffer.first_task = buffer.last_task = 0;
@@ -21,10 +21,10 @@ Schedule::Schedule(const Layout& layout, bool half) {
   }
 }
 
-void Schedule::Add(const Operation& operation, const Layout& layout, std::string_view device,
+void Schedule::Add(const runtime::Operation& operation, const runtime::Layout& layout, std::string_view device,
                    bool owns_weights, const Upload& upload, std::string_view kernel) {
   const int task = static_cast<int>(tasks_.size());
-  const auto use = [&](const View& view) {
+  const auto use = [&](const runtime::View& view) {
     Buffer& buffer = buffers_[view.storage];
     buffer.first_task = std::min(buffer.first_task, task);
     buffer.last_task = std::max(buffer.last_task, task);
@@ -46,16 +46,16 @@ std::vector<StepInfo> Schedule::Steps() const {
   return steps;
 }
 
-std::vector<Schedule::Location> Schedule::Enter(const std::vector<View>& views) {
+std::vector<Schedule::Location> Schedule::Enter(const std::vector<runtime::View>& views) {
   std::vector<Location> locations;
   locations.reserve(views.size());
-  for (const View& view : views)
+  for (const runtime::View& view : views)
     locations.push_back(
         {view.storage, dims_.Add(view.offset), dims_.Add(view.shape), dims_.Add(view.strides)});
   return locations;
 }
 
-void ThrowFault(const StepRecord& task, bool divided_by_zero, int64_t index, int64_t extent) {
+void ThrowFault(const runtime::StepRecord& task, bool divided_by_zero, int64_t index, int64_t extent) {
   const std::string& origin = task.info().origin;
   Check(!divided_by_zero, "{}: an integer is divided by zero", origin);
   reference::FailIndex(origin, index, extent);
@@ -70,7 +70,7 @@ int64_t BoundSchedule::Plan(const ir::Bindings& bind) {
     blocks_[i] = {BytesOf(buffer.dtype, ValuesOf(buffer.shape)), buffer.first_task,
                   buffer.last_task};
   }
-  const int64_t bytes = PlanArena(blocks_, 256);
+  const int64_t bytes = runtime::PlanArena(blocks_, 256);
   inputs_.clear();
   outputs_.clear();
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -103,4 +103,4 @@ Sizes BoundSchedule::ValuesOf(const PerAxis<int>& dims) const {
   return values;
 }
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

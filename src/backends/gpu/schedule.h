@@ -11,7 +11,7 @@
 #include "runtime/arena_plan.h"
 #include "runtime/layout.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
 class Schedule {
  public:
@@ -25,17 +25,17 @@ class Schedule {
   struct Task {
     std::vector<Location> inputs;
     std::vector<Location> outputs;
-    StepRecord record;
+    runtime::StepRecord record;
   };
   // Gives the tensor's address or handle on the device.
   using Upload = std::function<void*(const Tensor&)>;
 
   Schedule() = default;
-  Schedule(const Layout& layout, bool half);
+  Schedule(const runtime::Layout& layout, bool half);
 
   // Appends the layout's next operation. A step that `owns_weights` has its own form of its second
   // input, and reads only the shape.
-  void Add(const Operation& operation, const Layout& layout, std::string_view device,
+  void Add(const runtime::Operation& operation, const runtime::Layout& layout, std::string_view device,
            bool owns_weights, const Upload& upload, std::string_view kernel = {});
 
   const std::vector<Task>& tasks() const { return tasks_; }
@@ -45,7 +45,7 @@ class Schedule {
   friend class BoundSchedule;
 
   struct Buffer {
-    Storage::Kind kind;
+    runtime::Storage::Kind kind;
     int index;
     DType dtype;
     PerAxis<int> shape;
@@ -54,7 +54,7 @@ class Schedule {
     int last_task = -1;
   };
 
-  std::vector<Location> Enter(const std::vector<View>& views);
+  std::vector<Location> Enter(const std::vector<runtime::View>& views);
 
   DimTable dims_;
   std::vector<Buffer> buffers_;
@@ -62,7 +62,7 @@ class Schedule {
 };
 
 // For what a task's kernel found wrong with its data: a division by zero, or else an index.
-[[noreturn]] void ThrowFault(const StepRecord& task, bool divided_by_zero, int64_t index,
+[[noreturn]] void ThrowFault(const runtime::StepRecord& task, bool divided_by_zero, int64_t index,
                              int64_t extent);
 
 // Where everything lies for one session's latest extents.
@@ -91,9 +91,9 @@ class BoundSchedule {
 
   const Schedule& schedule_;
   Ints values_;  // Of the dims.
-  std::vector<ArenaBlock> blocks_;
+  std::vector<runtime::ArenaBlock> blocks_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
 };
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

@@ -8,7 +8,7 @@
 #include "ir/graph.h"
 #include "reference/evaluate.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 namespace {
 
 using ir::Fn;
@@ -25,7 +25,7 @@ bool IsLargeConstant(const ir::Value* value) {
 }
 
 // Whether its results fit halves, provided that the operands from FirstFollowed on do.
-bool MayGiveHalves(const Operation& operation) {
+bool MayGiveHalves(const runtime::Operation& operation) {
   const ir::Node& node = *operation.node;
   if (operation.is_copy) return true;
   if (node.As<ir::Scan>() != nullptr || node.As<ir::Nms>() != nullptr) return false;
@@ -45,14 +45,14 @@ bool MayGiveHalves(const Operation& operation) {
 }
 
 // A product or a normalisation gives halves whatever it is given.
-size_t FirstFollowed(const Operation& operation) {
+size_t FirstInputThatSetsRange(const runtime::Operation& operation) {
   const bool normalizes = !operation.is_copy && operation.node->As<ir::LayerNorm>() != nullptr;
-  return IsProduct(operation) || normalizes ? operation.node->arity : 0;
+  return IsGemm(operation) || normalizes ? operation.node->arity : 0;
 }
 
 }  // namespace
 
-bool IsProduct(const Operation& operation) {
+bool IsGemm(const runtime::Operation& operation) {
   const ir::Node& node = *operation.node;
   return !operation.is_copy &&
          (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
@@ -67,38 +67,30 @@ bool IsStorable(const ir::Node& node) {
          std::ranges::all_of(node.outputs, is_storable);
 }
 
-bool IsCommon(Fn fn, DType dtype) {
-  if (fn >= Fn::kEqual) return true;
-  if (dtype == DType::kFloat32) return fn < Fn::kAnd;
-  if (ArityOf(fn) == 2) return fn != Fn::kPow && fn != Fn::kPRelu;
-  return fn == Fn::kAbs || fn == Fn::kClamp || fn == Fn::kCeil || fn == Fn::kFloor ||
-         fn == Fn::kRoundEven;
-}
-
-bool IsQuantised(const Layout& layout) {
-  const auto rounds = [](const Operation& operation) {
-    return std::ranges::any_of(ElementwiseOpsOf(*operation.node), [](const ir::EpilogueOp& step) {
-      return step.function.fn == Fn::kRoundEven;
+bool IsQuantized(const runtime::Layout& layout) {
+  const auto rounds = [](const runtime::Operation& operation) {
+    return std::ranges::any_of(ElementwiseOpsOf(*operation.node), [](const ir::EpilogueOp& op) {
+      return op.function.fn == Fn::kRoundEven;
     });
   };
   const auto end = layout.operations.end();
-  return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsProduct);
+  return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsGemm);
 }
 
-std::vector<DType> ChooseStorageTypes(const Layout& layout, bool half) {
-  using Kind = Storage::Kind;
+std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) {
+  using Kind = runtime::Storage::Kind;
   std::vector<DType> types;
   types.reserve(layout.storages.size());
-  for (const Storage& storage : layout.storages) types.push_back(storage.dtype);
+  for (const runtime::Storage& storage : layout.storages) types.push_back(storage.dtype);
   if (!half) return types;
 
   // Backwards: everything that leads to a product is a candidate.
-  for (const Operation& operation : std::views::reverse(layout.operations)) {
+  for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
     const bool leads =
-        IsProduct(operation) || std::ranges::any_of(operation.outputs, [&](const View& v) {
+        IsGemm(operation) || std::ranges::any_of(operation.outputs, [&](const runtime::View& v) {
           return types[v.storage] == DType::kFloat16;
         });
-    for (const View& input : operation.inputs) {
+    for (const runtime::View& input : operation.inputs) {
       if (leads && input.dtype == DType::kFloat32 &&
           layout.storages[input.storage].kind == Kind::kArena)
         types[input.storage] = DType::kFloat16;
@@ -108,23 +100,23 @@ std::vector<DType> ChooseStorageTypes(const Layout& layout, bool half) {
   // Forwards: one writer that needs floats decides for its buffer, and so for those downstream.
   std::vector<bool> may_give_halves;
   may_give_halves.reserve(layout.operations.size());
-  for (const Operation& operation : layout.operations)
+  for (const runtime::Operation& operation : layout.operations)
     may_give_halves.push_back(MayGiveHalves(operation));
-  const auto is_half = [&](const View& view) { return types[view.storage] == DType::kFloat16; };
-  const auto is_constant = [&](const View& view) {
+  const auto is_half = [&](const runtime::View& view) { return types[view.storage] == DType::kFloat16; };
+  const auto is_constant = [&](const runtime::View& view) {
     return layout.storages[view.storage].kind == Kind::kConstant;
   };
   for (bool changed = true; changed;) {
     changed = false;
     for (size_t i = 0; i < layout.operations.size(); ++i) {
-      const Operation& operation = layout.operations[i];
-      const auto followed = std::span(operation.inputs).subspan(FirstFollowed(operation));
+      const runtime::Operation& operation = layout.operations[i];
+      const auto range_setters = std::span(operation.inputs).subspan(FirstInputThatSetsRange(operation));
       const bool gives_halves =
           may_give_halves[i] &&
-          (FirstFollowed(operation) > 0 || std::ranges::any_of(followed, is_half)) &&
-          std::ranges::all_of(followed,
-                              [&](const View& v) { return is_half(v) || is_constant(v); });
-      for (const View& output : operation.outputs) {
+          (FirstInputThatSetsRange(operation) > 0 || std::ranges::any_of(range_setters, is_half)) &&
+          std::ranges::all_of(range_setters,
+                              [&](const runtime::View& v) { return is_half(v) || is_constant(v); });
+      for (const runtime::View& output : operation.outputs) {
         if (gives_halves || !is_half(output)) continue;
         types[output.storage] = DType::kFloat32;
         changed = true;
@@ -134,4 +126,4 @@ std::vector<DType> ChooseStorageTypes(const Layout& layout, bool half) {
   return types;
 }
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

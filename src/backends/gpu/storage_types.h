@@ -5,23 +5,21 @@
 
 #include "runtime/layout.h"
 
-namespace skiff::runtime {
+namespace skiff::gpu {
 
 // A convolution, a matrix product or attention.
-bool IsProduct(const Operation& operation);
+bool IsGemm(const runtime::Operation& operation);
 
 // Whether a GPU keeps all of the node's operands and results: floats, indices and bytes.
 bool IsStorable(const ir::Node& node);
-// Whether GPUs have the function on operands of this type.
-bool IsCommon(ir::Fn fn, DType dtype);
 
 // Whether values are rounded to steps on their way to a product. The error of a half would move
 // many of them to the next step, so such a partition keeps to fp32.
-bool IsQuantised(const Layout& layout);
+bool IsQuantized(const runtime::Layout& layout);
 
 // Halves are what passes between convolutions and matrix products. Whatever needs range or exact
 // values keeps its type: masks, sums, arithmetic on inputs, and all that follows the last such
 // layer.
-std::vector<DType> ChooseStorageTypes(const Layout& layout, bool half);
+std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half);
 
-}  // namespace skiff::runtime
+}  // namespace skiff::gpu

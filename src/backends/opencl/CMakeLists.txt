@@ -7,8 +7,9 @@ function(join_kernels variable)
   endforeach()
   set(${variable} "${${variable}}" PARENT_SCOPE)
 endfunction()
-join_kernels(common_source arguments.h common.cl epilogue.cl)
-join_kernels(product_source gemm.cl)
+join_kernels(common_source arguments.h common.cl
+  ../../../ir/function_table.h ../../gpu/formulas.h epilogue.cl)
+join_kernels(gemm_source gemm.cl)
 join_kernels(general_source windows.cl elements.cl reductions.cl)
 configure_file(sources.h.in generated/opencl_sources.h @ONLY)
 

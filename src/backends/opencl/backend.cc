@@ -49,9 +49,9 @@ struct Executable final : runtime::Executable {
     const runtime::Layout layout = runtime::LayOut(partition, [](const ir::Node&) {
       return runtime::Needs{runtime::Access::kAny, runtime::Access::kAny, runtime::Access::kAny};
     });
-    const Compiler compiler = {device, precision == Precision::kHalf && !IsQuantised(layout),
+    const Compiler compiler = {device, precision == Precision::kHalf && !gpu::IsQuantized(layout),
                                constants};
-    schedule = runtime::Schedule(layout, compiler.half);
+    schedule = gpu::Schedule(layout, compiler.half);
     for (const runtime::Operation& operation : layout.operations) {
       steps.push_back(Lower(operation, compiler));
       schedule.Add(
@@ -66,7 +66,7 @@ struct Executable final : runtime::Executable {
 
   const Device& device;
   Constants constants;
-  runtime::Schedule schedule;
+  gpu::Schedule schedule;
   std::vector<Step> steps;  // By task.
 };
 
@@ -91,7 +91,7 @@ class Execution final : public runtime::Execution {
       throw;
     }
     if (fault_.task == 0) return;
-    runtime::ThrowFault(tasks_.at(fault_.task - 1).record, fault_.extent < 0,
+    gpu::ThrowFault(tasks_.at(fault_.task - 1).record, fault_.extent < 0,
                         static_cast<int64_t>(uint64_t{fault_.index_high} << 32 | fault_.index_low),
                         fault_.extent);
   }
@@ -147,9 +147,9 @@ class Execution final : public runtime::Execution {
   }
 
   const Executable& executable_;
-  const std::vector<runtime::Schedule::Task>& tasks_;
+  const std::vector<gpu::Schedule::Task>& tasks_;
   Workspace& workspace_;
-  runtime::BoundSchedule bound_;
+  gpu::BoundSchedule bound_;
   Recording recording_;
   std::vector<size_t> task_ends_;  // Among the launches.
   GrowingBuffer table_;

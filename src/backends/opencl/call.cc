@@ -41,7 +41,7 @@ Call::Call(Recording& recording, const Device& device, const ir::Bindings& bindi
 }
 
 Operand Call::Scratch(DType dtype, const Sizes& shape) {
-  Operand scratch = runtime::Dense(nullptr, dtype, shape);
+  Operand scratch = gpu::Dense(nullptr, dtype, shape);
   scratch.offset = RoundUp(scratch_end_, kScratchAlignment);
   scratch_end_ = scratch.offset + BytesOf(dtype, shape);
   recording_.arena_bytes = std::max(recording_.arena_bytes, scratch_end_);
@@ -50,7 +50,7 @@ Operand Call::Scratch(DType dtype, const Sizes& shape) {
 
 Operand Call::Table(DType dtype, const Sizes& shape, const void* elements) {
   static Region table = {kInTable};
-  Operand copy = runtime::Dense(&table, dtype, shape);
+  Operand copy = gpu::Dense(&table, dtype, shape);
   copy.offset = Append(elements, BytesOf(dtype, shape));
   return copy;
 }
@@ -84,7 +84,7 @@ bool IsAligned(const Operand& x, std::span<const int64_t> strides) {
 
 std::optional<Matrix> AsMatrix(const Operand& x, int column_axis) {
   const std::optional<int64_t> column_stride = StrideOf(x, column_axis, x.rank());
-  runtime::PerAxis<runtime::Run> rows = RunsOf(x, 0, column_axis);
+  gpu::PerAxis<gpu::Run> rows = RunsOf(x, 0, column_axis);
   if (!column_stride || rows.size() > 2) return {};
   rows.PadTo(2);
   const int64_t columns = Volume(std::span(x.shape).subspan(column_axis));
@@ -123,7 +123,7 @@ Array ArrayOf(const Operand& x, const Sizes& strides) {
 Space SpaceOf(const Sizes& shape, std::span<const Operand> arrays) {
   std::vector<const Operand*> operands;
   for (const Operand& array : arrays) operands.push_back(&array);
-  const runtime::Loops loops = MergeLoops(shape, operands);
+  const gpu::Loops loops = MergeLoops(shape, operands);
   Space space = {static_cast<int>(Volume(shape)), static_cast<int>(loops.extents.size())};
   std::ranges::transform(loops.extents, space.extents, DivisorOf);
   for (size_t i = 0; i < arrays.size(); ++i) space.arrays[i] = ArrayOf(arrays[i], loops.strides[i]);

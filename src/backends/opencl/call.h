@@ -15,8 +15,8 @@
 
 namespace skiff::opencl {
 
-using runtime::Operand;
-using runtime::Sizes;
+using gpu::Operand;
+using gpu::Sizes;
 
 // What an Operand's data points to, unless it is null for the arena.
 struct Region {

@@ -15,16 +15,16 @@
 #include "backends/opencl/kernels/arguments.h"
 #include "backends/opencl/program_cache.h"
 #include "base/check.h"
-#include "ir/ops.h"
 #include "opencl_sources.h"
+#include "skiff/tensor.h"
 
 namespace skiff::opencl {
 namespace {
 
 // As Kernel. Each of the two products is a program, and the rest are the third.
-constexpr std::array kKernelNames = {"product", "product",     "map", "depthwise", "sample",
+constexpr std::array kKernelNames = {"gemm", "gemm",     "map", "depthwise", "sample",
                                      "copy",    "gather",      "pad", "apply",     "reduce",
-                                     "softmax", "standardize", "best"};
+                                     "softmax", "layer_norm", "top1"};
 constexpr size_t kGeneralProgram = 2;
 size_t ProgramOf(Kernel kernel) { return std::min(static_cast<size_t>(kernel), kGeneralProgram); }
 
@@ -66,12 +66,10 @@ std::vector<cl::Device> ListDevices() {
 // Nothing in it comes from a model.
 std::string SourceOf(size_t program) {
   std::string source =
-      Format("#define HALF {:d}\n", program == ProgramOf(Kernel::kProductOfHalves));
-  for (const ir::FunctionTraits& traits : ir::kFunctions)
-    source += Format("#define FN_{} {}\n", traits.name, static_cast<int>(traits.fn));
+      Format("#define HALF {:d}\n", program == ProgramOf(Kernel::kHalfGemm));
   for (int type = 0; type <= static_cast<int>(DType::kBool); ++type)
     source += Format("#define TYPE_{} {}\n", NameOf(static_cast<DType>(type)), type);
-  return source + kCommonSource + (program == kGeneralProgram ? kGeneralSource : kProductSource);
+  return source + kCommonSource + (program == kGeneralProgram ? kGeneralSource : kGemmSource);
 }
 
 }  // namespace
@@ -149,8 +147,8 @@ int64_t Device::capacity() const { return state_->units * 2 * kGroupSize; }
 size_t Device::most_bytes() const { return state_->most_bytes; }
 
 void Device::Prepare(bool half, const std::string& cache_folder) {
-  for (const Kernel kernel : {Kernel::kMap, Kernel::kProduct, Kernel::kProductOfHalves}) {
-    if (kernel == Kernel::kProductOfHalves && !half) continue;
+  for (const Kernel kernel : {Kernel::kMap, Kernel::kGemm, Kernel::kHalfGemm}) {
+    if (kernel == Kernel::kHalfGemm && !half) continue;
     const size_t program = ProgramOf(kernel);
     std::call_once(state_->once[program], [&] {
       state_->programs[program] = Guarded([&] { return state_->Build(program, cache_folder); });

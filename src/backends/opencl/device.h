@@ -17,8 +17,8 @@ namespace skiff::opencl {
 using Buffer = std::shared_ptr<const cl::Buffer>;
 
 enum class Kernel {
-  kProduct,
-  kProductOfHalves,
+  kGemm,
+  kHalfGemm,
   kMap,
   kDepthwise,
   kSample,
@@ -28,8 +28,8 @@ enum class Kernel {
   kApply,
   kReduce,
   kSoftmax,
-  kStandardize,
-  kBest,
+  kLayerNorm,
+  kTop1,
 };
 
 // One device's context and programs, which the whole process shares and never destroys.

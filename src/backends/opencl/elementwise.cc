@@ -32,43 +32,44 @@ Matrix ReadableMatrixOf(Call& call, const Operand& x, const ResultForm& form) {
   return *MatrixOf(dense, form);
 }
 
-Tail TailOf(Call& call, std::span<const Link> chain, const ResultForm& form, const Operand& out) {
-  Tail tail = {*MatrixOf(out, form)};
-  for (const Link& link : chain) {
-    TailStep& step = tail.steps[tail.step_count++];
-    step = {static_cast<int>(link.function.fn), link.scalar.value_or(link.function.alpha),
-            link.function.beta, link.operand >= 0 && !link.scalar, link.operand_first};
-    if (step.has_matrix) step.operand = ReadableMatrixOf(call, call.in[link.operand], form);
+EpilogueArgs Encode(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form, const Operand& out) {
+  EpilogueArgs fused = {*MatrixOf(out, form)};
+  for (const EpilogueOp& op : epilogue) {
+    EncodedOp& encoded = fused.ops[fused.op_count++];
+    const auto [fn, alpha, beta] = op.function;
+    const int kind = op.operand < 0 ? kNoOperand : op.scalar ? kScalarOperand : kMatrixOperand;
+    encoded = {static_cast<int>(fn), alpha, beta, kind, op.scalar.value_or(0), op.operand_first};
+    if (kind == kMatrixOperand) encoded.operand = ReadableMatrixOf(call, call.in[op.operand], form);
   }
-  return tail;
+  return fused;
 }
 
-void RunMap(Call& call, const Matrix& in, const ResultForm& form, const Tail& tail) {
+void LaunchMap(Call& call, const Matrix& in, const ResultForm& form, const EpilogueArgs& fused) {
   const std::span shape(form.shape);
   const Quads quads =
       QuadsOf(Volume(shape.first(form.column_axis)), Volume(shape.subspan(form.column_axis)));
-  call.Run({Kernel::kMap}, CeilDiv(quads.count, 4), MapArgs{quads, in, tail});
+  call.Run({Kernel::kMap}, CeilDiv(quads.count, 4), MapArgs{quads, in, fused});
 }
 
 }  // namespace
 
-void WithTail(Call& call, std::span<const Link> chain, const ResultForm& form, const Operand& out,
-              const std::function<void(const Tail&)>& launch) {
+void WithEpilogue(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form, const Operand& out,
+              const std::function<void(const EpilogueArgs&)>& launch) {
   const bool same_shape = form.shape == out.shape;
-  if (same_shape && chain.size() <= kMaxSteps && MatrixOf(out, form))
-    return launch(TailOf(call, chain, form, out));
-  const size_t taken = same_shape ? std::min<size_t>(chain.size(), kMaxSteps) : 0;
+  if (same_shape && epilogue.size() <= kMaxOps && MatrixOf(out, form))
+    return launch(Encode(call, epilogue, form, out));
+  const size_t taken = same_shape ? std::min<size_t>(epilogue.size(), kMaxOps) : 0;
   const Operand partial = call.Scratch(DType::kFloat32, form.shape);
-  launch(TailOf(call, chain.first(taken), form, partial));
-  RunChain(call, partial, chain.subspan(taken), out);
+  launch(Encode(call, epilogue.first(taken), form, partial));
+  RunMap(call, partial, epilogue.subspan(taken), out);
 }
 
-void RunChain(Call& call, const Operand& x, std::span<const Link> chain, const Operand& out) {
-  const ResultForm form = {out.shape, ColumnAxisOfMap(x, chain, call.in, out)};
-  if (chain.empty() && !(MatrixOf(x, form) && MatrixOf(out, form)))
+void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, const Operand& out) {
+  const ResultForm form = {out.shape, ColumnAxisOfMap(x, epilogue, call.in, out)};
+  if (epilogue.empty() && !(MatrixOf(x, form) && MatrixOf(out, form)))
     return RunElements(call, Kernel::kCopy, {}, std::array{x}, out);
   const Matrix in = ReadableMatrixOf(call, x, form);
-  WithTail(call, chain, form, out, [&](const Tail& tail) { RunMap(call, in, form, tail); });
+  WithEpilogue(call, epilogue, form, out, [&](const EpilogueArgs& fused) { LaunchMap(call, in, form, fused); });
 }
 
 void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,
@@ -82,7 +83,7 @@ void RunFunction(Call& call, const ir::Function& function, std::span<const Opera
 }
 
 void RunCopy(Call& call, const Operand& from, const Operand& to) {
-  if (IsFloat(from.dtype) && IsFloat(to.dtype)) return RunChain(call, from, {}, to);
+  if (IsFloat(from.dtype) && IsFloat(to.dtype)) return RunMap(call, from, {}, to);
   RunElements(call, Kernel::kCopy, {}, std::array{from}, to);
 }
 
@@ -125,16 +126,16 @@ Operand Padded(Call& call, const Operand& x, DType dtype, const Sizes& shape) {
 
 Operand InQuads(Call& call, const Operand& x, DType dtype) {
   const int last = x.rank() - 1;
-  Sizes steps = x.BroadcastTo(x.shape).strides;
-  steps.back() = x.shape[last];
-  if (x.dtype == dtype && x.strides[last] == 1 && IsAligned(x, steps)) return x;
+  Sizes strides = x.BroadcastTo(x.shape).strides;
+  strides.back() = x.shape[last];
+  if (x.dtype == dtype && x.strides[last] == 1 && IsAligned(x, strides)) return x;
   Sizes shape = x.shape;
   shape.back() = RoundUp(shape.back(), 4);
   const std::optional<Matrix> in = AsMatrix(x, last);
   if (!in) return Padded(call, x, dtype, shape);
   // A map reads zeros past the end of a row, and an aligned matrix is written in whole quads.
   const Operand copy = call.Scratch(dtype, shape);
-  RunMap(call, *in, {x.shape, last}, {*AsMatrix(copy, last)});
+  LaunchMap(call, *in, {x.shape, last}, {*AsMatrix(copy, last)});
   return copy;
 }
 

@@ -9,16 +9,16 @@
 
 namespace skiff::opencl {
 
-using runtime::Chain;
-using runtime::Link;
-using runtime::ResultForm;
+using gpu::Epilogue;
+using gpu::EpilogueOp;
+using gpu::ResultForm;
 
 // Calls `launch` with the tail of a kernel whose results, after `chain`, belong in `out`.
-void WithTail(Call& call, std::span<const Link> chain, const ResultForm& form, const Operand& out,
-              const std::function<void(const Tail&)>& launch);
+void WithEpilogue(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form, const Operand& out,
+              const std::function<void(const EpilogueArgs&)>& launch);
 
 // On floats. `x` and the operands broadcast to `out`.
-void RunChain(Call& call, const Operand& x, std::span<const Link> chain, const Operand& out);
+void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, const Operand& out);
 // On any type, and element by element.
 void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,
                  const Operand& out);

@@ -6,6 +6,7 @@
 #include "backends/gpu/rearrangements.h"
 #include "backends/opencl/elementwise.h"
 #include "backends/opencl/reductions.h"
+#include "ir/depthwise.h"
 #include "reference/evaluate.h"
 
 namespace skiff::opencl {
@@ -58,14 +59,14 @@ Tensor PackOnHost(const Operand& w, DType dtype, const Sizes& shape) {
 }
 
 Operand OnHost(Tensor& tensor) {
-  return runtime::Dense(tensor.raw(), tensor.dtype(), tensor.shape());
+  return gpu::Dense(tensor.raw(), tensor.dtype(), tensor.shape());
 }
 
 Weights PackConstant(const Operand& w, const Compiler& compiler) {
   const Sizes shape = PaddedToTiles(w.shape);
   const Tensor packed = compiler.half ? PackOnHost<_Float16>(w, DType::kFloat16, shape)
                                       : PackOnHost<float>(w, DType::kFloat32, shape);
-  return {runtime::Dense(nullptr, packed.dtype(), shape), w.shape[3],
+  return {gpu::Dense(nullptr, packed.dtype(), shape), w.shape[3],
           compiler.device.Allocate(packed.bytes(), packed.raw())};
 }
 
@@ -100,12 +101,12 @@ Sliding SlidingOf(const ir::Window& window, const ir::Bindings& bind) {
 }
 
 // The depth is shared out until the device is busy, or a work item has only a few steps left.
-int SplitShift(int64_t tiles, int64_t depth_quads, int64_t taps, int64_t capacity) {
+int SplitKShift(int64_t tiles, int64_t depth_quads, int64_t taps, int64_t capacity) {
   constexpr int kMostShift = 5;
-  constexpr int64_t kFewestSteps = 4;
+  constexpr int64_t kFewestIterations = 4;
   int shift = 0;
   while (shift < kMostShift && tiles << shift < capacity && 2 << shift <= depth_quads &&
-         taps * depth_quads >> (shift + 1) >= kFewestSteps) {
+         taps * depth_quads >> (shift + 1) >= kFewestIterations) {
     ++shift;
   }
   return shift;
@@ -113,8 +114,8 @@ int SplitShift(int64_t tiles, int64_t depth_quads, int64_t taps, int64_t capacit
 
 // `x` is [group, image, y, x, depth]. The groups of the result are its rows unless the form gives
 // them a width.
-void RunProduct(Call& call, Operand x, const Sliding& sliding, const Weights& weights,
-                const Chain& chain, const ResultForm& form, const Operand& out) {
+void RunGemm(Call& call, Operand x, const Sliding& sliding, const Weights& weights,
+                const Epilogue& epilogue, const ResultForm& form, const Operand& out) {
   // A GPU's lockstep work items then read a few cache lines of each operand.
   constexpr int64_t kWidestPanel = 8;
   if (Volume(form.shape) == 0) return;
@@ -125,14 +126,14 @@ void RunProduct(Call& call, Operand x, const Sliding& sliding, const Weights& we
   const int64_t panels = CeilDiv(column_tiles, kWidestPanel);
   const int64_t panel_width = CeilDiv(column_tiles, panels);
   const int64_t tiles = w.shape[0] * panels * panel_width * CeilDiv(rows, kTileRows);
-  const int shift = SplitShift(tiles, w.shape[2] / 4, w.shape[1], call.capacity);
+  const int shift = SplitKShift(tiles, w.shape[2] / 4, w.shape[1], call.capacity);
   const size_t local_floats = shift > 0 ? kGroupSize * kTileRows * kTileColumns : 4;
-  WithTail(call, chain, form, out, [&](const Tail& tail) {
-    call.Run({.kernel = w.half() ? Kernel::kProductOfHalves : Kernel::kProduct,
+  WithEpilogue(call, epilogue, form, out, [&](const EpilogueArgs& fused) {
+    call.Run({.kernel = w.half() ? Kernel::kHalfGemm : Kernel::kGemm,
               .weights = weights.buffer.get(),
               .local_bytes = local_floats * sizeof(float)},
              tiles << shift,
-             ProductArgs{.in = AsImage(x),
+             GemmArgs{.in = AsImage(x),
                          .y = sliding.y,
                          .x = sliding.x,
                          .weights_offset = AddressOf(w).offset,
@@ -145,10 +146,10 @@ void RunProduct(Call& call, Operand x, const Sliding& sliding, const Weights& we
                          .panels = DivisorOf(panels),
                          .tiles = static_cast<int>(tiles),
                          .split_shift = shift,
-                         .group_input_step = static_cast<int>(x.strides[0]),
-                         .group_row_step = form.group_width == 0 ? static_cast<int>(rows) : 0,
-                         .group_column_step = static_cast<int>(form.group_width),
-                         .tail = tail});
+                         .group_input_stride = static_cast<int>(x.strides[0]),
+                         .group_row_stride = form.group_width == 0 ? static_cast<int>(rows) : 0,
+                         .group_column_stride = static_cast<int>(form.group_width),
+                         .epilogue = fused});
   });
 }
 
@@ -166,12 +167,12 @@ ResultForm FormOfConvolution(const Call& call, const ir::Window& window, int64_t
   return {shape, call.in[0].rank() - 1, group_width};
 }
 
-void Convolve(Call& call, const ir::Conv& op, const Weights& weights, const Chain& chain) {
+void Convolve(Call& call, const ir::Conv& op, const Weights& weights, const Epilogue& epilogue) {
   Operand x = PlanarInput(call);
   x.shape[3] /= op.groups;
   x.strides.Insert(0, x.shape[3] * x.strides[3]);
   x.shape.Insert(0, op.groups);
-  RunProduct(call, x, SlidingOf(op.window, call.bind), weights, chain,
+  RunGemm(call, x, SlidingOf(op.window, call.bind), weights, epilogue,
              FormOfConvolution(call, op.window, op.groups, weights.columns), call.out[0]);
 }
 
@@ -181,16 +182,16 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
   const Sizes shape = {1, by_tap.shape[1], 1, RoundUp(op.groups, 4)};
   const Address weights =
       AddressOf({compiler.constants.Add(PackOnHost<float>(by_tap, DType::kFloat32, shape))});
-  return {[op, weights, chain = runtime::EpilogueOf(node)](Call& call) {
+  return {[op, weights, epilogue = gpu::EpilogueOf(node)](Call& call) {
             const Operand x = InQuads(call, PlanarInput(call), call.in[0].dtype);
             const Sliding sliding = SlidingOf(op.window, call.bind);
             const int64_t x_tiles = CeilDiv(sliding.x.output.value, 4);
             const Quads quads = QuadsOf(x.shape[0] * sliding.y.output.value * x_tiles, op.groups);
-            WithTail(call, chain, FormOfConvolution(call, op.window, 1, op.groups), call.out[0],
-                     [&](const Tail& tail) {
+            WithEpilogue(call, epilogue, FormOfConvolution(call, op.window, 1, op.groups), call.out[0],
+                     [&](const EpilogueArgs& fused) {
                        call.Run({Kernel::kDepthwise}, quads.count,
                                 DepthwiseArgs{AsImage(x), sliding.y, sliding.x, weights, quads,
-                                              DivisorOf(x_tiles), tail});
+                                              DivisorOf(x_tiles), fused});
                      });
           },
           true, "depthwise"};
@@ -199,7 +200,7 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
 // ---- Matrix products
 
 // With more than one group of weights, the axes of `a` before its last two are the groups.
-void Multiply(Call& call, Operand a, const Weights& b, const Chain& chain, const Operand& out) {
+void Multiply(Call& call, Operand a, const Weights& b, const Epilogue& epilogue, const Operand& out) {
   const int64_t groups = b.packed.shape[0];
   const int first_axis = groups > 1 ? a.rank() - 2 : 0;
   if (!RowsAsImage(a, first_axis)) a = Densified(call, a, b.packed.dtype);
@@ -209,50 +210,50 @@ void Multiply(Call& call, Operand a, const Weights& b, const Chain& chain, const
   x.strides.Insert(0, *StrideOf(a, 0, first_axis));
   Sizes shape = a.shape;
   shape.back() = b.columns;
-  RunProduct(call, x, sliding, b, chain, {shape, a.rank() - 1}, out);
+  RunGemm(call, x, sliding, b, epilogue, {shape, a.rank() - 1}, out);
 }
 
-void MultiplyVariables(Call& call, Operand a, Operand b, const Chain& chain, const Operand& out) {
-  const int64_t groups = runtime::BroadcastBatches(a, b);
-  Multiply(call, a, PackForOneRun(call, b, groups, 1), chain, out);
+void MultiplyVariables(Call& call, Operand a, Operand b, const Epilogue& epilogue, const Operand& out) {
+  const int64_t groups = gpu::BroadcastBatches(a, b);
+  Multiply(call, a, PackForOneRun(call, b, groups, 1), epilogue, out);
 }
 
 }  // namespace
 
 Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
   const ir::Value* filters = node.inputs[1];
-  const Chain chain = runtime::EpilogueOf(node);
+  const Epilogue epilogue = gpu::EpilogueOf(node);
   if (!filters->is_constant) {
-    return {[op, chain](Call& call) {
+    return {[op, epilogue](Call& call) {
       const Operand w = ArrangeFilters(Densified(call, call.in[1], DType::kFloat32), op.groups);
-      Convolve(call, op, PackForOneRun(call, w, op.groups, w.shape[1]), chain);
+      Convolve(call, op, PackForOneRun(call, w, op.groups, w.shape[1]), epilogue);
     }};
   }
-  if (op.groups > 1 && filters->shape[0] == op.groups && filters->shape[1] == 1)
+  if (ir::IsDepthwise(op, node))
     return LowerDepthwise(op, node, compiler);
   Tensor elements = reference::Evaluate(filters);
   const Weights weights = PackConstant(ArrangeFilters(OnHost(elements), op.groups), compiler);
-  return {[op, weights, chain](Call& call) { Convolve(call, op, weights, chain); }, true};
+  return {[op, weights, epilogue](Call& call) { Convolve(call, op, weights, epilogue); }, true};
 }
 
 Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
   const ir::Value* b = node.inputs[1];
-  const Chain chain = runtime::EpilogueOf(node);
+  const Epilogue epilogue = gpu::EpilogueOf(node);
   const int k = b->rank() - 2;
   if (!b->is_constant || ir::Volume(std::span(b->shape).first(k)) != 1) {
-    return {[chain](Call& call) {
-      MultiplyVariables(call, call.in[0], call.in[1], chain, call.out[0]);
+    return {[epilogue](Call& call) {
+      MultiplyVariables(call, call.in[0], call.in[1], epilogue, call.out[0]);
     }};
   }
   Tensor matrix =
       reference::Evaluate(b).Reshaped({1, 1, b->shape[k].value(), b->shape[k + 1].value()});
   const Weights weights = PackConstant(OnHost(matrix), compiler);
-  return {[weights, chain](Call& call) { Multiply(call, call.in[0], weights, chain, call.out[0]); },
+  return {[weights, epilogue](Call& call) { Multiply(call, call.in[0], weights, epilogue, call.out[0]); },
           true};
 }
 
 Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler&) {
-  return {[scoring = runtime::ScoringOf(op, node), chain = runtime::EpilogueOf(node)](Call& call) {
+  return {[scoring = gpu::ScoringOf(op, node), epilogue = gpu::EpilogueOf(node)](Call& call) {
     const Sizes& q = call.in[0].shape;
     const Operand& v = call.in[2];
     const Operand scores = call.Scratch(DType::kFloat32, {q[0], q[1], q[2], v.shape[2]});
@@ -260,7 +261,7 @@ Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler&) {
     RunSoftmax(call, 3, scores, scores);
     const Operand heads = call.Scratch(DType::kFloat32, {q[0], q[1], q[2], v.shape[3]});
     MultiplyVariables(call, scores, v, {}, heads);
-    RunChain(call, heads.WithAxesSwapped(1, 2), chain, call.out[0]);
+    RunMap(call, heads.WithAxesSwapped(1, 2), epilogue, call.out[0]);
   }};
 }
 

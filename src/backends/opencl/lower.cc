@@ -5,6 +5,7 @@
 #include <concepts>
 #include <utility>
 
+#include "backends/gpu/formulas.h"
 #include "backends/gpu/rearrangements.h"
 #include "backends/gpu/storage_types.h"
 #include "backends/opencl/elementwise.h"
@@ -15,7 +16,7 @@
 namespace skiff::opencl {
 namespace {
 
-using runtime::Sampling;
+using gpu::Sampling;
 
 void CopyInput(Call& call) { RunCopy(call, call.in[0], call.out[0]); }
 
@@ -26,8 +27,8 @@ bool IsMap(const ir::Node& node) {
 
 Step Lower(const ir::Elementwise& op, const ir::Node& node, const Compiler&) {
   if (IsMap(node)) {
-    return {[map = *runtime::AsChain(op, node)](Call& call) {
-      RunChain(call, call.in[map.source], map.chain, call.out[0]);
+    return {[map = *gpu::AsMap(op, node)](Call& call) {
+      RunMap(call, call.in[map.source], map.epilogue, call.out[0]);
     }};
   }
   return {[op, arity = node.arity](Call& call) {
@@ -49,7 +50,7 @@ Step Lower(const ir::Extents& op, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::DepthToSpace& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    const auto [from, to] = runtime::AsCopy(op, call.in[0], call.out[0]);
+    const auto [from, to] = gpu::AsCopy(op, call.in[0], call.out[0]);
     RunCopy(call, from, to);
   }};
 }
@@ -65,7 +66,7 @@ Step Lower(const ir::Pad& op, const ir::Node& node, const Compiler& compiler) {
 Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
   return {[axis = op.axis](Call& call) {
     const Operand& out = call.out[0];
-    const auto [starts, indices] = runtime::AlignedForGather(axis, call.in[0], call.in[1]);
+    const auto [starts, indices] = gpu::AlignedForGather(axis, call.in[0], call.in[1]);
     call.Run({Kernel::kGather}, out.size(),
              GatherArgs{SpaceOf(out.shape, std::array{out, starts, indices}),
                         static_cast<int>(call.in[0].shape[axis]),
@@ -73,7 +74,7 @@ Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
   }};
 }
 
-void RunSample(Call& call, const runtime::Sampler& sampler) {
+void RunSample(Call& call, const gpu::Sampler& sampler) {
   const Operand& out = sampler.out;
   if (sampler.IsMeanOfAll()) return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, sampler.in, out);
   const std::vector<int32_t> words = sampler.Table();
@@ -87,16 +88,16 @@ void RunSample(Call& call, const runtime::Sampler& sampler) {
                        word(2 * sampler.y.taps.size())};
   const Image in = AsImage(InQuads(call, sampler.in, sampler.in.dtype));
   const Quads quads = QuadsOf(out.size() / out.shape[3], out.shape[3]);
-  WithTail(call, {}, {out.shape, 3}, out, [&](const Tail& tail) {
+  WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
     call.Run({Kernel::kSample}, CeilDiv(quads.count, 4),
-             SampleArgs{in, y, x, sampler.max, quads, tail.out});
+             SampleArgs{in, y, x, sampler.max, quads, fused.out});
   });
 }
 
 template <Sampling Op>
 Step Lower(const Op& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunSample(call, runtime::SamplerOf(op, call.in[0], call.out[0], call.bind));
+    RunSample(call, gpu::SamplerOf(op, call.in[0], call.out[0], call.bind));
   }};
 }
 
@@ -114,7 +115,7 @@ template <typename Op>
 bool Covers(const Op& op, const ir::Node& node) {
   const bool on_floats = !node.inputs.empty() && node.inputs[0]->dtype == DType::kFloat32;
   if constexpr (OneOf<Op, ir::Elementwise>) {
-    return runtime::IsCommon(op.function.fn, node.inputs[0]->dtype);
+    return gpu::HasFormula(op.function.fn, on_floats);
   } else if constexpr (OneOf<Op, ir::DepthToSpace>) {
     return 2 * op.block.size() + 2 <= kMaxAxes;
   } else if constexpr (OneOf<Op, ir::TopK>) {
@@ -141,7 +142,7 @@ Step LowerPrimitive(const ir::Node& node, const Compiler& compiler) {
 }  // namespace
 
 bool CanLower(const ir::Node& node) {
-  return runtime::IsStorable(node) &&
+  return gpu::IsStorable(node) &&
          std::visit([&](const auto& op) { return Covers(op, node); }, node.op);
 }
 
@@ -149,12 +150,12 @@ Step Lower(const runtime::Operation& operation, const Compiler& compiler) {
   if (operation.is_copy) return {CopyInput};
   const ir::Node& node = *operation.node;
   Step step = LowerPrimitive(node, compiler);
-  if (node.epilogue.empty() || IsMap(node) || runtime::IsProduct(operation)) return step;
+  if (node.epilogue.empty() || IsMap(node) || gpu::IsGemm(operation)) return step;
   return {[record = step.record, shape = node.shape_before_epilogue,
-           chain = runtime::EpilogueOf(node)](Call& call) {
+           epilogue = gpu::EpilogueOf(node)](Call& call) {
     const Operand out = std::exchange(call.out[0], call.Scratch(DType::kFloat32, call.bind(shape)));
     record(call);
-    RunChain(call, call.out[0], chain, out);
+    RunMap(call, call.out[0], epilogue, out);
   }};
 }
 

@@ -19,7 +19,7 @@ int64_t CountLines(const Operand& in, int axis) {
 }
 
 // How many work items share a line.
-int64_t CountLanes(const Call& call, const Operand& in, int axis) {
+int64_t TeamSize(const Call& call, const Operand& in, int axis) {
   constexpr int64_t kCacheLine = 16;  // Adjacent work items should read this many adjacent floats.
   const int64_t lines = CountLines(in, axis);
   const int64_t extent = in.shape[axis];
@@ -32,19 +32,19 @@ int64_t CountLanes(const Call& call, const Operand& in, int axis) {
 }
 
 // `arrays` are the result, the input, and any indices.
-void RunLines(Call& call, Kernel kernel, LinesArgs args, int axis,
+void RunReduction(Call& call, Kernel kernel, ReductionArgs args, int axis,
               const std::vector<Operand>& arrays) {
   const Operand& in = arrays[1];
   Sizes starts = in.shape;
   starts[axis] = 1;
-  const int64_t lanes = CountLanes(call, in, axis);
+  const int64_t team_size = TeamSize(call, in, axis);
   args.space = SpaceOf(starts, arrays);
   args.extent = static_cast<int>(in.shape[axis]);
   args.in_stride = static_cast<int>(in.strides[axis]);
   args.out_stride = static_cast<int>(arrays[0].strides[axis]);
-  args.lane_shift = std::countr_zero<uint64_t>(lanes);
+  args.team_shift = std::countr_zero<uint64_t>(team_size);
   args.parts = std::max(args.parts, 1);
-  call.Run({kernel}, RoundUp(args.space.size * lanes, kGroupSize) * args.parts, args);
+  call.Run({kernel}, RoundUp(args.space.size * team_size, kGroupSize) * args.parts, args);
 }
 
 }  // namespace
@@ -57,26 +57,26 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
   const int code = static_cast<int>(kind);
   const float factor = code == kMean ? 1.0F / x.shape[first] : 1;
   // A mean over an image's cells, say, is taken in rounds.
-  while (x.shape[first] > CountLanes(call, x, first) * kLongestShare) {
+  while (x.shape[first] > TeamSize(call, x, first) * kLongestShare) {
     Sizes shape = x.shape;
-    shape[first] = CeilDiv(shape[first], CountLanes(call, x, first) * kLongestShare / 4);
+    shape[first] = CeilDiv(shape[first], TeamSize(call, x, first) * kLongestShare / 4);
     const Operand partial = call.Scratch(DType::kFloat32, shape);
-    RunLines(call, Kernel::kReduce,
+    RunReduction(call, Kernel::kReduce,
              {.kind = code, .number = 1, .parts = static_cast<int>(shape[first])}, first,
              {partial, x});
     x = partial;
   }
-  RunLines(call, Kernel::kReduce, {.kind = code, .number = factor}, first, {out, x});
+  RunReduction(call, Kernel::kReduce, {.kind = code, .number = factor}, first, {out, x});
 }
 
 void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out) {
-  RunLines(call, Kernel::kSoftmax, {}, axis, {out, in});
+  RunReduction(call, Kernel::kSoftmax, {}, axis, {out, in});
 }
 
 Step Lower(const ir::Reduce& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     if (op.axes.empty()) return RunCopy(call, call.in[0], call.out[0]);
-    const auto [in, out] = runtime::WithReducedAxesTogether(op, call.in[0], call.out[0]);
+    const auto [in, out] = gpu::WithReducedAxesTogether(op, call.in[0], call.out[0]);
     RunReduce(call, op.kind, op.axes[0], op.axes[0] + static_cast<int>(op.axes.size()), in, out);
   }};
 }
@@ -87,14 +87,14 @@ Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::LayerNorm& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunLines(call, Kernel::kStandardize, {.number = op.epsilon}, call.in[0].rank() - 1,
+    RunReduction(call, Kernel::kLayerNorm, {.number = op.epsilon}, call.in[0].rank() - 1,
              {call.out[0], call.in[0]});
   }};
 }
 
 Step Lower(const ir::TopK& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunLines(call, Kernel::kBest, {.kind = op.largest ? kMax : kMin}, op.axis,
+    RunReduction(call, Kernel::kTop1, {.kind = op.largest ? kMax : kMin}, op.axis,
              {call.out[0], call.in[0], call.out[1]});
   }};
 }

@@ -69,19 +69,19 @@ struct Head {
     for (int unit = 0; unit * kUnitSize < width; unit += 2) {
       Fragment a, a_high, a_low;
       LoadFragment(q_at + unit * kUnitBytes, a);
-      if constexpr (!kHalf) Split(a, a_high, a_low);
+      if constexpr (!kHalf) SplitTf32(a, a_high, a_low);
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
         Fragment b, b_high, b_low;
         LoadFragment(k_at + key * kPitch + unit * kUnitBytes, b);
-        if constexpr (!kHalf) Split(b, b_high, b_low);
+        if constexpr (!kHalf) SplitTf32(b, b_high, b_low);
 #pragma unroll
         for (int i = 0; i < 4; i += 2) {
           float* to = scores + key / 2 + 2 * i;
           if constexpr (kHalf) {
-            MultiplyWarp<T>(to, a, b[i], b[i + 1]);
+            Mma<T>(to, a, b[i], b[i + 1]);
           } else {
-            MultiplyWarp(to, a_high, a_low, b_high + i, b_low + i);
+            Mma(to, a_high, a_low, b_high + i, b_low + i);
           }
         }
       }
@@ -103,8 +103,8 @@ struct Head {
         for (int column = 0; column < kWidth; column += 16) {
           Fragment b;
           LoadTransposedFragment(v_at + key * kPitch + column * sizeof(T), b);
-          MultiplyWarp<T>(sums + column / 2, a, b[0], b[1]);
-          MultiplyWarp<T>(sums + column / 2 + 4, a, b[2], b[3]);
+          Mma<T>(sums + column / 2, a, b[0], b[1]);
+          Mma<T>(sums + column / 2 + 4, a, b[2], b[3]);
         }
       }
     } else {
@@ -114,7 +114,7 @@ struct Head {
       for (int key = 0; key < kKeys; key += 8) {
         const float* w = weights + key / 2;
         Fragment a_high, a_low;
-        Split({__float_as_uint(w[0]), __float_as_uint(w[2]), __float_as_uint(w[1]),
+        SplitTf32({__float_as_uint(w[0]), __float_as_uint(w[2]), __float_as_uint(w[1]),
                __float_as_uint(w[3])},
               a_high, a_low);
 #pragma unroll
@@ -122,9 +122,9 @@ struct Head {
           uint32_t b_high[2], b_low[2];
 #pragma unroll
           for (int i = 0; i < 2; ++i)
-            Split(reinterpret_cast<const uint32_t*>(v_at + (key + i) * kPitch)[column], b_high[i],
+            SplitTf32(reinterpret_cast<const uint32_t*>(v_at + (key + i) * kPitch)[column], b_high[i],
                   b_low[i]);
-          MultiplyWarp(sums + column / 2, a_high, a_low, b_high, b_low);
+          Mma(sums + column / 2, a_high, a_low, b_high, b_low);
         }
       }
     }
@@ -152,13 +152,13 @@ __device__ float BaseOf(float top) { return top == -INFINITY ? 0 : top; }
 
 // A lane's part of its two queries' results so far, relative to their top scores.
 template <int kWidth>
-struct Running {
+struct OnlineSoftmax {
   float sums[kWidth / 2] = {};
   float top[2] = {-INFINITY, -INFINITY};
   float total[2] = {};
 
   // Turns the scores into weights.
-  __device__ void Admit(float (&scores)[kKeys / 2]) {
+  __device__ void Update(float (&scores)[kKeys / 2]) {
     float best[2] = {top[0], top[1]};
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i) best[LowerOf(i)] = fmaxf(best[LowerOf(i)], scores[i]);
@@ -197,30 +197,30 @@ struct Running {
 
 // A query's results, from the rows that kParts warps have stored for it.
 template <int kParts, int kWidth>
-__device__ void Merge(const float* row, int pitch, int column, Lanes& x) {
+__device__ void Merge(const float* row, int pitch, int column, Floats& x) {
   float top = -INFINITY;
 #pragma unroll
   for (int part = 0; part < kParts; ++part) top = fmaxf(top, row[part * 16 * pitch + kWidth]);
   float total = 0;
 #pragma unroll
-  for (float& lane : x) lane = 0;
+  for (float& value : x) value = 0;
 #pragma unroll
   for (int part = 0; part < kParts; ++part, row += 16 * pitch) {
     const float weight = kParts == 1 ? 1 : FastExp(row[kWidth] - BaseOf(top));
     total += weight * row[kWidth + 1];
-    Lanes sums;
+    Floats sums;
     Vector<float>::Load(row, column).Unpack(sums);
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) x[lane] += weight * sums[lane];
+    for (int e = 0; e < kVectorSize; ++e) x[e] += weight * sums[e];
   }
   const float factor = __fdividef(1, total);
 #pragma unroll
-  for (float& lane : x) lane *= factor;
+  for (float& value : x) value *= factor;
 }
 
 template <typename T, int kWidth>
 __global__ void __launch_bounds__(kAttentionThreads)
-    AttentionKernel(const __grid_constant__ Attend args,
+    AttentionKernel(const __grid_constant__ AttentionArgs args,
                     const __grid_constant__ Schedule schedule) {
   using H = Head<T, kWidth>;
   extern __shared__ __align__(16) char shared[];
@@ -238,7 +238,7 @@ __global__ void __launch_bounds__(kAttentionThreads)
   const int queries = min(block_queries, args.q.width - first_query);
   const int warp_query = schedule.shares_keys ? 0 : warp * 16;
   const int warp_key = schedule.shares_keys ? warp * kKeys : 0;
-  const int key_step = schedule.shares_keys ? kWarps * kKeys : kKeys;
+  const int key_stride = schedule.shares_keys ? kWarps * kKeys : kKeys;
   const float* bias_rows[2] = {};
   if (args.bias.data != nullptr) {
 #pragma unroll
@@ -253,7 +253,7 @@ __global__ void __launch_bounds__(kAttentionThreads)
 
   AwaitInputs();
   H::Load(args.q, offset_in(args.q), args.key_width, first_query, block_queries, shared);
-  Running<kWidth> running;
+  OnlineSoftmax<kWidth> softmax;
 #pragma unroll 1
   for (int first_key = 0; first_key < keys; first_key += schedule.resident_keys) {
     const int count = min(schedule.resident_keys, keys - first_key);
@@ -266,39 +266,39 @@ __global__ void __launch_bounds__(kAttentionThreads)
     AwaitCopies<0>();
     __syncthreads();
 #pragma unroll 1
-    for (int key = warp_key; key < count && warp_query < queries; key += key_step) {
+    for (int key = warp_key; key < count && warp_query < queries; key += key_stride) {
       float scores[kKeys / 2] = {};
       H::Score(shared + warp_query * H::kPitch, k + key * H::kPitch, args.key_width, scores);
 #pragma unroll
       for (int i = 0; i < kKeys / 2; ++i) scores[i] = scores[i] * args.scale + bias[i];
-      if (key + key_step < count)
-        LoadBias(bias_rows, first_key + key + key_step, count - key - key_step, bias);
-      running.Admit(scores);
-      H::Mix(scores, v + key * H::kPitch, running.sums);
+      if (key + key_stride < count)
+        LoadBias(bias_rows, first_key + key + key_stride, count - key - key_stride, bias);
+      softmax.Update(scores);
+      H::Mix(scores, v + key * H::kPitch, softmax.sums);
     }
     __syncthreads();
   }
   auto* staging = reinterpret_cast<float*>(shared);
-  running.Store(staging, H::kSumPitch);
+  softmax.Store(staging, H::kSumPitch);
   __syncthreads();
 
-  constexpr int kRowThreads = kWidth / kLanes;
-  const int column = threadIdx.x % kRowThreads * kLanes;
-  Finisher<1> finisher(args.tail, head.rest * args.value_width + column, args.value_width - column);
-  finisher.FetchConstants();
+  constexpr int kRowThreads = kWidth / kVectorSize;
+  const int column = threadIdx.x % kRowThreads * kVectorSize;
+  EpilogueRunner<1> epilogue(args.epilogue, head.rest * args.value_width + column, args.value_width - column);
+  epilogue.FetchConstants();
 #pragma unroll 1
   for (int query = threadIdx.x / kRowThreads; query < queries;
        query += kAttentionThreads / kRowThreads) {
     const float* row = staging + query * H::kSumPitch;
-    Lanes x[1];
+    Floats x[1];
     schedule.shares_keys ? Merge<kWarps, kWidth>(row, H::kSumPitch, column, x[0])
                          : Merge<1, kWidth>(row, H::kSumPitch, column, x[0]);
-    finisher.Finish({head.quotient * args.q.width + first_query + query}, x);
+    epilogue.Run({head.quotient * args.q.width + first_query + query}, x);
   }
 }
 
 template <typename T, int kWidth>
-void LaunchHeads(const Queue& queue, const Attend& args) {
+void LaunchHeads(const Queue& queue, const AttentionArgs& args) {
   using H = Head<T, kWidth>;
   const int heads = args.batch * args.q.height;
   const bool shares_keys =
@@ -316,7 +316,7 @@ void LaunchHeads(const Queue& queue, const Attend& args) {
 }
 
 template <typename T>
-void LaunchHeads(const Queue& queue, const Attend& args) {
+void LaunchHeads(const Queue& queue, const AttentionArgs& args) {
   const int width = std::max(args.key_width, args.value_width);
   if (width <= 32) return LaunchHeads<T, 32>(queue, args);
   if (width <= 64) return LaunchHeads<T, 64>(queue, args);
@@ -325,7 +325,7 @@ void LaunchHeads(const Queue& queue, const Attend& args) {
 
 }  // namespace
 
-void Launch(const Queue& queue, const Attend& args) {
+void Launch(const Queue& queue, const AttentionArgs& args) {
   args.q.half ? LaunchHeads<__half>(queue, args) : LaunchHeads<float>(queue, args);
 }
 

@@ -65,7 +65,7 @@ __device__ inline void Send(uint32_t to, const float* x, Barrier barrier) {
       : "memory");
 }
 
-__device__ inline void CopyBytes(uint32_t to, const void* from, int bytes, Barrier barrier) {
+__device__ inline void TmaLoadBytes(uint32_t to, const void* from, int bytes, Barrier barrier) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
           "r"(to),
@@ -73,11 +73,11 @@ __device__ inline void CopyBytes(uint32_t to, const void* from, int bytes, Barri
       : "memory");
 }
 
-__device__ inline void PrefetchBytes(const void* from, int bytes) {
+__device__ inline void TmaPrefetchBytes(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
-__device__ inline void CopyBox(uint32_t to, const CUtensorMap& map, int column, int row, int group,
+__device__ inline void TmaLoadTile(uint32_t to, const CUtensorMap& map, int column, int row, int group,
                                Barrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
@@ -87,7 +87,7 @@ __device__ inline void CopyBox(uint32_t to, const CUtensorMap& map, int column, 
 }
 
 // One tap of successive windows, the first of which has its corner at `x`, `y` of `image`.
-__device__ inline void CopyTap(uint32_t to, const CUtensorMap& map, int channel, int x, int y,
+__device__ inline void TmaLoadIm2col(uint32_t to, const CUtensorMap& map, int channel, int x, int y,
                                int image, uint16_t tap_x, uint16_t tap_y, Barrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "

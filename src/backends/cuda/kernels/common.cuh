@@ -28,13 +28,13 @@ constexpr int Blocks(int64_t items, int per_block) {
 
 // Naming a kernel here enlists it when the module is loaded.
 template <auto kKernel>
-inline const Kernel* const kEnlisted = Enlist(reinterpret_cast<void*>(kKernel));
+inline const Kernel* const kRegistered = RegisterKernel(reinterpret_cast<void*>(kKernel));
 
 template <auto kKernel, typename... Args>
 void Start(const Queue& queue, const Grid& grid, const Args&... args) {
   static_assert(std::is_same_v<decltype(kKernel), void (*)(Args...)>);
   const Argument arguments[] = {{reinterpret_cast<const std::byte*>(&args), sizeof(args)}..., {}};
-  Enqueue(queue, kEnlisted<kKernel>, grid, {arguments, sizeof...(args)});
+  Enqueue(queue, kRegistered<kKernel>, grid, {arguments, sizeof...(args)});
 }
 
 template <auto kFirst, auto kSecond, typename... Args>
@@ -93,7 +93,7 @@ __device__ inline void StoreFloat(void* data, bool half, int at, float x) {
   }
 }
 
-using Lanes = float[kLanes];
+using Floats = float[kVectorSize];
 
 // kLanes elements as they lie in memory. Converting them only later keeps their load in flight.
 template <typename T>
@@ -108,7 +108,7 @@ struct Vector {
       vector.parts[i] = reinterpret_cast<const uint4*>(static_cast<const T*>(data) + at)[i];
     return vector;
   }
-  __device__ static void Store(void* data, int at, const Lanes& x) {
+  __device__ static void Store(void* data, int at, const Floats& x) {
     T* to = static_cast<T*>(data) + at;
     if constexpr (kParts == 1) {
       *reinterpret_cast<uint4*>(to) = {PackHalves(x[0], x[1]), PackHalves(x[2], x[3]),
@@ -118,19 +118,19 @@ struct Vector {
       reinterpret_cast<float4*>(to)[1] = {x[4], x[5], x[6], x[7]};
     }
   }
-  __device__ void Unpack(Lanes& x) const {
+  __device__ void Unpack(Floats& x) const {
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i)
+    for (int i = 0; i < kVectorSize; ++i)
       x[i] = static_cast<float>(reinterpret_cast<const T*>(parts)[i]);
   }
 };
 
 // The first `count` lanes, with zeros after them.
-__device__ inline void LoadLanes(const void* data, bool half, bool aligned, int at, int stride,
-                                 int count, Lanes& x) {
-  if (!aligned || count < kLanes) {
+__device__ inline void LoadFloats(const void* data, bool half, bool aligned, int at, int stride,
+                                 int count, Floats& x) {
+  if (!aligned || count < kVectorSize) {
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i) x[i] = i < count ? LoadFloat(data, half, at + i * stride) : 0;
+    for (int i = 0; i < kVectorSize; ++i) x[i] = i < count ? LoadFloat(data, half, at + i * stride) : 0;
   } else if (half) {
     Vector<__half>::Load(data, at).Unpack(x);
   } else {
@@ -143,8 +143,8 @@ __device__ inline int OffsetOf(const Matrix& m, int row, int column) {
   return outer * m.outer_stride + inner * m.inner_stride + column * m.column_stride;
 }
 
-__device__ inline void LoadLanes(const Matrix& m, int row, int column, int count, Lanes& x) {
-  LoadLanes(m.data, m.half, m.aligned, OffsetOf(m, row, column), m.column_stride, count, x);
+__device__ inline void LoadFloats(const Matrix& m, int row, int column, int count, Floats& x) {
+  LoadFloats(m.data, m.half, m.aligned, OffsetOf(m, row, column), m.column_stride, count, x);
 }
 
 // ---- Elements of any type
@@ -245,14 +245,18 @@ __device__ inline float FastExp(float x) {
   return x;
 }
 __device__ inline float Sigmoid(float x) { return __fdividef(1, 1 + FastExp(-x)); }
+__device__ inline float Swish(float x, float a) { return x * Sigmoid(a * x); }
+__device__ inline float GeluTanh(float x) {
+  return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x)));
+}
 // With formula 7.1.26 of Abramowitz and Stegun for erfc, which is within 1.5e-7.
 __device__ inline float Gelu(float x) {
   const float t = __fdividef(1, 1 + 0.23164189F * fabsf(x));
   const float series =
       t * (0.127414796F +
            t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
-  const float tail = series * FastExp(-0.5F * x * x);
-  return x * (x < 0 ? tail : 1 - tail);
+  const float half_erfc = series * FastExp(-0.5F * x * x);
+  return x * (x < 0 ? half_erfc : 1 - half_erfc);
 }
 
 }  // namespace skiff::cuda

@@ -8,53 +8,53 @@ namespace skiff::cuda {
 
 // T is the residual's type, if the kernel takes one. A negative row is not there.
 template <int kRows, typename T = void>
-class Finisher {
+class EpilogueRunner {
  public:
   using Rows = int[kRows];
-  using Values = Lanes[kRows];
+  using Values = Floats[kRows];
 
-  Finisher() = default;
+  EpilogueRunner() = default;
   // `count` is how many columns there are from `column` on.
-  __device__ Finisher(const Tail& tail, int column, int count)
-      : tail_(&tail), column_(column), count_(count) {}
+  __device__ EpilogueRunner(const EpilogueArgs& epilogue, int column, int count)
+      : epilogue_(&epilogue), column_(column), count_(count) {}
 
   // May come before AwaitInputs.
   __device__ void FetchConstants() {
     if (count_ <= 0) return;
-    if (!kHasResidual && tail_->scale != nullptr)
-      scale_ = Vector<float>::Load(tail_->scale, column_);
-    if (tail_->bias != nullptr) bias_ = Vector<float>::Load(tail_->bias, column_);
+    if (!kHasResidual && epilogue_->scale != nullptr)
+      scale_ = Vector<float>::Load(epilogue_->scale, column_);
+    if (epilogue_->bias != nullptr) bias_ = Vector<float>::Load(epilogue_->bias, column_);
   }
 
   __device__ void FetchResidual(const Rows& rows) {
-    if (tail_->residual.data == nullptr || count_ <= 0) return;
+    if (epilogue_->residual.data == nullptr || count_ <= 0) return;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      residual_[r] = Vector<T>::Load(tail_->residual.data,
-                                     OffsetOf(tail_->residual, max(rows[r], 0), column_));
+      residual_[r] = Vector<T>::Load(epilogue_->residual.data,
+                                     OffsetOf(epilogue_->residual, max(rows[r], 0), column_));
     }
   }
 
-  __device__ void Finish(const Rows& rows, Values& x) const {
+  __device__ void Run(const Rows& rows, Values& x) const {
     if (count_ <= 0) return;
-    Lanes constants;
-    if (!kHasResidual && tail_->scale != nullptr) {
+    Floats constants;
+    if (!kHasResidual && epilogue_->scale != nullptr) {
       scale_.Unpack(constants);
-      Each(x, [&](float v, int lane) { return v * constants[lane]; });
+      Each(x, [&](float v, int e) { return v * constants[e]; });
     }
-    if (tail_->bias != nullptr) {
+    if (epilogue_->bias != nullptr) {
       bias_.Unpack(constants);
-      Each(x, [&](float v, int lane) { return v + constants[lane]; });
+      Each(x, [&](float v, int e) { return v + constants[e]; });
     }
 #pragma unroll 1
-    for (int i = 0; i < tail_->step_count; ++i) RunStep(tail_->steps[i], rows, x);
+    for (int i = 0; i < epilogue_->op_count; ++i) RunOp(epilogue_->ops[i], rows, x);
     Store(rows, x);
   }
 
   // For kernels with nothing to hide the fetches behind.
-  __device__ void FetchAndFinish(const Rows& rows, Values& x) {
+  __device__ void FetchAndRun(const Rows& rows, Values& x) {
     FetchConstants();
-    Finish(rows, x);
+    Run(rows, x);
   }
 
  private:
@@ -65,50 +65,50 @@ class Finisher {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
 #pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) x[r][lane] = function(x[r][lane], lane);
+      for (int e = 0; e < kVectorSize; ++e) x[r][e] = function(x[r][e], e);
     }
   }
 
-  __device__ void RunStep(const Tail::Step& step, const Rows& rows, Values& x) const {
-    using Op = Tail::Op;
-    const float a = step.a;
-    const float b = step.b;
-    const Op op = step.op;
-    if (op == Op::kClamp) {
+  __device__ void RunOp(const EpilogueArgs::Op& op, const Rows& rows, Values& x) const {
+    using Kind = EpilogueArgs::Kind;
+    const float a = op.a;
+    const float b = op.b;
+    const Kind kind = op.kind;
+    if (kind == Kind::kClamp) {
       Each(x, [&](float v, int) { return Clamp(v, a, b); });
-    } else if (kHasResidual && op == Op::kAddResidual) {
+    } else if (kHasResidual && kind == Kind::kAddResidual) {
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        Lanes y;
+        Floats y;
         residual_[r].Unpack(y);
 #pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) x[r][lane] += y[lane];
+        for (int e = 0; e < kVectorSize; ++e) x[r][e] += y[e];
       }
-    } else if (op == Op::kHardSwish || op == Op::kHardSigmoid) {
-      Each(x, [&](float v, int) { return (op == Op::kHardSwish ? v : 1) * HardSigmoid(v, a, b); });
-    } else if (op == Op::kAffine) {
+    } else if (kind == Kind::kHardSwish || kind == Kind::kHardSigmoid) {
+      Each(x, [&](float v, int) { return (kind == Kind::kHardSwish ? v : 1) * HardSigmoid(v, a, b); });
+    } else if (kind == Kind::kAffine) {
       Each(x, [&](float v, int) { return a * v + b; });
-    } else if (op == Op::kSwish || op == Op::kSigmoid) {
-      Each(x, [&](float v, int) { return (op == Op::kSwish ? v : 1) * Sigmoid(a * v); });
-    } else if (op == Op::kGelu) {
+    } else if (kind == Kind::kSwish || kind == Kind::kSigmoid) {
+      Each(x, [&](float v, int) { return (kind == Kind::kSwish ? v : 1) * Sigmoid(a * v); });
+    } else if (kind == Kind::kGelu) {
       Each(x, [&](float v, int) { return Gelu(v); });
-    } else if (op == Op::kLeakyRelu) {
+    } else if (kind == Kind::kLeakyRelu) {
       Each(x, [&](float v, int) { return v < 0 ? a * v : v; });
     } else {
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        Lanes y;
-        LoadLanes(tail_->operands[step.operand], max(rows[r], 0), column_, count_, y);
+        Floats y;
+        LoadFloats(epilogue_->operands[op.operand], max(rows[r], 0), column_, count_, y);
 #pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane)
-          x[r][lane] = op == Op::kAdd ? a * x[r][lane] + b * y[lane] : x[r][lane] * y[lane];
+        for (int e = 0; e < kVectorSize; ++e)
+          x[r][e] = kind == Kind::kAdd ? a * x[r][e] + b * y[e] : x[r][e] * y[e];
       }
     }
   }
 
   __device__ void Store(const Rows& rows, const Values& x) const {
-    const Matrix& out = tail_->out;
-    if (out.aligned && count_ >= kLanes) {
+    const Matrix& out = epilogue_->out;
+    if (out.aligned && count_ >= kVectorSize) {
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
         if (rows[r] < 0) continue;
@@ -123,14 +123,14 @@ class Finisher {
       if (rows[r] < 0) continue;
       const int at = OffsetOf(out, rows[r], column_);
 #pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) {
-        if (lane < count_)
-          StoreFloat(out.data, out.half, at + lane * out.column_stride, x[r][lane]);
+      for (int e = 0; e < kVectorSize; ++e) {
+        if (e < count_)
+          StoreFloat(out.data, out.half, at + e * out.column_stride, x[r][e]);
       }
     }
   }
 
-  const Tail* tail_;
+  const EpilogueArgs* epilogue_;
   int column_;
   int count_;
   Vector<float> scale_;

@@ -22,7 +22,7 @@ struct Patches {
 };
 
 template <typename Source>
-__device__ void LoadPatch(const ProductArgs& args, const Patches& patches, int image, int top,
+__device__ void LoadPatch(const GemmArgs& args, const Patches& patches, int image, int top,
                           int left, char* patch) {
   constexpr int kBatch = 6;  // Cells in flight.
   const Image& in = args.in;
@@ -55,10 +55,10 @@ __device__ void LoadPatch(const ProductArgs& args, const Patches& patches, int i
 }
 
 __global__ void __launch_bounds__(kPatchThreads, 5)
-    FirstLayerKernel(const __grid_constant__ ProductArgs args,
+    FirstLayerKernel(const __grid_constant__ GemmArgs args,
                      const __grid_constant__ Patches patches) {
   extern __shared__ __align__(1024) char shared[];
-  const int plane_bytes = PlaneStep(args.shape);
+  const int plane_bytes = PlaneStride(args.shape);
   const int weight_bytes = args.shape.group_bytes();
   for (int at = threadIdx.x * kUnitBytes; at < weight_bytes; at += kPatchThreads * kUnitBytes)
     CopyAsync(SharedAddress(shared + at), static_cast<const char*>(args.weights) + at);
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
   const int line_bytes = args.y.stride * patches.width.value * kCellBytes;
   const uint32_t window =
       SharedAddress(patch) + own_line * line_bytes + lane % 16 * args.x.stride * kCellBytes;
-  const int units = args.shape.depth / kLanes;
+  const int units = args.shape.depth / kVectorSize;
 
   AwaitInputs();
 #pragma unroll 1
@@ -94,9 +94,9 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
     }
 #pragma unroll 1
     for (int band = 0; band < args.shape.columns; band += kBand) {
-      const int column = band + lane % 4 * kLanes;
-      Finisher<4> finisher(args.tail, column, args.shape.columns - column);
-      finisher.FetchConstants();
+      const int column = band + lane % 4 * kVectorSize;
+      EpilogueRunner<4> epilogue(args.epilogue, column, args.shape.columns - column);
+      epilogue.FetchConstants();
       float sums[2][kBand / 2] = {};
 #pragma unroll 2
       for (int unit = 0; unit < units; unit += 2) {
@@ -115,22 +115,22 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
                        b);
 #pragma unroll
           for (int line = 0; line < 2; ++line) {
-            MultiplyWarp<__half>(sums[line] + half * 8, a[line], b[0], b[1]);
-            MultiplyWarp<__half>(sums[line] + half * 8 + 4, a[line], b[2], b[3]);
+            Mma<__half>(sums[line] + half * 8, a[line], b[0], b[1]);
+            Mma<__half>(sums[line] + half * 8 + 4, a[line], b[2], b[3]);
           }
         }
       }
-      Lanes x[4];
+      Floats x[4];
       TakeBand(sums[0], x);
       TakeBand(sums[1], x + 2);
-      finisher.Finish(rows, x);
+      epilogue.Run(rows, x);
     }
   }
 }
 
 }  // namespace
 
-void LaunchFirstLayer(const Queue& queue, const ProductArgs& args) {
+void LaunchFirstLayer(const Queue& queue, const GemmArgs& args) {
   const int window_width = Blocks(args.x.size.value, 2) * 2;
   const int images = args.rows / (args.y.output.value * args.x.output.value);
   Patches patches = {Divisor(Blocks(args.x.output.value, kPatchWidth)),

@@ -12,18 +12,18 @@ struct Corner {
   int x;
 };
 
-__device__ Corner CornerOf(const ProductArgs& args, int group, int row) {
+__device__ Corner CornerOf(const GemmArgs& args, int group, int row) {
   const auto [line, out_x] = Divide(row, args.x.output);
   const auto [image, out_y] = Divide(line, args.y.output);
   const int y = out_y * args.y.stride - args.y.pad;
   const int x = out_x * args.x.stride - args.x.pad;
-  return {group * args.group_input_step + image * args.in.image_stride + y * args.in.y_stride +
+  return {group * args.group_input_stride + image * args.in.image_stride + y * args.in.y_stride +
               x * args.in.x_stride,
           row < args.rows ? y : INT_MIN / 2, x};
 }
 
 // Index k of the depth, relative to a corner.
-__device__ Corner TapOf(const ProductArgs& args, int k) {
+__device__ Corner TapOf(const GemmArgs& args, int k) {
   const auto [tap, channel] = Divide(k, args.channels);
   const auto [tap_y, tap_x] = Divide(tap, args.x.size);
   const int y = tap_y * args.y.dilation;
@@ -41,10 +41,10 @@ __device__ bool IsInside(const Image& in, const Corner& corner, const Corner& ta
 template <typename Tile>
 class VectorReader {
  public:
-  __device__ VectorReader(const ProductArgs& args, int group, int first_row) : args_(args) {
+  __device__ VectorReader(const GemmArgs& args, int group, int first_row) : args_(args) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      corners_[i] = CornerOf(args, group, first_row + threadIdx.x / kUnits + i * kRowStep);
+      corners_[i] = CornerOf(args, group, first_row + threadIdx.x / kUnits + i * kRowStride);
   }
 
   __device__ void Read(int chunk, char* stage) const {
@@ -56,17 +56,17 @@ class VectorReader {
     for (int i = 0; i < kCount; ++i) {
       const bool inside = IsInside(args_.in, corners_[i], tap);
       CopyAsync(
-          to + i * kRowStep * kChunkBytes,
+          to + i * kRowStride * kChunkBytes,
           static_cast<const T*>(args_.in.data) + (inside ? corners_[i].offset + tap.offset : 0),
           inside);
     }
   }
 
  private:
-  static constexpr int kRowStep = Tile::kThreads / kUnits;
-  static constexpr int kCount = Tile::kRows / kRowStep;
+  static constexpr int kRowStride = Tile::kThreads / kUnits;
+  static constexpr int kCount = Tile::kRows / kRowStride;
 
-  const ProductArgs& args_;
+  const GemmArgs& args_;
   Corner corners_[kCount];
 };
 
@@ -75,7 +75,7 @@ class VectorReader {
 template <typename Tile>
 class ElementReader {
  public:
-  __device__ ElementReader(const ProductArgs& args, int group, int first_row)
+  __device__ ElementReader(const GemmArgs& args, int group, int first_row)
       : args_(args), corner_(CornerOf(args, group, first_row + threadIdx.x % Tile::kRows)) {}
 
   __device__ void Read(int chunk, char* stage) const {
@@ -117,7 +117,7 @@ class ElementReader {
     }
   }
 
-  const ProductArgs& args_;
+  const GemmArgs& args_;
   Corner corner_;
 };
 
@@ -125,9 +125,9 @@ class ElementReader {
 template <typename Tile>
 class WeightReader {
  public:
-  __device__ WeightReader(const ProductArgs& args, const Position& at)
+  __device__ WeightReader(const GemmArgs& args, const Position& at)
       : from_(WeightsAt(args, at) + threadIdx.x * kUnitBytes),
-        plane_bytes_(PlaneStep(args.shape)),
+        plane_bytes_(PlaneStride(args.shape)),
         columns_(args.shape.padded_columns() - at.column - threadIdx.x / kUnits) {}
 
   __device__ void Read(int chunk, char* stage) const {
@@ -167,7 +167,7 @@ constexpr int kStages = !Tile::kSmall ? 3
 
 template <typename Tile, template <typename> class InputReader>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ? 3 : 2)
-    ProductKernel(const __grid_constant__ ProductArgs args, const Schedule schedule) {
+    GemmKernel(const __grid_constant__ GemmArgs args, const Schedule schedule) {
   constexpr int kAhead = kStages<Tile> - 1 - Tile::kOverlap;  // Chunks that are being copied.
   extern __shared__ __align__(1024) char shared[];
   const Position at = PositionOf<Tile>(schedule, blockIdx.x);
@@ -183,9 +183,9 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ?
     for (int i = kAhead; i < chunks; ++i) weights.Prefetch(first_chunk + i);
   }
   const InputReader<Tile> input(args, at.group, at.row);
-  TileFinisher<Tile> finisher(args, at);
-  const SplitSums<Tile> split_sums(schedule, shared);
-  if (split_sums.splits() > 1) split_sums.Open(args.rows - at.row);
+  TileEpilogue<Tile> epilogue(args, at);
+  const SplitK<Tile> split_k(schedule, shared);
+  if (split_k.splits() > 1) split_k.Open(args.rows - at.row);
 
   AwaitInputs();
 #pragma unroll 1
@@ -193,7 +193,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ?
     if (i < chunks) input.Read(first_chunk + i, shared + i * Tile::kStageBytes);
     CommitCopies();
   }
-  finisher.FetchResidual();
+  epilogue.FetchResidual();
 
   Accumulator<Tile> accumulator;
   int stage = 0;
@@ -214,22 +214,22 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ?
     free_stage = free_stage + 1 == kStages<Tile> ? 0 : free_stage + 1;
   }
   accumulator.Drain();
-  if (finisher.has_rows() && split_sums.Combine(accumulator.sums))
-    finisher.Finish(accumulator.sums);
+  if (epilogue.has_rows() && split_k.Combine(accumulator.sums))
+    epilogue.Run(accumulator.sums);
 }
 
 template <typename Tile>
-void LaunchTiles(const Queue& queue, const ProductArgs& args, int splits) {
+void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   Schedule schedule = Schedule::For<Tile>(args, splits);
   schedule.SetStages<Tile>(std::min(schedule.chunks_each, kStages<Tile>), splits);
-  StartEither<ProductKernel<Tile, ElementReader>, ProductKernel<Tile, VectorReader>>(
+  StartEither<GemmKernel<Tile, ElementReader>, GemmKernel<Tile, VectorReader>>(
       args.gathers(), queue,
       {dim3(schedule.tiles, 1, splits), Tile::kThreads, schedule.barriers_offset + Barrier::kBytes},
       args, schedule);
 }
 
 template <typename T>
-void LaunchTiles(const Queue& queue, const ProductArgs& args, const Tiling& tiling) {
+void LaunchTiles(const Queue& queue, const GemmArgs& args, const Tiling& tiling) {
   tiling.rows == 64 ? LaunchTiles<Tile<T, 64, 32>>(queue, args, tiling.splits)
                     : LaunchTiles<Tile<T, 128, 64>>(queue, args, 1);
 }
@@ -245,9 +245,9 @@ __global__ void PackKernel(const __grid_constant__ PackWeights args) {
   const int group = slab / shape.chunks();
   if (group >= shape.groups) return;
   const int unit_size = shape.half ? 8 : 4;
-  Lanes x = {};
+  Floats x = {};
 #pragma unroll
-  for (int i = 0; i < kLanes; ++i) {
+  for (int i = 0; i < kVectorSize; ++i) {
     const int k = (slab % shape.chunks() * kUnits + unit) * unit_size + i;
     if (i >= unit_size || k >= shape.depth || column >= shape.columns) continue;
     const auto [tap, channel] = Divide(k, args.channels);
@@ -255,14 +255,14 @@ __global__ void PackKernel(const __grid_constant__ PackWeights args) {
                      group * args.group_stride + column * args.column_stride +
                          tap * args.tap_stride + channel * args.channel_stride);
   }
-  const size_t plane_bytes = PlaneStep(shape);
+  const size_t plane_bytes = PlaneStride(shape);
   char* to = static_cast<char*>(args.packed) + slab * plane_bytes * (shape.half ? 1 : 2) +
              place / kUnits * size_t{kUnits * kChunkBytes} + Swizzle(place % kUnits, unit);
   if (shape.half) return Vector<__half>::Store(to, 0, x);
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     uint32_t high, low;
-    Split(__float_as_uint(x[i]), high, low);
+    SplitTf32(__float_as_uint(x[i]), high, low);
     reinterpret_cast<uint32_t*>(to)[i] = high;
     reinterpret_cast<uint32_t*>(to + plane_bytes)[i] = x[i] == x[i] ? RoundToTf32(low) : low;
   }
@@ -286,8 +286,8 @@ void Launch(const Queue& queue, const PackWeights& args) {
   Start<PackKernel>(queue, ThreadEach(queue, units), args);
 }
 
-void Launch(const Queue& queue, const ProductArgs& args, const Tiling& tiling) {
-  if (tiling.streams) return LaunchStreaming(queue, args, tiling);
+void Launch(const Queue& queue, const GemmArgs& args, const Tiling& tiling) {
+  if (tiling.uses_tma) return LaunchTmaGemm(queue, args, tiling);
   args.shape.half ? LaunchTiles<__half>(queue, args, tiling)
                   : LaunchTiles<float>(queue, args, tiling);
 }

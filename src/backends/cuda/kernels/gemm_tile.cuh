@@ -9,7 +9,7 @@
 namespace skiff::cuda {
 
 inline constexpr int kUnits = kChunkBytes / kUnitBytes;
-inline constexpr int kSteps = kUnits / 2;  // Tensor-core instructions along a chunk.
+inline constexpr int kMmasPerChunk = kUnits / 2;  // Tensor-core instructions along a chunk.
 
 // Spreads a column of units over all the banks.
 __device__ inline int Swizzle(int row, int unit) {
@@ -23,7 +23,7 @@ __device__ inline int ColumnAt(int place) {
 }
 
 // A thread's two rows of a band.
-__device__ inline void TakeBand(const float* sums, Lanes* x) {
+__device__ inline void TakeBand(const float* sums, Floats* x) {
 #pragma unroll
   for (int i = 0; i < kBand / 2; ++i) x[i / 2 % 2][i / 4 * 2 + i % 2] = sums[i];
 }
@@ -59,7 +59,7 @@ struct Schedule {
   int barriers_offset = 0;
 
   template <typename Tile>
-  static Schedule For(const ProductArgs& args, int splits) {
+  static Schedule For(const GemmArgs& args, int splits) {
     const int column_tiles = Blocks(args.shape.columns, Tile::kColumns);
     const int row_tiles = Blocks(args.rows, Tile::kRows);
     return {Divisor(column_tiles), Divisor(row_tiles), column_tiles * row_tiles * args.shape.groups,
@@ -86,20 +86,20 @@ __device__ Position PositionOf(const Schedule& schedule, int tile) {
 }
 
 // Where a tile's weights for the first chunk start. Each plane of each chunk is PlaneStep further.
-__device__ inline const char* WeightsAt(const ProductArgs& args, const Position& at) {
+__device__ inline const char* WeightsAt(const GemmArgs& args, const Position& at) {
   return static_cast<const char*>(args.weights) + at.group * args.shape.group_bytes() +
          at.column * size_t{kChunkBytes};
 }
-__device__ inline size_t PlaneStep(const PackedShape& shape) {
+__device__ inline size_t PlaneStride(const PackedShape& shape) {
   return shape.padded_columns() * size_t{kChunkBytes};
 }
 
 // ---- Multiplying a chunk
 
 // The warp's 16 rows of the input.
-__device__ inline void LoadInputFragment(uint32_t stage, int step, Fragment& a) {
+__device__ inline void LoadInputFragment(uint32_t stage, int mma, Fragment& a) {
   const int lane = threadIdx.x % kWarp;
-  LoadFragment(stage + Swizzle(threadIdx.x / kWarp * 16 + lane % 16, 2 * step + lane / 16), a);
+  LoadFragment(stage + Swizzle(threadIdx.x / kWarp * 16 + lane % 16, 2 * mma + lane / 16), a);
 }
 
 #if SKIFF_HOPPER
@@ -117,44 +117,44 @@ struct Accumulator {
     const uint64_t b = DescribeTile(stage + Tile::kInputBytes);
     if constexpr (Tile::kHalf) {
       const uint64_t a = DescribeTile(stage + threadIdx.x / 128 * 64 * kChunkBytes);
-      BeginGroupProducts();
+      WgmmaFence();
 #pragma unroll
-      for (int s = 0; s < kSteps; ++s) MultiplyGroup(sums, a + s * kAdvance, b + s * kAdvance);
+      for (int s = 0; s < kMmasPerChunk; ++s) Wgmma(sums, a + s * kAdvance, b + s * kAdvance);
     } else {
-      Fragment high[kSteps];
-      Fragment low[kSteps];
+      Fragment high[kMmasPerChunk];
+      Fragment low[kMmasPerChunk];
 #pragma unroll
-      for (int s = 0; s < kSteps; ++s) {
+      for (int s = 0; s < kMmasPerChunk; ++s) {
         Fragment a;
         LoadInputFragment(stage, s, a);
-        Split(a, high[s], low[s]);
+        SplitTf32(a, high[s], low[s]);
       }
       // The small terms come first, while the sum is small too.
       const uint64_t b_low = b + Tile::kPlaneBytes / kUnitBytes;
-      BeginGroupProducts();
-      MultiplyGroup<0>(part, low[0], b);
+      WgmmaFence();
+      Wgmma<0>(part, low[0], b);
 #pragma unroll
-      for (int s = 1; s < kSteps; ++s) MultiplyGroup<1>(part, low[s], b + s * kAdvance);
+      for (int s = 1; s < kMmasPerChunk; ++s) Wgmma<1>(part, low[s], b + s * kAdvance);
 #pragma unroll
-      for (int s = 0; s < kSteps; ++s) MultiplyGroup<1>(part, high[s], b_low + s * kAdvance);
+      for (int s = 0; s < kMmasPerChunk; ++s) Wgmma<1>(part, high[s], b_low + s * kAdvance);
 #pragma unroll
-      for (int s = 0; s < kSteps; ++s) MultiplyGroup<1>(part, high[s], b + s * kAdvance);
+      for (int s = 0; s < kMmasPerChunk; ++s) Wgmma<1>(part, high[s], b + s * kAdvance);
     }
-    CommitGroupProducts();
+    WgmmaCommit();
   }
 
   __device__ void End() {
     if constexpr (Tile::kHalf) {
-      AwaitGroupProducts<Tile::kOverlap>(sums);
+      WgmmaWait<Tile::kOverlap>(sums);
     } else {
-      AwaitGroupProducts<0>(part);
+      WgmmaWait<0>(part);
 #pragma unroll
       for (int i = 0; i < Tile::kSums; ++i) sums[i] += part[i];
     }
   }
 
   __device__ void Drain() {
-    if constexpr (Tile::kOverlap > 0) AwaitGroupProducts<0>(sums);
+    if constexpr (Tile::kOverlap > 0) WgmmaWait<0>(sums);
   }
 };
 
@@ -169,10 +169,10 @@ struct Accumulator {
   __device__ void Begin(uint32_t stage) {
     const int lane = threadIdx.x % kWarp;
 #pragma unroll 1
-    for (int s = 0; s < kSteps; ++s) {
+    for (int s = 0; s < kMmasPerChunk; ++s) {
       Fragment a, high, low;
       LoadInputFragment(stage, s, a);
-      if constexpr (!Tile::kHalf) Split(a, high, low);
+      if constexpr (!Tile::kHalf) SplitTf32(a, high, low);
 #pragma unroll
       for (int column = 0; column < Tile::kColumns; column += 16) {
         const uint32_t at = stage + Tile::kInputBytes +
@@ -184,9 +184,9 @@ struct Accumulator {
         for (int i = 0; i < 4; i += 2) {
           float* to = sums + column / 2 + 2 * i;
           if constexpr (Tile::kHalf) {
-            MultiplyWarp<__half>(to, a, b[i], b[i + 1]);
+            Mma<__half>(to, a, b[i], b[i + 1]);
           } else {
-            MultiplyWarp(to, high, low, b + i, b_low + i);
+            Mma(to, high, low, b + i, b_low + i);
           }
         }
       }
@@ -203,9 +203,9 @@ struct Accumulator {
 // The blocks of a cluster each sum a part of a tile's depth. Each warp's rows belong to one of
 // them, which is sent all the parts and adds them in order.
 template <typename Tile>
-class SplitSums {
+class SplitK {
  public:
-  __device__ SplitSums(const Schedule& schedule, const char* shared)
+  __device__ SplitK(const Schedule& schedule, const char* shared)
       : inbox_(shared + schedule.stages * Tile::kStageBytes),
         barrier_(SharedAddress(shared) + schedule.barriers_offset) {}
 
@@ -268,19 +268,19 @@ class SplitSums {
 // Runs the tail on a thread's sums, a band at a time. Small tiles fetch all that it needs while
 // they multiply; large ones have no registers to spare, and other warps to hide behind.
 template <typename Tile>
-class TileFinisher {
+class TileEpilogue {
  public:
   // May come before AwaitInputs.
-  __device__ TileFinisher(const ProductArgs& args, const Position& at) : tail_(args.tail) {
-    const int own_column = at.column + threadIdx.x % 4 * kLanes;
-    column_ = at.group * args.group_column_step + own_column;
+  __device__ TileEpilogue(const GemmArgs& args, const Position& at) : epilogue_(args.epilogue) {
+    const int own_column = at.column + threadIdx.x % 4 * kVectorSize;
+    column_ = at.group * args.group_column_stride + own_column;
     count_ = args.shape.columns - own_column;
     const int warp_row = at.row + threadIdx.x / kWarp * 16;
     has_rows_ = warp_row < args.rows;
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int row = warp_row + threadIdx.x % kWarp / 4 + 8 * r;
-      rows_[r] = row < args.rows ? at.group * args.group_row_step + row : -1;
+      rows_[r] = row < args.rows ? at.group * args.group_row_stride + row : -1;
     }
     if constexpr (Tile::kSmall) {
 #pragma unroll
@@ -292,15 +292,15 @@ class TileFinisher {
     if constexpr (Tile::kSmall) {
 #pragma unroll
       for (Band& band : bands_) band.FetchResidual(rows_);
-    } else if (tail_.residual.data != nullptr) {
+    } else if (epilogue_.residual.data != nullptr) {
       // The four threads of a row take turns at its cache lines.
       constexpr int kLine = 128 / sizeof(T);
-      const int column = threadIdx.x % 4 * (kLine - kLanes);
-      if (column >= min(count_, Tile::kColumns - 4 * kLanes)) return;
+      const int column = threadIdx.x % 4 * (kLine - kVectorSize);
+      if (column >= min(count_, Tile::kColumns - 4 * kVectorSize)) return;
 #pragma unroll
       for (int row : rows_) {
-        PrefetchToCache(static_cast<const T*>(tail_.residual.data) +
-                        OffsetOf(tail_.residual, max(row, 0), column_ + column));
+        PrefetchToCache(static_cast<const T*>(epilogue_.residual.data) +
+                        OffsetOf(epilogue_.residual, max(row, 0), column_ + column));
       }
     }
   }
@@ -309,18 +309,18 @@ class TileFinisher {
   __device__ bool has_rows() const { return has_rows_; }
 
   // Registers cannot be indexed, so each band moves to the front in its turn.
-  __device__ void Finish(float (&sums)[Tile::kSums]) {
+  __device__ void Run(float (&sums)[Tile::kSums]) {
 #pragma unroll 1
     for (int band = 0; band < kBands && band * kBand < count_; ++band) {
       if constexpr (!Tile::kSmall) {
         Begin(bands_[0], band);
         bands_[0].FetchResidual(rows_);
       }
-      Lanes x[2];
+      Floats x[2];
       TakeBand(sums, x);
 #pragma unroll
       for (int i = kBand / 2; i < Tile::kSums; ++i) sums[i - kBand / 2] = sums[i];
-      bands_[0].Finish(rows_, x);
+      bands_[0].Run(rows_, x);
 #pragma unroll
       for (int i = 1; i < kKept; ++i) bands_[i - 1] = bands_[i];
     }
@@ -328,16 +328,16 @@ class TileFinisher {
 
  private:
   using T = typename Tile::T;
-  using Band = Finisher<2, T>;
+  using Band = EpilogueRunner<2, T>;
   static constexpr int kBands = Tile::kColumns / kBand;
   static constexpr int kKept = Tile::kSmall ? kBands : 1;
 
-  __device__ void Begin(Band& finisher, int band) const {
-    finisher = Band(tail_, column_ + band * kBand, count_ - band * kBand);
-    finisher.FetchConstants();
+  __device__ void Begin(Band& epilogue, int band) const {
+    epilogue = Band(epilogue_, column_ + band * kBand, count_ - band * kBand);
+    epilogue.FetchConstants();
   }
 
-  const Tail& tail_;
+  const EpilogueArgs& epilogue_;
   int rows_[2];
   int column_;
   int count_;

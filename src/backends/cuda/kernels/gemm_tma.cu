@@ -44,9 +44,9 @@ class Cursor {
 
 // Copies one tile's chunks.
 template <typename Tile>
-class Feeder {
+class Producer {
  public:
-  __device__ Feeder(const ProductArgs& args, const InputMap& input, const Position& at)
+  __device__ Producer(const GemmArgs& args, const TensorMap& input, const Position& at)
       : args_(args),
         input_(input),
         at_(at),
@@ -64,7 +64,7 @@ class Feeder {
     to.filled().ArriveExpecting(Tile::kInputBytes + Tile::kPlanes * plane_bytes_);
 #pragma unroll
     for (int plane = 0; plane < Tile::kPlanes; ++plane) {
-      CopyBytes(to.stage() + Tile::kInputBytes + plane * Tile::kPlaneBytes,
+      TmaLoadBytes(to.stage() + Tile::kInputBytes + plane * Tile::kPlaneBytes,
                 Plane(chunk * Tile::kPlanes + plane), plane_bytes_, to.filled());
     }
   }
@@ -72,25 +72,25 @@ class Feeder {
   __device__ void PrefetchWeights(int chunk) const {
 #pragma unroll
     for (int plane = 0; plane < Tile::kPlanes; ++plane)
-      PrefetchBytes(Plane(chunk * Tile::kPlanes + plane), plane_bytes_);
+      TmaPrefetchBytes(Plane(chunk * Tile::kPlanes + plane), plane_bytes_);
   }
 
   __device__ void CopyInput(int chunk, const Cursor<Tile>& to) const {
     const int k = chunk * (kChunkBytes / sizeof(typename Tile::T));
-    if (!input_.windows) return CopyBox(to.stage(), input_.map, k, at_.row, at_.group, to.filled());
+    if (!input_.is_im2col) return TmaLoadTile(to.stage(), input_.map, k, at_.row, at_.group, to.filled());
     const auto [tap, channel] = Divide(k, args_.channels);
     const auto [tap_y, tap_x] = Divide(tap, args_.x.size);
-    CopyTap(to.stage(), input_.map, at_.group * args_.channels.value + channel, x_, y_, image_,
+    TmaLoadIm2col(to.stage(), input_.map, at_.group * args_.channels.value + channel, x_, y_, image_,
             tap_x * args_.x.dilation, tap_y * args_.y.dilation, to.filled());
   }
 
  private:
   __device__ const char* Plane(int index) const {
-    return weights_ + index * PlaneStep(args_.shape);
+    return weights_ + index * PlaneStride(args_.shape);
   }
 
-  const ProductArgs& args_;
-  const InputMap& input_;
+  const GemmArgs& args_;
+  const TensorMap& input_;
   Position at_;
   const char* weights_;
   int plane_bytes_;
@@ -100,11 +100,11 @@ class Feeder {
 };
 
 template <typename Tile>
-__device__ void Feed(const ProductArgs& args, const InputMap& input, const Schedule& schedule,
+__device__ void Produce(const GemmArgs& args, const TensorMap& input, const Schedule& schedule,
                      Cursor<Tile> cursor, int first_chunk, int end_chunk) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&input.map) : "memory");
   const Position at = PositionOf<Tile>(schedule, blockIdx.x);
-  const Feeder<Tile> first(args, input, at);
+  const Producer<Tile> first(args, input, at);
   const int end_of_early = min(end_chunk, first_chunk + schedule.stages);
   Cursor<Tile> early = cursor;
 #pragma unroll 1
@@ -122,25 +122,25 @@ __device__ void Feed(const ProductArgs& args, const InputMap& input, const Sched
 #pragma unroll 1
   for (int tile = blockIdx.x, chunk = end_of_early; tile < schedule.tiles;
        tile += gridDim.x, chunk = first_chunk) {
-    const Feeder<Tile> feeder(args, input, PositionOf<Tile>(schedule, tile));
+    const Producer<Tile> producer(args, input, PositionOf<Tile>(schedule, tile));
 #pragma unroll 1
     for (; chunk < end_chunk; ++chunk, cursor.Advance()) {
       cursor.emptied().Wait(cursor.parity() ^ 1);
-      feeder.CopyWeights(chunk, cursor);
-      feeder.CopyInput(chunk, cursor);
+      producer.CopyWeights(chunk, cursor);
+      producer.CopyInput(chunk, cursor);
     }
   }
 }
 
 template <typename Tile>
-__device__ void Multiply(const ProductArgs& args, const Schedule& schedule,
-                         const SplitSums<Tile>& split_sums, Cursor<Tile> cursor, int chunks) {
+__device__ void Consume(const GemmArgs& args, const Schedule& schedule,
+                         const SplitK<Tile>& split_k, Cursor<Tile> cursor, int chunks) {
   const bool leads = threadIdx.x % kWarp == 0;
 #pragma unroll 1
   for (int tile = blockIdx.x; tile < schedule.tiles; tile += gridDim.x) {
-    TileFinisher<Tile> finisher(args, PositionOf<Tile>(schedule, tile));
+    TileEpilogue<Tile> epilogue(args, PositionOf<Tile>(schedule, tile));
     if (tile == blockIdx.x) AwaitInputs();
-    finisher.FetchResidual();
+    epilogue.FetchResidual();
     Accumulator<Tile> accumulator;
     Barrier last = cursor.emptied();
 #pragma unroll 1
@@ -153,8 +153,8 @@ __device__ void Multiply(const ProductArgs& args, const Schedule& schedule,
     }
     accumulator.Drain();
     if (leads && Tile::kOverlap > 0) last.Arrive();
-    if (finisher.has_rows() && split_sums.Combine(accumulator.sums))
-      finisher.Finish(accumulator.sums);
+    if (epilogue.has_rows() && split_k.Combine(accumulator.sums))
+      epilogue.Run(accumulator.sums);
   }
 }
 
@@ -162,8 +162,8 @@ __device__ void Multiply(const ProductArgs& args, const Schedule& schedule,
 
 template <typename Tile>
 __global__ void __launch_bounds__(Tile::kThreads + kWarp, kResident<Tile>)
-    StreamingKernel(const __grid_constant__ InputMap input,
-                    const __grid_constant__ ProductArgs args,
+    TmaGemmKernel(const __grid_constant__ TensorMap input,
+                    const __grid_constant__ GemmArgs args,
                     const __grid_constant__ Schedule schedule) {
 #if SKIFF_HOPPER
   extern __shared__ __align__(1024) char shared[];
@@ -175,21 +175,21 @@ __global__ void __launch_bounds__(Tile::kThreads + kWarp, kResident<Tile>)
       cursor.emptied().Init(Tile::kThreads / kWarp);
     }
   }
-  const SplitSums<Tile> split_sums(schedule, shared);
-  split_sums.Open(args.rows - PositionOf<Tile>(schedule, blockIdx.x).row);
+  const SplitK<Tile> split_k(schedule, shared);
+  split_k.Open(args.rows - PositionOf<Tile>(schedule, blockIdx.x).row);
 
   const int first_chunk = blockIdx.z * schedule.chunks_each;
   const int end_chunk = min(first_chunk + schedule.chunks_each, args.shape.chunks());
   if (threadIdx.x < Tile::kThreads) {
-    Multiply(args, schedule, split_sums, start, end_chunk - first_chunk);
+    Consume(args, schedule, split_k, start, end_chunk - first_chunk);
   } else if (threadIdx.x == Tile::kThreads) {
-    Feed(args, input, schedule, start, first_chunk, end_chunk);
+    Produce(args, input, schedule, start, first_chunk, end_chunk);
   }
 #endif
 }
 
 template <typename Tile>
-void LaunchTiles(const Queue& queue, const ProductArgs& args, int splits) {
+void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   constexpr int kBarrierBytes = (1 + 2 * kMostStages) * Barrier::kBytes;
   constexpr int kReservedBytes = 1024;  // By the driver, for each block.
   Schedule schedule = Schedule::For<Tile>(args, splits);
@@ -203,14 +203,14 @@ void LaunchTiles(const Queue& queue, const ProductArgs& args, int splits) {
                    kBarrierBytes - Tile::InboxBytes(splits);
   const int wanted = std::min(schedule.chunks_each * Blocks(schedule.tiles, blocks), kMostStages);
   schedule.SetStages<Tile>(std::min(wanted, std::max(room / Tile::kStageBytes, 2)), splits);
-  Start<StreamingKernel<Tile>>(
+  Start<TmaGemmKernel<Tile>>(
       queue,
       {dim3(blocks, 1, splits), Tile::kThreads + kWarp, schedule.barriers_offset + kBarrierBytes},
-      MapInput(args, Tile::kRows), args, schedule);
+      EncodeTensorMap(args, Tile::kRows), args, schedule);
 }
 
 template <typename T>
-void LaunchTiles(const Queue& queue, const ProductArgs& args, const Tiling& tiling) {
+void LaunchTiles(const Queue& queue, const GemmArgs& args, const Tiling& tiling) {
   if (tiling.rows == 192) return LaunchTiles<Tile<T, 192, 256 / sizeof(T)>>(queue, args, 1);
   tiling.columns == 32 ? LaunchTiles<Tile<T, 64, 32>>(queue, args, tiling.splits)
                        : LaunchTiles<Tile<T, 64, 64>>(queue, args, tiling.splits);
@@ -218,7 +218,7 @@ void LaunchTiles(const Queue& queue, const ProductArgs& args, const Tiling& tili
 
 }  // namespace
 
-void LaunchStreaming(const Queue& queue, const ProductArgs& args, const Tiling& tiling) {
+void LaunchTmaGemm(const Queue& queue, const GemmArgs& args, const Tiling& tiling) {
   if (!args.shape.half) return LaunchTiles<float>(queue, args, tiling);
   if (tiling.rows == 128) return LaunchTiles<Tile<__half, 128, 64>>(queue, args, 1);
   LaunchTiles<__half>(queue, args, tiling);

@@ -29,7 +29,7 @@ struct Divisor {
 };
 
 // A thread of the float kernels handles this many adjacent columns: 16 bytes of halves.
-inline constexpr int kLanes = 8;
+inline constexpr int kVectorSize = 8;
 
 // A matrix of floats or halves. Row r starts at r / inner * outer_stride + r % inner *
 // inner_stride, which covers a slice of a concatenation and an operand for each image.
@@ -44,8 +44,8 @@ struct Matrix {
 };
 
 // What a float kernel does with its results: x * scale + bias, then the steps, then the store.
-struct Tail {
-  enum class Op : uint8_t {
+struct EpilogueArgs {
+  enum class Kind : uint8_t {
     kAffine,  // a * x + b
     kClamp,
     kHardSigmoid,
@@ -58,13 +58,13 @@ struct Tail {
     kAdd,  // a * x + b * operand
     kMultiply,
   };
-  struct Step {
-    Op op = Op::kAffine;
+  struct Op {
+    Kind kind = Kind::kAffine;
     uint8_t operand = 0;
     float a = 0;
     float b = 0;
   };
-  static constexpr int kMaxSteps = 6;
+  static constexpr int kMaxOps = 6;
   static constexpr int kMaxOperands = 3;
 
   const float* scale = nullptr;  // Constants, by column, aligned and padded to kLanes.
@@ -73,8 +73,8 @@ struct Tail {
   // Aligned, so that it can be fetched early. Only products take one, of their weights' type, and
   // they take no scale.
   Matrix residual;
-  int step_count = 0;
-  Step steps[kMaxSteps];
+  int op_count = 0;
+  Op ops[kMaxOps];
   Matrix operands[kMaxOperands];
 };
 
@@ -105,7 +105,7 @@ struct WindowAxis {
 inline constexpr int kChunkBytes = 128;
 
 // Columns that four threads finish together.
-inline constexpr int kBand = 4 * kLanes;
+inline constexpr int kBand = 4 * kVectorSize;
 
 // Weights as the product kernel reads them: [group][chunk][plane][column][128 swizzled bytes].
 // Halves have one plane; floats have two, of the high and the low TF32 parts.
@@ -144,10 +144,10 @@ struct Tiling {
   int rows = 0;
   int columns = 0;
   int splits = 1;        // Blocks of a cluster that share a tile's depth: 1, 2, 4 or 8.
-  bool streams = false;  // The copy engine feeds the block.
+  bool uses_tma = false;  // The copy engine feeds the block.
 };
 
-struct ProductArgs {
+struct GemmArgs {
   Image in;  // Unless it is aligned and of the weights' type, it is read element by element.
   WindowAxis y;
   WindowAxis x;
@@ -156,28 +156,28 @@ struct ProductArgs {
   const void* weights = nullptr;
   PackedShape shape;
   // From one group to the next: a convolution's groups are columns, and a batch's are rows.
-  int group_input_step = 0;
-  int group_row_step = 0;
-  int group_column_step = 0;
-  Tail tail;
+  int group_input_stride = 0;
+  int group_row_stride = 0;
+  int group_column_stride = 0;
+  EpilogueArgs epilogue;
 
   constexpr bool gathers() const { return !in.aligned || in.half != shape.half; }
 };
 // tiling.cc lists the tiles that there are.
-void Launch(const Queue& queue, const ProductArgs& args, const Tiling& tiling);
+void Launch(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 
 // ---- streaming.cu
 
 // Whether the copy engine can read the input.
-bool CanStream(const Queue& queue, const ProductArgs& args);
-void LaunchStreaming(const Queue& queue, const ProductArgs& args, const Tiling& tiling);
+bool CanUseTma(const Queue& queue, const GemmArgs& args);
+void LaunchTmaGemm(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 
 // ---- first_layer.cu
 
 // A convolution of halves with at most kFirstChannels channels, an even stride along x, and no
 // dilation. Its weights are padded to that many channels and to an even width.
 inline constexpr int kFirstChannels = 4;
-void LaunchFirstLayer(const Queue& queue, const ProductArgs& args);
+void LaunchFirstLayer(const Queue& queue, const GemmArgs& args);
 
 // ---- windows.cu
 
@@ -188,7 +188,7 @@ struct Depthwise {
   int images = 0;
   int channels = 0;
   const float* weights = nullptr;  // [tap][channel, padded to kLanes]
-  Tail tail;
+  EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const Depthwise& args);
 
@@ -207,7 +207,7 @@ struct Sample {
   int cells = 0;
   int channels = 0;
   bool max = false;
-  Tail tail;
+  EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const Sample& args);
 
@@ -215,7 +215,7 @@ void Launch(const Queue& queue, const Sample& args);
 
 inline constexpr int kMaxHeadWidth = 128;
 
-struct Attend {
+struct AttentionArgs {
   // [batch, head, position, width] as [N, height, width, channels]; q, k and v are of one type.
   Image q;
   Image k;
@@ -225,9 +225,9 @@ struct Attend {
   int key_width = 0;
   int value_width = 0;
   float scale = 1;
-  Tail tail;  // Over [batch * query, head * value_width].
+  EpilogueArgs epilogue;  // Over [batch * query, head * value_width].
 };
-void Launch(const Queue& queue, const Attend& args);
+void Launch(const Queue& queue, const AttentionArgs& args);
 
 // ---- elementwise.cu
 
@@ -236,7 +236,7 @@ struct Map {
   Matrix in;
   int rows = 0;
   int columns = 0;
-  Tail tail;
+  EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const Map& args);
 
@@ -320,8 +320,8 @@ void Launch(const Queue& queue, const GatherArgs& args);
 // ---- lines.cu: work along one axis
 
 // `space` and the arrays' strides lead to the start of each line.
-struct Lines {
-  enum class Work { kReduce, kScan, kSoftmax, kBest };
+struct ReductionArgs {
+  enum class Work { kReduce, kScan, kSoftmax, kTop1 };
   enum class Kind { kSum, kMean, kProduct, kMax, kMin };
   Work work = Work::kReduce;
   Kind kind = Kind::kSum;
@@ -333,7 +333,7 @@ struct Lines {
   int in_stride = 0;
   int out_stride = 0;
 };
-void Launch(const Queue& queue, const Lines& args);
+void Launch(const Queue& queue, const ReductionArgs& args);
 
 // Row g * parts + p of the result is `factor` times the sum of part p of the rows of group g.
 struct SumRows {
@@ -343,23 +343,23 @@ struct SumRows {
   int parts = 1;
   int columns = 0;
   float factor = 1;
-  Tail tail;
+  EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const SumRows& args);
 
-struct NormalizeRows {
+struct LayerNormArgs {
   Matrix in;
   int rows = 0;
   int columns = 0;
   float epsilon = 0;
-  Tail tail;
+  EpilogueArgs epilogue;
 };
-void Launch(const Queue& queue, const NormalizeRows& args);
+void Launch(const Queue& queue, const LayerNormArgs& args);
 
 // ---- nms.cu
 
 // As ir::Nms, on dense floats, with limits that are not negative.
-struct Suppress {
+struct NmsArgs {
   const float* boxes = nullptr;
   const float* scores = nullptr;
   int images = 0;
@@ -381,6 +381,6 @@ struct Suppress {
   int* indices = nullptr;
   int* counts = nullptr;
 };
-void Launch(const Queue& queue, const Suppress& args);
+void Launch(const Queue& queue, const NmsArgs& args);
 
 }  // namespace skiff::cuda

@@ -34,9 +34,10 @@ __device__ int Unpad(PadArgs::Mode mode, int i, int extent) {
       return i < 0 ? 0 : extent - 1;
     case PadArgs::Mode::kCircular:
       return (i % extent + extent) % extent;
-    default:
-      return -1;
+    case PadArgs::Mode::kConstant:
+      break;
   }
+  return -1;
 }
 
 __global__ void PadKernel(const __grid_constant__ PadArgs args) {

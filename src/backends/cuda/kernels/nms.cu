@@ -35,7 +35,7 @@ __device__ void Sort(uint64_t* keys, int size) {
   }
 }
 
-__device__ float4 LoadBox(const Suppress& args, int image, int box) {
+__device__ float4 LoadBox(const NmsArgs& args, int image, int box) {
   const float* at = args.boxes + (image * args.count + box) * 4;
   return {at[0], at[1], at[2], at[3]};
 }
@@ -53,12 +53,12 @@ __device__ float Overlap(const float4& a, const float4& b, float extra) {
   return shared / (Area(a, extra) + Area(b, extra) - shared);
 }
 
-__device__ uint64_t* KeysOf(const Suppress& args, int list) {
+__device__ uint64_t* KeysOf(const NmsArgs& args, int list) {
   return args.keys + size_t{1} * list * args.key_capacity;
 }
 
 // Leaves the class's candidates in `keys`, best first, and returns how many there are.
-__device__ int SortCandidates(const Suppress& args, uint64_t* keys) {
+__device__ int SortCandidates(const NmsArgs& args, uint64_t* keys) {
   __shared__ int found;
   __shared__ uint64_t near_keys[kSharedKeys];
   if (threadIdx.x == 0) found = 0;
@@ -83,7 +83,7 @@ __device__ int SortCandidates(const Suppress& args, uint64_t* keys) {
 // Candidates are taken a warp's worth at a time. All the warps hold them against the survivors so
 // far; the first then settles them among themselves, in order.
 __global__ void __launch_bounds__(kNmsThreads)
-    SuppressKernel(const __grid_constant__ Suppress args) {
+    NmsKernel(const __grid_constant__ NmsArgs args) {
   AwaitInputs();
   const int image = blockIdx.x / args.classes;
   uint64_t* keys = KeysOf(args, blockIdx.x);
@@ -154,7 +154,7 @@ __device__ int CountLeading(int count, Predicate holds) {
 }
 
 // A survivor is chosen if fewer than `keep` of its image's come before it.
-__global__ void ChooseKernel(const __grid_constant__ Suppress args) {
+__global__ void ChooseKernel(const __grid_constant__ NmsArgs args) {
   AwaitInputs();
   const int own = blockIdx.x;
   const int first = own - own % args.classes;
@@ -172,7 +172,7 @@ __global__ void ChooseKernel(const __grid_constant__ Suppress args) {
   if (threadIdx.x == 0) args.chosen[own] = chosen;
 }
 
-__global__ void WriteKernel(const __grid_constant__ Suppress args) {
+__global__ void WriteKernel(const __grid_constant__ NmsArgs args) {
   constexpr int kRowSize = 6;
   AwaitInputs();
   const int image = blockIdx.x / args.classes;
@@ -202,9 +202,9 @@ __global__ void WriteKernel(const __grid_constant__ Suppress args) {
 
 }  // namespace
 
-void Launch(const Queue& queue, const Suppress& args) {
+void Launch(const Queue& queue, const NmsArgs& args) {
   const unsigned lists = args.images * args.classes;
-  Start<SuppressKernel>(queue, {lists, kNmsThreads}, args);
+  Start<NmsKernel>(queue, {lists, kNmsThreads}, args);
   Start<ChooseKernel>(queue, {lists}, args);
   Start<WriteKernel>(queue, {lists}, args);
 }

@@ -42,7 +42,7 @@ void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments
       edge.from_port = cudaGraphKernelNodePortProgrammatic;
       edge.type = cudaGraphDependencyTypeProgrammatic;
     }
-    CheckCuda(cudaGraphAddDependencies(graph, &last, &node, &edge, 1), "chaining kernels");
+    CheckCuda(cudaGraphAddDependencies(graph, &last, &node, &edge, 1), "ordering kernels");
   }
   last = node;
 }
@@ -82,15 +82,15 @@ void Launch(const Queue& queue, const Kernel* kernel, const Grid& grid, const Ar
 
 }  // namespace
 
-const Kernel* Enlist(void* symbol) { return &Kernels().emplace_back(Kernel{symbol}); }
+const Kernel* RegisterKernel(void* symbol) { return &Kernels().emplace_back(Kernel{symbol}); }
 
-void LoadKernels(int card) {
+void LoadKernels(int device) {
   static std::once_flag once;
   std::call_once(once, [] {
     for (Kernel& kernel : Kernels())
       CheckCuda(cudaGetKernel(&kernel.handle, kernel.symbol), "loading the kernels");
   });
-  const int shared_bytes = AttributeOf(card, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const int shared_bytes = AttributeOf(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
   for (const Kernel& kernel : Kernels()) {
     const int fixed_bytes = static_cast<int>(AttributesOf(kernel.symbol).sharedSizeBytes);
     CheckCuda(cudaFuncSetAttribute(kernel.symbol, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -99,9 +99,9 @@ void LoadKernels(int card) {
   }
 }
 
-Queue QueueOf(int card, cudaStream_t stream) {
-  return {stream, AttributeOf(card, cudaDevAttrMultiProcessorCount),
-          AttributeOf(card, cudaDevAttrMaxSharedMemoryPerBlockOptin),
+Queue QueueOf(int device, cudaStream_t stream) {
+  return {stream, AttributeOf(device, cudaDevAttrMultiProcessorCount),
+          AttributeOf(device, cudaDevAttrMaxSharedMemoryPerBlockOptin),
           AttributesOf(Kernels().front().symbol).ptxVersion == 90};
 }
 

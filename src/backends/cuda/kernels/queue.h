@@ -49,12 +49,12 @@ struct Queue {
 };
 
 // Adds a kernel to those that LoadKernels loads, and returns it.
-const Kernel* Enlist(void* symbol);
+const Kernel* RegisterKernel(void* symbol);
 // Onto the card, which is the current one. Left to the driver, each would be loaded in the middle
 // of the first request that needs it.
-void LoadKernels(int card);
+void LoadKernels(int device);
 
-Queue QueueOf(int card, cudaStream_t stream);
+Queue QueueOf(int device, cudaStream_t stream);
 
 void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
              std::span<const Argument> arguments);

@@ -7,7 +7,7 @@
 namespace skiff::cuda {
 namespace {
 
-using Kind = Lines::Kind;
+using Kind = ReductionArgs::Kind;
 
 // A line has blockDim.x threads: a power of two up to a warp, or whole warps. A block has as many
 // lines as make it worth starting.
@@ -58,7 +58,7 @@ __device__ V Combine(Kind kind, V a, V b) {
 // One line of the input and of the result. Threads past the last line get an empty one.
 template <typename V>
 struct Line {
-  __device__ explicit Line(const Lines& lines)
+  __device__ explicit Line(const ReductionArgs& lines)
       : args(lines),
         present(LineIndex() < lines.space.size),
         extent(present ? lines.extent : 0),
@@ -70,14 +70,14 @@ struct Line {
   }
   __device__ bool leads() const { return present && threadIdx.x == 0; }
 
-  const Lines& args;
+  const ReductionArgs& args;
   bool present;
   int extent;
   Offsets<3> starts;
 };
 
 template <typename V>
-__global__ void __launch_bounds__(1024) ReduceKernel(const __grid_constant__ Lines args) {
+__global__ void __launch_bounds__(1024) ReduceKernel(const __grid_constant__ ReductionArgs args) {
   const Line<V> line(args);
   AwaitInputs();
   const auto combine = [&](V a, V b) { return Combine(args.kind, a, b); };
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(1024) ReduceKernel(const __grid_constant__ Lin
 
 // At most a warp has a line. Floats are summed as doubles, as errors would pile up along it.
 template <typename V>
-__global__ void ScanKernel(const __grid_constant__ Lines args) {
+__global__ void ScanKernel(const __grid_constant__ ReductionArgs args) {
   const Line<V> line(args);
   AwaitInputs();
   V carry = Neutral<V>(args.kind);
@@ -111,7 +111,7 @@ __global__ void ScanKernel(const __grid_constant__ Lines args) {
 
 // The largest or the smallest element, and where it first is. NaN is the largest.
 template <typename V>
-__global__ void __launch_bounds__(1024) BestKernel(const __grid_constant__ Lines args) {
+__global__ void __launch_bounds__(1024) Top1Kernel(const __grid_constant__ ReductionArgs args) {
   const Line<V> line(args);
   AwaitInputs();
   const auto better = [&](V a, V b) {
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(1024) BestKernel(const __grid_constant__ Lines
 constexpr int kSoftmaxKept = 8;
 
 template <typename T>
-__global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ Lines args) {
+__global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ ReductionArgs args) {
   const Line<float> line(args);
   AwaitInputs();
   const auto load = [&](int i) {
@@ -177,43 +177,43 @@ __global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ Li
 // A thread keeps its first kKept vectors in registers, which on most rows are all of them.
 template <int kKept>
 __global__ void __launch_bounds__(kKept == 1 ? 1024 : 128)
-    NormalizeKernel(const __grid_constant__ NormalizeRows args) {
+    LayerNormKernel(const __grid_constant__ LayerNormArgs args) {
   const int row = LineIndex();
   const int columns = row < args.rows ? args.columns : 0;
-  const int own = threadIdx.x * kLanes;
-  const int step = blockDim.x * kLanes;
-  Finisher<1> finisher(args.tail, own, columns - own);
-  finisher.FetchConstants();
+  const int own = threadIdx.x * kVectorSize;
+  const int stride = blockDim.x * kVectorSize;
+  EpilogueRunner<1> epilogue(args.epilogue, own, columns - own);
+  epilogue.FetchConstants();
   AwaitInputs();
-  Lanes kept[kKept] = {};
-  if (args.in.half && args.in.aligned && columns % kLanes == 0) {
+  Floats kept[kKept] = {};
+  if (args.in.half && args.in.aligned && columns % kVectorSize == 0) {
     Vector<__half> loaded[kKept] = {};
 #pragma unroll
     for (int k = 0; k < kKept; ++k) {
-      if (own + k * step < columns)
-        loaded[k] = Vector<__half>::Load(args.in.data, OffsetOf(args.in, row, own + k * step));
+      if (own + k * stride < columns)
+        loaded[k] = Vector<__half>::Load(args.in.data, OffsetOf(args.in, row, own + k * stride));
     }
 #pragma unroll
     for (int k = 0; k < kKept; ++k) loaded[k].Unpack(kept[k]);
   } else {
 #pragma unroll
     for (int k = 0; k < kKept; ++k) {
-      if (own + k * step < columns)
-        LoadLanes(args.in, row, own + k * step, columns - own - k * step, kept[k]);
+      if (own + k * stride < columns)
+        LoadFloats(args.in, row, own + k * stride, columns - own - k * stride, kept[k]);
     }
   }
   const auto average = [&](auto function) {
     float sum = 0;
-    const auto add = [&](const Lanes& x, int count) {
+    const auto add = [&](const Floats& x, int count) {
 #pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) sum += lane < count ? function(x[lane]) : 0;
+      for (int e = 0; e < kVectorSize; ++e) sum += e < count ? function(x[e]) : 0;
     };
 #pragma unroll
-    for (int k = 0; k < kKept; ++k) add(kept[k], columns - own - k * step);
+    for (int k = 0; k < kKept; ++k) add(kept[k], columns - own - k * stride);
 #pragma unroll 1
-    for (int column = own + kKept * step; column < columns; column += step) {
-      Lanes x;
-      LoadLanes(args.in, row, column, columns - column, x);
+    for (int column = own + kKept * stride; column < columns; column += stride) {
+      Floats x;
+      LoadFloats(args.in, row, column, columns - column, x);
       add(x, columns - column);
     }
     return SumLine(sum) / args.columns;
@@ -223,20 +223,20 @@ __global__ void __launch_bounds__(kKept == 1 ? 1024 : 128)
       rsqrtf(average([&](float x) { return (x - mean) * (x - mean); }) + args.epsilon);
 
 #pragma unroll 1
-  for (int column = own, k = 0; column < columns; column += step, ++k) {
+  for (int column = own, k = 0; column < columns; column += stride, ++k) {
     if (k > 0) {
-      finisher = Finisher<1>(args.tail, column, columns - column);
-      finisher.FetchConstants();
+      epilogue = EpilogueRunner<1>(args.epilogue, column, columns - column);
+      epilogue.FetchConstants();
     }
-    if (k >= kKept) LoadLanes(args.in, row, column, columns - column, kept[0]);
-    Lanes x[1];
+    if (k >= kKept) LoadFloats(args.in, row, column, columns - column, kept[0]);
+    Floats x[1];
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      x[0][lane] = (kept[0][lane] - mean) * factor;
+    for (int e = 0; e < kVectorSize; ++e) {
+      x[0][e] = (kept[0][e] - mean) * factor;
 #pragma unroll
-      for (int next = 1; next < kKept; ++next) kept[next - 1][lane] = kept[next][lane];
+      for (int next = 1; next < kKept; ++next) kept[next - 1][e] = kept[next][e];
     }
-    finisher.Finish({row}, x);
+    epilogue.Run({row}, x);
   }
 }
 
@@ -248,72 +248,72 @@ __global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Diviso
                               const Divisor parts, const int part_rows) {
   const auto [out_row, column_block] = Divide(blockIdx.x, column_blocks);
   const auto [group, part] = Divide(out_row, parts);
-  const int column = (column_block * kSumVectors + threadIdx.x % kSumVectors) * kLanes;
+  const int column = (column_block * kSumVectors + threadIdx.x % kSumVectors) * kVectorSize;
   const int count = args.columns - column;
   const int end = count > 0 ? min((part + 1) * part_rows, args.rows) : 0;
   AwaitInputs();
-  Lanes sums[1] = {};
+  Floats sums[1] = {};
 #pragma unroll 2
   for (int row = part * part_rows + threadIdx.x / kSumVectors; row < end; row += kSumRows) {
-    Lanes x;
-    LoadLanes(args.in, group * args.rows + row, column, count, x);
+    Floats x;
+    LoadFloats(args.in, group * args.rows + row, column, count, x);
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) sums[0][lane] += x[lane];
+    for (int e = 0; e < kVectorSize; ++e) sums[0][e] += x[e];
   }
-  __shared__ float of_warp[kThreads / kWarp][kLanes][kSumVectors];
+  __shared__ float of_warp[kThreads / kWarp][kVectorSize][kSumVectors];
 #pragma unroll
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int e = 0; e < kVectorSize; ++e) {
 #pragma unroll
     for (int distance = kSumVectors; distance < kWarp; distance *= 2)
-      sums[0][lane] += __shfl_xor_sync(kWholeWarp, sums[0][lane], distance);
+      sums[0][e] += __shfl_xor_sync(kWholeWarp, sums[0][e], distance);
     if (threadIdx.x % kWarp < kSumVectors)
-      of_warp[threadIdx.x / kWarp][lane][threadIdx.x % kWarp] = sums[0][lane];
+      of_warp[threadIdx.x / kWarp][e][threadIdx.x % kWarp] = sums[0][e];
   }
   __syncthreads();
   if (threadIdx.x >= kSumVectors) return;
 #pragma unroll
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int e = 0; e < kVectorSize; ++e) {
 #pragma unroll
     for (int warp = 1; warp < kThreads / kWarp; ++warp)
-      sums[0][lane] += of_warp[warp][lane][threadIdx.x];
-    sums[0][lane] *= args.factor;
+      sums[0][e] += of_warp[warp][e][threadIdx.x];
+    sums[0][e] *= args.factor;
   }
-  Finisher<1>(args.tail, column, count).FetchAndFinish({out_row}, sums);
+  EpilogueRunner<1>(args.epilogue, column, count).FetchAndRun({out_row}, sums);
 }
 
 }  // namespace
 
-void Launch(const Queue& queue, const Lines& args) {
+void Launch(const Queue& queue, const ReductionArgs& args) {
   const bool floats = HoldsFloats(args.in);
   // Where lines lie side by side, a thread for each reads memory in order.
   const bool side_by_side = args.in_stride != 1 && args.space.size >= 256 * queue.multiprocessors;
   const int threads = side_by_side ? 1 : Blocks(args.extent, kSoftmaxKept);
   const Grid grid = ThreadsForLines(args.space.size, threads);
   switch (args.work) {
-    case Lines::Work::kReduce:
+    case ReductionArgs::Work::kReduce:
       return StartEither<ReduceKernel<float>, ReduceKernel<int64_t>>(floats, queue, grid, args);
-    case Lines::Work::kBest:
-      return StartEither<BestKernel<float>, BestKernel<int64_t>>(floats, queue, grid, args);
-    case Lines::Work::kSoftmax:
+    case ReductionArgs::Work::kTop1:
+      return StartEither<Top1Kernel<float>, Top1Kernel<int64_t>>(floats, queue, grid, args);
+    case ReductionArgs::Work::kSoftmax:
       return StartEither<SoftmaxKernel<__half>, SoftmaxKernel<float>>(
           args.in.dtype == DType::kFloat16, queue, grid, args);
-    case Lines::Work::kScan:
+    case ReductionArgs::Work::kScan:
       return StartEither<ScanKernel<double>, ScanKernel<int64_t>>(
           floats, queue, ThreadsForLines(args.space.size, side_by_side ? 1 : kWarp), args);
   }
 }
 
-void Launch(const Queue& queue, const NormalizeRows& args) {
+void Launch(const Queue& queue, const LayerNormArgs& args) {
   // Many rows get a warp each, which needs no barriers; few get all the threads that they can use.
   constexpr int kKept = 4;
-  const int vectors = Blocks(args.columns, kLanes);
+  const int vectors = Blocks(args.columns, kVectorSize);
   if (vectors > kWarp && vectors <= kKept * kWarp && args.rows >= 8 * queue.multiprocessors)
-    return Start<NormalizeKernel<kKept>>(queue, ThreadsForLines(args.rows, kWarp), args);
-  Start<NormalizeKernel<1>>(queue, ThreadsForLines(args.rows, vectors), args);
+    return Start<LayerNormKernel<kKept>>(queue, ThreadsForLines(args.rows, kWarp), args);
+  Start<LayerNormKernel<1>>(queue, ThreadsForLines(args.rows, vectors), args);
 }
 
 void Launch(const Queue& queue, const SumRows& args) {
-  const Divisor column_blocks(Blocks(args.columns, kSumVectors * kLanes));
+  const Divisor column_blocks(Blocks(args.columns, kSumVectors * kVectorSize));
   Start<SumRowsKernel>(queue,
                        {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)},
                        args, column_blocks, Divisor(args.parts), Blocks(args.rows, args.parts));

@@ -44,19 +44,19 @@ __device__ inline void LoadTransposedFragment(uint32_t address, Fragment& f) {
 }
 
 __device__ inline uint32_t RoundToTf32(uint32_t bits) { return (bits + 0x1000) & 0xffffe000; }
-__device__ inline void Split(uint32_t bits, uint32_t& high, uint32_t& low) {
+__device__ inline void SplitTf32(uint32_t bits, uint32_t& high, uint32_t& low) {
   high = RoundToTf32(bits);
   low = __float_as_uint(__uint_as_float(bits) - __uint_as_float(high));
 }
-__device__ inline void Split(const Fragment& f, Fragment& high, Fragment& low) {
+__device__ inline void SplitTf32(const Fragment& f, Fragment& high, Fragment& low) {
 #pragma unroll
-  for (int i = 0; i < 4; ++i) Split(f[i], high[i], low[i]);
+  for (int i = 0; i < 4; ++i) SplitTf32(f[i], high[i], low[i]);
 }
 
 // A warp's 16x8 sums += 16 rows by 8 columns, two units deep. A lane holds the columns
 // 2 * (lane % 4) and the next, of the rows lane / 4 and 8 below it.
 template <typename T>
-__device__ void MultiplyWarp(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
+__device__ void Mma(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
 #define SKIFF_MMA(kind)                                                                           \
   asm("mma.sync.aligned." kind " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                \
@@ -70,12 +70,12 @@ __device__ void MultiplyWarp(float* sums, const Fragment& a, uint32_t b0, uint32
 }
 
 // The same for split floats.
-__device__ inline void MultiplyWarp(float* sums, const Fragment& a_high, const Fragment& a_low,
+__device__ inline void Mma(float* sums, const Fragment& a_high, const Fragment& a_low,
                                     const uint32_t* b_high, const uint32_t* b_low) {
   float part[4] = {};
-  MultiplyWarp<float>(part, a_low, b_high[0], b_high[1]);
-  MultiplyWarp<float>(part, a_high, b_low[0], b_low[1]);
-  MultiplyWarp<float>(part, a_high, b_high[0], b_high[1]);
+  Mma<float>(part, a_low, b_high[0], b_high[1]);
+  Mma<float>(part, a_high, b_low[0], b_low[1]);
+  Mma<float>(part, a_high, b_high[0], b_high[1]);
 #pragma unroll
   for (int i = 0; i < 4; ++i) sums[i] += part[i];
 }
@@ -90,14 +90,14 @@ __device__ inline uint64_t DescribeTile(uint32_t address) {
   return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{64} << 32 | uint64_t{1} << 62;
 }
 
-__device__ inline void BeginGroupProducts() {
+__device__ inline void WgmmaFence() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
-__device__ inline void CommitGroupProducts() {
+__device__ inline void WgmmaCommit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 template <int kPending, int kCount>
-__device__ void AwaitGroupProducts(float (&sums)[kCount]) {
+__device__ void WgmmaWait(float (&sums)[kCount]) {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
   if constexpr (kPending == 0) {
 #pragma unroll
@@ -116,17 +116,17 @@ __device__ void AwaitGroupProducts(float (&sums)[kCount]) {
 #define SKIFF_WGMMA "wgmma.mma_async.sync.aligned."
 
 // Halves: d += a b.
-__device__ inline void MultiplyGroup(float (&d)[16], uint64_t a, uint64_t b) {
+__device__ inline void Wgmma(float (&d)[16], uint64_t a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n32k16.f32.f16.f16 {" SKIFF_LIST16 "}, %16, %17, 1, 1, 1, 0, 0;"
                : SKIFF_SUMS16(0)
                : "l"(a), "l"(b));
 }
-__device__ inline void MultiplyGroup(float (&d)[32], uint64_t a, uint64_t b) {
+__device__ inline void Wgmma(float (&d)[32], uint64_t a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n64k16.f32.f16.f16 {" SKIFF_LIST32 "}, %32, %33, 1, 1, 1, 0, 0;"
                : SKIFF_SUMS16(0), SKIFF_SUMS16(16)
                : "l"(a), "l"(b));
 }
-__device__ inline void MultiplyGroup(float (&d)[64], uint64_t a, uint64_t b) {
+__device__ inline void Wgmma(float (&d)[64], uint64_t a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n128k16.f32.f16.f16 {" SKIFF_LIST64 "}, %64, %65, 1, 1, 1, 0, 0;"
                : SKIFF_SUMS16(0), SKIFF_SUMS16(16), SKIFF_SUMS16(32), SKIFF_SUMS16(48)
                : "l"(a), "l"(b));
@@ -134,14 +134,14 @@ __device__ inline void MultiplyGroup(float (&d)[64], uint64_t a, uint64_t b) {
 
 // TF32, with a in registers: d = a b, plus d if kAdd.
 template <int kAdd>
-__device__ void MultiplyGroup(float (&d)[16], const Fragment& a, uint64_t b) {
+__device__ void Wgmma(float (&d)[16], const Fragment& a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n32k8.f32.tf32.tf32 {" SKIFF_LIST16
                            "}, {%16, %17, %18, %19}, %20, %21, 1, 1;"
                : SKIFF_SUMS16(0)
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kAdd));
 }
 template <int kAdd>
-__device__ void MultiplyGroup(float (&d)[32], const Fragment& a, uint64_t b) {
+__device__ void Wgmma(float (&d)[32], const Fragment& a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n64k8.f32.tf32.tf32 {" SKIFF_LIST32
                            "}, {%32, %33, %34, %35}, %36, %37, 1, 1;"
                : SKIFF_SUMS16(0), SKIFF_SUMS16(16)

@@ -10,13 +10,13 @@
 namespace skiff::cuda {
 namespace {
 
-int ElementBytes(const ProductArgs& args) { return args.shape.half ? 2 : 4; }
-int64_t CountImages(const ProductArgs& args) {
+int ElementBytes(const GemmArgs& args) { return args.shape.half ? 2 : 4; }
+int64_t CountImages(const GemmArgs& args) {
   return args.rows / (args.y.output.value * args.x.output.value);
 }
 
 // From each row of the product to the next, if the rows are the input's cells and evenly spaced.
-std::optional<int64_t> RowStride(const ProductArgs& args) {
+std::optional<int64_t> RowStride(const GemmArgs& args) {
   const Image& in = args.in;
   const auto is_identity = [](const WindowAxis& axis, int extent) {
     return axis.size.value == 1 && axis.stride == 1 && axis.pad == 0 && axis.output.value == extent;
@@ -28,7 +28,7 @@ std::optional<int64_t> RowStride(const ProductArgs& args) {
                                          : args.channels.value;
   const bool even = (in.height == 1 || in.y_stride == stride * in.width) &&
                     (CountImages(args) == 1 || in.image_stride == stride * in.width * in.height);
-  if (!even || stride <= 0 || (args.shape.groups > 1 && args.group_input_step <= 0)) return {};
+  if (!even || stride <= 0 || (args.shape.groups > 1 && args.group_input_stride <= 0)) return {};
   return stride;
 }
 
@@ -37,7 +37,7 @@ int LastCorner(const WindowAxis& axis, int extent) {
   return (axis.output.value - 1) * axis.stride - axis.pad + 1 - extent;
 }
 
-bool CanReadWindows(const ProductArgs& args) {
+bool CanUseIm2col(const GemmArgs& args) {
   const Image& in = args.in;
   const auto fits = [](const WindowAxis& axis, int extent, int stride) {
     return std::abs(axis.pad) < 128 && std::abs(LastCorner(axis, extent)) < 128 &&
@@ -47,21 +47,21 @@ bool CanReadWindows(const ProductArgs& args) {
   const bool one_tap = args.y.size.value * args.x.size.value == 1 && args.shape.groups == 1;
   return fits(args.y, in.height, in.y_stride) && fits(args.x, in.width, in.x_stride) &&
          (in.image_stride > 0 || CountImages(args) == 1) &&
-         (args.shape.groups == 1 || args.group_column_step > 0) &&
+         (args.shape.groups == 1 || args.group_column_stride > 0) &&
          (one_tap || args.channels.value * ElementBytes(args) % kChunkBytes == 0);
 }
 
 }  // namespace
 
-bool CanStream(const Queue& queue, const ProductArgs& args) {
+bool CanUseTma(const Queue& queue, const GemmArgs& args) {
   return queue.hopper && !args.gathers() && args.shape.depth > 0 &&
-         (RowStride(args) || CanReadWindows(args));
+         (RowStride(args) || CanUseIm2col(args));
 }
 
-InputMap MapInput(const ProductArgs& args, int rows) {
-  static auto* const encode_rows =
+TensorMap EncodeTensorMap(const GemmArgs& args, int rows) {
+  static auto* const encode_tiled =
       FromDriver<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
-  static auto* const encode_windows =
+  static auto* const encode_im2col =
       FromDriver<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col");
   const Image& in = args.in;
   const auto type =
@@ -74,17 +74,17 @@ InputMap MapInput(const ProductArgs& args, int rows) {
   const auto count = [](int64_t extent) { return static_cast<uint64_t>(extent); };
   void* data = const_cast<void*>(in.data);
 
-  InputMap input;
+  TensorMap input;
   CUresult status = CUDA_SUCCESS;
   if (const std::optional<int64_t> stride = RowStride(args)) {
     const std::array extents = {count(args.channels.value), count(args.rows),
                                 count(args.shape.groups)};
     const std::array strides = {bytes(*stride),
-                                bytes(args.shape.groups > 1 ? args.group_input_step : 0)};
+                                bytes(args.shape.groups > 1 ? args.group_input_stride : 0)};
     const std::array<uint32_t, 3> box = {chunk, static_cast<uint32_t>(rows), 1};
-    const std::array<uint32_t, 3> steps = {1, 1, 1};
-    status = encode_rows(&input.map, type, 3, data, extents.data(), strides.data(), box.data(),
-                         steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+    const std::array<uint32_t, 3> element_strides = {1, 1, 1};
+    status = encode_tiled(&input.map, type, 3, data, extents.data(), strides.data(), box.data(),
+                         element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                          CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
     const std::array extents = {count(args.channels.value) * args.shape.groups, count(in.width),
@@ -92,11 +92,11 @@ InputMap MapInput(const ProductArgs& args, int rows) {
     const std::array strides = {bytes(in.x_stride), bytes(in.y_stride), bytes(in.image_stride)};
     const std::array first = {-args.x.pad, -args.y.pad};
     const std::array last = {LastCorner(args.x, in.width), LastCorner(args.y, in.height)};
-    const std::array<uint32_t, 4> steps = {1, static_cast<uint32_t>(args.x.stride),
+    const std::array<uint32_t, 4> element_strides = {1, static_cast<uint32_t>(args.x.stride),
                                            static_cast<uint32_t>(args.y.stride), 1};
-    input.windows = true;
-    status = encode_windows(&input.map, type, 4, data, extents.data(), strides.data(), first.data(),
-                            last.data(), chunk, rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+    input.is_im2col = true;
+    status = encode_im2col(&input.map, type, 4, data, extents.data(), strides.data(), first.data(),
+                            last.data(), chunk, rows, element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                             CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }

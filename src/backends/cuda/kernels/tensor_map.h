@@ -7,12 +7,12 @@
 
 namespace skiff::cuda {
 
-struct InputMap {
+struct TensorMap {
   CUtensorMap map;
-  bool windows = false;
+  bool is_im2col = false;
 };
 
 // For an input that CanStream, in boxes of `rows` rows and one chunk.
-InputMap MapInput(const ProductArgs& args, int rows);
+TensorMap EncodeTensorMap(const GemmArgs& args, int rows);
 
 }  // namespace skiff::cuda

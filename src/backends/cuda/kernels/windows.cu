@@ -18,7 +18,7 @@ __device__ Place PlaceOfThread(const Divisor& vectors, const Divisor& width,
   const auto [cell, vector] = Divide(ThreadIndex(), vectors);
   const auto [line, x] = Divide(cell, width);
   const auto [image, y] = Divide(line, height);
-  return {image, y, x, vector * kLanes};
+  return {image, y, x, vector * kVectorSize};
 }
 
 __device__ int OffsetOf(const Image& in, const Place& place, int y, int x) {
@@ -36,23 +36,23 @@ __global__ void DepthwiseKernel(const __grid_constant__ Depthwise args, const Di
   AwaitInputs();
   if (place.image >= args.images) return;
   const int count = args.channels - place.channel;
-  Lanes sums[1] = {};
+  Floats sums[1] = {};
   int weight_at = place.channel;
   for (int i = 0; i < args.y.size.value; ++i) {
-    for (int j = 0; j < args.x.size.value; ++j, weight_at += vectors.value * kLanes) {
+    for (int j = 0; j < args.x.size.value; ++j, weight_at += vectors.value * kVectorSize) {
       const int y = place.y * args.y.stride - args.y.pad + i * args.y.dilation;
       const int x = place.x * args.x.stride - args.x.pad + j * args.x.dilation;
       if (!IsInside(args.in, y, x)) continue;
-      Lanes in, weights;
+      Floats in, weights;
       Vector<float>::Load(args.weights, weight_at).Unpack(weights);
-      LoadLanes(args.in.data, args.in.half, args.in.aligned, OffsetOf(args.in, place, y, x),
+      LoadFloats(args.in.data, args.in.half, args.in.aligned, OffsetOf(args.in, place, y, x),
                 args.in.channel_stride, count, in);
 #pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) sums[0][lane] += in[lane] * weights[lane];
+      for (int e = 0; e < kVectorSize; ++e) sums[0][e] += in[e] * weights[e];
     }
   }
   const int row = Divide(ThreadIndex(), vectors).quotient;
-  Finisher<1>(args.tail, place.channel, count).FetchAndFinish({row}, sums);
+  EpilogueRunner<1>(args.epilogue, place.channel, count).FetchAndRun({row}, sums);
 }
 
 // Windows of kWidth adjacent cells a line, on aligned images. A thread makes kCells outputs side by
@@ -72,21 +72,21 @@ __global__ void __launch_bounds__(kThreads / 2)
     const int row = (place.image * args.y.output.value + place.y) * args.x.output.value + first_x;
     rows[c] = first_x + c < args.x.output.value ? row + c : -1;
   }
-  Finisher<kCells> finisher(args.tail, place.channel, kLanes);
+  EpilogueRunner<kCells> epilogue(args.epilogue, place.channel, kVectorSize);
   Vector<float> weights[kLines][kWidth];
   const auto fetch_weights = [&](int line) {
 #pragma unroll
     for (int i = 0; i < kLines * kWidth; ++i) {
       weights[i / kWidth][i % kWidth] = Vector<float>::Load(
-          args.weights, (line * kWidth + i) * vectors.value * kLanes + place.channel);
+          args.weights, (line * kWidth + i) * vectors.value * kVectorSize + place.channel);
     }
   };
-  if (kCells == 1) finisher.FetchConstants();
+  if (kCells == 1) epilogue.FetchConstants();
   fetch_weights(0);
   AwaitInputs();
   if (place.image >= args.images) return;
 
-  Lanes sums[kCells] = {};
+  Floats sums[kCells] = {};
 #pragma unroll 1
   for (int line = 0; line < args.y.size.value; line += kLines) {
     Vector<T> in[kLines][kSpan] = {};
@@ -104,27 +104,27 @@ __global__ void __launch_bounds__(kThreads / 2)
     for (int i = 0; i < kLines; ++i) {
 #pragma unroll
       for (int j = 0; j < kSpan; ++j) {
-        Lanes x;
+        Floats x;
         in[i][j].Unpack(x);
 #pragma unroll
         for (int c = 0; c < kCells; ++c) {
           const int tap = j - c * kStride;
           if (tap < 0 || tap >= kWidth) continue;
-          Lanes w;
+          Floats w;
           weights[i][tap].Unpack(w);
 #pragma unroll
-          for (int lane = 0; lane < kLanes; ++lane) sums[c][lane] += x[lane] * w[lane];
+          for (int e = 0; e < kVectorSize; ++e) sums[c][e] += x[e] * w[e];
         }
       }
     }
   }
-  if (kCells > 1) finisher.FetchConstants();
-  finisher.Finish(rows, sums);
+  if (kCells > 1) epilogue.FetchConstants();
+  epilogue.Run(rows, sums);
 }
 
 template <typename T, int kWidth, int kLines, int kCells, int kStride = 1>
 void LaunchStrips(const Queue& queue, const Depthwise& args) {
-  const Divisor vectors(args.channels / kLanes);
+  const Divisor vectors(args.channels / kVectorSize);
   const Divisor strips(Blocks(args.x.output.value, kCells));
   const int64_t items = int64_t{args.images} * args.y.output.value * strips.value * vectors.value;
   Start<StripKernel<T, kWidth, kLines, kCells, kStride>>(
@@ -134,7 +134,7 @@ void LaunchStrips(const Queue& queue, const Depthwise& args) {
 template <typename T>
 void LaunchStrips(const Queue& queue, const Depthwise& args) {
   const int64_t items =
-      int64_t{args.images} * args.y.output.value * args.x.output.value * args.channels / kLanes;
+      int64_t{args.images} * args.y.output.value * args.x.output.value * args.channels / kVectorSize;
   // With fewer threads than run at once, a thread's latency is the kernel's.
   const bool small = items < int64_t{queue.multiprocessors} * 512 || args.x.stride > 2;
   if (args.x.size.value == 5) {
@@ -156,25 +156,25 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
   AwaitInputs();
   if (row >= args.cells) return;
   const int count = args.channels - place.channel;
-  Lanes result[1];
+  Floats result[1];
 #pragma unroll
-  for (float& lane : result[0]) lane = args.max ? -FLT_MAX : 0;
-  const auto add = [&](const Lanes& in, float weight) {
+  for (float& value : result[0]) value = args.max ? -FLT_MAX : 0;
+  const auto add = [&](const Floats& in, float weight) {
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      float& sum = result[0][lane];
-      sum = args.max ? fmaxf(sum, in[lane]) : sum + in[lane] * weight;
+    for (int e = 0; e < kVectorSize; ++e) {
+      float& sum = result[0][e];
+      sum = args.max ? fmaxf(sum, in[e]) : sum + in[e] * weight;
     }
   };
   constexpr int kBatch = 3;  // Loads in flight.
-  const bool batches = args.in.half && args.in.aligned && count >= kLanes;
+  const bool batches = args.in.half && args.in.aligned && count >= kVectorSize;
   for (int i = first_y; i < end_y; ++i) {
     const int2 y = args.y.taps[i];
     const auto offset_of = [&](int j) { return OffsetOf(args.in, place, y.x, args.x.taps[j].x); };
     const auto weight_of = [&](int j) {
       return __int_as_float(y.y) * __int_as_float(args.x.taps[j].y);
     };
-    Lanes in;
+    Floats in;
     int j = first_x;
     for (; batches && j + kBatch <= end_x; j += kBatch) {
       Vector<__half> batch[kBatch];
@@ -189,29 +189,29 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
     }
 #pragma unroll 1
     for (; j < end_x; ++j) {
-      LoadLanes(args.in.data, args.in.half, args.in.aligned, offset_of(j), args.in.channel_stride,
+      LoadFloats(args.in.data, args.in.half, args.in.aligned, offset_of(j), args.in.channel_stride,
                 count, in);
       add(in, weight_of(j));
     }
   }
-  Finisher<1>(args.tail, place.channel, count).FetchAndFinish({row}, result);
+  EpilogueRunner<1>(args.epilogue, place.channel, count).FetchAndRun({row}, result);
 }
 
 }  // namespace
 
 void Launch(const Queue& queue, const Depthwise& args) {
   const int width = args.x.size.value;
-  if (args.in.aligned && args.channels % kLanes == 0 && args.x.dilation == 1 &&
+  if (args.in.aligned && args.channels % kVectorSize == 0 && args.x.dilation == 1 &&
       (width == 5 || (width == 3 && args.y.size.value == 3))) {
     return args.in.half ? LaunchStrips<__half>(queue, args) : LaunchStrips<float>(queue, args);
   }
-  const Divisor vectors(Blocks(args.channels, kLanes));
+  const Divisor vectors(Blocks(args.channels, kVectorSize));
   const int64_t cells = int64_t{args.images} * args.y.output.value * args.x.output.value;
   Start<DepthwiseKernel>(queue, ThreadEach(queue, cells * vectors.value), args, vectors);
 }
 
 void Launch(const Queue& queue, const Sample& args) {
-  const Divisor vectors(Blocks(args.channels, kLanes));
+  const Divisor vectors(Blocks(args.channels, kVectorSize));
   Start<SampleKernel>(queue, ThreadEach(queue, int64_t{args.cells} * vectors.value), args, vectors);
 }
 

@@ -11,7 +11,7 @@ namespace skiff::opencl {
 enum {
   kGroupSize = 128,
   kMaxAxes = 12,
-  kMaxSteps = 10,
+  kMaxOps = 10,
   // A work item of the product has this many results.
   kTileRows = 4,
   kTileColumns = 8,
@@ -43,20 +43,23 @@ struct Matrix {
   int is_aligned;  // Each quad is whole, and moves as one vector.
 };
 
-struct TailStep {
+// One function of an epilogue. Its other operand, if it has one, is `scalar` or `operand`.
+enum { kNoOperand, kScalarOperand, kMatrixOperand };
+struct EncodedOp {
   int fn;
-  float alpha;  // Or the other operand, if that is one constant.
+  float alpha;
   float beta;
-  int has_matrix;
+  int operand_kind;
+  float scalar;
   int operand_first;
   struct Matrix operand;
 };
 
 // What a kernel does with its results while they are in registers.
-struct Tail {
+struct EpilogueArgs {
   struct Matrix out;
-  int step_count;
-  struct TailStep steps[kMaxSteps];
+  int op_count;
+  struct EncodedOp ops[kMaxOps];
 };
 
 // A matrix's quads, row after row.
@@ -69,7 +72,7 @@ struct Quads {
 struct MapArgs {
   struct Quads quads;
   struct Matrix in;
-  struct Tail tail;
+  struct EpilogueArgs epilogue;
 };
 
 // [N, height, width, channels], whose quads are aligned.
@@ -92,7 +95,7 @@ struct WindowAxis {
 };
 
 // The weights are [group, tap, 4 * depth_quads, kTileColumns * column_tiles], of the image's type.
-struct ProductArgs {
+struct GemmArgs {
   struct Image in;
   struct WindowAxis y;
   struct WindowAxis x;
@@ -108,10 +111,10 @@ struct ProductArgs {
   int tiles;
   int split_shift;  // 1 << split_shift work items share a tile's depth.
   // From one group to the next: a convolution's groups are columns, and a batch's are rows.
-  int group_input_step;
-  int group_row_step;
-  int group_column_step;
-  struct Tail tail;
+  int group_input_stride;
+  int group_row_stride;
+  int group_column_stride;
+  struct EpilogueArgs epilogue;
 };
 
 // A work item has one quad of four adjacent cells. The weights are floats, as [tap, quad].
@@ -122,7 +125,7 @@ struct DepthwiseArgs {
   struct Address weights;
   struct Quads quads;
   struct Divisor x_tiles;
-  struct Tail tail;
+  struct EpilogueArgs epilogue;
 };
 
 // As reference::AxisTaps.
@@ -196,14 +199,14 @@ struct PadArgs {
 
 enum { kSum, kMean, kProduct, kMax, kMin };
 // Work along lines of floats. The space has a point for each line.
-struct LinesArgs {
+struct ReductionArgs {
   struct Space space;
   int extent;
   int in_stride;
   int out_stride;
   int kind;
   float number;    // A mean's factor, or a normalisation's epsilon.
-  int lane_shift;  // 1 << lane_shift work items of a group share a line.
+  int team_shift;  // 1 << lane_shift work items of a group share a line.
   // So do `parts` groups. Their results are out_stride apart, for another round to combine.
   int parts;
 };

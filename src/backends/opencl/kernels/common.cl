@@ -14,8 +14,15 @@
 #define LARGEST_HALF 65504.0f
 // Unlike the built-in, it keeps NaN.
 #define CLAMP(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
-#define MAXIMUM(x, y) (isnan(y) || (x) < (y) ? (y) : (x))
-#define MINIMUM(x, y) (isnan(y) || (y) < (x) ? (y) : (x))
+#define MaxOrNan(x, y) (isnan(y) || (x) < (y) ? (y) : (x))
+#define MinOrNan(x, y) (isnan(y) || (y) < (x) ? (y) : (x))
+
+// The activations that gpu/formulas.h leaves to the device. As macros they take vectors too.
+#define HardSigmoid(x, a, b) CLAMP((a) * (x) + (b), 0.0f, 1.0f)
+#define Sigmoid(x) (1 / (1 + exp(-(x))))
+#define Swish(x, a) ((x) / (1 + exp(-(a) * (x))))
+#define Gelu(x) (0.5f * (x) * (1 + erf((x) * M_SQRT1_2_F)))
+#define GeluTanh(x) ((x) / (1 + exp(-1.5957691216f * ((x) + 0.044715f * (x) * (x) * (x)))))
 
 typedef struct {
   global char *arena;

@@ -134,74 +134,6 @@ KERNEL pad(PARAMETERS) {
   Move(memory, space, is_inside ? 1 : 2, is_inside ? from : 0, to);
 }
 
-#define COMPARE(fn, x, y) (((fn) != FN_less && (x) == (y)) || ((fn) != FN_equal && (x) < (y)))
-
-// The functions that a tail lacks.
-INLINE float OnFloats(int fn, float x, float y) {
-  switch (fn) {
-    case FN_cos:
-      return cos(x);
-    case FN_erf:
-      return erf(x);
-    case FN_log:
-      return log(x);
-    case FN_sin:
-      return sin(x);
-    case FN_floor_div:
-      return floor(x / y);
-    case FN_mod: {
-      const float rest = fmod(x, y);
-      return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
-    }
-    case FN_pow:
-      return pow(x, y);
-    default:
-      return COMPARE(fn, x, y);
-  }
-}
-
-INLINE long Divided(int fn, long x, long y) {
-  if (y == -1) return fn == FN_mod ? 0 : 0 - (ulong)x;
-  const long quotient = x / y;
-  const long rest = x - quotient * y;
-  const bool rounds_up = rest != 0 && (x < 0) != (y < 0);
-  return fn == FN_div ? quotient : fn == FN_floor_div ? quotient - rounds_up : rest + rounds_up * y;
-}
-
-// Sums and products wrap around.
-INLINE long OnIntegers(Memory memory, global const struct FunctionArgs *args, long x, long y) {
-  switch (args->fn) {
-    case FN_abs:
-      return abs(x);
-    case FN_clamp:
-      return CLAMP(x, ToInteger(args->alpha, TYPE_int64), ToInteger(args->beta, TYPE_int64));
-    case FN_add:
-      return (ulong)x + y;
-    case FN_sub:
-      return (ulong)x - y;
-    case FN_mul:
-      return (ulong)x * y;
-    case FN_div:
-    case FN_floor_div:
-    case FN_mod:
-      if (y != 0) return Divided(args->fn, x, y);
-      Report(memory, &args->sink, 0, -1);
-      return 0;
-    case FN_max:
-      return max(x, y);
-    case FN_min:
-      return min(x, y);
-    case FN_and:
-      return x & y;
-    case FN_or:
-      return x | y;
-    case FN_xor:
-      return x ^ y;
-    default:
-      return args->arity == 1 ? x : COMPARE(args->fn, x, y);
-  }
-}
-
 KERNEL apply(PARAMETERS) {
   UNPACK(FunctionArgs);
   global const struct Array *arrays = args->space.arrays;
@@ -211,10 +143,14 @@ KERNEL apply(PARAMETERS) {
   if (HoldsFloats(arrays + 1)) {
     const float x = ReadFloat(memory, arrays + 1, offsets.s1);
     const float y = has_two ? ReadFloat(memory, arrays + 2, offsets.s2) : 0;
-    WriteFloat(OnFloats(args->fn, x, y), memory, arrays, offsets.s0);
+    WriteFloat(OnFloats(args->fn, args->alpha, args->beta, x, y), memory, arrays, offsets.s0);
   } else {
     const long x = ReadInteger(memory, arrays + 1, offsets.s1);
     const long y = has_two ? ReadInteger(memory, arrays + 2, offsets.s2) : 0;
-    WriteInteger(OnIntegers(memory, args, x, y), memory, arrays, offsets.s0);
+    bool divided_by_zero = false;
+    const long result = OnIntegers(args->fn, ToInteger(args->alpha, TYPE_int64),
+                                   ToInteger(args->beta, TYPE_int64), x, y, &divided_by_zero);
+    if (divided_by_zero) Report(memory, &args->sink, 0, -1);
+    WriteInteger(result, memory, arrays, offsets.s0);
   }
 }

@@ -81,76 +81,37 @@ INLINE void StoreQuads(float16 quads, Memory memory, global const struct Matrix 
   }
 }
 
-// These share one exponential, which keeps the code small.
-INLINE float16 Exponential(int fn, float a, float16 x) {
-  const float16 power = fn == FN_exp         ? x
-                        : fn == FN_sigmoid   ? -x
-                        : fn == FN_gelu_tanh ? -1.5957691216f * (x + 0.044715f * x * x * x)
-                                             : -a * x;
-  const float16 e = exp(power);
-  if (fn == FN_exp) return e;
-  return (fn == FN_sigmoid ? (float16)1 : x) / (1 + e);
-}
+// The switches over the fusable functions of one operand and of two are generated from the table.
+// An epilogue holds no other function, so neither reaches its last line.
+#define IF_UNARY_kUnary(text) text
+#define IF_UNARY_kBinary(text)
+#define IF_BINARY_kUnary(text)
+#define IF_BINARY_kBinary(text) text
+#define UNARY_CASE(id, name, form, floats, integers, fusable, half_safe) \
+  SKIFF_IF_##fusable(IF_UNARY_##form(case FN_##id: return SKIFF_FLOAT_##id;))
+#define BINARY_CASE(id, name, form, floats, integers, fusable, half_safe) \
+  SKIFF_IF_##fusable(IF_BINARY_##form(case FN_##id: return SKIFF_FLOAT_##id;))
 
 INLINE float16 OfOne(int fn, float a, float b, float16 x) {
-  switch (fn) {
-    case FN_clamp:
-      return CLAMP(x, a, b);
-    case FN_hard_sigmoid:
-    case FN_hard_swish: {
-      const float16 line = a * x + b;
-      return CLAMP(line, 0.0f, 1.0f) * (fn == FN_hard_swish ? x : (float16)1);
-    }
-    case FN_leaky_relu:
-      return x < 0 ? a * x : x;
-    case FN_abs:
-      return fabs(x);
-    case FN_ceil:
-      return ceil(x);
-    case FN_floor:
-      return floor(x);
-    case FN_round:
-      return rint(x);
-    case FN_sqrt:
-      return sqrt(x);
-    case FN_gelu:
-      return 0.5f * x * (1 + erf(x * M_SQRT1_2_F));
-    case FN_tanh:
-      return tanh(x);
-    default:
-      return Exponential(fn, a, x);
-  }
+  switch (fn) { SKIFF_FUNCTIONS(UNARY_CASE) }
+  return NAN;
 }
 
-INLINE float16 OfTwo(int fn, float16 x, float16 y) {
-  switch (fn) {
-    case FN_add:
-      return x + y;
-    case FN_sub:
-      return x - y;
-    case FN_mul:
-      return x * y;
-    case FN_div:
-      return x / y;
-    case FN_max:
-      return MAXIMUM(x, y);
-    case FN_min:
-      return MINIMUM(x, y);
-    default:
-      return x < 0 ? x * y : x;
-  }
+INLINE float16 OfTwo(int fn, float a, float b, float16 x, float16 y) {
+  switch (fn) { SKIFF_FUNCTIONS(BINARY_CASE) }
+  return NAN;
 }
 
-INLINE void Finish(float16 x, Memory memory, global const struct Tail *tail, Places places) {
-  global const struct TailStep *step = tail->steps;
-  for (int left = tail->step_count; left > 0; --left, ++step) {
-    if (step->fn < FN_add) {
-      x = OfOne(step->fn, step->alpha, step->beta, x);
+INLINE void RunEpilogue(float16 x, Memory memory, global const struct EpilogueArgs *epilogue, Places places) {
+  global const struct EncodedOp *op = epilogue->ops;
+  for (int left = epilogue->op_count; left > 0; --left, ++op) {
+    if (op->operand_kind == kNoOperand) {
+      x = OfOne(op->fn, op->alpha, op->beta, x);
       continue;
     }
-    float16 y = step->alpha;
-    if (step->has_matrix) y = LoadQuads(memory, &step->operand, places);
-    x = OfTwo(step->fn, step->operand_first ? y : x, step->operand_first ? x : y);
+    float16 y = op->scalar;
+    if (op->operand_kind == kMatrixOperand) y = LoadQuads(memory, &op->operand, places);
+    x = OfTwo(op->fn, op->alpha, op->beta, op->operand_first ? y : x, op->operand_first ? x : y);
   }
-  StoreQuads(x, memory, &tail->out, places);
+  StoreQuads(x, memory, &epilogue->out, places);
 }

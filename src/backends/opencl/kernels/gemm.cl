@@ -23,8 +23,8 @@ INLINE float8 Accumulate(float8 sum, float4 x, float8 w0, float8 w1, float8 w2, 
 }
 
 // `shared` has eight quads for each work item if the depth is split.
-KERNEL product(PARAMETERS, global const char *all_weights, local float4 *shared) {
-  UNPACK(ProductArgs);
+KERNEL gemm(PARAMETERS, global const char *all_weights, local float4 *shared) {
+  UNPACK(GemmArgs);
   const int splits = 1 << args->split_shift;
   const int tiles_in_group = kGroupSize >> args->split_shift;
   const int item = get_local_id(0);
@@ -46,7 +46,7 @@ KERNEL product(PARAMETERS, global const char *all_weights, local float4 *shared)
     int4 images = rows;
     const int4 left = Peel4(&images, &wx->output) * wx->stride - wx->pad;
     const int4 top = Peel4(&images, &wy->output) * wy->stride - wy->pad;
-    const int4 origins = images * in->image_stride + group * args->group_input_step;
+    const int4 origins = images * in->image_stride + group * args->group_input_stride;
     global const char *cells = Source(memory, &in->start);
     global const char *weights = all_weights + args->weights_offset;
     const int depth = 4 * args->depth_quads;
@@ -101,8 +101,8 @@ KERNEL product(PARAMETERS, global const char *all_weights, local float4 *shared)
       }
     }
     const Places places = {
-        rows + group * args->group_row_step, (int4)(column + group * args->group_column_step),
+        rows + group * args->group_row_stride, (int4)(column + group * args->group_column_stride),
         min(args->columns - column, 4) & (first_row + (int4)(0, 1, 2, 3) < args->rows)};
-    Finish(sums, memory, &args->tail, places);
+    RunEpilogue(sums, memory, &args->epilogue, places);
   }
 }

@@ -4,7 +4,7 @@ KERNEL map(PARAMETERS) {
   UNPACK(MapArgs);
   const Places places = ShareOf(&args->quads);
   if (places.widths.s0 > 0)
-    Finish(LoadQuads(memory, &args->in, places), memory, &args->tail, places);
+    RunEpilogue(LoadQuads(memory, &args->in, places), memory, &args->epilogue, places);
 }
 
 // Padding gives zeros.
@@ -50,7 +50,7 @@ KERNEL depthwise(PARAMETERS) {
   const int4 xs = first_x + (int4)(0, 1, 2, 3);
   const Places places = {first_row + min(xs, wx->output.value - 1), (int4)channel,
                          min(quads->columns - channel, 4) & (xs < wx->output.value)};
-  Finish(sums, memory, &args->tail, places);
+  RunEpilogue(sums, memory, &args->epilogue, places);
 }
 
 typedef struct {
