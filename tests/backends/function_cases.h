@@ -22,9 +22,11 @@ inline Case FunctionCase(const ir::FunctionTraits& traits, DType type) {
               y = n.Binary(Fn::kOr, n.Cast(n.Binary(Fn::kMul, y, 4), type), 1);
             }
             if (traits.fn == Fn::kSelect) return {n.Select(n.Binary(Fn::kLess, x, y), x, y)};
-            if (ArityOf(traits.fn) == 1) return {n.Unary(traits.fn, x, on_floats ? 0.3F : -3, on_floats ? 0.625F : 10)};
+            if (ArityOf(traits.fn) == 1)
+              return {n.Unary(traits.fn, x, on_floats ? 0.3F : -3, on_floats ? 0.625F : 10)};
             // The last has equal operands, which random floats never are.
-            return {n.Binary(traits.fn, x, y), n.Binary(traits.fn, x, -3), n.Binary(traits.fn, y, y)};
+            return {n.Binary(traits.fn, x, y), n.Binary(traits.fn, x, -3),
+                    n.Binary(traits.fn, y, y)};
           }};
 }
 

@@ -1,8 +1,8 @@
 # libskiff_cuda.so, which libskiff loads when a GPU is asked for. It needs only the driver.
 
 skiff_add_module(skiff_cuda
-  helper_thread.cc backend.cc device.cc epilogue.cc reductions.cc lower.cc module.cc operand.cc gemm.cc
-  step.cc tiling.cc transfer.cc workspace.cc
+  backend.cc device.cc epilogue.cc gemm.cc helper_thread.cc lower.cc module.cc operand.cc
+  reductions.cc step.cc tiling.cc transfer.cc workspace.cc
   kernels/attention.cu kernels/elementwise.cu kernels/first_layer.cu kernels/tensor_map.cc
   kernels/reductions.cu kernels/movement.cu kernels/nms.cu kernels/gemm.cu kernels/queue.cc
   kernels/gemm_tma.cu kernels/windows.cu)

@@ -1,6 +1,7 @@
-// A partition on the GPU. A new shape is launched kernel by kernel, while the card already works on
-// the first ones; another thread works out their arguments while a large input is copied. A shape
-// that comes again is recorded as a graph, and from then on replayed.
+// Compiles and runs a partition on a CUDA device. A new shape is launched kernel by kernel, while
+// the device already works on the first ones; a helper thread works out their arguments while a
+// large input is copied. A shape that comes again is recorded as a CUDA graph, and from then on
+// replayed.
 #include "backends/cuda/backend.h"
 
 #include <algorithm>
@@ -53,7 +54,7 @@ class Executable final : public runtime::Executable {
   int device_;
   Constants constants_;
   gpu::Schedule schedule_;
-  std::vector<Step> steps_;  // By task.
+  std::vector<Step> steps_;  // There is one for each task.
 };
 
 class Execution final : public runtime::Execution {
@@ -70,7 +71,7 @@ class Execution final : public runtime::Execution {
     try {
       RunOnStream(request);
     } catch (...) {
-      // The caller's tensors may go, and the next request should find all the memory free.
+      // The caller may free its tensors now, and the next request should find all the memory free.
       cudaStreamSynchronize(workspace_.queue().stream);
       workspace_.ReleaseMemory();
       throw;
@@ -93,7 +94,7 @@ class Execution final : public runtime::Execution {
     std::vector<Prepared> launches;
     if (!repeats && request.profile == nullptr && HasSlowCopy(request))
       workspace_.helper_thread().RunBoth([&] { CopyInputs(request); },
-                                     [&] { launches = Prepare(bind); });
+                                         [&] { launches = Prepare(bind); });
     else
       CopyInputs(request);
     if (request.profile != nullptr) {
@@ -128,7 +129,8 @@ class Execution final : public runtime::Execution {
     });
   }
 
-  // Nothing if scratch memory moved meanwhile, since earlier launches hold its old address.
+  // Works out all the launches without making them. Returns none if scratch memory moved meanwhile,
+  // since the earlier launches would hold its old address.
   std::vector<Prepared> Prepare(const ir::Bindings& bind) {
     const DeviceGuard guard(workspace_.device());
     const uint64_t generation = workspace_.generation();
@@ -182,7 +184,7 @@ class Execution final : public runtime::Execution {
     CheckCuda(cudaGraphLaunch(graph.get(), workspace_.queue().stream), "launching a graph");
   }
 
-  // One launch costs the host more than most kernels cost the card, so a step is timed as a graph
+  // One launch costs the host more than most kernels cost the device, so a step is timed as a graph
   // that repeats it.
   void Profile(const ir::Bindings& bind, std::vector<StepProfile>& profile) {
     constexpr int kRepeats = 20;
@@ -205,7 +207,7 @@ class Execution final : public runtime::Execution {
     const Fault& fault = workspace_.fault();
     if (fault.kind == Fault::Kind::kNone) return;
     gpu::ThrowFault(tasks_[fault.step].record, fault.kind == Fault::Kind::kDivisionByZero,
-                        fault.index, fault.extent);
+                    fault.index, fault.extent);
   }
 
   const std::vector<gpu::Schedule::Task>& tasks_;
@@ -214,8 +216,8 @@ class Execution final : public runtime::Execution {
   gpu::BoundSchedule bound_;
   int64_t arena_bytes_ = 0;
   std::byte* arena_ = nullptr;
-  std::vector<std::deque<GrowingBuffer>> tables_;  // By task.
-  uint64_t generation_ = 0;                        // The workspace's, at the end of the last run.
+  std::vector<std::deque<GrowingBuffer>> tables_;  // There is one list for each task.
+  uint64_t generation_ = 0;  // The workspace's generation when the last run ended.
   Graph graph_;
   bool graph_is_current_ = false;
 };

@@ -1,3 +1,4 @@
+// The CUDA back end's entry point.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Checks the driver and the device, and turns CUDA's errors into exceptions.
 #include "backends/cuda/device.h"
 
 #include "base/check.h"
@@ -12,7 +13,7 @@ int AttributeOf(int device, cudaDeviceAttr attribute) {
 
 void CheckCuda(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or a later call would report it again.
+  cudaGetLastError();  // This clears the error, which a later call would report again.
   Fail("CUDA failed while {}: {}", doing, cudaGetErrorString(status));
 }
 

@@ -12,7 +12,8 @@ namespace skiff::cuda {
 // Throws Error, saying what it was doing, unless `status` is success.
 void CheckCuda(cudaError_t status, const char* doing);
 
-// The module does not link the driver, so that it loads where there is none.
+// Looks up a function of the driver. The module does not link the driver, so that it also loads on
+// a machine that has none.
 template <typename Function>
 Function* FromDriver(const char* name) {
   void* function = nullptr;
@@ -29,10 +30,10 @@ template <typename Handle, cudaError_t (*kDestroy)(Handle)>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Handle, kDestroy>>;
 
 using DeviceMemory = Owned<void*, cudaFree>;
-// On the current card.
+// Allocates on the thread's current device.
 DeviceMemory AllocateOnDevice(size_t bytes);
 
-// Makes a card the thread's current one, and then puts the caller's back.
+// Makes a device the thread's current one, and restores the previous one when it is destroyed.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int device);
@@ -45,7 +46,7 @@ class DeviceGuard {
   int previous_ = 0;
 };
 
-// Throws, saying what is missing, unless the card is there and the kernels run on it.
+// Throws, saying what is missing, unless the device is there and the kernels run on it.
 void CheckDevice(int device);
 
 int AttributeOf(int device, cudaDeviceAttr attribute);

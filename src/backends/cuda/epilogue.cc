@@ -1,3 +1,4 @@
+// Encodes epilogues for the kernels, and launches the maps and copies.
 #include "backends/cuda/epilogue.h"
 
 #include <algorithm>
@@ -23,7 +24,7 @@ std::optional<EpilogueArgs::Op> Encode(const ir::Function& function) {
   return {};
 }
 
-// Appends links to a tail for as long as they fit.
+// Appends the functions of an epilogue to a kernel's EpilogueArgs for as long as they fit.
 class EpilogueBuilder {
  public:
   EpilogueBuilder(const Call& call, const ResultForm& form) : call_(call), form_(form) {}
@@ -122,17 +123,19 @@ void CopyElements(Call& call, const Operand& from, const Operand& to) {
 }  // namespace
 
 void WithEpilogue(Call& call, const Epilogue& epilogue, const ResultForm& form, const Operand& out,
-              const std::function<void(const EpilogueArgs&)>& launch) {
+                  const std::function<void(const EpilogueArgs&)>& launch) {
   EpilogueBuilder builder(call, form);
   const bool same_shape = form.shape == out.shape;
   const size_t taken = same_shape ? builder.Append(epilogue) : 0;
-  if (same_shape && taken == epilogue.size() && builder.MatrixOf(out)) return launch(builder.Into(out));
+  if (same_shape && taken == epilogue.size() && builder.MatrixOf(out))
+    return launch(builder.Into(out));
   const Operand partial = call.Scratch(DType::kFloat32, form.shape);
   launch(builder.Into(partial));
   RunMap(call, partial, std::span(epilogue).subspan(taken), out);
 }
 
-void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, const Operand& out) {
+void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue,
+            const Operand& out) {
   Operand current = x;
   std::optional<Operand> partial;
   do {
@@ -143,7 +146,8 @@ void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, 
     if (epilogue.empty() && !(source && source->aligned && builder.MatrixOf(out)))
       return CopyElements(call, current, out);
 
-    const std::span<const EpilogueOp> rest = epilogue.subspan(epilogue.empty() || taken > 0 ? taken : 1);
+    const std::span<const EpilogueOp> rest =
+        epilogue.subspan(epilogue.empty() || taken > 0 ? taken : 1);
     if (!rest.empty() && !partial) partial = call.Scratch(DType::kFloat32, out.shape);
     const Operand& target = rest.empty() ? out : *partial;
     if (epilogue.empty() || taken > 0) {
@@ -153,8 +157,7 @@ void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, 
     } else {
       const EpilogueOp& op = epilogue.front();
       std::vector<Operand> in = {current};
-      if (op.operand >= 0)
-        in.insert(op.operand_first ? in.begin() : in.end(), call.in[op.operand]);
+      if (op.operand >= 0) in.insert(op.operand_first ? in.begin() : in.end(), call.in[op.operand]);
       RunFunction(call, op.function, in, target);
     }
     current = target;

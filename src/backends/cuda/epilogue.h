@@ -1,5 +1,5 @@
-// Elementwise work. As much of a node's epilogue as a Tail can say runs inside the node's kernel;
-// the rest follows in kernels of its own.
+// Launches epilogues, maps and copies. As much of a node's epilogue as EpilogueArgs can hold runs
+// inside the node's kernel, and the rest follows in kernels of its own.
 #pragma once
 
 #include <functional>
@@ -15,18 +15,20 @@ using gpu::EpilogueOf;
 using gpu::EpilogueOp;
 using gpu::ResultForm;
 
-// Calls `launch` with the tail of a kernel whose results, after `chain`, belong in `out`.
+// Calls `launch` with the EpilogueArgs for a kernel whose results, after `epilogue`, belong in
+// `out`. Then launches whatever part of the epilogue did not fit.
 void WithEpilogue(Call& call, const Epilogue& epilogue, const ResultForm& form, const Operand& out,
-              const std::function<void(const EpilogueArgs&)>& launch);
+                  const std::function<void(const EpilogueArgs&)>& launch);
 
-// On floats. `x` and the operands broadcast to `out`.
+// Stores `epilogue` of `x` in `out`. All are floats, and `x` and the operands broadcast to `out`.
 void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, const Operand& out);
+// Applies one function to operands of any type, with a thread for each element.
 void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,
                  const Operand& out);
 
-// Broadcasts and converts.
+// Copies `from` to `to`, broadcasting it and converting its type as needed.
 void RunCopy(Call& call, const Operand& from, const Operand& to);
-// A dense copy in scratch memory.
+// Returns a dense copy of `x` in scratch memory.
 Operand Densified(Call& call, const Operand& x, DType dtype);
 
 }  // namespace skiff::cuda

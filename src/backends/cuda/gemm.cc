@@ -1,3 +1,5 @@
+// Packs weights, and launches convolutions and matrix products as implicit GEMMs. It also lowers
+// attention and depthwise convolutions.
 #include "backends/cuda/gemm.h"
 
 #include <algorithm>
@@ -23,7 +25,8 @@ struct Packed {
   PackedShape shape;
 };
 
-// `w` is [group, column, channel, tap]. The result lacks only its memory.
+// Returns the arguments that pack `w`, which is [group, column, channel, tap]. The caller sets
+// their destination.
 PackWeights PackingOf(const Operand& w, bool half) {
   const auto stride = [&](int axis) { return static_cast<int>(w.strides[axis]); };
   return {w.data,
@@ -42,7 +45,7 @@ Packed PackForOneRun(Call& call, const Operand& w, bool half) {
   const auto words = static_cast<int64_t>(args.shape.group_bytes() / sizeof(float));
   args.packed = call.Scratch(DType::kFloat32, {args.shape.groups, words}).data;
   Launch(call.queue, args);
-  // The product reads its weights before it waits for the kernel before it.
+  // A GEMM reads its weights before it waits for the previous kernel, which here is writing them.
   Launch(call.queue, Fence{});
   return {args.packed, args.shape};
 }
@@ -57,14 +60,14 @@ Packed PackConstant(const Tensor& weights, const Compiler& compiler, Arrange arr
   return {args.packed, args.shape};
 }
 
-// Dense filters.
+// Views dense filters as [group, column, channel, tap].
 Operand ArrangeFilters(const Operand& w, int64_t groups) {
   const Sizes shape = {groups, w.shape[0] / groups, w.shape[1],
                        Volume(std::span(w.shape).subspan(2))};
   return Dense(w.data, w.dtype, shape);
 }
 
-// [batch..., K, N], whose batch is one run.
+// Views `b` in the same way. It is [batch..., K, N], and its batch axes must be one run.
 Operand ArrangeMatrices(const Operand& b) {
   const int k = b.rank() - 2;
   return {b.data,
@@ -86,7 +89,8 @@ std::pair<WindowAxis, WindowAxis> AxesOf(const ir::Window& window, const ir::Bin
   return {window.size.size() == 2 ? axis_at(0) : WindowAxis{}, axis_at(window.size.size() - 1)};
 }
 
-// Reading element by element beats a copy only while the depth is small.
+// Whether to copy an unaligned input, or one of another type, before the GEMM. Reading it element
+// by element is quicker only while K is small.
 bool IsWorthCopying(const Operand& x, const Image& image, int64_t channels,
                     const PackedShape& weights) {
   return (!image.aligned || x.half() != weights.half) && channels % (weights.half ? 8 : 4) == 0 &&
@@ -94,7 +98,7 @@ bool IsWorthCopying(const Operand& x, const Image& image, int64_t channels,
 }
 
 void LaunchGemm(Call& call, GemmArgs args, const Epilogue& epilogue, ResultForm form,
-                   const Operand& out) {
+                const Operand& out) {
   form.residual = FloatType(args.shape.half);
   WithEpilogue(call, epilogue, form, out, [&](const EpilogueArgs& fused) {
     args.epilogue = fused;
@@ -110,7 +114,7 @@ Sizes ResultShape(const Call& call, const ir::Window& window, int64_t channels) 
 }
 
 GemmArgs ConvolutionOf(const Call& call, const Operand& x, const ir::Window& window,
-                          const Packed& weights) {
+                       const Packed& weights) {
   const PackedShape& shape = weights.shape;
   const int64_t channels = x.shape[3] / shape.groups;
   const auto [y_axis, x_axis] = AxesOf(window, call.bind);
@@ -124,18 +128,20 @@ GemmArgs ConvolutionOf(const Call& call, const Operand& x, const ir::Window& win
   return args;
 }
 
-void Convolve(Call& call, const ir::Window& window, const Packed& weights, const Epilogue& epilogue) {
+void Convolve(Call& call, const ir::Window& window, const Packed& weights,
+              const Epilogue& epilogue) {
   const PackedShape& shape = weights.shape;
   Operand x = AsPlanar(call.in[0]);
   if (IsWorthCopying(x, AsImage(x), x.shape[3] / shape.groups, shape))
     x = Densified(call, x, FloatType(shape.half));
   LaunchGemm(call, ConvolutionOf(call, x, window, weights), epilogue,
-                {ResultShape(call, window, int64_t{shape.groups} * shape.columns),
-                 call.in[0].rank() - 1, shape.groups > 1 ? shape.columns : 0},
-                call.out[0]);
+             {ResultShape(call, window, int64_t{shape.groups} * shape.columns),
+              call.in[0].rank() - 1, shape.groups > 1 ? shape.columns : 0},
+             call.out[0]);
 }
 
-// The limits keep its weights and a patch within any card's shared memory.
+// Whether first_layer.cu takes the convolution. The limits keep its weights and a patch of the
+// image within any device's shared memory.
 bool IsFirstLayer(const ir::Conv& op, const Ints& filters) {
   const ir::Window& window = op.window;
   return op.groups == 1 && window.dilation == Ints{1, 1} && filters[1] <= kFirstChannels &&
@@ -155,10 +161,10 @@ Step LowerFirstLayer(const ir::Conv& op, const ir::Node& node, const Compiler& c
   return {[window = op.window, weights, epilogue = EpilogueOf(node)](Call& call) {
             GemmArgs args = ConvolutionOf(call, call.in[0], window, weights);
             WithEpilogue(call, epilogue, {ResultShape(call, window, weights.shape.columns), 3},
-                     call.out[0], [&](const EpilogueArgs& fused) {
-                       args.epilogue = fused;
-                       LaunchFirstLayer(call.queue, args);
-                     });
+                         call.out[0], [&](const EpilogueArgs& fused) {
+                           args.epilogue = fused;
+                           LaunchFirstLayer(call.queue, args);
+                         });
           },
           true};
 }
@@ -177,12 +183,13 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
   return {[window = op.window, channels, weights, epilogue = EpilogueOf(node)](Call& call) {
             const Operand x = AsPlanar(call.in[0]);
             const auto axes = AxesOf(window, call.bind);
-            WithEpilogue(call, epilogue, {ResultShape(call, window, channels), call.in[0].rank() - 1},
-                     call.out[0], [&](const EpilogueArgs& fused) {
-                       Launch(call.queue, Depthwise{AsImage(x), axes.first, axes.second,
-                                                    static_cast<int>(x.shape[0]),
-                                                    static_cast<int>(channels), weights, fused});
-                     });
+            WithEpilogue(
+                call, epilogue, {ResultShape(call, window, channels), call.in[0].rank() - 1},
+                call.out[0], [&](const EpilogueArgs& fused) {
+                  Launch(call.queue, Depthwise{AsImage(x), axes.first, axes.second,
+                                               static_cast<int>(x.shape[0]),
+                                               static_cast<int>(channels), weights, fused});
+                });
           },
           true};
 }
@@ -190,7 +197,8 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
 // ---- Matrix products
 
 // With more than one group of weights, the axes of `a` before its last two are the groups.
-void Multiply(Call& call, Operand a, const Packed& b, const Epilogue& epilogue, const Operand& out) {
+void Multiply(Call& call, Operand a, const Packed& b, const Epilogue& epilogue,
+              const Operand& out) {
   const int first_axis = b.shape.groups > 1 ? a.rank() - 2 : 0;
   const auto image_of = [&](const Operand& rows) {
     Image image = AsImage(rows);
@@ -203,9 +211,9 @@ void Multiply(Call& call, Operand a, const Packed& b, const Epilogue& epilogue, 
     rows = RowsAsImage(a, first_axis);
   }
   GemmArgs args = {image_of(*rows),
-                      {{}, Divisor(rows->shape[1])},
-                      {{}, Divisor(rows->shape[2])},
-                      Divisor(a.shape.back())};
+                   {{}, Divisor(rows->shape[1])},
+                   {{}, Divisor(rows->shape[2])},
+                   Divisor(a.shape.back())};
   args.rows = static_cast<int>(Volume(std::span(rows->shape).first(3)));
   args.weights = b.data;
   args.shape = b.shape;
@@ -231,7 +239,7 @@ Image BiasImage(Call& call, const Operand& bias, int64_t keys) {
   return AsImage(Densified(call, bias.BroadcastTo(shape), DType::kFloat32));
 }
 
-// Heads too wide for the fused kernel.
+// Runs attention as two GEMMs and a softmax, for heads that are too wide for the fused kernel.
 void RunUnfusedAttention(Call& call, const Epilogue& scoring, bool half, const Operand& out) {
   const Operand& q = call.in[0];
   const Operand& k = call.in[1];
@@ -255,8 +263,7 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
       Convolve(call, op.window, PackForOneRun(call, arrange(dense), half), epilogue);
     }};
   }
-  if (ir::IsDepthwise(op, node))
-    return LowerDepthwise(op, node, compiler);
+  if (ir::IsDepthwise(op, node)) return LowerDepthwise(op, node, compiler);
   if (compiler.half && IsFirstLayer(op, ir::ToInts(filters->shape)))
     return LowerFirstLayer(op, node, compiler);
   const Packed weights = PackConstant(reference::Evaluate(filters), compiler, arrange);
@@ -295,17 +302,18 @@ Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compil
       return AsImage(x.half() == half ? x : Densified(call, x, FloatType(half)));
     };
     AttentionArgs args = {image_of(call.in[0]),
-                   image_of(call.in[1]),
-                   image_of(call.in[2]),
-                   has_bias ? BiasImage(call, call.in[3], call.in[1].shape[2]) : Image{},
-                   static_cast<int>(q[0]),
-                   static_cast<int>(q[3]),
-                   static_cast<int>(value_width),
-                   scale};
-    WithEpilogue(call, epilogue, {shape, 2, value_width}, call.out[0], [&](const EpilogueArgs& fused) {
-      args.epilogue = fused;
-      Launch(call.queue, args);
-    });
+                          image_of(call.in[1]),
+                          image_of(call.in[2]),
+                          has_bias ? BiasImage(call, call.in[3], call.in[1].shape[2]) : Image{},
+                          static_cast<int>(q[0]),
+                          static_cast<int>(q[3]),
+                          static_cast<int>(value_width),
+                          scale};
+    WithEpilogue(call, epilogue, {shape, 2, value_width}, call.out[0],
+                 [&](const EpilogueArgs& fused) {
+                   args.epilogue = fused;
+                   Launch(call.queue, args);
+                 });
   }};
 }
 

@@ -1,4 +1,5 @@
-// The steps that run on tensor cores, and depthwise convolutions.
+// Lowers convolutions, matrix products and attention. All but depthwise convolutions run on tensor
+// cores.
 #pragma once
 
 #include "backends/cuda/step.h"

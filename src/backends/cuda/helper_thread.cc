@@ -1,3 +1,4 @@
+// Hands one job at a time to the helper thread.
 #include "backends/cuda/helper_thread.h"
 
 #include <chrono>
@@ -20,7 +21,7 @@ void HelperThread::RunBoth(const std::function<void()>& own, const std::function
     done.wait();
     throw;
   }
-  // It is nearly done by now, and waking from sleep would take longer.
+  // The helper is nearly done by now, so spinning is quicker than sleeping and being woken.
   while (done.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
     std::this_thread::yield();
   done.get();

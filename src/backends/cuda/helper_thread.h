@@ -1,5 +1,5 @@
-// A thread that does one job beside its owner's. Starting a thread for each would take as long as
-// the job saves.
+// A thread that does one job while its owner does another. It is kept between jobs, because
+// starting a thread would take as long as a job saves.
 #pragma once
 
 #include <condition_variable>
@@ -12,7 +12,8 @@ namespace skiff::cuda {
 
 class HelperThread {
  public:
-  // Returns when both have ended, and throws what either threw.
+  // Runs `own` on the caller's thread and `other` on the helper. Returns when both have ended, and
+  // throws what either threw.
   void RunBoth(const std::function<void()>& own, const std::function<void()>& other);
 
  private:
@@ -21,7 +22,7 @@ class HelperThread {
   std::mutex mutex_;
   std::condition_variable_any has_job_;
   std::packaged_task<void()> job_;
-  std::jthread thread_;  // From the first job on.
+  std::jthread thread_;  // The first job starts it.
 };
 
 }  // namespace skiff::cuda

@@ -1,4 +1,4 @@
-// Which nodes the GPU takes, and the steps of the simpler ones.
+// Decides which nodes CUDA takes, and lowers the simpler ones to steps.
 #include <algorithm>
 #include <bit>
 #include <concepts>
@@ -130,9 +130,8 @@ Step Lower(const ir::Nms& op, const ir::Node&, const Compiler&) {
     const auto limit = [](int64_t value) {
       return value < 0 || value > INT_MAX ? INT_MAX : static_cast<int>(value);
     };
-    if (shape[1] == 0)
-      return RunCopy(call, {nullptr, DType::kInt64, {1}, {0}},
-                     call.out[2]);  // No counts but zeros.
+    // With no classes, every count is 0.
+    if (shape[1] == 0) return RunCopy(call, {nullptr, DType::kInt64, {1}, {0}}, call.out[2]);
     const auto capacity = static_cast<int64_t>(std::bit_ceil<uint64_t>(shape[2]));
     const auto per_class = [&] {
       return static_cast<int*>(call.Scratch(DType::kInt32, {shape[0], shape[1]}).data);
@@ -182,7 +181,7 @@ bool Covers(const ir::Elementwise& op, const ir::Node& node) {
 }
 
 bool Covers(const ir::Conv& op, const ir::Node& node) {
-  // The kernels keep a tap's place in 15 bits, and a cell's in 30.
+  // The kernels keep a tap's coordinates in 15 bits, and a cell's in 30.
   const auto is_small = [&](size_t axis) {
     const ir::Window& window = op.window;
     return std::max(window.size[axis], window.dilation[axis]) < 1 << 15 &&
@@ -211,7 +210,7 @@ bool Covers(const Op&, const ir::Node& node) {
   }
 }
 
-// For steps that leave the node's epilogue to others.
+// Wraps a step whose kernel has no epilogue, so that a map runs the node's epilogue after it.
 Step FollowedByEpilogue(const Step& step, const ir::Node& node) {
   return {[launch = step.launch, shape = node.shape_before_epilogue,
            epilogue = EpilogueOf(node)](Call& call) {

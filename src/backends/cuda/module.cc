@@ -1,4 +1,4 @@
-// The one symbol that libskiff_cuda exports.
+// The module's interface, and the one symbol that libskiff_cuda exports.
 #include "backends/cuda/backend.h"
 #include "backends/cuda/transfer.h"
 #include "backends/cuda/workspace.h"

@@ -1,3 +1,4 @@
+// Derives the kernels' matrices, images and index spaces from strided operands.
 #include "backends/cuda/operand.h"
 
 #include <algorithm>
@@ -44,8 +45,7 @@ Space Place(const Sizes& shape, std::initializer_list<Placement> placements) {
   std::array<const Operand*, gpu::Loops::kMaxOperands> operands = {};
   std::ranges::transform(placements, operands.begin(),
                          [](const Placement& p) { return &p.operand; });
-  const gpu::Loops loops =
-      gpu::MergeLoops(shape, std::span(operands).first(placements.size()));
+  const gpu::Loops loops = gpu::MergeLoops(shape, std::span(operands).first(placements.size()));
   Space space = {static_cast<int>(Volume(shape)), static_cast<int>(loops.extents.size())};
   for (int axis = 0; axis < space.rank; ++axis) space.extents[axis] = Divisor(loops.extents[axis]);
   const Sizes* strides = loops.strides.data();

@@ -1,4 +1,4 @@
-// An operand's forms as the kernels take them.
+// Converts operands to the structures that the kernels take.
 #pragma once
 
 #include <initializer_list>
@@ -17,23 +17,24 @@ using gpu::PerAxis;
 using gpu::Run;
 using gpu::Sizes;
 
-// Whether `data` and each multiple of the strides is at 16 bytes.
+// Whether the operand's address and each of `strides` are multiples of 16 bytes.
 bool IsAligned(const Operand& x, std::initializer_list<int64_t> strides);
 
-// With the axes from `column_axis` on as columns, if the strides allow.
+// Views `x` as a matrix whose columns are the axes from `column_axis` on, if the strides allow.
 std::optional<Matrix> AsMatrix(const Operand& x, int column_axis);
-// Of rank 4.
+// `x` must have rank 4.
 Image AsImage(const Operand& x);
 
-// Fills in each array from its operand, which broadcasts to `shape` or is absent, and returns
-// their common space, with axes merged.
+// Place fills in each array from its operand, which broadcasts to `shape` or is absent. It returns
+// the index space that they share, with as many axes merged as their strides allow.
 struct Placement {
   const Operand& operand;
   Array& array;
 };
 Space Place(const Sizes& shape, std::initializer_list<Placement> placements);
 
-// Makes the elements of a copy 16 bytes, if its types and strides allow.
+// Rewrites a copy so that each element is a vector of 16 bytes. Returns false, and changes nothing,
+// if the types or the strides do not allow that.
 bool WidenToVectors(Space& space, Array& in, Array& out);
 
 }  // namespace skiff::cuda

@@ -1,3 +1,4 @@
+// Chooses and launches the kernels that work along axes.
 #include "backends/cuda/reductions.h"
 
 #include <algorithm>
@@ -16,7 +17,8 @@ ReductionArgs::Kind ReductionKind(Kind kind) {
   return static_cast<ReductionArgs::Kind>(kind);
 }
 
-// A mean over an image's cells, say. Long sums are taken in two rounds, to fill the card.
+// Sums each column of a matrix, as a global average pool does. A long sum is taken in two rounds,
+// so that the first has enough blocks to fill the device.
 void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) {
   constexpr int kRowsOfPart = 256;
   if (args.rows > 2 * kRowsOfPart) {
@@ -37,7 +39,7 @@ void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) 
 }  // namespace
 
 void RunReduction(Call& call, ReductionArgs args, int axis, const Operand& in, const Operand& out,
-              const Operand& indices) {
+                  const Operand& indices) {
   Sizes starts = in.shape;
   starts[axis] = 1;
   args.space = Place(starts, {{in, args.in}, {out, args.out}, {indices, args.indices}});
@@ -61,7 +63,8 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
     }
   }
   const Operand x = StrideOf(in, first, end) ? in : Densified(call, in, in.dtype);
-  RunReduction(call, {ReductionArgs::Work::kReduce, ReductionKind(kind)}, first, WithAxesMerged(x, first, end), out);
+  RunReduction(call, {ReductionArgs::Work::kReduce, ReductionKind(kind)}, first,
+               WithAxesMerged(x, first, end), out);
 }
 
 Step Lower(const ir::Reduce& op, const ir::Node&, const Compiler&) {
@@ -74,7 +77,8 @@ Step Lower(const ir::Reduce& op, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::Scan& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunReduction(call, {ReductionArgs::Work::kScan, ReductionKind(op.kind)}, op.axis, call.in[0], call.out[0]);
+    RunReduction(call, {ReductionArgs::Work::kScan, ReductionKind(op.kind)}, op.axis, call.in[0],
+                 call.out[0]);
   }};
 }
 
@@ -97,11 +101,13 @@ Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler&) {
   }};
 }
 
-// Only of the one best.
+// CanLower admits only k = 1.
 Step Lower(const ir::TopK& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunReduction(call, {ReductionArgs::Work::kTop1, op.largest ? ReductionArgs::Kind::kMax : ReductionArgs::Kind::kMin},
-             op.axis, call.in[0], call.out[0], call.out[1]);
+    RunReduction(call,
+                 {ReductionArgs::Work::kTop1,
+                  op.largest ? ReductionArgs::Kind::kMax : ReductionArgs::Kind::kMin},
+                 op.axis, call.in[0], call.out[0], call.out[1]);
   }};
 }
 

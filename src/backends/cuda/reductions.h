@@ -1,15 +1,16 @@
-// The steps that work along axes.
+// Lowers the primitives that work along axes: reductions, scans, softmax, LayerNorm and top-1.
 #pragma once
 
 #include "backends/cuda/step.h"
 
 namespace skiff::cuda {
 
-// `args` need only say what the work is.
+// Launches a kernel along `axis`. The caller sets `work` and `kind` in `args`, and this sets the
+// rest.
 void RunReduction(Call& call, ReductionArgs args, int axis, const Operand& in, const Operand& out,
-              const Operand& indices = {});
+                  const Operand& indices = {});
 
-// Over the axes from `first` to before `end`, which the result keeps with extent 1.
+// Reduces the axes in [first, end), which the result keeps with the extent 1.
 void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Operand& in,
                const Operand& out);
 

@@ -1,3 +1,4 @@
+// Provides the scratch memory, tables and constants that steps use.
 #include "backends/cuda/step.h"
 
 #include <algorithm>

@@ -13,7 +13,7 @@
 
 namespace skiff::cuda {
 
-// What a step has to work with.
+// The operands, queue and memory that a step is given when it launches its kernels.
 class Call {
  public:
   // `tables` are this step's own, and last from one call to the next.
@@ -25,9 +25,10 @@ class Call {
         workspace_(workspace),
         tables_(tables) {}
 
-  // Dense, and valid until the step ends.
+  // Returns a dense array that is valid until the step ends.
   Operand Scratch(DType dtype, const Sizes& shape);
-  // A copy in device memory of something that depends on the extents alone.
+  // Copies elements to the device, and returns their address. They must depend on the extents
+  // alone, because replaying a graph does not copy them again.
   template <typename T>
   void* Table(const std::vector<T>& elements) {
     return UploadTable(std::as_bytes(std::span(elements)));
@@ -48,15 +49,15 @@ class Call {
   size_t tables_used_ = 0;
 };
 
-// A partition's constants in device memory, which all its sessions share. They get there on the
+// A partition's constants in device memory, which all its sessions share. They are uploaded on the
 // compiling thread's own stream.
 class Constants {
  public:
   void* Allocate(size_t bytes);
   void* Upload(const Tensor& tensor);
-  // A copy that lasts until the next one, for a kernel to pack.
+  // Uploads a tensor for a kernel to pack. The next call overwrites it.
   void* Stage(const Tensor& tensor);
-  // Waits for all of the above.
+  // Waits until all the uploads and the packing have ended.
   void Finish();
 
  private:
@@ -74,7 +75,8 @@ struct Compiler {
 
 struct Step {
   std::function<void(Call&)> launch;
-  bool owns_weights = false;  // It has its own form of its second input, and reads only the shape.
+  // The step has packed its second input itself, and reads only that input's shape.
+  bool owns_weights = false;
 };
 
 // Whether there are kernels for a node.

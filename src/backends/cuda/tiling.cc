@@ -1,3 +1,4 @@
+// The cost model of the GEMM kernels, and the search for the cheapest tiling.
 #include "backends/cuda/tiling.h"
 
 #include <algorithm>
@@ -9,17 +10,22 @@
 namespace skiff::cuda {
 namespace {
 
-// A tile, and what it costs in microseconds. The costs are a least-squares fit to the times of all
-// the tilings on 250 layers of seven networks, on an H100. There, its choices are within 3% of the
-// best on average.
+// A tile, and what it costs in microseconds. K is consumed in chunks of 128 bytes, and
+//
+//   time = launch + chunks * chunk_latency + waves * (block + chunks * chunk + split)
+//
+// where `chunks` is the number that one block consumes, `waves` is the number of blocks on the
+// busiest multiprocessor, and `split` counts only with split-K.
+//
+// The constants are a least-squares fit to the times of all the tilings on 250 layers of seven
+// networks, on an H100. There, the model's choices are within 3% of the best on average.
 struct Candidate {
   bool half;
   bool uses_tma;
   int rows;
   int columns;
   double launch;
-  double chunk_latency;  // For each chunk of one block.
-  // For each block of the busiest multiprocessor:
+  double chunk_latency;
   double block;
   double chunk;
   double split;
@@ -45,12 +51,13 @@ double CostOf(const Candidate& tile, int splits, const GemmArgs& args, int multi
   const PackedShape& shape = args.shape;
   const int64_t blocks =
       CeilDiv(args.rows, tile.rows) * CeilDiv(shape.columns, tile.columns) * shape.groups * splits;
-  // A cluster needs neighbours, so large ones leave some multiprocessors out.
-  const int64_t turns = CeilDiv(blocks, splits > 2 ? multiprocessors * 10 / 11 : multiprocessors);
-  if (splits > 1 && turns > 2) return INFINITY;
+  // A cluster needs neighbouring multiprocessors, so large clusters leave some idle. The model
+  // takes that to be one in eleven.
+  const int64_t waves = CeilDiv(blocks, splits > 2 ? multiprocessors * 10 / 11 : multiprocessors);
+  if (splits > 1 && waves > 2) return INFINITY;
   const int64_t chunks = CeilDiv(shape.chunks(), splits);
   return tile.launch + chunks * tile.chunk_latency +
-         turns * (tile.block + chunks * tile.chunk + (splits > 1 ? tile.split : 0));
+         waves * (tile.block + chunks * tile.chunk + (splits > 1 ? tile.split : 0));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The choice of a product's tiles. It is arithmetic on the extents: nothing is tuned at run time.
+// Chooses a GEMM's tile size and its split-K factor from a cost model. Nothing is tuned at run
+// time.
 #pragma once
 
 #include "backends/cuda/kernels/kernels.h"

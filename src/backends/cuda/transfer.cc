@@ -1,5 +1,6 @@
-// A card cannot read ordinary host memory, so the driver passes it through a pinned buffer, at the
-// speed of one core. A few threads with a buffer each fill the bus.
+// A device cannot read pageable host memory, so the driver passes it through a pinned staging
+// buffer, at the speed of one core. Large copies therefore go through a few threads with a staging
+// buffer each, which together fill the bus.
 #include "backends/cuda/transfer.h"
 
 #include <algorithm>
@@ -19,7 +20,7 @@ namespace {
 
 constexpr int kThreads = 4;
 constexpr int64_t kBufferBytes = 1 << 20;
-constexpr size_t kLeastBytes = 2 << 20;  // The driver is as quick with less.
+constexpr size_t kLeastBytes = 2 << 20;  // The driver is as quick for smaller copies.
 
 class StagingBuffers {
  public:
@@ -34,7 +35,7 @@ class StagingBuffers {
     }
   }
 
-  // False if they are busy with another caller's copy.
+  // Returns false, and copies nothing, if the buffers are busy with another caller's copy.
   bool TryCopy(std::byte* to, const std::byte* from, int64_t bytes, bool to_device) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return false;
@@ -72,9 +73,10 @@ class StagingBuffers {
   ThreadPool pool_{kThreads, 0};  // Spinning between copies gains nothing.
 };
 
-// Of the current card, for all sessions.
+// Returns the current device's staging buffers, which all sessions share.
 StagingBuffers& SharedStagingBuffers() {
-  // Never destroyed: at exit the driver may have gone first, and after a fork the threads have.
+  // They are never destroyed: at exit the driver may have gone first, and after a fork the threads
+  // have.
   static auto& by_device = *new std::map<int, StagingBuffers>;
   static std::mutex mutex;
   int device = 0;
@@ -97,8 +99,9 @@ bool TryStagedCopy(void* to, const void* from, size_t bytes, cudaStream_t stream
   if (!to_device && types != std::pair{cudaMemoryTypeDevice, cudaMemoryTypeUnregistered})
     return false;
   CheckCuda(cudaStreamSynchronize(stream), "running");
-  return SharedStagingBuffers().TryCopy(static_cast<std::byte*>(to), static_cast<const std::byte*>(from),
-                              static_cast<int64_t>(bytes), to_device);
+  return SharedStagingBuffers().TryCopy(static_cast<std::byte*>(to),
+                                        static_cast<const std::byte*>(from),
+                                        static_cast<int64_t>(bytes), to_device);
 }
 
 }  // namespace

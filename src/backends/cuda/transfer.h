@@ -1,4 +1,4 @@
-// Copies between a card and the host.
+// Copies between a device and the host.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,8 +7,8 @@
 
 namespace skiff::cuda {
 
-// In the order of the stream, which belongs to the current card. Either side may be any memory.
-// As with cudaMemcpyAsync, ordinary host memory is done with when it returns.
+// Copies in the order of `stream`, which belongs to the current device. Either side may be any
+// memory. As with cudaMemcpyAsync, pageable host memory is no longer in use when it returns.
 void Transfer(void* to, const void* from, size_t bytes, cudaStream_t stream);
 
 }  // namespace skiff::cuda

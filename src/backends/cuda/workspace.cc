@@ -1,3 +1,4 @@
+// Creates a session's stream, and grows its device memory.
 #include "backends/cuda/workspace.h"
 
 #include <algorithm>
@@ -20,7 +21,8 @@ Workspace::Workspace(int device, void* stream) : device_(device) {
   const DeviceGuard guard(device);
   queue_ = QueueOf(device, static_cast<cudaStream_t>(stream));
   if (stream == nullptr) {
-    // It waits for the default stream, where callers' own kernels go unless they choose another.
+    // This stream waits for the default stream, where callers' own kernels go unless they choose
+    // another.
     CheckCuda(cudaStreamCreate(&queue_.stream), "making a stream");
     own_stream_.reset(queue_.stream);
   }
@@ -33,7 +35,7 @@ Workspace::Workspace(int device, void* stream) : device_(device) {
 
 std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes, size_t least) {
   if (bytes > buffer.capacity) {
-    // Moving stalls the whole card, so a somewhat larger shape should not need it again.
+    // Moving a buffer stalls the whole device, so it gets room for a somewhat larger shape.
     const size_t capacity = std::max(
         least, buffer.memory != nullptr ? WithRoomToGrow(bytes) : WithRoomToGrowOnGpu(bytes));
     if (buffer.memory != nullptr) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");

@@ -21,7 +21,7 @@ struct GrowingBuffer {
 
 class Workspace final : public runtime::GpuWorkspace {
  public:
-  // Without a stream, it makes its own.
+  // If `stream` is null, the workspace makes its own.
   Workspace(int device, void* stream);
 
   int device() const { return device_; }
@@ -29,14 +29,16 @@ class Workspace final : public runtime::GpuWorkspace {
   HelperThread& helper_thread() { return helper_thread_; }
   Fault& fault() { return *static_cast<Fault*>(fault_.get()); }
 
-  // Growing loses the contents, and takes `least` bytes or more.
+  // Returns at least `bytes` bytes. If the buffer must grow, it loses its contents, and takes no
+  // less than `least`.
   std::byte* Reserve(GrowingBuffer& buffer, size_t bytes, size_t least);
   std::byte* ReserveArena(size_t bytes) { return Reserve(arena_, bytes, 16 << 20); }
   std::byte* ReserveScratch(size_t slot, size_t bytes);
   // Changes whenever memory moves, which outdates recorded graphs.
   uint64_t generation() const { return generation_; }
 
-  // Around work on the stream. Once it is done, Wait returns how long the card took over it.
+  // StartTimer and StopTimer enclose work on the stream. Wait waits for the stream, and returns the
+  // seconds that the device spent on that work.
   void StartTimer();
   void StopTimer();
   double Wait();

@@ -1,5 +1,5 @@
-// A partition's extents, strides and offsets. Few are distinct, and a new shape evaluates each
-// once.
+// The symbolic extents, strides and offsets of a partition. Few of them are distinct, so the table
+// holds each once, and a new shape evaluates each once.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@ namespace skiff::gpu {
 
 class DimTable {
  public:
-  // Returns its index in dims().
+  // Returns the index of `dim` in dims(), and adds it if it is new.
   int Add(const ir::Dim& dim) {
     std::vector<int>& alike = by_typical_value_[dim.Typical()];
     const auto found = std::ranges::find_if(alike, [&](int index) { return dims_[index] == dim; });

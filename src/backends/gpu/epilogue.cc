@@ -1,3 +1,4 @@
+// Turns a node's fused functions into the epilogue that a GPU runs.
 #include "backends/gpu/epilogue.h"
 
 #include <algorithm>
@@ -31,20 +32,19 @@ Epilogue ScoringOf(const ir::Attention& op, const ir::Node& node) {
 std::optional<ElementwiseMap> AsMap(const ir::Elementwise& op, const ir::Node& node) {
   if (node.inputs[0]->dtype != DType::kFloat32 || node.output()->dtype != DType::kFloat32)
     return {};
-  // It starts from an operand that is no constant.
+  // The map starts from an operand that is not a constant.
   const int source = node.arity == 2 && node.inputs[0]->is_constant ? 1 : 0;
   Epilogue epilogue = EpilogueOf(node);
   epilogue.insert(epilogue.begin(),
-               WithScalar({op.function, node.arity == 2 ? 1 - source : -1, source == 1}, node));
+                  WithScalar({op.function, node.arity == 2 ? 1 - source : -1, source == 1}, node));
   return ElementwiseMap{source, epilogue};
 }
 
-int ColumnAxisOfMap(const Operand& x, std::span<const EpilogueOp> epilogue, std::span<const Operand> in,
-                    const Operand& out) {
+int ColumnAxisOfMap(const Operand& x, std::span<const EpilogueOp> epilogue,
+                    std::span<const Operand> in, const Operand& out) {
   std::vector<Operand> arrays = {x.BroadcastTo(out.shape), out};
   for (const EpilogueOp& op : epilogue) {
-    if (op.operand >= 0 && !op.scalar)
-      arrays.push_back(in[op.operand].BroadcastTo(out.shape));
+    if (op.operand >= 0 && !op.scalar) arrays.push_back(in[op.operand].BroadcastTo(out.shape));
   }
   int axis = std::max(out.rank() - 1, 0);
   const auto merges = [&](const Operand& array) {

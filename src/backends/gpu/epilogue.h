@@ -1,4 +1,6 @@
-// Elementwise work on floats as a chain of steps, which GPU kernels apply to their results.
+// Epilogues as the GPUs see them: elementwise functions on floats, which a kernel applies to its
+// results before it stores them. A "map" is a kernel that only loads its input and runs an
+// epilogue.
 #pragma once
 
 #include <optional>
@@ -11,33 +13,36 @@
 namespace skiff::gpu {
 
 struct EpilogueOp : ir::EpilogueOp {
-  std::optional<float> scalar;  // The operand, if it is one constant.
+  std::optional<float> scalar;  // The operand's value, if it is one constant.
 };
 using Epilogue = std::vector<EpilogueOp>;
 
 Epilogue EpilogueOf(const ir::Node& node);
-// From the product of queries and keys to the softmax's input.
+// Returns the scale and the bias that attention applies to Q K^T before the softmax.
 Epilogue ScoringOf(const ir::Attention& op, const ir::Node& node);
 
-// A node's function and its epilogue, which start from the input `source`.
+// An elementwise node as a map: `epilogue` holds the node's own function and then those fused after
+// it, and starts from the input with the index `source`.
 struct ElementwiseMap {
   int source = 0;
   Epilogue epilogue;
 };
-// Unless the function takes or gives something other than floats.
+// Returns nothing if the function takes or gives something other than floats.
 std::optional<ElementwiseMap> AsMap(const ir::Elementwise& op, const ir::Node& node);
 
-// How a kernel lays its results over the matrix to which it applies a chain.
+// How a kernel's results, of `shape`, form the matrix to which it applies an epilogue. The axes
+// from `column_axis` on are the columns, and the others are the rows.
 struct ResultForm {
   Sizes shape;
   int column_axis = 0;
-  int64_t group_width = 0;  // If the columns come in groups, each of which starts a new vector.
-  std::optional<DType> residual;  // If the kernel can fetch one addend of this type ahead.
+  // Columns may come in groups this wide, each of which starts a new vector.
+  int64_t group_width = 0;
+  std::optional<DType> residual;  // It is set if the kernel can prefetch one addend of this type.
 };
 
-// The first of the trailing axes that are one run in `x`, in `out` and in each of the chain's
-// operands, which are among `in`: the longest rows that a map from `x` to `out` can have.
-int ColumnAxisOfMap(const Operand& x, std::span<const EpilogueOp> epilogue, std::span<const Operand> in,
-                    const Operand& out);
+// Returns the column axis that gives a map from `x` to `out` its longest rows. The axes from there
+// on are evenly spaced in `x`, in `out`, and in each operand of the epilogue, which are among `in`.
+int ColumnAxisOfMap(const Operand& x, std::span<const EpilogueOp> epilogue,
+                    std::span<const Operand> in, const Operand& out);
 
 }  // namespace skiff::gpu

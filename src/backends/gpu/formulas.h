@@ -105,9 +105,9 @@ typedef ulong uint64_t;
 // A formula that is not defined expands to its own name.
 #define SKIFF_QUOTE(text) #text
 #define SKIFF_EXPANSION(macro) std::string_view(SKIFF_QUOTE(macro))
-#define SKIFF_REQUIRE_FORMULAS(id, name, form, floats, integers, fusable, half_safe)     \
+#define SKIFF_REQUIRE_FORMULAS(id, name, form, floats, integers, fusable, half_safe)        \
   static_assert(!(floats) || SKIFF_EXPANSION(SKIFF_FLOAT_##id) != "SKIFF_FLOAT_" #id,       \
-                "define SKIFF_FLOAT_" #id);                                              \
+                "define SKIFF_FLOAT_" #id);                                                 \
   static_assert(!(integers) || SKIFF_EXPANSION(SKIFF_INTEGER_##id) != "SKIFF_INTEGER_" #id, \
                 "define SKIFF_INTEGER_" #id);
 SKIFF_FUNCTIONS(SKIFF_REQUIRE_FORMULAS)
@@ -116,9 +116,9 @@ namespace skiff::gpu {
 
 // Whether the GPUs compute the function on floats or, if `on_floats` is false, on integers.
 constexpr bool HasFormula(ir::Fn fn, bool on_floats) {
-#define SKIFF_HAS_FORMULA(id, name, form, floats, integers, fusable, half_safe)         \
-  case SKIFF_FN(id):                                                                    \
-    return on_floats ? (floats) && SKIFF_EXPANSION(SKIFF_FLOAT_##id) != "kLeftToCpu"    \
+#define SKIFF_HAS_FORMULA(id, name, form, floats, integers, fusable, half_safe)      \
+  case SKIFF_FN(id):                                                                 \
+    return on_floats ? (floats) && SKIFF_EXPANSION(SKIFF_FLOAT_##id) != "kLeftToCpu" \
                      : (integers) && SKIFF_EXPANSION(SKIFF_INTEGER_##id) != "kLeftToCpu";
   switch (fn) { SKIFF_FUNCTIONS(SKIFF_HAS_FORMULA) }
   return false;

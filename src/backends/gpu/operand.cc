@@ -1,3 +1,4 @@
+// Reshapes strided views, and merges their axes.
 #include "backends/gpu/operand.h"
 
 #include <utility>
@@ -49,7 +50,7 @@ Operand Dense(void* data, DType dtype, const Sizes& shape) {
 }
 
 int64_t BytesOf(DType dtype, const Sizes& shape) {
-  // Below 2^31 by more than a block of threads can overshoot.
+  // The limit is below 2^31 by more than a block of threads can overshoot.
   constexpr int64_t kMaxElements = 2'000'000'000;
   const int64_t size = Volume(shape);
   if (size > kMaxElements) {

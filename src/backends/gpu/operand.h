@@ -11,42 +11,45 @@ namespace skiff::gpu {
 
 struct Operand {
   void* data = nullptr;           // An address, or a handle where the device has no pointers.
-  DType dtype = DType::kFloat32;  // As it is stored.
+  DType dtype = DType::kFloat32;  // The type in memory, which may be half.
   Sizes shape;
   Sizes strides;
   bool is_constant = false;
-  int64_t offset = 0;  // In bytes, from the start of what a handle stands for.
+  int64_t offset = 0;  // It counts bytes from the start of the handle's memory.
 
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t size() const { return Volume(shape); }
   bool half() const { return dtype == DType::kFloat16; }
 
-  // `to` has the same rank.
+  // `to` must have the same rank as this operand.
   Operand BroadcastTo(const Sizes& to) const;
-  Operand WithAxisAt(int axis) const;  // Of extent 1.
+  Operand WithAxisAt(int axis) const;  // The new axis has the extent 1.
   Operand WithoutAxis(int axis) const;
   Operand WithAxesSwapped(int a, int b) const;
-  // The same memory, laid out otherwise.
+  // Returns a view of the same memory with another shape and other strides.
   Operand Viewed(const Sizes& new_shape, const Sizes& new_strides) const;
 };
 
 Operand Dense(void* data, DType dtype, const Sizes& shape);
 
-// Throws unless the kernels' 32-bit offsets reach all of an array, and returns its bytes.
+// Returns an array's size in bytes. Throws if the kernels' 32-bit offsets cannot reach all of it.
 int64_t BytesOf(DType dtype, const Sizes& shape);
 
+// A run is one or more adjacent axes whose elements are evenly spaced.
 struct Run {
   int64_t extent = 1;
   int64_t stride = 0;
 };
-// The axes from `first` to before `end` as few evenly spaced runs, from the innermost outwards.
+// Merges the axes in [first, end) into as few runs as their strides allow, innermost first.
 PerAxis<Run> RunsOf(const Operand& x, int first, int end);
-// The stride of those axes, if they are one run.
+// Returns the stride of the axes in [first, end), or nothing unless they merge into one run.
 std::optional<int64_t> StrideOf(const Operand& x, int first, int end);
 
-// With those axes, which are one run, in the first of them.
+// Merges the axes in [first, end), which must be one run, into `first`. The others get the extent
+// 1.
 Operand WithAxesMerged(Operand x, int first, int end);
-// The rows of `x` from `first_axis` on, as the cells of an image, if its strides allow.
+// Views the rows of `x`, counted from `first_axis` on, as the cells of an NHWC image, so that a
+// matrix product can run as a 1x1 convolution. Returns nothing if the strides do not allow it.
 std::optional<Operand> RowsAsImage(const Operand& x, int first_axis);
 
 // The fewest nested loops that visit a shape in several operands, from the innermost outwards.
@@ -55,7 +58,7 @@ struct Loops {
   Sizes extents;
   std::array<Sizes, kMaxOperands> strides;
 };
-// Each operand broadcasts to `shape`, or has no axes.
+// Each operand must broadcast to `shape`, or have no axes.
 Loops MergeLoops(const Sizes& shape, std::span<const Operand* const> operands);
 
 }  // namespace skiff::gpu

@@ -1,5 +1,5 @@
 // A vector with room for one item for each axis. A new shape makes thousands of these while the
-// card waits, so they stay off the heap.
+// device waits, so they stay off the heap.
 #pragma once
 
 #include <algorithm>
@@ -52,7 +52,7 @@ class PerAxis {
   size_t size_ = 0;
 };
 
-// Extents or strides.
+// The extents or the strides of an array.
 using Sizes = PerAxis<int64_t>;
 
 }  // namespace skiff::gpu

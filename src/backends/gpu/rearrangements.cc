@@ -1,3 +1,4 @@
+// Restates primitives as copies, gathers and reductions on strided views.
 #include "backends/gpu/rearrangements.h"
 
 #include <algorithm>

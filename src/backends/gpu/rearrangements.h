@@ -13,21 +13,23 @@ namespace skiff::gpu {
 
 using OperandPair = std::pair<Operand, Operand>;
 
-// From the first to the second.
+// Returns the source and the destination of a strided copy that does the DepthToSpace.
 OperandPair AsCopy(const ir::DepthToSpace& op, const Operand& in, const Operand& out);
-// The start of each gathered line and its index, both of the result's rank.
+// Returns two views of the result's rank: where the gathered axis starts for each element of the
+// result, and the index to take along it.
 OperandPair AlignedForGather(int axis, const Operand& in, Operand indices);
-// The input and the result, with the reduced axes moved next to the first of them.
+// Returns the input and the result, with the reduced axes moved next to the first of them.
 OperandPair WithReducedAxesTogether(const ir::Reduce& op, Operand in, Operand out);
-// Gives a product's operands the same batch axes, unless `b` is one matrix for all of `a`. Returns
-// how many matrices `b` then has.
+// Gives a GEMM's operands the same batch axes, unless `b` is one matrix for all of `a`. Returns how
+// many matrices `b` then has.
 int64_t BroadcastBatches(Operand& a, Operand& b);
 
 template <typename Op>
 concept Sampling = std::same_as<Op, ir::Pool> || std::same_as<Op, ir::AdaptivePool> ||
                    std::same_as<Op, ir::Resize>;
 
-// A pool or a resize, between images of rank 4.
+// A pool or a resize between images of rank 4. Each output cell is the weighted sum, or the
+// maximum, of the input cells ("taps") that `y` and `x` list for it.
 struct Sampler {
   Operand in;
   Operand out;
@@ -37,9 +39,11 @@ struct Sampler {
 
   // Whether each image becomes one cell, which is its mean.
   bool IsMeanOfAll() const;
-  // As a copy, if each cell is just repeated, as nearest-neighbour upsampling mostly does.
+  // Returns the source and the destination of an equivalent copy if each cell is just repeated, as
+  // in most nearest-neighbour upsampling.
   std::optional<OperandPair> AsRepetition() const;
-  // Both axes' taps, as index and weight, and then both axes' starts.
+  // Returns the table that the kernels read: the taps of y and of x, each an index and a weight,
+  // and then the starts of y and of x.
   std::vector<int32_t> Table() const;
   size_t StartsInTable() const { return 2 * (y.taps.size() + x.taps.size()); }
 };
@@ -48,7 +52,7 @@ inline bool TakesMaximum(const ir::Pool& op) { return op.kind == ir::Pool::Kind:
 inline bool TakesMaximum(const ir::AdaptivePool& op) { return op.max; }
 inline bool TakesMaximum(const ir::Resize&) { return false; }
 
-// The images have one or two spatial axes.
+// The images must have one or two spatial axes.
 template <Sampling Op>
 Sampler SamplerOf(const Op& op, const Operand& in, const Operand& out, const ir::Bindings& bind) {
   const auto taps = [&](int axis) {

@@ -1,3 +1,4 @@
+// Records each buffer's lifetime, and places the buffers in the arena for each new shape.
 #include "backends/gpu/schedule.h"
 
 #include <algorithm>
@@ -21,8 +22,9 @@ Schedule::Schedule(const runtime::Layout& layout, bool half) {
   }
 }
 
-void Schedule::Add(const runtime::Operation& operation, const runtime::Layout& layout, std::string_view device,
-                   bool owns_weights, const Upload& upload, std::string_view kernel) {
+void Schedule::Add(const runtime::Operation& operation, const runtime::Layout& layout,
+                   std::string_view device, bool owns_weights, const Upload& upload,
+                   std::string_view kernel) {
   const int task = static_cast<int>(tasks_.size());
   const auto use = [&](const runtime::View& view) {
     Buffer& buffer = buffers_[view.storage];
@@ -55,7 +57,8 @@ std::vector<Schedule::Location> Schedule::Enter(const std::vector<runtime::View>
   return locations;
 }
 
-void ThrowFault(const runtime::StepRecord& task, bool divided_by_zero, int64_t index, int64_t extent) {
+void ThrowFault(const runtime::StepRecord& task, bool divided_by_zero, int64_t index,
+                int64_t extent) {
   const std::string& origin = task.info().origin;
   Check(!divided_by_zero, "{}: an integer is divided by zero", origin);
   reference::FailIndex(origin, index, extent);

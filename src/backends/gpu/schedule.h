@@ -1,5 +1,5 @@
-// A partition's layout as a GPU runs it: tasks in a row, whose operands are constants or lie in one
-// arena, the partition's inputs and outputs included.
+// A partition's layout as a GPU runs it: a sequence of tasks, one for each step. Their operands are
+// constants or lie in one arena, which also holds the partition's inputs and outputs.
 #pragma once
 
 #include <climits>
@@ -15,7 +15,7 @@ namespace skiff::gpu {
 
 class Schedule {
  public:
-  // A View, with indices into the DimTable.
+  // A runtime::View whose symbolic dims are replaced by their indices in the DimTable.
   struct Location {
     int buffer;
     int offset;
@@ -27,16 +27,17 @@ class Schedule {
     std::vector<Location> outputs;
     runtime::StepRecord record;
   };
-  // Gives the tensor's address or handle on the device.
+  // Copies a constant to the device, and returns its address or handle there.
   using Upload = std::function<void*(const Tensor&)>;
 
   Schedule() = default;
   Schedule(const runtime::Layout& layout, bool half);
 
-  // Appends the layout's next operation. A step that `owns_weights` has its own form of its second
-  // input, and reads only the shape.
-  void Add(const runtime::Operation& operation, const runtime::Layout& layout, std::string_view device,
-           bool owns_weights, const Upload& upload, std::string_view kernel = {});
+  // Appends the layout's next operation. A step that `owns_weights` has packed its second input
+  // itself and reads only that input's shape, so the input is not uploaded.
+  void Add(const runtime::Operation& operation, const runtime::Layout& layout,
+           std::string_view device, bool owns_weights, const Upload& upload,
+           std::string_view kernel = {});
 
   const std::vector<Task>& tasks() const { return tasks_; }
   std::vector<StepInfo> Steps() const;
@@ -61,27 +62,28 @@ class Schedule {
   std::vector<Task> tasks_;
 };
 
-// For what a task's kernel found wrong with its data: a division by zero, or else an index.
+// Throws the error that a task's kernel found in its data: a division by zero, or else an index
+// that is out of range.
 [[noreturn]] void ThrowFault(const runtime::StepRecord& task, bool divided_by_zero, int64_t index,
                              int64_t extent);
 
-// Where everything lies for one session's latest extents.
+// A schedule with the offsets and extents that it has for one session's latest input shapes.
 class BoundSchedule {
  public:
   explicit BoundSchedule(const Schedule& schedule)
       : schedule_(schedule), blocks_(schedule.buffers_.size()) {}
 
-  // Returns the arena's size.
+  // Places the buffers for new extents, and returns the arena's size in bytes.
   int64_t Plan(const ir::Bindings& bind);
 
-  // Its data is a constant's, or null for the arena.
+  // The result's `data` is a constant's address or handle, or null if it lies in the arena.
   Operand Bind(const Schedule::Location& location) const;
 
   struct Port {
-    int index;  // Among the partition's inputs or outputs.
+    int index;  // It counts among the partition's inputs or outputs.
     DType dtype;
     Ints shape;
-    int64_t offset;  // In the arena.
+    int64_t offset;  // It counts bytes from the arena's start.
   };
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
@@ -90,7 +92,7 @@ class BoundSchedule {
   Sizes ValuesOf(const PerAxis<int>& dims) const;
 
   const Schedule& schedule_;
-  Ints values_;  // Of the dims.
+  Ints values_;  // The value of each dim in the DimTable.
   std::vector<runtime::ArenaBlock> blocks_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;

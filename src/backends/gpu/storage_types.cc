@@ -1,3 +1,4 @@
+// Decides which buffers can hold halves without losing range or exact values.
 #include "backends/gpu/storage_types.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ using ir::Fn;
 
 bool IsHalfSafe(const ir::Function& function) { return TraitsOf(function.fn).half_safe; }
 
-// Such as a mask's minus a billion.
+// Whether a constant could take a result out of the range of a half, as a mask's -1e9 does.
 bool IsLargeConstant(const ir::Value* value) {
   constexpr float kLarge = 1e3;
   if (!value->is_constant || value->dtype != DType::kFloat32) return false;
@@ -24,7 +25,7 @@ bool IsLargeConstant(const ir::Value* value) {
                              [](float x) { return std::abs(x) > kLarge; });
 }
 
-// Whether its results fit halves, provided that the operands from FirstFollowed on do.
+// Whether the results fit in halves, provided that the inputs from FirstInputThatSetsRange on do.
 bool MayGiveHalves(const runtime::Operation& operation) {
   const ir::Node& node = *operation.node;
   if (operation.is_copy) return true;
@@ -44,7 +45,8 @@ bool MayGiveHalves(const runtime::Operation& operation) {
              IsLargeConstant);
 }
 
-// A product or a normalisation gives halves whatever it is given.
+// A result may be a half only if the inputs from this one on are halves or constants. A GEMM or a
+// LayerNorm gives halves whatever its own operands are, so only its epilogue's operands count.
 size_t FirstInputThatSetsRange(const runtime::Operation& operation) {
   const bool normalizes = !operation.is_copy && operation.node->As<ir::LayerNorm>() != nullptr;
   return IsGemm(operation) || normalizes ? operation.node->arity : 0;
@@ -84,7 +86,7 @@ std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) 
   for (const runtime::Storage& storage : layout.storages) types.push_back(storage.dtype);
   if (!half) return types;
 
-  // Backwards: everything that leads to a product is a candidate.
+  // The first pass goes backwards, and makes a half of every buffer that leads to a GEMM.
   for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
     const bool leads =
         IsGemm(operation) || std::ranges::any_of(operation.outputs, [&](const runtime::View& v) {
@@ -97,12 +99,15 @@ std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) 
     }
   }
 
-  // Forwards: one writer that needs floats decides for its buffer, and so for those downstream.
+  // The second goes forwards until nothing changes. One writer that needs floats turns its buffer
+  // back into floats, and that spreads to the buffers downstream.
   std::vector<bool> may_give_halves;
   may_give_halves.reserve(layout.operations.size());
   for (const runtime::Operation& operation : layout.operations)
     may_give_halves.push_back(MayGiveHalves(operation));
-  const auto is_half = [&](const runtime::View& view) { return types[view.storage] == DType::kFloat16; };
+  const auto is_half = [&](const runtime::View& view) {
+    return types[view.storage] == DType::kFloat16;
+  };
   const auto is_constant = [&](const runtime::View& view) {
     return layout.storages[view.storage].kind == Kind::kConstant;
   };
@@ -110,7 +115,8 @@ std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) 
     changed = false;
     for (size_t i = 0; i < layout.operations.size(); ++i) {
       const runtime::Operation& operation = layout.operations[i];
-      const auto range_setters = std::span(operation.inputs).subspan(FirstInputThatSetsRange(operation));
+      const auto range_setters =
+          std::span(operation.inputs).subspan(FirstInputThatSetsRange(operation));
       const bool gives_halves =
           may_give_halves[i] &&
           (FirstInputThatSetsRange(operation) > 0 || std::ranges::any_of(range_setters, is_half)) &&

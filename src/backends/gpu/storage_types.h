@@ -1,4 +1,4 @@
-// The element types that GPUs keep, and which float32 buffers hold halves in half precision.
+// Which element types the GPUs store, and which float32 buffers hold halves in half precision.
 #pragma once
 
 #include <vector>
@@ -7,19 +7,19 @@
 
 namespace skiff::gpu {
 
-// A convolution, a matrix product or attention.
+// Whether the operation is a convolution, a matrix product or attention.
 bool IsGemm(const runtime::Operation& operation);
 
-// Whether a GPU keeps all of the node's operands and results: floats, indices and bytes.
+// Whether a GPU can store all of the node's operands and results: floats, indices and bytes.
 bool IsStorable(const ir::Node& node);
 
-// Whether values are rounded to steps on their way to a product. The error of a half would move
-// many of them to the next step, so such a partition keeps to fp32.
+// Whether values are rounded to integers on their way to a GEMM, as in a quantised model. The error
+// of a half would move many of them to the next integer, so such a partition keeps to fp32.
 bool IsQuantized(const runtime::Layout& layout);
 
-// Halves are what passes between convolutions and matrix products. Whatever needs range or exact
-// values keeps its type: masks, sums, arithmetic on inputs, and all that follows the last such
-// layer.
+// Returns the type of each of the layout's storages. With `half`, what passes between GEMMs becomes
+// float16. Whatever needs range or exact values keeps its type: masks, sums, arithmetic on inputs,
+// and all that follows the last GEMM.
 std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half);
 
 }  // namespace skiff::gpu

@@ -1,5 +1,5 @@
-// A partition on an NPU. Their compilers want fixed extents, so each shape is compiled when it
-// first comes, and a model keeps the latest few.
+// Compiles and runs a partition on an NPU. NPU compilers want fixed extents, so each shape is
+// compiled when it first comes, and a model keeps the latest few.
 #include <algorithm>
 #include <list>
 #include <mutex>
@@ -63,7 +63,7 @@ class Executable final : public runtime::Executable {
  private:
   friend class Execution;
 
-  // Null if a value is empty, which compilers refuse.
+  // Returns null if a value has no elements, which compilers refuse.
   std::unique_ptr<Invocation> InvocationFor(const ir::Bindings& bind) const {
     Ints extents;
     for (const Subgraph::Value& value : subgraph_.values)
@@ -105,7 +105,7 @@ class Executable final : public runtime::Executable {
   std::vector<runtime::StepRecord> records_;
   std::vector<reference::Computation> naive_;
   mutable std::mutex mutex_;
-  mutable std::list<Entry> recent_;  // The latest first.
+  mutable std::list<Entry> recent_;  // The most recently used comes first.
 };
 
 class Execution final : public runtime::Execution {
@@ -132,7 +132,7 @@ class Execution final : public runtime::Execution {
 
   size_t ReleaseMemory() override {
     invocation_ = nullptr;
-    return 0;  // Only the vendor knows.
+    return 0;  // Only the vendor knows how much that freed.
   }
 
  private:

@@ -1,4 +1,4 @@
-// Intel's NPUs, through OpenVINO's C++ runtime.
+// The vendor for Intel's NPUs, which compiles and runs through OpenVINO's C++ runtime.
 #include <algorithm>
 #include <cstdlib>
 #include <openvino/runtime/core.hpp>
@@ -18,7 +18,7 @@ auto Guarded(Work work) try {
   Fail("OpenVINO failed: {}", error.what());
 }
 
-// Never destroyed, since its plug-ins may be unloaded before static objects are.
+// The core is never destroyed, since its plug-ins may be unloaded before static objects are.
 ov::Core& TheCore() {
   static ov::Core& core = *new ov::Core;
   return core;
@@ -28,7 +28,8 @@ class OpenVinoInvocation final : public Invocation {
  public:
   explicit OpenVinoInvocation(ov::InferRequest request) : request_(std::move(request)) {}
 
-  // Through the request's own tensors, which lie in memory that the device can reach.
+  // Data is copied through the request's own tensors, which lie in memory that the device can
+  // reach.
   void Run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs) override {
     Guarded([&] {
       for (size_t i = 0; i < inputs.size(); ++i)
@@ -68,7 +69,7 @@ class OpenVino final : public Vendor {
 
   std::unique_ptr<Compiled> Compile(const Subgraph& subgraph, const ir::Bindings& bind) override {
     return Guarded([&] {
-      // Otherwise a device may choose bfloat16, which is coarser than Skiff's half.
+      // Without this hint a device may choose bfloat16, which is coarser than Skiff's half.
       return std::make_unique<OpenVinoCompiled>(
           TheCore().compile_model(ToOpenVino(subgraph, bind), device_,
                                   ov::hint::execution_mode(ov::hint::ExecutionMode::ACCURACY)));

@@ -1,3 +1,4 @@
+// Builds an OpenVINO model from a subgraph, for one shape.
 #include "backends/npu/openvino_graph.h"
 
 #include <algorithm>
@@ -46,7 +47,8 @@ Port Sliced(const Port& x, int axis, int64_t start, int64_t count, int64_t step 
                                  Integers({step}), Integers({axis}));
 }
 
-// OpenVINO's images have their channels first. Its compiler cancels these between layers.
+// OpenVINO's images have their channels first. Its compiler cancels these transposes between
+// layers.
 Port WithChannelsMoved(const Port& x, bool to_front) {
   Ints order(RankOf(x));
   std::iota(order.begin(), order.end(), 0);
@@ -136,7 +138,8 @@ Port Apply(const ir::Function& function, const Port& x, const Port& y) {
 
 // ---- Images
 
-// A window with both ends' padding spelled out. What negative padding means is cut off the input.
+// A window's input with explicit padding at both ends. Where the padding would be negative, the
+// input is cropped instead.
 struct Framed {
   Framed(const Port& image, const ir::Window& window, const ir::Bindings& bind) : x(image) {
     for (int i = 0; i < std::ssize(window.size); ++i) {
@@ -157,7 +160,8 @@ struct Framed {
   Ints after;
 };
 
-// Any pool or resize along one axis: each cell's first taps are gathered at once, then its second.
+// Does any pool or resize along one axis. It gathers the first tap of every cell at once, then the
+// second, and so on, and combines them.
 Port Sampled(const Port& x, int axis, const reference::AxisTaps& taps, bool max) {
   const int64_t cells = std::ssize(taps.starts) - 1;
   size_t most = 1;
@@ -181,7 +185,7 @@ Port Sampled(const Port& x, int axis, const reference::AxisTaps& taps, bool max)
   return result;
 }
 
-// One overload for each primitive that it takes.
+// There is one overload for each primitive that OpenVINO takes.
 struct Translator {
   Port operator()(const ir::Elementwise& op) const {
     return Apply(op.function, in[0], in[ArityOf(op.function.fn) - 1]);
@@ -283,7 +287,7 @@ struct Translator {
   }
 
   const ov::OutputVector& in;  // The primitive's own operands.
-  const Ints& shape;           // Of its result.
+  const Ints& shape;           // It is the result's.
   const ir::Bindings& bind;
 };
 

@@ -1,4 +1,4 @@
-// Skiff's primitives as OpenVINO's operators.
+// Translates Skiff's primitives into OpenVINO's operators.
 #pragma once
 
 #include <memory>
@@ -12,7 +12,7 @@ class Model;
 namespace skiff::npu {
 
 bool HasOpenVinoForm(const ir::Node& node);
-// It refers to the subgraph's constants, and copies none.
+// The model refers to the subgraph's constants, and copies none.
 std::shared_ptr<ov::Model> ToOpenVino(const Subgraph& subgraph, const ir::Bindings& bind);
 
 }  // namespace skiff::npu

@@ -1,5 +1,5 @@
-// What a vendor's compiler is given and gives back. backend.cc does the rest, and a module holds
-// one vendor. Every failure is an Error.
+// The interface to an NPU vendor's compiler. A module holds one vendor, and backend.cc does all
+// that does not depend on it. Every failure is an Error.
 #pragma once
 
 #include <memory>
@@ -10,10 +10,10 @@
 
 namespace skiff::npu {
 
-// A partition that outlives its graph. Values are numbered.
+// A copy of a partition that outlives its graph. Nodes refer to values by their index in `values`.
 struct Subgraph {
   struct Value : ir::Type {
-    Tensor constant;  // If it is one.
+    Tensor constant;  // It is undefined unless the value is a constant.
   };
   struct Node {
     ir::Op op;
@@ -34,11 +34,11 @@ struct Subgraph {
 class Invocation {
  public:
   virtual ~Invocation() = default;
-  // The outputs are allocated.
+  // The caller has allocated the outputs.
   virtual void Run(std::span<const Tensor* const> inputs, std::span<Tensor* const> outputs) = 0;
 };
 
-// For one shape. Any thread may start an invocation, which may outlive it.
+// A subgraph compiled for one shape. Any thread may start an invocation, which may outlive it.
 class Compiled {
  public:
   virtual ~Compiled() = default;
@@ -49,7 +49,8 @@ class Vendor {
  public:
   virtual ~Vendor() = default;
 
-  // At any shape. It is asked only about nodes with one result, whose values are all float32.
+  // Whether it can compile the node at any shape. It is asked only about nodes with one result,
+  // whose values are all float32.
   virtual bool Takes(const ir::Node& node) const = 0;
   // `bind` gives the extents, none of which is zero. The subgraph outlives the result.
   virtual std::unique_ptr<Compiled> Compile(const Subgraph& subgraph, const ir::Bindings& bind) = 0;

@@ -1,5 +1,5 @@
-// A partition on an OpenCL device. A new shape records the launches and writes their table; a
-// repeated one only enqueues them.
+// Compiles and runs a partition on an OpenCL device. A new shape records the launches and writes
+// the table of their arguments; a repeated one only enqueues them.
 #include <algorithm>
 #include <utility>
 
@@ -67,7 +67,7 @@ struct Executable final : runtime::Executable {
   const Device& device;
   Constants constants;
   gpu::Schedule schedule;
-  std::vector<Step> steps;  // By task.
+  std::vector<Step> steps;  // There is one for each task.
 };
 
 class Execution final : public runtime::Execution {
@@ -85,15 +85,15 @@ class Execution final : public runtime::Execution {
       Enqueue(request);
       workspace_.queue.Finish();
     } catch (...) {
-      // The caller's tensors may go, and the next request should find all the memory free.
+      // The caller may free its tensors now, and the next request should find all the memory free.
       workspace_.queue.Drain();
       workspace_.ReleaseMemory();
       throw;
     }
     if (fault_.task == 0) return;
     gpu::ThrowFault(tasks_.at(fault_.task - 1).record, fault_.extent < 0,
-                        static_cast<int64_t>(uint64_t{fault_.index_high} << 32 | fault_.index_low),
-                        fault_.extent);
+                    static_cast<int64_t>(uint64_t{fault_.index_high} << 32 | fault_.index_low),
+                    fault_.extent);
   }
 
  private:
@@ -151,7 +151,7 @@ class Execution final : public runtime::Execution {
   Workspace& workspace_;
   gpu::BoundSchedule bound_;
   Recording recording_;
-  std::vector<size_t> task_ends_;  // Among the launches.
+  std::vector<size_t> task_ends_;  // Each is the index after a task's last launch.
   GrowingBuffer table_;
   Fault fault_ = {};
 };

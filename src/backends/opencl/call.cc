@@ -1,3 +1,4 @@
+// Lays out constants, scratch memory and the kernels' arguments.
 #include "backends/opencl/call.h"
 
 #include <algorithm>
@@ -11,7 +12,7 @@ static_assert(kMaxAxes == ir::kMaxRank);
 
 constexpr int64_t kScratchAlignment = 256;
 
-// At the next multiple of a quad's size, which it returns.
+// Appends data at the next multiple of a quad's size, and returns that offset.
 int64_t AppendAligned(std::vector<std::byte>& to, const void* data, size_t bytes) {
   const int64_t offset = RoundUp(std::ssize(to), 4 * sizeof(float));
   to.resize(offset + bytes);

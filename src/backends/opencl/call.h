@@ -18,7 +18,7 @@ namespace skiff::opencl {
 using gpu::Operand;
 using gpu::Sizes;
 
-// What an Operand's data points to, unless it is null for the arena.
+// An Operand's `data` points to one of these, or is null if the operand lies in the arena.
 struct Region {
   int space = kInConstants;
   int64_t offset = 0;
@@ -29,7 +29,7 @@ struct Region {
 class Constants {
  public:
   Region* Add(const Tensor& tensor);
-  // After the last Add.
+  // Call this once, after the last Add.
   void Upload(const Device& device);
   const cl::Buffer& buffer() const { return *buffer_; }
 
@@ -39,27 +39,28 @@ class Constants {
   Buffer buffer_;
 };
 
-// All that a partition does for one shape.
+// The launches and their arguments that run a partition for one shape.
 struct Recording {
   std::vector<std::byte> table;
   std::vector<Launch> launches;
-  int64_t fault_offset = 0;  // In the arena, after the tensors and before the scratch memory.
+  // The Fault lies in the arena, between the tensors and the scratch memory.
+  int64_t fault_offset = 0;
   bool may_fault = false;
   int64_t arena_bytes = 0;
 };
 
-// What a step has to work with.
+// The operands and memory that a step is given when it records its launches.
 class Call {
  public:
   Call(Recording& recording, const Device& device, const ir::Bindings& bindings, int task);
 
-  // Dense, and valid until the step ends.
+  // Returns a dense array that is valid until the step ends.
   Operand Scratch(DType dtype, const Sizes& shape);
-  // A copy in device memory of something that depends on the extents alone.
+  // Copies elements into the table. They must depend on the extents alone.
   Operand Table(DType dtype, const Sizes& shape, const void* elements);
   FaultSink Sink();
 
-  // Of at least `items` work items, unless there are none.
+  // Records a launch of at least `items` work items, or nothing if `items` is 0.
   template <typename Args>
   void Run(Launch launch, int64_t items, const Args& args) {
     if (items == 0) return;
@@ -68,7 +69,7 @@ class Call {
     recording_.launches.push_back(launch);
   }
 
-  const int64_t capacity;  // The device's.
+  const int64_t capacity;  // It is Device::capacity().
   const ir::Bindings& bind;
   std::vector<Operand> in;
   std::vector<Operand> out;
@@ -89,23 +90,23 @@ struct Compiler {
 
 struct Step {
   std::function<void(Call&)> record;
-  bool owns_weights = false;  // As in Schedule::Add.
-  std::string_view kernel;    // For listings, if the primitive's name does not say it.
+  bool owns_weights = false;  // Schedule::Add explains it.
+  std::string_view kernel;    // Listings show it, if the primitive's name does not say enough.
 };
 
 // ---- Operands as the kernels take them
 
 Divisor DivisorOf(int64_t divisor);
 Address AddressOf(const Operand& x);
-// Whether `x` starts at a whole quad, and so does each multiple of the strides.
+// Whether the operand's address and each of `strides` are multiples of a quad.
 bool IsAligned(const Operand& x, std::span<const int64_t> strides);
-// With the axes from `column_axis` on as columns, if the strides allow.
+// Views `x` as a matrix whose columns are the axes from `column_axis` on, if the strides allow.
 std::optional<Matrix> AsMatrix(const Operand& x, int column_axis);
-// Of the last four axes.
+// Views the last four axes of `x` as an image.
 Image AsImage(const Operand& x);
 Quads QuadsOf(int64_t rows, int64_t columns);
 Array ArrayOf(const Operand& x, const Sizes& strides);
-// The result and then up to three operands, which broadcast to `shape`.
+// `arrays` are the result and then up to three operands, which broadcast to `shape`.
 Space SpaceOf(const Sizes& shape, std::span<const Operand> arrays);
 
 }  // namespace skiff::opencl

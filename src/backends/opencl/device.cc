@@ -1,3 +1,4 @@
+// Finds OpenCL devices, builds the programs, and enqueues commands.
 #include "backends/opencl/device.h"
 
 #define CL_HPP_ENABLE_EXCEPTIONS
@@ -21,9 +22,10 @@
 namespace skiff::opencl {
 namespace {
 
-// As Kernel. Each of the two products is a program, and the rest are the third.
-constexpr std::array kKernelNames = {"gemm", "gemm",     "map", "depthwise", "sample",
-                                     "copy",    "gather",      "pad", "apply",     "reduce",
+// The names are in the order of Kernel. Each of the two GEMMs is a program of its own, and the
+// other kernels make up the third.
+constexpr std::array kKernelNames = {"gemm",    "gemm",       "map", "depthwise", "sample",
+                                     "copy",    "gather",     "pad", "apply",     "reduce",
                                      "softmax", "layer_norm", "top1"};
 constexpr size_t kGeneralProgram = 2;
 size_t ProgramOf(Kernel kernel) { return std::min(static_cast<size_t>(kernel), kGeneralProgram); }
@@ -40,7 +42,7 @@ auto Guarded(Work work) try {
   Fail("{} failed with the OpenCL error {}", error.what(), error.err());
 }
 
-// The bindings throw where there is nothing to list.
+// The C++ bindings throw where there is nothing to list, so this counts with the C API first.
 std::vector<cl::Device> ListDevices() {
   cl_uint count = 0;
   if (clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) return {};
@@ -63,10 +65,9 @@ std::vector<cl::Device> ListDevices() {
   return all;
 }
 
-// Nothing in it comes from a model.
+// Returns a program's text. Nothing in it comes from a model.
 std::string SourceOf(size_t program) {
-  std::string source =
-      Format("#define HALF {:d}\n", program == ProgramOf(Kernel::kHalfGemm));
+  std::string source = Format("#define HALF {:d}\n", program == ProgramOf(Kernel::kHalfGemm));
   for (int type = 0; type <= static_cast<int>(DType::kBool); ++type)
     source += Format("#define TYPE_{} {}\n", NameOf(static_cast<DType>(type)), type);
   return source + kCommonSource + (program == kGeneralProgram ? kGeneralSource : kGemmSource);
@@ -90,7 +91,7 @@ struct Device::State {
 
   cl::Program Build(size_t program, const std::string& cache_folder) const {
     std::string options = "-cl-std=CL1.2 -cl-denorms-are-zero -w";
-    // A quotient that is one bit off can round to another step in a quantised model.
+    // A quotient that is one bit off can round to another integer in a quantised model.
     if ((device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
       options += " -cl-fp32-correctly-rounded-divide-sqrt";
     const std::string source = SourceOf(program);
@@ -188,7 +189,7 @@ struct Queue::State {
 
   const Device::State& device;
   cl::CommandQueue queue;
-  cl::CommandQueue timing_queue;  // Made when first needed.
+  cl::CommandQueue timing_queue;  // Time makes it when it is first needed.
   // A kernel holds its arguments, so threads cannot share one.
   std::array<cl::Kernel, kKernelNames.size()> kernels;
 };

@@ -1,5 +1,5 @@
-// All that the back end asks of OpenCL. Its bindings are slow to compile, and stay behind this.
-// Every failure is an Error.
+// All that the back end asks of OpenCL. The C++ bindings are slow to compile, so only device.cc
+// includes them. Every failure is an Error.
 #pragma once
 
 #include <cstddef>
@@ -35,17 +35,17 @@ enum class Kernel {
 // One device's context and programs, which the whole process shares and never destroys.
 class Device {
  public:
-  // GPUs are numbered first.
+  // Returns the device with this number. GPUs are numbered before other devices.
   static Device& Open(int number);
 
-  // About how many work items keep it busy.
+  // Returns about how many work items keep the device busy: two work groups for each compute unit.
   int64_t capacity() const;
-  // Of one buffer.
+  // Returns the size of the largest buffer that it can allocate.
   size_t most_bytes() const;
 
   // Compiles the programs that the precision needs, or finds them in the cache.
   void Prepare(bool half, const std::string& cache_folder);
-  // With a copy of `contents`, unless that is null.
+  // The buffer starts as a copy of `contents`, unless that is null.
   Buffer Allocate(size_t bytes, const void* contents = nullptr) const;
 
  private:
@@ -60,8 +60,8 @@ class Device {
 struct Launch {
   Kernel kernel;
   int64_t groups = 0;
-  int at = 0;  // Its arguments' place in the table.
-  // A product's. Without a buffer of their own, its weights are in the arena.
+  int at = 0;  // The offset of its arguments in the table.
+  // Only a GEMM has these two. If `weights` is null, its weights are in the arena.
   const cl::Buffer* weights = nullptr;
   size_t local_bytes = 0;
 };
@@ -86,7 +86,7 @@ class Queue {
   // Runs them at once, and returns the device's time in seconds.
   double Time(std::span<const Launch> launches, const Memory& memory);
   void Finish();
-  // Finish, after a failure that is already being reported.
+  // Waits as Finish does, but never throws. It is for when a failure is already being reported.
   void Drain() noexcept;
 
  private:

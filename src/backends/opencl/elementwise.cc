@@ -1,3 +1,4 @@
+// Encodes epilogues for the kernels, and records the maps, copies and pads.
 #include "backends/opencl/elementwise.h"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 namespace skiff::opencl {
 namespace {
 
-// Nothing if the strides do not allow it.
+// Views `x`, broadcast, as the matrix of `form`. Returns nothing if the strides do not allow it.
 std::optional<Matrix> MatrixOf(const Operand& x, const ResultForm& form) {
   std::optional<Matrix> matrix = AsMatrix(x.BroadcastTo(form.shape), form.column_axis);
   if (matrix && form.group_width % 4 != 0) matrix->is_aligned = false;
@@ -24,7 +25,7 @@ void RunElements(Call& call, Kernel kernel, FunctionArgs args, std::span<const O
   call.Run({kernel}, out.size(), args);
 }
 
-// Of a copy, if need be.
+// Does the same, but first copies `x` if its strides do not allow it.
 Matrix ReadableMatrixOf(Call& call, const Operand& x, const ResultForm& form) {
   if (const std::optional<Matrix> matrix = MatrixOf(x, form)) return *matrix;
   const Operand dense = call.Scratch(x.dtype, form.shape);
@@ -32,7 +33,8 @@ Matrix ReadableMatrixOf(Call& call, const Operand& x, const ResultForm& form) {
   return *MatrixOf(dense, form);
 }
 
-EpilogueArgs Encode(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form, const Operand& out) {
+EpilogueArgs Encode(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form,
+                    const Operand& out) {
   EpilogueArgs fused = {*MatrixOf(out, form)};
   for (const EpilogueOp& op : epilogue) {
     EncodedOp& encoded = fused.ops[fused.op_count++];
@@ -53,8 +55,8 @@ void LaunchMap(Call& call, const Matrix& in, const ResultForm& form, const Epilo
 
 }  // namespace
 
-void WithEpilogue(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form, const Operand& out,
-              const std::function<void(const EpilogueArgs&)>& launch) {
+void WithEpilogue(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form,
+                  const Operand& out, const std::function<void(const EpilogueArgs&)>& launch) {
   const bool same_shape = form.shape == out.shape;
   if (same_shape && epilogue.size() <= kMaxOps && MatrixOf(out, form))
     return launch(Encode(call, epilogue, form, out));
@@ -64,12 +66,14 @@ void WithEpilogue(Call& call, std::span<const EpilogueOp> epilogue, const Result
   RunMap(call, partial, epilogue.subspan(taken), out);
 }
 
-void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, const Operand& out) {
+void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue,
+            const Operand& out) {
   const ResultForm form = {out.shape, ColumnAxisOfMap(x, epilogue, call.in, out)};
   if (epilogue.empty() && !(MatrixOf(x, form) && MatrixOf(out, form)))
     return RunElements(call, Kernel::kCopy, {}, std::array{x}, out);
   const Matrix in = ReadableMatrixOf(call, x, form);
-  WithEpilogue(call, epilogue, form, out, [&](const EpilogueArgs& fused) { LaunchMap(call, in, form, fused); });
+  WithEpilogue(call, epilogue, form, out,
+               [&](const EpilogueArgs& fused) { LaunchMap(call, in, form, fused); });
 }
 
 void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,

@@ -1,4 +1,4 @@
-// Epilogues, maps and copies: what every other step is built on.
+// Records epilogues, maps and copies, on which every other step is built.
 #pragma once
 
 #include <functional>
@@ -13,26 +13,28 @@ using gpu::Epilogue;
 using gpu::EpilogueOp;
 using gpu::ResultForm;
 
-// Calls `launch` with the tail of a kernel whose results, after `chain`, belong in `out`.
-void WithEpilogue(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form, const Operand& out,
-              const std::function<void(const EpilogueArgs&)>& launch);
+// Calls `launch` with the EpilogueArgs for a kernel whose results, after `epilogue`, belong in
+// `out`. Then records whatever part of the epilogue did not fit.
+void WithEpilogue(Call& call, std::span<const EpilogueOp> epilogue, const ResultForm& form,
+                  const Operand& out, const std::function<void(const EpilogueArgs&)>& launch);
 
-// On floats. `x` and the operands broadcast to `out`.
+// Stores `epilogue` of `x` in `out`. All are floats, and `x` and the operands broadcast to `out`.
 void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue, const Operand& out);
-// On any type, and element by element.
+// Applies one function to operands of any type, with a work item for each element.
 void RunFunction(Call& call, const ir::Function& function, std::span<const Operand> in,
                  const Operand& out);
-// Broadcasts and converts.
+// Copies `from` to `to`, broadcasting it and converting its type as needed.
 void RunCopy(Call& call, const Operand& from, const Operand& to);
 void RunIota(Call& call, const Operand& out);
-// `constant` has one element.
+// `constant` is the one element with which Mode::kConstant pads.
 void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mode,
             const Operand& constant, const Operand& out);
 
-// Dense copies in scratch memory. The second has zeros at the far end of each axis.
+// These return dense copies in scratch memory. Padded adds zeros at the far end of each axis.
 Operand Densified(Call& call, const Operand& x, DType dtype);
 Operand Padded(Call& call, const Operand& x, DType dtype, const Sizes& shape);
-// `x` or a copy, of which the last axis is whole, aligned quads. Zeros fill the last of them.
+// Returns `x`, or a copy if need be, such that the last axis consists of whole, aligned quads.
+// Zeros fill the last quad.
 Operand InQuads(Call& call, const Operand& x, DType dtype);
 
 }  // namespace skiff::opencl

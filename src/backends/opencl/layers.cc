@@ -1,3 +1,5 @@
+// Packs weights, and records convolutions, matrix products and attention as implicit GEMMs.
+// Depthwise convolutions have a kernel of their own.
 #include "backends/opencl/layers.h"
 
 #include <algorithm>
@@ -14,11 +16,12 @@ namespace {
 
 // ---- Weights
 
-// Dense, as [group, tap, depth, column], with the last two padded to whole tiles.
+// A GEMM's weights are dense, as [group, tap, depth, column], with the last two axes padded to
+// whole tiles.
 struct Weights {
   Operand packed;
   int64_t columns = 0;
-  Buffer buffer;  // Null for the arena.
+  Buffer buffer;  // It is null if they lie in the arena.
 };
 
 Sizes PaddedToTiles(Sizes shape) {
@@ -27,7 +30,7 @@ Sizes PaddedToTiles(Sizes shape) {
   return shape;
 }
 
-// Dense filters as [group, tap, depth, column].
+// Views dense filters as [group, tap, depth, column].
 Operand ArrangeFilters(const Operand& w, int64_t groups) {
   const int64_t taps = Volume(std::span(w.shape).subspan(2));
   const int64_t columns = w.shape[0] / groups;
@@ -35,7 +38,8 @@ Operand ArrangeFilters(const Operand& w, int64_t groups) {
   return w.Viewed({groups, taps, w.shape[1], columns}, {columns * filter, 1, taps, filter});
 }
 
-// `w` is a view of rank 4 on host memory. Zeros fill the rest of `shape`.
+// Copies `w`, a view of rank 4 on host memory, into a tensor of `shape`, and fills the rest with
+// zeros.
 template <typename T>
 Tensor PackOnHost(const Operand& w, DType dtype, const Sizes& shape) {
   constexpr float kLargestHalf = 65504;
@@ -58,9 +62,7 @@ Tensor PackOnHost(const Operand& w, DType dtype, const Sizes& shape) {
   return packed;
 }
 
-Operand OnHost(Tensor& tensor) {
-  return gpu::Dense(tensor.raw(), tensor.dtype(), tensor.shape());
-}
+Operand OnHost(Tensor& tensor) { return gpu::Dense(tensor.raw(), tensor.dtype(), tensor.shape()); }
 
 Weights PackConstant(const Operand& w, const Compiler& compiler) {
   const Sizes shape = PaddedToTiles(w.shape);
@@ -70,14 +72,14 @@ Weights PackConstant(const Operand& w, const Compiler& compiler) {
           compiler.device.Allocate(packed.bytes(), packed.raw())};
 }
 
-// What a run computes can have any range, and so stays in floats.
+// Weights that a run computes can have any range, and so stay in floats.
 Weights PackForOneRun(Call& call, const Operand& w, int64_t groups, int64_t taps) {
   Operand packed = Padded(call, w, DType::kFloat32, PaddedToTiles(w.shape));
   packed.shape = {groups, taps, packed.shape[w.rank() - 2], packed.shape.back()};
   return {packed, w.shape.back()};
 }
 
-// ---- The product
+// ---- The implicit GEMM
 
 struct Sliding {
   WindowAxis y;
@@ -100,7 +102,11 @@ Sliding SlidingOf(const ir::Window& window, const ir::Bindings& bind) {
   return {window.size.size() == 2 ? axis_at(0) : CellByCell(1), axis_at(window.size.size() - 1)};
 }
 
-// The depth is shared out until the device is busy, or a work item has only a few steps left.
+// Returns the base-2 logarithm of the split-K factor. The factor doubles, up to 32, while
+//
+//   tiles * factor < capacity
+//
+// and each work item keeps at least kFewestIterations quads of K. This is a rule of thumb.
 int SplitKShift(int64_t tiles, int64_t depth_quads, int64_t taps, int64_t capacity) {
   constexpr int kMostShift = 5;
   constexpr int64_t kFewestIterations = 4;
@@ -112,11 +118,12 @@ int SplitKShift(int64_t tiles, int64_t depth_quads, int64_t taps, int64_t capaci
   return shift;
 }
 
-// `x` is [group, image, y, x, depth]. The groups of the result are its rows unless the form gives
-// them a width.
+// `x` is [group, image, y, x, depth]. The groups lie side by side in the result's columns if `form`
+// gives them a width, and otherwise follow each other in its rows.
 void RunGemm(Call& call, Operand x, const Sliding& sliding, const Weights& weights,
-                const Epilogue& epilogue, const ResultForm& form, const Operand& out) {
-  // A GPU's lockstep work items then read a few cache lines of each operand.
+             const Epilogue& epilogue, const ResultForm& form, const Operand& out) {
+  // With panels this many tiles wide, the work items that a GPU runs in lockstep read only a few
+  // cache lines of each operand.
   constexpr int64_t kWidestPanel = 8;
   if (Volume(form.shape) == 0) return;
   const Operand& w = weights.packed;
@@ -134,22 +141,22 @@ void RunGemm(Call& call, Operand x, const Sliding& sliding, const Weights& weigh
               .local_bytes = local_floats * sizeof(float)},
              tiles << shift,
              GemmArgs{.in = AsImage(x),
-                         .y = sliding.y,
-                         .x = sliding.x,
-                         .weights_offset = AddressOf(w).offset,
-                         .depth_quads = static_cast<int>(w.shape[2] / 4),
-                         .rows = static_cast<int>(rows),
-                         .columns = static_cast<int>(weights.columns),
-                         .column_tiles = static_cast<int>(column_tiles),
-                         .panel_width = DivisorOf(panel_width),
-                         .row_tiles = DivisorOf(CeilDiv(rows, kTileRows)),
-                         .panels = DivisorOf(panels),
-                         .tiles = static_cast<int>(tiles),
-                         .split_shift = shift,
-                         .group_input_stride = static_cast<int>(x.strides[0]),
-                         .group_row_stride = form.group_width == 0 ? static_cast<int>(rows) : 0,
-                         .group_column_stride = static_cast<int>(form.group_width),
-                         .epilogue = fused});
+                      .y = sliding.y,
+                      .x = sliding.x,
+                      .weights_offset = AddressOf(w).offset,
+                      .depth_quads = static_cast<int>(w.shape[2] / 4),
+                      .rows = static_cast<int>(rows),
+                      .columns = static_cast<int>(weights.columns),
+                      .column_tiles = static_cast<int>(column_tiles),
+                      .panel_width = DivisorOf(panel_width),
+                      .row_tiles = DivisorOf(CeilDiv(rows, kTileRows)),
+                      .panels = DivisorOf(panels),
+                      .tiles = static_cast<int>(tiles),
+                      .split_shift = shift,
+                      .group_input_stride = static_cast<int>(x.strides[0]),
+                      .group_row_stride = form.group_width == 0 ? static_cast<int>(rows) : 0,
+                      .group_column_stride = static_cast<int>(form.group_width),
+                      .epilogue = fused});
   });
 }
 
@@ -173,7 +180,7 @@ void Convolve(Call& call, const ir::Conv& op, const Weights& weights, const Epil
   x.strides.Insert(0, x.shape[3] * x.strides[3]);
   x.shape.Insert(0, op.groups);
   RunGemm(call, x, SlidingOf(op.window, call.bind), weights, epilogue,
-             FormOfConvolution(call, op.window, op.groups, weights.columns), call.out[0]);
+          FormOfConvolution(call, op.window, op.groups, weights.columns), call.out[0]);
 }
 
 Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
@@ -187,12 +194,12 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
             const Sliding sliding = SlidingOf(op.window, call.bind);
             const int64_t x_tiles = CeilDiv(sliding.x.output.value, 4);
             const Quads quads = QuadsOf(x.shape[0] * sliding.y.output.value * x_tiles, op.groups);
-            WithEpilogue(call, epilogue, FormOfConvolution(call, op.window, 1, op.groups), call.out[0],
-                     [&](const EpilogueArgs& fused) {
-                       call.Run({Kernel::kDepthwise}, quads.count,
-                                DepthwiseArgs{AsImage(x), sliding.y, sliding.x, weights, quads,
-                                              DivisorOf(x_tiles), fused});
-                     });
+            WithEpilogue(call, epilogue, FormOfConvolution(call, op.window, 1, op.groups),
+                         call.out[0], [&](const EpilogueArgs& fused) {
+                           call.Run({Kernel::kDepthwise}, quads.count,
+                                    DepthwiseArgs{AsImage(x), sliding.y, sliding.x, weights, quads,
+                                                  DivisorOf(x_tiles), fused});
+                         });
           },
           true, "depthwise"};
 }
@@ -200,7 +207,8 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
 // ---- Matrix products
 
 // With more than one group of weights, the axes of `a` before its last two are the groups.
-void Multiply(Call& call, Operand a, const Weights& b, const Epilogue& epilogue, const Operand& out) {
+void Multiply(Call& call, Operand a, const Weights& b, const Epilogue& epilogue,
+              const Operand& out) {
   const int64_t groups = b.packed.shape[0];
   const int first_axis = groups > 1 ? a.rank() - 2 : 0;
   if (!RowsAsImage(a, first_axis)) a = Densified(call, a, b.packed.dtype);
@@ -213,7 +221,8 @@ void Multiply(Call& call, Operand a, const Weights& b, const Epilogue& epilogue,
   RunGemm(call, x, sliding, b, epilogue, {shape, a.rank() - 1}, out);
 }
 
-void MultiplyVariables(Call& call, Operand a, Operand b, const Epilogue& epilogue, const Operand& out) {
+void MultiplyVariables(Call& call, Operand a, Operand b, const Epilogue& epilogue,
+                       const Operand& out) {
   const int64_t groups = gpu::BroadcastBatches(a, b);
   Multiply(call, a, PackForOneRun(call, b, groups, 1), epilogue, out);
 }
@@ -229,8 +238,7 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
       Convolve(call, op, PackForOneRun(call, w, op.groups, w.shape[1]), epilogue);
     }};
   }
-  if (ir::IsDepthwise(op, node))
-    return LowerDepthwise(op, node, compiler);
+  if (ir::IsDepthwise(op, node)) return LowerDepthwise(op, node, compiler);
   Tensor elements = reference::Evaluate(filters);
   const Weights weights = PackConstant(ArrangeFilters(OnHost(elements), op.groups), compiler);
   return {[op, weights, epilogue](Call& call) { Convolve(call, op, weights, epilogue); }, true};
@@ -248,7 +256,9 @@ Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
   Tensor matrix =
       reference::Evaluate(b).Reshaped({1, 1, b->shape[k].value(), b->shape[k + 1].value()});
   const Weights weights = PackConstant(OnHost(matrix), compiler);
-  return {[weights, epilogue](Call& call) { Multiply(call, call.in[0], weights, epilogue, call.out[0]); },
+  return {[weights, epilogue](Call& call) {
+            Multiply(call, call.in[0], weights, epilogue, call.out[0]);
+          },
           true};
 }
 

@@ -1,4 +1,5 @@
-// Convolutions, matrix products and attention. Their steps run their nodes' epilogues.
+// Lowers convolutions, matrix products and attention. These steps run their nodes' epilogues
+// themselves.
 #pragma once
 
 #include "backends/opencl/call.h"

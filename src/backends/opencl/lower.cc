@@ -1,4 +1,4 @@
-// Which nodes OpenCL takes, and the steps of the simpler ones.
+// Decides which nodes OpenCL takes, and lowers the simpler ones to steps.
 #include "backends/opencl/lower.h"
 
 #include <array>

@@ -1,3 +1,4 @@
+// Turns the operations of a layout into OpenCL steps.
 #pragma once
 
 #include "backends/opencl/call.h"

@@ -1,3 +1,4 @@
+// Reads and writes the cache's files, each of which is a checksum and a program's binary.
 #include "backends/opencl/program_cache.h"
 
 #include <cstdlib>

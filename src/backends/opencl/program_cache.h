@@ -13,10 +13,11 @@ class ProgramCache {
  public:
   using Binary = std::vector<unsigned char>;
 
-  // `folder` is as Options::cache_folder, and `key` is all that the binary depends on.
+  // `folder` means the same as Options::cache_folder, and `key` is all that the binary depends on.
   ProgramCache(const std::string& folder, std::string key);
 
-  // Nothing unless the file is whole and has this key: drivers crash on damaged binaries.
+  // Returns nothing unless the file is whole and has this key, because drivers crash on damaged
+  // binaries.
   std::optional<Binary> Read() const;
   void Write(const Binary& binary) const;
 
@@ -24,7 +25,7 @@ class ProgramCache {
   size_t ChecksumOf(std::span<const unsigned char> binary) const;
 
   std::string key_;
-  std::filesystem::path file_;  // Empty if there is no home folder.
+  std::filesystem::path file_;  // It is empty if there is no home folder.
 };
 
 }  // namespace skiff::opencl

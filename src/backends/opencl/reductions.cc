@@ -1,3 +1,4 @@
+// Divides lines among work items, and records the kernels that work along them.
 #include "backends/opencl/reductions.h"
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 namespace skiff::opencl {
 namespace {
 
-// A work item that adds up more takes long, and loses accuracy.
+// A work item that adds up more elements than this takes long, and loses accuracy.
 constexpr int64_t kLongestShare = 64;
 
 int64_t CountLines(const Operand& in, int axis) {
@@ -18,7 +19,9 @@ int64_t CountLines(const Operand& in, int axis) {
   return Volume(starts);
 }
 
-// How many work items share a line.
+// Returns how many work items share a line. It wants enough to fill the device, to keep each share
+// within kLongestShare, and to read whole cache lines. It takes no more than fit in a work group
+// and leave each four elements, rounded down to a power of two.
 int64_t TeamSize(const Call& call, const Operand& in, int axis) {
   constexpr int64_t kCacheLine = 16;  // Adjacent work items should read this many adjacent floats.
   const int64_t lines = CountLines(in, axis);
@@ -33,7 +36,7 @@ int64_t TeamSize(const Call& call, const Operand& in, int axis) {
 
 // `arrays` are the result, the input, and any indices.
 void RunReduction(Call& call, Kernel kernel, ReductionArgs args, int axis,
-              const std::vector<Operand>& arrays) {
+                  const std::vector<Operand>& arrays) {
   const Operand& in = arrays[1];
   Sizes starts = in.shape;
   starts[axis] = 1;
@@ -56,14 +59,14 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
       WithAxesMerged(StrideOf(in, first, end) ? in : Densified(call, in, in.dtype), first, end);
   const int code = static_cast<int>(kind);
   const float factor = code == kMean ? 1.0F / x.shape[first] : 1;
-  // A mean over an image's cells, say, is taken in rounds.
+  // A long line, as in a global average pool, is reduced in several rounds.
   while (x.shape[first] > TeamSize(call, x, first) * kLongestShare) {
     Sizes shape = x.shape;
     shape[first] = CeilDiv(shape[first], TeamSize(call, x, first) * kLongestShare / 4);
     const Operand partial = call.Scratch(DType::kFloat32, shape);
     RunReduction(call, Kernel::kReduce,
-             {.kind = code, .number = 1, .parts = static_cast<int>(shape[first])}, first,
-             {partial, x});
+                 {.kind = code, .number = 1, .parts = static_cast<int>(shape[first])}, first,
+                 {partial, x});
     x = partial;
   }
   RunReduction(call, Kernel::kReduce, {.kind = code, .number = factor}, first, {out, x});
@@ -88,14 +91,14 @@ Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
 Step Lower(const ir::LayerNorm& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     RunReduction(call, Kernel::kLayerNorm, {.number = op.epsilon}, call.in[0].rank() - 1,
-             {call.out[0], call.in[0]});
+                 {call.out[0], call.in[0]});
   }};
 }
 
 Step Lower(const ir::TopK& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     RunReduction(call, Kernel::kTop1, {.kind = op.largest ? kMax : kMin}, op.axis,
-             {call.out[0], call.in[0], call.out[1]});
+                 {call.out[0], call.in[0], call.out[1]});
   }};
 }
 

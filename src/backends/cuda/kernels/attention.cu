@@ -1,5 +1,6 @@
-// Attention in one pass over the keys, with a running softmax. A warp has 16 queries of one head.
-// Where that would leave the card idle, a block's warps have the same queries and share the keys.
+// Fused attention, in one pass over the keys with an online softmax, as in FlashAttention. A warp
+// has 16 queries of one head. Where that would leave the device idle, a block's warps take the same
+// queries and divide the keys among them.
 #include <algorithm>
 
 #include "backends/cuda/kernels/epilogue.cuh"
@@ -10,30 +11,31 @@ namespace {
 
 constexpr int kWarps = 4;
 constexpr int kQueries = 16 * kWarps;
-constexpr int kKeys = 32;  // At a time.
+constexpr int kKeys = 32;  // A warp scores this many keys at a time.
 constexpr int kAttentionThreads = kWarps * kWarp;
 
 struct Schedule {
   Divisor query_tiles;
   Divisor heads;
-  int resident_keys = 0;  // In shared memory.
+  int resident_keys = 0;  // This many keys are in shared memory at once.
   bool shares_keys = false;
 };
 
-// Heads are padded with zeros to kWidth.
+// Loads and multiplies the Q, K and V of one head. Their rows are padded with zeros to kWidth.
 template <typename T, int kWidth>
 struct Head {
   static constexpr bool kHalf = sizeof(T) == 2;
   static constexpr int kUnitSize = kUnitBytes / sizeof(T);
   static constexpr int kUnits = kWidth / kUnitSize;
-  static constexpr int kPitch = (kUnits + 1) * kUnitBytes;  // Odd in units: no bank conflicts.
+  // An odd number of units from row to row avoids bank conflicts.
+  static constexpr int kPitch = (kUnits + 1) * kUnitBytes;
   static constexpr int kSumPitch = kWidth + 8;  // A row's top score and total follow its sums.
 
   static constexpr int SharedBytes(int keys) {
     return std::max<int>((kQueries + 2 * keys) * kPitch, kQueries * kSumPitch * sizeof(float));
   }
 
-  // Positions `first` to `first + count` of the head at `offset`.
+  // Copies `count` positions, from `first` on, of the head at `offset` into shared memory.
   __device__ static void Load(const Image& in, int offset, int width, int first, int count,
                               char* to) {
     const T* data = static_cast<const T*>(in.data) + offset;
@@ -88,7 +90,8 @@ struct Head {
     }
   }
 
-  // The weights are in the registers where Score left them, which is where an operand must be.
+  // Adds weights * V to the sums. Score leaves its results in just the registers in which the
+  // tensor cores expect an operand, so the weights need no shuffle.
   __device__ static void Mix(const float (&weights)[kKeys / 2], const char* v,
                              float (&sums)[kWidth / 2]) {
     const int lane = threadIdx.x % kWarp;
@@ -108,22 +111,23 @@ struct Head {
         }
       }
     } else {
-      // TF32 operands want keys t and t + 4 where these have 2t and 2t + 1: the values follow suit.
+      // A TF32 operand wants the keys t and t + 4 in the lane that holds 2t and 2t + 1. Instead of
+      // moving the weights, this loads the rows of V in the same permuted order.
       const char* v_at = v + lane % 4 * 2 * kPitch + lane / 4 * sizeof(T);
 #pragma unroll
       for (int key = 0; key < kKeys; key += 8) {
         const float* w = weights + key / 2;
         Fragment a_high, a_low;
         SplitTf32({__float_as_uint(w[0]), __float_as_uint(w[2]), __float_as_uint(w[1]),
-               __float_as_uint(w[3])},
-              a_high, a_low);
+                   __float_as_uint(w[3])},
+                  a_high, a_low);
 #pragma unroll
         for (int column = 0; column < kWidth; column += 8) {
           uint32_t b_high[2], b_low[2];
 #pragma unroll
           for (int i = 0; i < 2; ++i)
-            SplitTf32(reinterpret_cast<const uint32_t*>(v_at + (key + i) * kPitch)[column], b_high[i],
-                  b_low[i]);
+            SplitTf32(reinterpret_cast<const uint32_t*>(v_at + (key + i) * kPitch)[column],
+                      b_high[i], b_low[i]);
           Mma(sums + column / 2, a_high, a_low, b_high, b_low);
         }
       }
@@ -131,11 +135,12 @@ struct Head {
   }
 };
 
-// Of the sum in register i of a lane.
+// These locate the sum in register i of a lane: in the upper (0) or lower (1) of the lane's two
+// rows, and in which column.
 __device__ constexpr int LowerOf(int i) { return i / 2 % 2; }
 __device__ int ColumnOf(int i) { return i / 4 * 8 + static_cast<int>(threadIdx.x % 4) * 2 + i % 2; }
 
-// Keys past the last, of which there are `count` from `first_key` on, get minus infinity.
+// Loads the bias of the `count` keys from `first_key` on. Any keys past those get minus infinity.
 __device__ void LoadBias(const float* const (&rows)[2], int first_key, int count,
                          float (&values)[kKeys / 2]) {
 #pragma unroll
@@ -147,17 +152,19 @@ __device__ void LoadBias(const float* const (&rows)[2], int first_key, int count
   }
 }
 
-// While all the keys so far are masked, there is nothing to subtract.
+// Returns what the softmax subtracts from scores. While all the keys so far are masked, that is 0,
+// because infinity minus infinity would be NaN.
 __device__ float BaseOf(float top) { return top == -INFINITY ? 0 : top; }
 
-// A lane's part of its two queries' results so far, relative to their top scores.
+// A lane's part of the softmax state of its two queries. `sums` and `total` are scaled by
+// exp(-top), where `top` is the highest score so far.
 template <int kWidth>
 struct OnlineSoftmax {
   float sums[kWidth / 2] = {};
   float top[2] = {-INFINITY, -INFINITY};
   float total[2] = {};
 
-  // Turns the scores into weights.
+  // Takes in the scores of further keys, and turns them into their weights.
   __device__ void Update(float (&scores)[kKeys / 2]) {
     float best[2] = {top[0], top[1]};
 #pragma unroll
@@ -180,7 +187,7 @@ struct OnlineSoftmax {
     for (int i = 0; i < kWidth / 2; ++i) sums[i] *= decay[LowerOf(i)];
   }
 
-  // Into the warp's 16 rows.
+  // Stores the state in the warp's 16 rows of `staging`.
   __device__ void Store(float* staging, int pitch) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
@@ -195,7 +202,7 @@ struct OnlineSoftmax {
   }
 };
 
-// A query's results, from the rows that kParts warps have stored for it.
+// Computes a query's results from the partial states that kParts warps have stored for it.
 template <int kParts, int kWidth>
 __device__ void Merge(const float* row, int pitch, int column, Floats& x) {
   float top = -INFINITY;
@@ -284,7 +291,8 @@ __global__ void __launch_bounds__(kAttentionThreads)
 
   constexpr int kRowThreads = kWidth / kVectorSize;
   const int column = threadIdx.x % kRowThreads * kVectorSize;
-  EpilogueRunner<1> epilogue(args.epilogue, head.rest * args.value_width + column, args.value_width - column);
+  EpilogueRunner<1> epilogue(args.epilogue, head.rest * args.value_width + column,
+                             args.value_width - column);
   epilogue.FetchConstants();
 #pragma unroll 1
   for (int query = threadIdx.x / kRowThreads; query < queries;

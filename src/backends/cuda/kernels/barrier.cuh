@@ -1,5 +1,5 @@
-// Hopper's barriers in shared memory, which count threads and bytes, and the copies that end on
-// one.
+// Hopper's mbarriers, which count arriving threads and bytes, and the TMA and cluster copies that
+// signal one when they end.
 #pragma once
 
 #include <cuda.h>
@@ -29,7 +29,7 @@ class Barrier {
                  "r"(bytes)
                  : "memory");
   }
-  // Until the round with this parity is over.
+  // Waits until the barrier's phase with this parity is over.
   __device__ void Wait(int parity) const {
     asm volatile(
         "{ .reg .pred over;\n"
@@ -50,13 +50,13 @@ __device__ inline void SyncCluster() {
   asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 }
 
-// The same place in the shared memory of another block of the cluster.
+// Returns the address of the same place in the shared memory of the cluster's block `rank`.
 __device__ inline uint32_t InBlock(int rank, uint32_t address) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
 }
 
-// Four floats.
+// Sends four floats to the shared memory of a block of the cluster.
 __device__ inline void Send(uint32_t to, const float* x, Barrier barrier) {
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
@@ -77,8 +77,8 @@ __device__ inline void TmaPrefetchBytes(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
-__device__ inline void TmaLoadTile(uint32_t to, const CUtensorMap& map, int column, int row, int group,
-                               Barrier barrier) {
+__device__ inline void TmaLoadTile(uint32_t to, const CUtensorMap& map, int column, int row,
+                                   int group, Barrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
       "[%1, {%2, %3, %4}], [%5];" ::"r"(to),
@@ -86,9 +86,10 @@ __device__ inline void TmaLoadTile(uint32_t to, const CUtensorMap& map, int colu
       : "memory");
 }
 
-// One tap of successive windows, the first of which has its corner at `x`, `y` of `image`.
+// Loads one tap of successive windows, in TMA's im2col mode. The first window has its corner at
+// `x`, `y` of `image`.
 __device__ inline void TmaLoadIm2col(uint32_t to, const CUtensorMap& map, int channel, int x, int y,
-                               int image, uint16_t tap_x, uint16_t tap_y, Barrier barrier) {
+                                     int image, uint16_t tap_x, uint16_t tap_y, Barrier barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "
       "[%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(to),

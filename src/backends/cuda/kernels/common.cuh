@@ -1,4 +1,4 @@
-// What all kernels share: launching, waiting for the kernel before, and moving elements.
+// What all kernels share: launching, waiting for the previous kernel, and moving elements.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -7,8 +7,8 @@
 
 #include "backends/cuda/kernels/kernels.h"
 
-// Clusters, dependent launch, the copy engine and warp-group products come all together or not at
-// all. The host tells which by the version of the code that the driver chose: see QueueOf.
+// Clusters, programmatic dependent launch, TMA and wgmma come all together or not at all. The host
+// tells which by the version of the code that the driver chose: see QueueOf.
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 #define SKIFF_HOPPER 1
 #elif __CUDA_ARCH__ == 900
@@ -26,7 +26,7 @@ constexpr int Blocks(int64_t items, int per_block) {
   return static_cast<int>((items + per_block - 1) / per_block);
 }
 
-// Naming a kernel here enlists it when the module is loaded.
+// Instantiating this for a kernel registers the kernel when the module is loaded.
 template <auto kKernel>
 inline const Kernel* const kRegistered = RegisterKernel(reinterpret_cast<void*>(kKernel));
 
@@ -42,7 +42,8 @@ void StartEither(bool first, const Queue& queue, const Grid& grid, const Args&..
   first ? Start<kFirst>(queue, grid, args...) : Start<kSecond>(queue, grid, args...);
 }
 
-// Small work gets small blocks, so that it spreads over the multiprocessors.
+// Returns a grid with a thread for each item. Small work gets small blocks, so that it spreads over
+// the multiprocessors.
 inline Grid ThreadEach(const Queue& queue, int64_t items, int most_threads = kThreads) {
   const int threads = items < int64_t{most_threads} * queue.multiprocessors ? 64 : most_threads;
   return {static_cast<unsigned>(Blocks(items, threads)), static_cast<unsigned>(threads)};
@@ -50,8 +51,8 @@ inline Grid ThreadEach(const Queue& queue, int64_t items, int most_threads = kTh
 
 __device__ inline unsigned ThreadIndex() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-// Waits until the last kernel's results can be read, and lets the next one start its prologue.
-// Every block must call it, or the next kernel could overtake the last.
+// Waits until the previous kernel's results can be read, and lets the next one start its prologue.
+// Every block must call it, or the next kernel could overtake the previous one.
 __device__ inline void AwaitInputs() {
 #if SKIFF_HOPPER
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -95,7 +96,8 @@ __device__ inline void StoreFloat(void* data, bool half, int at, float x) {
 
 using Floats = float[kVectorSize];
 
-// kLanes elements as they lie in memory. Converting them only later keeps their load in flight.
+// kVectorSize elements as they lie in memory. Converting them only when they are needed lets other
+// work overlap their load.
 template <typename T>
 struct Vector {
   static constexpr int kParts = sizeof(T) / 2;
@@ -125,12 +127,13 @@ struct Vector {
   }
 };
 
-// The first `count` lanes, with zeros after them.
+// Loads `count` elements, or kVectorSize if that is less, and fills the rest of `x` with zeros.
 __device__ inline void LoadFloats(const void* data, bool half, bool aligned, int at, int stride,
-                                 int count, Floats& x) {
+                                  int count, Floats& x) {
   if (!aligned || count < kVectorSize) {
 #pragma unroll
-    for (int i = 0; i < kVectorSize; ++i) x[i] = i < count ? LoadFloat(data, half, at + i * stride) : 0;
+    for (int i = 0; i < kVectorSize; ++i)
+      x[i] = i < count ? LoadFloat(data, half, at + i * stride) : 0;
   } else if (half) {
     Vector<__half>::Load(data, at).Unpack(x);
   } else {
@@ -149,7 +152,7 @@ __device__ inline void LoadFloats(const Matrix& m, int row, int column, int coun
 
 // ---- Elements of any type
 
-// Computing types are float and int64_t.
+// Loads an element of any type as V, the type that the kernel computes in.
 template <typename V>
 __device__ V LoadAs(const Array& array, int at) {
   switch (array.dtype) {
@@ -167,7 +170,8 @@ __device__ V LoadAs(const Array& array, int at) {
   }
 }
 
-// As ConvertElement: floats saturate, NaN gives the lowest integer, and integers wrap around.
+// Converts as ConvertElement does: floats saturate, NaN gives the lowest integer, and integers wrap
+// around.
 template <typename Integer, typename V>
 __device__ Integer ToInteger(V x) {
   if constexpr (std::is_floating_point_v<V>) {
@@ -205,7 +209,7 @@ struct Offsets {
   int at[kCount] = {};
 };
 
-// Where element `index` of `space` lies in each of the arrays.
+// Returns the offset of element `index` of `space` in each of the arrays.
 template <typename... Arrays>
 __device__ Offsets<sizeof...(Arrays)> Locate(const Space& space, int index,
                                              const Arrays&... arrays) {
@@ -225,7 +229,7 @@ __device__ inline void Report(const FaultSink& sink, Fault::Kind kind, int64_t i
   *sink.fault = {kind, sink.step, index, extent};
 }
 
-// ---- Functions that both the tail and the general kernel have
+// ---- Functions that epilogues and gpu/formulas.h share
 
 __device__ inline float MaxOrNan(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
@@ -239,7 +243,7 @@ __device__ inline float Clamp(float x, float low, float high) {
   return MinOrNan(MaxOrNan(x, low), high);
 }
 __device__ inline float HardSigmoid(float x, float a, float b) { return Clamp(a * x + b, 0, 1); }
-// Two instructions. Its relative error is about 2^-24 times (2 + |x|).
+// This takes two instructions. Its relative error is about 2^-24 times (2 + abs(x)).
 __device__ inline float FastExp(float x) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));
   return x;
@@ -249,7 +253,7 @@ __device__ inline float Swish(float x, float a) { return x * Sigmoid(a * x); }
 __device__ inline float GeluTanh(float x) {
   return 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x)));
 }
-// With formula 7.1.26 of Abramowitz and Stegun for erfc, which is within 1.5e-7.
+// This uses formula 7.1.26 of Abramowitz and Stegun for erfc, which is within 1.5e-7.
 __device__ inline float Gelu(float x) {
   const float t = __fdividef(1, 1 + 0.23164189F * fabsf(x));
   const float series =

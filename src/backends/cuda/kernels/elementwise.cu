@@ -1,4 +1,5 @@
-// Elementwise work: a fast kernel for what a Tail can say, and a general one for the rest.
+// The elementwise kernels: a fast one for what EpilogueArgs can hold, and a general one that
+// applies any one function.
 #include "backends/cuda/kernels/epilogue.cuh"
 #include "backends/gpu/formulas.h"
 

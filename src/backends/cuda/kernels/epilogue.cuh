@@ -1,12 +1,13 @@
-// Runs a Tail on a thread's results: kRows rows of kLanes columns. The steps are data, and one
-// branch for each is shared by all those results.
+// Runs an epilogue on a thread's results, which are kRows rows of kVectorSize columns, and stores
+// them. The epilogue is data, and all those results share one branch for each of its functions.
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
 
 namespace skiff::cuda {
 
-// T is the residual's type, if the kernel takes one. A negative row is not there.
+// T is the residual's type, if the kernel takes one. A negative row index marks a row past the end,
+// which is not stored.
 template <int kRows, typename T = void>
 class EpilogueRunner {
  public:
@@ -18,7 +19,7 @@ class EpilogueRunner {
   __device__ EpilogueRunner(const EpilogueArgs& epilogue, int column, int count)
       : epilogue_(&epilogue), column_(column), count_(count) {}
 
-  // May come before AwaitInputs.
+  // This reads only constants, so it may come before AwaitInputs.
   __device__ void FetchConstants() {
     if (count_ <= 0) return;
     if (!kHasResidual && epilogue_->scale != nullptr)
@@ -51,7 +52,7 @@ class EpilogueRunner {
     Store(rows, x);
   }
 
-  // For kernels with nothing to hide the fetches behind.
+  // This is for kernels that have no work to overlap the fetches with.
   __device__ void FetchAndRun(const Rows& rows, Values& x) {
     FetchConstants();
     Run(rows, x);
@@ -85,7 +86,8 @@ class EpilogueRunner {
         for (int e = 0; e < kVectorSize; ++e) x[r][e] += y[e];
       }
     } else if (kind == Kind::kHardSwish || kind == Kind::kHardSigmoid) {
-      Each(x, [&](float v, int) { return (kind == Kind::kHardSwish ? v : 1) * HardSigmoid(v, a, b); });
+      Each(x,
+           [&](float v, int) { return (kind == Kind::kHardSwish ? v : 1) * HardSigmoid(v, a, b); });
     } else if (kind == Kind::kAffine) {
       Each(x, [&](float v, int) { return a * v + b; });
     } else if (kind == Kind::kSwish || kind == Kind::kSigmoid) {
@@ -124,8 +126,7 @@ class EpilogueRunner {
       const int at = OffsetOf(out, rows[r], column_);
 #pragma unroll
       for (int e = 0; e < kVectorSize; ++e) {
-        if (e < count_)
-          StoreFloat(out.data, out.half, at + e * out.column_stride, x[r][e]);
+        if (e < count_) StoreFloat(out.data, out.half, at + e * out.column_stride, x[r][e]);
       }
     }
   }

@@ -1,12 +1,12 @@
-// A network's first convolution, in half. With three channels there are no vectors to copy, so a
-// block converts a patch of the image into shared memory once. There, two cells of four channels
-// are one unit, and the tensor cores read each window where it lies.
+// A network's first convolution, in half. Three channels are too few for vector copies, so a block
+// converts a patch of the image into shared memory once. There, two cells of four channels are one
+// 16-byte unit, and the tensor cores read each window where it lies, with no im2col.
 #include "backends/cuda/kernels/gemm_tile.cuh"
 
 namespace skiff::cuda {
 namespace {
 
-// Of a patch, in output cells. A warp has two lines.
+// The size of a patch, in output cells. A warp computes two of its lines.
 constexpr int kPatchWidth = 16;
 constexpr int kPatchHeight = 8;
 constexpr int kPatchThreads = kPatchHeight / 2 * kWarp;
@@ -16,15 +16,15 @@ struct Patches {
   Divisor across;
   Divisor down;
   int count = 0;
-  Divisor width;  // In input cells.
+  Divisor width;  // A patch is this many input cells wide.
   int cells = 0;
-  Divisor line_units;  // Of a window.
+  Divisor line_units;  // One line of a window has this many units.
 };
 
 template <typename Source>
 __device__ void LoadPatch(const GemmArgs& args, const Patches& patches, int image, int top,
                           int left, char* patch) {
-  constexpr int kBatch = 6;  // Cells in flight.
+  constexpr int kBatch = 6;  // A thread loads this many cells at once.
   const Image& in = args.in;
   const Source* data = static_cast<const Source*>(in.data) + image * in.image_stride;
 #pragma unroll 1

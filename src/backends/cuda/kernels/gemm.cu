@@ -1,11 +1,12 @@
-// The product kernel that takes any input, on any card. All of a block's threads copy chunks of the
-// depth into a ring of stages, and all of them multiply.
+// The implicit GEMM that takes any input, on any device, and the kernel that packs its weights. All
+// of a block's threads copy chunks of K into a ring of stages with cp.async, and all of them
+// multiply. The im2col matrix exists only in those stages.
 #include "backends/cuda/kernels/gemm_tile.cuh"
 
 namespace skiff::cuda {
 namespace {
 
-// The first cell of an output cell's window.
+// The first input cell of an output cell's window, or a tap's distance from that cell.
 struct Corner {
   int offset;
   int y;
@@ -22,7 +23,7 @@ __device__ Corner CornerOf(const GemmArgs& args, int group, int row) {
           row < args.rows ? y : INT_MIN / 2, x};
 }
 
-// Index k of the depth, relative to a corner.
+// Returns where index k of the K axis lies, relative to a window's corner.
 __device__ Corner TapOf(const GemmArgs& args, int k) {
   const auto [tap, channel] = Divide(k, args.channels);
   const auto [tap_y, tap_x] = Divide(tap, args.x.size);
@@ -37,7 +38,7 @@ __device__ bool IsInside(const Image& in, const Corner& corner, const Corner& ta
          static_cast<unsigned>(corner.x + tap.x) < in.width;
 }
 
-// Copies whole units. A thread has one unit of each of four rows.
+// Reads an aligned input in whole units. A thread copies one unit of each of four rows.
 template <typename Tile>
 class VectorReader {
  public:
@@ -70,8 +71,8 @@ class VectorReader {
   Corner corners_[kCount];
 };
 
-// Reads any strides and either type, as a first layer needs. A thread has every other unit of one
-// row, and the lanes of a warp work out the taps for each other.
+// Reads an input of any strides and either type, as a first layer needs. A thread has every other
+// unit of one row, and the lanes of a warp work out the taps for each other.
 template <typename Tile>
 class ElementReader {
  public:
@@ -91,7 +92,7 @@ class ElementReader {
     const int lane = threadIdx.x % kWarp;
     const int first = (chunk * kUnits + parity) * kUnitSize;
     const Corner own = TapOf(args_, first + lane / kUnitSize * 2 * kUnitSize + lane % kUnitSize);
-    // Both coordinates in one word; the host keeps windows below 2^15 cells across.
+    // Both coordinates fit in one word, because the host keeps windows below 2^15 cells across.
     const int own_cell = own.y < 0 ? -1 : own.y << 16 | own.x;
     Source x[kUnits / 2][kUnitSize] = {};
 #pragma unroll
@@ -121,7 +122,7 @@ class ElementReader {
   Corner corner_;
 };
 
-// Columns past the last are left as they are: their sums are never stored.
+// Reads the packed weights. It skips the columns past the last, whose sums are never stored.
 template <typename Tile>
 class WeightReader {
  public:
@@ -158,8 +159,8 @@ class WeightReader {
   int columns_;
 };
 
-// The rings are as long as lets two blocks share a multiprocessor: two of one kernel, or one that
-// works and one of the next kernel that fetches its weights.
+// The ring has as many stages as still let two blocks share a multiprocessor: two of one kernel, or
+// one that works and one of the next kernel that fetches its weights.
 template <typename Tile>
 constexpr int kStages = !Tile::kSmall ? 3
                         : Tile::kHalf ? 8
@@ -168,7 +169,7 @@ constexpr int kStages = !Tile::kSmall ? 3
 template <typename Tile, template <typename> class InputReader>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ? 3 : 2)
     GemmKernel(const __grid_constant__ GemmArgs args, const Schedule schedule) {
-  constexpr int kAhead = kStages<Tile> - 1 - Tile::kOverlap;  // Chunks that are being copied.
+  constexpr int kAhead = kStages<Tile> - 1 - Tile::kOverlap;  // This many chunks are in flight.
   extern __shared__ __align__(1024) char shared[];
   const Position at = PositionOf<Tile>(schedule, blockIdx.x);
   const int first_chunk = blockIdx.z * schedule.chunks_each;
@@ -214,8 +215,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ?
     free_stage = free_stage + 1 == kStages<Tile> ? 0 : free_stage + 1;
   }
   accumulator.Drain();
-  if (epilogue.has_rows() && split_k.Combine(accumulator.sums))
-    epilogue.Run(accumulator.sums);
+  if (epilogue.has_rows() && split_k.Combine(accumulator.sums)) epilogue.Run(accumulator.sums);
 }
 
 template <typename Tile>

@@ -1,5 +1,5 @@
-// What the product kernels share: a block's tile of the result, the multiplication of one chunk of
-// its depth from a stage in shared memory, and the way from its sums to memory.
+// What the GEMM kernels share: a block's tile of the result, the multiplication of one chunk of K
+// from a stage in shared memory, split-K, and the tile's epilogue.
 #pragma once
 
 #include "backends/cuda/kernels/barrier.cuh"
@@ -9,20 +9,21 @@
 namespace skiff::cuda {
 
 inline constexpr int kUnits = kChunkBytes / kUnitBytes;
-inline constexpr int kMmasPerChunk = kUnits / 2;  // Tensor-core instructions along a chunk.
+inline constexpr int kMmasPerChunk = kUnits / 2;  // An MMA instruction is two units deep.
 
-// Spreads a column of units over all the banks.
+// Returns a unit's offset under the 128-byte swizzle, which spreads a column of units over all the
+// banks of shared memory.
 __device__ inline int Swizzle(int row, int unit) {
   return row * kChunkBytes + (unit ^ row % kUnits) * kUnitBytes;
 }
 
 // The weights' columns are shuffled within each band, so that the sums that the tensor cores leave
-// with a thread are those of kLanes adjacent columns. This is the column that lies at `place`.
+// with a thread are those of kVectorSize adjacent columns. Returns the column that lies at `place`.
 __device__ inline int ColumnAt(int place) {
   return place / kBand * kBand + place / 2 % 4 * 8 + place / 8 % 4 * 2 + place % 2;
 }
 
-// A thread's two rows of a band.
+// Sorts a thread's sums for one band into its two rows of adjacent columns.
 __device__ inline void TakeBand(const float* sums, Floats* x) {
 #pragma unroll
   for (int i = 0; i < kBand / 2; ++i) x[i / 2 % 2][i / 4 * 2 + i % 2] = sums[i];
@@ -34,17 +35,17 @@ struct Tile {
   static constexpr int kRows = kTileRows;
   static constexpr int kColumns = kTileColumns;
   static constexpr bool kHalf = sizeof(T) == 2;
-  static constexpr bool kSmall = kRows == 64;  // Built for latency, not for throughput.
+  static constexpr bool kSmall = kRows == 64;  // Small tiles aim at latency, not at throughput.
   static constexpr int kThreads = 2 * kRows;   // A warp has 16 rows.
-  static constexpr int kSums = kColumns / 2;   // Of a thread.
+  static constexpr int kSums = kColumns / 2;   // A thread has this many sums.
   static constexpr int kPlanes = kHalf ? 1 : 2;
   static constexpr int kInputBytes = kRows * kChunkBytes;
   static constexpr int kPlaneBytes = kColumns * kChunkBytes;
   static constexpr int kStageBytes = kInputBytes + kPlanes * kPlaneBytes;
-  // Chunks whose products still run while the next one's begin.
+  // The wgmmas of this many chunks may still run when those of the next chunk begin.
   static constexpr int kOverlap = kHalf && kSmall ? 1 : 0;
 
-  // For the sums that a block is sent.
+  // Returns the size of the inbox, where a block receives the partial sums of split-K.
   static constexpr int InboxBytes(int splits) {
     return splits == 1 ? 0 : std::max(splits, kThreads / kWarp) * kWarp * kSums * sizeof(float);
   }
@@ -54,8 +55,8 @@ struct Schedule {
   Divisor column_tiles;
   Divisor row_tiles;
   int tiles = 0;
-  int chunks_each = 0;  // For a block of the cluster.
-  int stages = 0;       // The inbox follows them in shared memory, and then the barriers.
+  int chunks_each = 0;  // A block of the cluster sums this many chunks.
+  int stages = 0;  // In shared memory the inbox follows the stages, and the barriers follow it.
   int barriers_offset = 0;
 
   template <typename Tile>
@@ -85,7 +86,8 @@ __device__ Position PositionOf(const Schedule& schedule, int tile) {
   return {group, row * Tile::kRows, column * Tile::kColumns};
 }
 
-// Where a tile's weights for the first chunk start. Each plane of each chunk is PlaneStep further.
+// Returns where a tile's weights for the first chunk start. Each further plane, of that chunk or
+// the next, lies PlaneStride bytes after the one before.
 __device__ inline const char* WeightsAt(const GemmArgs& args, const Position& at) {
   return static_cast<const char*>(args.weights) + at.group * args.shape.group_bytes() +
          at.column * size_t{kChunkBytes};
@@ -96,7 +98,7 @@ __device__ inline size_t PlaneStride(const PackedShape& shape) {
 
 // ---- Multiplying a chunk
 
-// The warp's 16 rows of the input.
+// Loads the warp's 16 rows of the input for one MMA of the chunk.
 __device__ inline void LoadInputFragment(uint32_t stage, int mma, Fragment& a) {
   const int lane = threadIdx.x % kWarp;
   LoadFragment(stage + Swizzle(threadIdx.x / kWarp * 16 + lane % 16, 2 * mma + lane / 16), a);
@@ -113,7 +115,7 @@ struct Accumulator {
   __device__ static void Publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
   __device__ void Begin(uint32_t stage) {
-    constexpr int kAdvance = 2;  // A descriptor counts units.
+    constexpr int kAdvance = 2;  // An MMA is two units deep, and a descriptor counts units.
     const uint64_t b = DescribeTile(stage + Tile::kInputBytes);
     if constexpr (Tile::kHalf) {
       const uint64_t a = DescribeTile(stage + threadIdx.x / 128 * 64 * kChunkBytes);
@@ -198,10 +200,10 @@ struct Accumulator {
 
 #endif
 
-// ---- Finishing a tile
+// ---- Split-K and the epilogue
 
-// The blocks of a cluster each sum a part of a tile's depth. Each warp's rows belong to one of
-// them, which is sent all the parts and adds them in order.
+// In split-K, each block of a cluster sums a part of a tile's K axis. Each warp's rows belong to
+// one of the blocks, which is sent all the parts and adds them in a fixed order.
 template <typename Tile>
 class SplitK {
  public:
@@ -212,7 +214,8 @@ class SplitK {
   __device__ static int splits() { return SKIFF_HOPPER && Tile::kSmall ? gridDim.z : 1; }
 
 #if SKIFF_HOPPER
-  // By the whole block. It also publishes the barriers that the first thread has set up.
+  // All of the block must call this. It also publishes the barriers that the first thread has set
+  // up.
   __device__ void Open(int rows) const {
     if (splits() == 1) return __syncthreads();
     if (threadIdx.x == 0) {
@@ -225,7 +228,8 @@ class SplitK {
     SyncCluster();
   }
 
-  // Whether the warp now has whole sums, which it is to finish.
+  // Sends the warp's partial sums to their owner. Returns true if this block is the owner, in which
+  // case `sums` are now whole and await the epilogue.
   __device__ bool Combine(float (&sums)[Tile::kSums]) const {
     if (splits() == 1) return true;
     const int warp = threadIdx.x / kWarp;
@@ -265,12 +269,13 @@ class SplitK {
   Barrier barrier_;
 };
 
-// Runs the tail on a thread's sums, a band at a time. Small tiles fetch all that it needs while
-// they multiply; large ones have no registers to spare, and other warps to hide behind.
+// Runs the epilogue on a thread's sums, a band at a time. Small tiles fetch all that it needs while
+// they multiply. Large ones have no registers to spare for that, and their other warps hide the
+// wait.
 template <typename Tile>
 class TileEpilogue {
  public:
-  // May come before AwaitInputs.
+  // This reads only constants, so it may come before AwaitInputs.
   __device__ TileEpilogue(const GemmArgs& args, const Position& at) : epilogue_(args.epilogue) {
     const int own_column = at.column + threadIdx.x % 4 * kVectorSize;
     column_ = at.group * args.group_column_stride + own_column;
@@ -305,7 +310,7 @@ class TileEpilogue {
     }
   }
 
-  // Of the warp.
+  // Whether any of the warp's rows lie inside the result.
   __device__ bool has_rows() const { return has_rows_; }
 
   // Registers cannot be indexed, so each band moves to the front in its turn.

@@ -1,5 +1,6 @@
-// Hopper's product kernel. One thread has the copy engine fill a ring of stages, and runs ahead
-// into the block's next tile while the other warps multiply and finish the present one.
+// Hopper's GEMM, which is persistent and warp-specialised. One producer thread has TMA fill a ring
+// of stages, and runs ahead into the block's next tile while the consumer warps multiply the
+// present one and run its epilogue.
 #include "backends/cuda/kernels/gemm_tile.cuh"
 #include "backends/cuda/kernels/tensor_map.h"
 
@@ -8,13 +9,13 @@ namespace {
 
 constexpr int kMostStages = 16;
 
-// Blocks on a multiprocessor: as many as leave each warp the registers that it needs.
+// This many blocks share a multiprocessor: as many as leave each warp the registers that it needs.
 template <typename Tile>
 constexpr int kResident = Tile::kRows == 128 ? 2 : 192 / Tile::kRows;
 
 #if SKIFF_HOPPER
 
-// A place in the ring. The barrier of SplitSums comes before those of the stages.
+// A position in the ring of stages. Each stage has two barriers, which follow that of SplitK.
 template <typename Tile>
 class Cursor {
  public:
@@ -42,7 +43,7 @@ class Cursor {
   int parity_ = 0;
 };
 
-// Copies one tile's chunks.
+// Issues the TMA copies of one tile's chunks.
 template <typename Tile>
 class Producer {
  public:
@@ -59,13 +60,14 @@ class Producer {
     x_ = out_x * args.x.stride - args.x.pad;
   }
 
-  // Comes first.
+  // This must precede CopyInput for the same chunk, because it tells the barrier how many bytes
+  // both will bring.
   __device__ void CopyWeights(int chunk, const Cursor<Tile>& to) const {
     to.filled().ArriveExpecting(Tile::kInputBytes + Tile::kPlanes * plane_bytes_);
 #pragma unroll
     for (int plane = 0; plane < Tile::kPlanes; ++plane) {
       TmaLoadBytes(to.stage() + Tile::kInputBytes + plane * Tile::kPlaneBytes,
-                Plane(chunk * Tile::kPlanes + plane), plane_bytes_, to.filled());
+                   Plane(chunk * Tile::kPlanes + plane), plane_bytes_, to.filled());
     }
   }
 
@@ -77,11 +79,12 @@ class Producer {
 
   __device__ void CopyInput(int chunk, const Cursor<Tile>& to) const {
     const int k = chunk * (kChunkBytes / sizeof(typename Tile::T));
-    if (!input_.is_im2col) return TmaLoadTile(to.stage(), input_.map, k, at_.row, at_.group, to.filled());
+    if (!input_.is_im2col)
+      return TmaLoadTile(to.stage(), input_.map, k, at_.row, at_.group, to.filled());
     const auto [tap, channel] = Divide(k, args_.channels);
     const auto [tap_y, tap_x] = Divide(tap, args_.x.size);
-    TmaLoadIm2col(to.stage(), input_.map, at_.group * args_.channels.value + channel, x_, y_, image_,
-            tap_x * args_.x.dilation, tap_y * args_.y.dilation, to.filled());
+    TmaLoadIm2col(to.stage(), input_.map, at_.group * args_.channels.value + channel, x_, y_,
+                  image_, tap_x * args_.x.dilation, tap_y * args_.y.dilation, to.filled());
   }
 
  private:
@@ -101,7 +104,7 @@ class Producer {
 
 template <typename Tile>
 __device__ void Produce(const GemmArgs& args, const TensorMap& input, const Schedule& schedule,
-                     Cursor<Tile> cursor, int first_chunk, int end_chunk) {
+                        Cursor<Tile> cursor, int first_chunk, int end_chunk) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&input.map) : "memory");
   const Position at = PositionOf<Tile>(schedule, blockIdx.x);
   const Producer<Tile> first(args, input, at);
@@ -133,8 +136,8 @@ __device__ void Produce(const GemmArgs& args, const TensorMap& input, const Sche
 }
 
 template <typename Tile>
-__device__ void Consume(const GemmArgs& args, const Schedule& schedule,
-                         const SplitK<Tile>& split_k, Cursor<Tile> cursor, int chunks) {
+__device__ void Consume(const GemmArgs& args, const Schedule& schedule, const SplitK<Tile>& split_k,
+                        Cursor<Tile> cursor, int chunks) {
   const bool leads = threadIdx.x % kWarp == 0;
 #pragma unroll 1
   for (int tile = blockIdx.x; tile < schedule.tiles; tile += gridDim.x) {
@@ -153,8 +156,7 @@ __device__ void Consume(const GemmArgs& args, const Schedule& schedule,
     }
     accumulator.Drain();
     if (leads && Tile::kOverlap > 0) last.Arrive();
-    if (epilogue.has_rows() && split_k.Combine(accumulator.sums))
-      epilogue.Run(accumulator.sums);
+    if (epilogue.has_rows() && split_k.Combine(accumulator.sums)) epilogue.Run(accumulator.sums);
   }
 }
 
@@ -162,9 +164,8 @@ __device__ void Consume(const GemmArgs& args, const Schedule& schedule,
 
 template <typename Tile>
 __global__ void __launch_bounds__(Tile::kThreads + kWarp, kResident<Tile>)
-    TmaGemmKernel(const __grid_constant__ TensorMap input,
-                    const __grid_constant__ GemmArgs args,
-                    const __grid_constant__ Schedule schedule) {
+    TmaGemmKernel(const __grid_constant__ TensorMap input, const __grid_constant__ GemmArgs args,
+                  const __grid_constant__ Schedule schedule) {
 #if SKIFF_HOPPER
   extern __shared__ __align__(1024) char shared[];
   const Cursor<Tile> start(schedule, shared);
@@ -191,7 +192,7 @@ __global__ void __launch_bounds__(Tile::kThreads + kWarp, kResident<Tile>)
 template <typename Tile>
 void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   constexpr int kBarrierBytes = (1 + 2 * kMostStages) * Barrier::kBytes;
-  constexpr int kReservedBytes = 1024;  // By the driver, for each block.
+  constexpr int kReservedBytes = 1024;  // The driver takes this much shared memory for each block.
   Schedule schedule = Schedule::For<Tile>(args, splits);
   const int blocks = splits > 1 ? schedule.tiles
                                 : std::min(schedule.tiles, kResident<Tile> * queue.multiprocessors);

@@ -1,7 +1,7 @@
 // The kernels' arguments and launchers. Offsets and strides count elements and fit 32 bits.
 //
-// Each kernel may start while the one before it still runs (programmatic dependent launch). Until
-// it has waited for that one, it reads only constants.
+// Each kernel may start while the previous one still runs (programmatic dependent launch). Until it
+// has waited for that one, it reads only constants.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,7 @@
 
 namespace skiff::cuda {
 
-// Division of numbers below 2^31 by a multiplication.
+// Divides numbers below 2^31 by a multiplication and a shift.
 struct Divisor {
   Divisor() = default;
   explicit Divisor(int64_t divisor)
@@ -31,8 +31,12 @@ struct Divisor {
 // A thread of the float kernels handles this many adjacent columns: 16 bytes of halves.
 inline constexpr int kVectorSize = 8;
 
-// A matrix of floats or halves. Row r starts at r / inner * outer_stride + r % inner *
-// inner_stride, which covers a slice of a concatenation and an operand for each image.
+// A matrix of floats or halves. Row r starts at
+//
+//   r / inner * outer_stride + r % inner * inner_stride
+//
+// Two strides are enough for a slice of a concatenation, and for an operand with a row for each
+// image.
 struct Matrix {
   void* data = nullptr;
   Divisor inner;
@@ -40,10 +44,10 @@ struct Matrix {
   int inner_stride = 0;
   int column_stride = 0;
   bool half = false;
-  bool aligned = false;  // Whole groups of kLanes columns can move as vectors.
+  bool aligned = false;  // Whole groups of kVectorSize columns can move as vectors.
 };
 
-// What a float kernel does with its results: x * scale + bias, then the steps, then the store.
+// What a float kernel does with its results: x * scale + bias, then `ops`, then the store to `out`.
 struct EpilogueArgs {
   enum class Kind : uint8_t {
     kAffine,  // a * x + b
@@ -67,11 +71,12 @@ struct EpilogueArgs {
   static constexpr int kMaxOps = 6;
   static constexpr int kMaxOperands = 3;
 
-  const float* scale = nullptr;  // Constants, by column, aligned and padded to kLanes.
+  // These two are constants with an element for each column, aligned and padded to kVectorSize.
+  const float* scale = nullptr;
   const float* bias = nullptr;
   Matrix out;
-  // Aligned, so that it can be fetched early. Only products take one, of their weights' type, and
-  // they take no scale.
+  // An addend that is aligned, so that it can be fetched early. Only GEMMs take one, of their
+  // weights' type, and they take no `scale`.
   Matrix residual;
   int op_count = 0;
   Op ops[kMaxOps];
@@ -99,16 +104,16 @@ struct WindowAxis {
   int pad = 0;
 };
 
-// ---- product.cu: convolutions and matrix products, as one implicit matrix product
+// ---- gemm.cu: convolutions and matrix products, as one implicit GEMM
 
-// The depth is consumed in chunks of one 128-byte row of shared memory.
+// The K axis ("depth") is consumed in chunks, each of which is one 128-byte row of shared memory.
 inline constexpr int kChunkBytes = 128;
 
-// Columns that four threads finish together.
+// A band is the columns of a row whose sums four adjacent threads hold.
 inline constexpr int kBand = 4 * kVectorSize;
 
-// Weights as the product kernel reads them: [group][chunk][plane][column][128 swizzled bytes].
-// Halves have one plane; floats have two, of the high and the low TF32 parts.
+// Weights as the GEMM kernels read them: [group][chunk][plane][column][128 swizzled bytes]. Halves
+// have one plane; floats have two, of the high and the low TF32 parts.
 struct PackedShape {
   int groups = 1;
   int columns = 0;
@@ -122,7 +127,7 @@ struct PackedShape {
   }
 };
 
-// Index k of the depth is channel k % channels of tap k / channels.
+// Packs weights into that form. Index k of the K axis is channel k % channels of tap k / channels.
 struct PackWeights {
   const void* source = nullptr;
   bool source_half = false;
@@ -143,19 +148,20 @@ void Launch(const Queue& queue, Fence);
 struct Tiling {
   int rows = 0;
   int columns = 0;
-  int splits = 1;        // Blocks of a cluster that share a tile's depth: 1, 2, 4 or 8.
-  bool uses_tma = false;  // The copy engine feeds the block.
+  int splits = 1;         // Split-K: 1, 2, 4 or 8 blocks of a cluster share a tile.
+  bool uses_tma = false;  // The tile runs in gemm_tma.cu, not in gemm.cu.
 };
 
 struct GemmArgs {
   Image in;  // Unless it is aligned and of the weights' type, it is read element by element.
   WindowAxis y;
   WindowAxis x;
-  Divisor channels;  // Of a group.
-  int rows = 0;      // Of a group.
+  Divisor channels;  // This and `rows` count one group's.
+  int rows = 0;
   const void* weights = nullptr;
   PackedShape shape;
-  // From one group to the next: a convolution's groups are columns, and a batch's are rows.
+  // These lead from one group to the next. A convolution's groups lie side by side in the result's
+  // columns, and those of a batched matrix product follow each other in its rows.
   int group_input_stride = 0;
   int group_row_stride = 0;
   int group_column_stride = 0;
@@ -163,12 +169,12 @@ struct GemmArgs {
 
   constexpr bool gathers() const { return !in.aligned || in.half != shape.half; }
 };
-// tiling.cc lists the tiles that there are.
+// The tiling must be one of those that tiling.cc lists.
 void Launch(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 
-// ---- streaming.cu
+// ---- gemm_tma.cu
 
-// Whether the copy engine can read the input.
+// Whether the device has TMA, and a tensor map can describe the input.
 bool CanUseTma(const Queue& queue, const GemmArgs& args);
 void LaunchTmaGemm(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 
@@ -187,19 +193,19 @@ struct Depthwise {
   WindowAxis x;
   int images = 0;
   int channels = 0;
-  const float* weights = nullptr;  // [tap][channel, padded to kLanes]
+  const float* weights = nullptr;  // They are [tap][channel, padded to kVectorSize].
   EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const Depthwise& args);
 
-// reference::AxisTaps in device memory.
+// A reference::AxisTaps in device memory.
 struct SampleAxis {
   const int* starts = nullptr;
   const int2* taps = nullptr;
   Divisor output;
 };
 
-// Pools and resizes.
+// A pool or a resize, as gpu::Sampler describes it.
 struct Sample {
   Image in;
   SampleAxis y;
@@ -216,22 +222,23 @@ void Launch(const Queue& queue, const Sample& args);
 inline constexpr int kMaxHeadWidth = 128;
 
 struct AttentionArgs {
-  // [batch, head, position, width] as [N, height, width, channels]; q, k and v are of one type.
+  // Each is [batch, head, position, width], held as [N, height, width, channels]. q, k and v have
+  // the same type.
   Image q;
   Image k;
   Image v;
-  Image bias;  // Floats, with adjacent keys.
+  Image bias;  // It holds floats, and is dense along the keys.
   int batch = 0;
   int key_width = 0;
   int value_width = 0;
   float scale = 1;
-  EpilogueArgs epilogue;  // Over [batch * query, head * value_width].
+  EpilogueArgs epilogue;  // Its matrix is [batch * query, head * value_width].
 };
 void Launch(const Queue& queue, const AttentionArgs& args);
 
 // ---- elementwise.cu
 
-// A matrix through a tail.
+// Loads a matrix, and runs an epilogue on it.
 struct Map {
   Matrix in;
   int rows = 0;
@@ -242,7 +249,7 @@ void Launch(const Queue& queue, const Map& args);
 
 inline constexpr int kMaxAxes = 12;
 
-// Axes from the innermost outwards.
+// The index space of a kernel with a thread for each element. Its innermost axis comes first.
 struct Space {
   int size = 0;
   int rank = 0;
@@ -255,7 +262,7 @@ struct Array {
   int strides[kMaxAxes] = {};
 };
 
-// What a kernel found wrong with its data. It lies in host memory that the card can write.
+// What a kernel found wrong with its data. It lies in host memory that the device can write.
 struct Fault {
   enum class Kind : int { kNone, kIndexOutOfRange, kDivisionByZero };
   Kind kind = Kind::kNone;
@@ -268,7 +275,7 @@ struct FaultSink {
   int step = 0;
 };
 
-// Any one function, on any type and with any strides.
+// Applies any one function, on any type and with any strides.
 struct Apply {
   Space space;
   ir::Fn fn{};
@@ -283,10 +290,10 @@ void Launch(const Queue& queue, const Apply& args);
 
 // ---- movement.cu
 
-// Converts if the types differ.
+// Copies elements, and converts them if the types differ.
 struct Copy {
   Space space;
-  Array in;  // Without data, each element's source is its offset.
+  Array in;  // If it has no data, the value copied is the element's own offset.
   Array out;
   bool vectors = false;  // The elements are 16 bytes, whatever the type.
 };
@@ -298,7 +305,7 @@ struct PadArgs {
   Array in;
   Array out;
   int before[kMaxAxes] = {};
-  int extents[kMaxAxes] = {};  // Of the input.
+  int extents[kMaxAxes] = {};  // These are the input's.
   Mode mode = Mode::kConstant;
   double value = 0;
 };
@@ -312,14 +319,15 @@ struct GatherArgs {
   Array out;
   int extent = 0;
   int stride = 0;
-  bool vectors = false;  // As in Copy.
+  bool vectors = false;  // It means the same as in Copy.
   FaultSink sink;
 };
 void Launch(const Queue& queue, const GatherArgs& args);
 
-// ---- lines.cu: work along one axis
+// ---- reductions.cu: work along one axis
 
-// `space` and the arrays' strides lead to the start of each line.
+// A "line" is the `extent` elements along that axis. `space` has a point for each line, and the
+// arrays' strides lead to the line's start.
 struct ReductionArgs {
   enum class Work { kReduce, kScan, kSoftmax, kTop1 };
   enum class Kind { kSum, kMean, kProduct, kMax, kMin };
@@ -329,7 +337,7 @@ struct ReductionArgs {
   int extent = 0;
   Array in;
   Array out;
-  Array indices;  // Of kBest.
+  Array indices;  // Only kTop1 writes it.
   int in_stride = 0;
   int out_stride = 0;
 };
@@ -339,7 +347,7 @@ void Launch(const Queue& queue, const ReductionArgs& args);
 struct SumRows {
   Matrix in;
   int groups = 0;
-  int rows = 0;  // Of a group.
+  int rows = 0;  // Each group has this many.
   int parts = 1;
   int columns = 0;
   float factor = 1;
@@ -358,7 +366,7 @@ void Launch(const Queue& queue, const LayerNormArgs& args);
 
 // ---- nms.cu
 
-// As ir::Nms, on dense floats, with limits that are not negative.
+// The arguments of ir::Nms, on dense floats. A limit that is absent is INT_MAX here, not negative.
 struct NmsArgs {
   const float* boxes = nullptr;
   const float* scores = nullptr;
@@ -371,10 +379,10 @@ struct NmsArgs {
   float score_threshold = 0;
   float overlap_threshold = 0;
   float eta = 1;
-  float extra = 0;           // Added to widths and heights.
-  int key_capacity = 0;      // The count, rounded up to a power of two.
-  uint64_t* keys = nullptr;  // Scratch: [image][class][key_capacity].
-  int* survivors = nullptr;  // Scratch: [image][class], and the same for those that are chosen.
+  float extra = 0;           // It is added to the boxes' widths and heights.
+  int key_capacity = 0;      // It is `count`, rounded up to a power of two.
+  uint64_t* keys = nullptr;  // Scratch memory, as [image][class][key_capacity].
+  int* survivors = nullptr;  // This and `chosen` are scratch counts, as [image][class].
   int* chosen = nullptr;
   int bound = 0;
   float* rows = nullptr;

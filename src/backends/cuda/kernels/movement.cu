@@ -24,7 +24,8 @@ __global__ void CopyKernel(const __grid_constant__ Copy args) {
   }
 }
 
-// The input index that i, counted from the input's start, reads; -1 for the constant.
+// Returns the input index that position i, counted from the input's start, reads, or -1 if it takes
+// the constant.
 __device__ int Unpad(PadArgs::Mode mode, int i, int extent) {
   if (i >= 0 && i < extent) return i;
   switch (mode) {

@@ -1,5 +1,6 @@
-// Non-maximum suppression in three kernels, each with a block for each class of each image: sort
-// and suppress, choose the image's best, and write the rows.
+// Non-maximum suppression (NMS) in three kernels, each with a block for each class of each image.
+// The first sorts and suppresses, the second chooses each image's best, and the third writes the
+// rows.
 #include <cub/block/block_reduce.cuh>
 
 #include "backends/cuda/kernels/common.cuh"
@@ -10,14 +11,14 @@ namespace {
 constexpr int kNmsThreads = 1024;
 constexpr int kSharedKeys = 4096;
 
-// Ascending keys are descending scores, and then ascending boxes.
+// Returns a key whose ascending order is that of descending scores, and then of ascending boxes.
 __device__ uint64_t KeyOf(float score, int box) {
   const uint32_t bits = __float_as_uint(score + 0.0F);
   return uint64_t{bits >> 31 != 0 ? bits : ~bits & 0x7fffffff} << 32 | box;
 }
 __device__ int BoxOf(uint64_t key) { return static_cast<int>(key & 0xffffffff); }
 
-// A bitonic network; `size` is a power of two.
+// Sorts with a bitonic network. `size` must be a power of two.
 __device__ void Sort(uint64_t* keys, int size) {
   for (int run = 2; run <= size; run *= 2) {
     for (int distance = run / 2; distance > 0; distance /= 2) {
@@ -80,10 +81,9 @@ __device__ int SortCandidates(const NmsArgs& args, uint64_t* keys) {
   return count;
 }
 
-// Candidates are taken a warp's worth at a time. All the warps hold them against the survivors so
-// far; the first then settles them among themselves, in order.
-__global__ void __launch_bounds__(kNmsThreads)
-    NmsKernel(const __grid_constant__ NmsArgs args) {
+// Candidates are taken 32 at a time. All the warps compare them with the survivors so far, and the
+// first warp then compares them with each other, in order.
+__global__ void __launch_bounds__(kNmsThreads) NmsKernel(const __grid_constant__ NmsArgs args) {
   AwaitInputs();
   const int image = blockIdx.x / args.classes;
   uint64_t* keys = KeysOf(args, blockIdx.x);
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(kNmsThreads)
   if (threadIdx.x == 0) args.survivors[blockIdx.x] = kept;
 }
 
-// Of term(i) for i below `count`, for all the threads of a block.
+// Returns the sum of term(i) for i below `count`. All the threads of the block must call it.
 template <typename Term>
 __device__ int SumOver(int count, Term term) {
   using Reduce = cub::BlockReduce<int, kThreads>;
@@ -138,7 +138,7 @@ __device__ int SumOver(int count, Term term) {
   return total;
 }
 
-// How many of the indices below `count` hold, given that those come first.
+// Returns how many indices below `count` satisfy `holds`, by binary search: those must come first.
 template <typename Predicate>
 __device__ int CountLeading(int count, Predicate holds) {
   int low = 0;
@@ -153,7 +153,7 @@ __device__ int CountLeading(int count, Predicate holds) {
   return low;
 }
 
-// A survivor is chosen if fewer than `keep` of its image's come before it.
+// A survivor is chosen if fewer than `keep` of its image's survivors rank before it.
 __global__ void ChooseKernel(const __grid_constant__ NmsArgs args) {
   AwaitInputs();
   const int own = blockIdx.x;

@@ -1,3 +1,4 @@
+// Loads the kernels, and launches or records them.
 #include "backends/cuda/kernels/queue.h"
 
 #include <cuda.h>
@@ -23,7 +24,8 @@ cudaFuncAttributes AttributesOf(void* kernel) {
   return attributes;
 }
 
-// Node by node, because a stream capture would fail if another thread synchronised the card.
+// The graph is built node by node, because a stream capture would fail if another thread
+// synchronised the device.
 void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments) {
   auto& [graph, last] = *queue.recording;
   const cudaKernelNodeParams parameters = {kernel, grid.blocks, grid.threads,
@@ -56,7 +58,7 @@ void Launch(const Queue& queue, const Kernel* kernel, const Grid& grid, const Ar
   void** arguments = pointers.data();
   if (queue.recording != nullptr) return Record(queue, kernel->symbol, grid, arguments);
 
-  // Through the driver, since the runtime's own call adds a tenth to the time of a launch.
+  // This calls the driver, since the runtime's own call adds a tenth to the time of a launch.
   static auto* const launch = FromDriver<decltype(cuLaunchKernelEx)>("cuLaunchKernelEx");
   std::array<CUlaunchAttribute, 2> attributes = {
       {{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
@@ -74,7 +76,7 @@ void Launch(const Queue& queue, const Kernel* kernel, const Grid& grid, const Ar
                                  queue.stream,
                                  attributes.data(),
                                  count};
-  // The two kinds of status have the same numbers.
+  // The driver's and the runtime's status codes have the same numbers.
   CheckCuda(static_cast<cudaError_t>(
                 launch(&config, reinterpret_cast<CUfunction>(kernel->handle), arguments, nullptr)),
             "launching a kernel");

@@ -1,4 +1,5 @@
-// Where kernels go: straight to a stream, or into a graph or a list that is launched later.
+// Launches kernels, either straight onto a stream or into a CUDA graph or a list that is launched
+// later.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -12,19 +13,20 @@ namespace skiff::cuda {
 inline constexpr int kThreads = 256;
 
 struct Grid {
-  dim3 blocks;  // Those along z form a cluster.
+  dim3 blocks;  // The blocks along z form a cluster.
   dim3 threads = kThreads;
   int shared_bytes = 0;
 };
 
 struct Kernel {
   void* symbol;
-  cudaKernel_t handle = nullptr;  // From LoadKernels on, and for every card.
+  cudaKernel_t handle = nullptr;  // LoadKernels sets it, and it serves every device.
 };
 
 using Argument = std::span<const std::byte>;
 
-// A launch with copies of its arguments or, without a kernel, the upload of its one argument.
+// A launch for later, with copies of its arguments. If `kernel` is null, it stands for the upload
+// of its one argument to `destination`.
 struct Prepared {
   const Kernel* kernel;
   Grid grid;
@@ -32,7 +34,7 @@ struct Prepared {
   void* destination = nullptr;
 };
 
-// A graph that is a chain of kernels.
+// A CUDA graph under construction, in which each kernel depends on the one before it.
 struct Recording {
   cudaGraph_t graph = nullptr;
   cudaGraphNode_t last = nullptr;
@@ -41,17 +43,17 @@ struct Recording {
 struct Queue {
   cudaStream_t stream = nullptr;
   int multiprocessors = 0;
-  int shared_bytes = 0;  // The most that a block can have.
+  int shared_bytes = 0;  // A block can have at most this much shared memory.
   bool hopper = false;   // The kernels are those for sm_90a.
-  // If one of these is set, it gets the kernels.
+  // If one of these is set, the kernels go to it and not to the stream.
   Recording* recording = nullptr;
   std::vector<Prepared>* prepared = nullptr;
 };
 
 // Adds a kernel to those that LoadKernels loads, and returns it.
 const Kernel* RegisterKernel(void* symbol);
-// Onto the card, which is the current one. Left to the driver, each would be loaded in the middle
-// of the first request that needs it.
+// Loads all the kernels onto the device, which must be the current one. Left to the driver, each
+// would be loaded in the middle of the first request that needs it.
 void LoadKernels(int device);
 
 Queue QueueOf(int device, cudaStream_t stream);
@@ -59,7 +61,8 @@ Queue QueueOf(int device, cudaStream_t stream);
 void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
              std::span<const Argument> arguments);
 void Enqueue(const Queue& queue, const Prepared& launch);
-// A graph leaves it out: it is recorded after a run with the same extents, which did it.
+// Copies a table to the device. A graph leaves the copy out, because it is recorded after a run
+// with the same extents, which has made it.
 void Upload(const Queue& queue, void* to, Argument bytes);
 
 }  // namespace skiff::cuda

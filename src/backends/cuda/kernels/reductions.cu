@@ -1,4 +1,5 @@
-// Work along one axis. Sums are taken in a fixed order, so that results repeat bit for bit.
+// Reductions, scans, softmax, LayerNorm and top-1. A "line" is the elements along the axis that
+// they work on. Sums are taken in a fixed order, so that results repeat bit for bit.
 #include <algorithm>
 #include <limits>
 
@@ -9,8 +10,8 @@ namespace {
 
 using Kind = ReductionArgs::Kind;
 
-// A line has blockDim.x threads: a power of two up to a warp, or whole warps. A block has as many
-// lines as make it worth starting.
+// A line has blockDim.x threads: a power of two up to a warp, or whole warps. Short lines share a
+// block, so that it has 128 threads.
 Grid ThreadsForLines(int lines, int threads_wanted) {
   const int width = threads_wanted <= kWarp ? std::bit_ceil<unsigned>(std::max(threads_wanted, 1))
                                             : std::min(Blocks(threads_wanted, kWarp) * kWarp, 1024);
@@ -90,7 +91,7 @@ __global__ void __launch_bounds__(1024) ReduceKernel(const __grid_constant__ Red
   if (line.leads()) line.Store(0, result);
 }
 
-// At most a warp has a line. Floats are summed as doubles, as errors would pile up along it.
+// A line has at most a warp. Floats are summed as doubles, since errors would pile up along it.
 template <typename V>
 __global__ void ScanKernel(const __grid_constant__ ReductionArgs args) {
   const Line<V> line(args);
@@ -109,7 +110,7 @@ __global__ void ScanKernel(const __grid_constant__ ReductionArgs args) {
   }
 }
 
-// The largest or the smallest element, and where it first is. NaN is the largest.
+// Finds the largest or the smallest element, and its first index. NaN counts as the largest.
 template <typename V>
 __global__ void __launch_bounds__(1024) Top1Kernel(const __grid_constant__ ReductionArgs args) {
   const Line<V> line(args);
@@ -274,8 +275,7 @@ __global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Diviso
 #pragma unroll
   for (int e = 0; e < kVectorSize; ++e) {
 #pragma unroll
-    for (int warp = 1; warp < kThreads / kWarp; ++warp)
-      sums[0][e] += of_warp[warp][e][threadIdx.x];
+    for (int warp = 1; warp < kThreads / kWarp; ++warp) sums[0][e] += of_warp[warp][e][threadIdx.x];
     sums[0][e] *= args.factor;
   }
   EpilogueRunner<1>(args.epilogue, column, count).FetchAndRun({out_row}, sums);

@@ -1,22 +1,22 @@
-// The tensor cores' instructions, and the copies that feed them.
+// The tensor cores' instructions (mma.sync and wgmma), and the copies that feed them.
 //
-// A float is multiplied as the sum of two TF32 numbers: high * high + high * low + low * high
-// leaves out 2^-22 of the product at most. Tensor cores round their sums towards zero, so long sums
-// of floats are taken outside them.
+// A float is multiplied as the sum of two TF32 numbers (3xTF32): high * high + high * low + low *
+// high leaves out 2^-22 of the product at most. Tensor cores round their sums towards zero, so long
+// sums of floats are taken outside them.
 #pragma once
 
 #include "backends/cuda/kernels/common.cuh"
 
 namespace skiff::cuda {
 
-// What shared memory is copied and swizzled in.
+// Shared memory is copied and swizzled in "units" of this size.
 inline constexpr int kUnitBytes = 16;
 
 __device__ inline uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// Writes zeros unless `present`.
+// Starts to copy one unit to shared memory. If `present` is false, it writes zeros.
 __device__ inline void CopyAsync(uint32_t to, const void* from, bool present = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                "r"(present ? kUnitBytes : 0)
@@ -28,7 +28,8 @@ __device__ void AwaitCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
-// Four blocks of 8 rows by one unit. Lane i gives the address of row i % 8 of block i / 8.
+// A fragment is four blocks of 8 rows by one unit. To load one, lane i gives the address of row i %
+// 8 of block i / 8.
 using Fragment = uint32_t[4];
 __device__ inline void LoadFragment(uint32_t address, Fragment& f) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -53,8 +54,8 @@ __device__ inline void SplitTf32(const Fragment& f, Fragment& high, Fragment& lo
   for (int i = 0; i < 4; ++i) SplitTf32(f[i], high[i], low[i]);
 }
 
-// A warp's 16x8 sums += 16 rows by 8 columns, two units deep. A lane holds the columns
-// 2 * (lane % 4) and the next, of the rows lane / 4 and 8 below it.
+// Adds to a warp's 16x8 sums the product of 16 rows and 8 columns that are two units deep. A lane
+// holds the columns 2 * (lane % 4) and the next, of the row lane / 4 and the one 8 below it.
 template <typename T>
 __device__ void Mma(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
 #define SKIFF_MMA(kind)                                                                           \
@@ -69,9 +70,9 @@ __device__ void Mma(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
 #undef SKIFF_MMA
 }
 
-// The same for split floats.
+// Does the same in 3xTF32, on floats that SplitTf32 has split.
 __device__ inline void Mma(float* sums, const Fragment& a_high, const Fragment& a_low,
-                                    const uint32_t* b_high, const uint32_t* b_low) {
+                           const uint32_t* b_high, const uint32_t* b_low) {
   float part[4] = {};
   Mma<float>(part, a_low, b_high[0], b_high[1]);
   Mma<float>(part, a_high, b_low[0], b_low[1]);
@@ -82,17 +83,15 @@ __device__ inline void Mma(float* sums, const Fragment& a_high, const Fragment& 
 
 #if SKIFF_HOPPER
 
-// Hopper multiplies 64 rows at once, for a group of four warps, straight from shared memory. Each
-// warp's sums lie as they would after a row of MultiplyWarp.
+// Hopper's wgmma multiplies 64 rows at once, for a group of four warps, straight from shared
+// memory. Each warp's sums lie as they would after a row of calls to Mma.
 
-// Rows of 128 swizzled bytes.
+// Returns wgmma's descriptor of a tile whose rows are 128 swizzled bytes.
 __device__ inline uint64_t DescribeTile(uint32_t address) {
   return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{64} << 32 | uint64_t{1} << 62;
 }
 
-__device__ inline void WgmmaFence() {
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-}
+__device__ inline void WgmmaFence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void WgmmaCommit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
@@ -115,7 +114,7 @@ __device__ void WgmmaWait(float (&sums)[kCount]) {
   ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define SKIFF_WGMMA "wgmma.mma_async.sync.aligned."
 
-// Halves: d += a b.
+// These compute d += a * b on halves.
 __device__ inline void Wgmma(float (&d)[16], uint64_t a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n32k16.f32.f16.f16 {" SKIFF_LIST16 "}, %16, %17, 1, 1, 1, 0, 0;"
                : SKIFF_SUMS16(0)
@@ -132,7 +131,7 @@ __device__ inline void Wgmma(float (&d)[64], uint64_t a, uint64_t b) {
                : "l"(a), "l"(b));
 }
 
-// TF32, with a in registers: d = a b, plus d if kAdd.
+// These compute d = a * b on TF32, with `a` in registers, and add the old d if kAdd is set.
 template <int kAdd>
 __device__ void Wgmma(float (&d)[16], const Fragment& a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n32k8.f32.tf32.tf32 {" SKIFF_LIST16

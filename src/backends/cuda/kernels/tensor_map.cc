@@ -1,3 +1,4 @@
+// Decides whether TMA can read a GEMM's input, and encodes its tensor map.
 #include "backends/cuda/kernels/tensor_map.h"
 
 #include <algorithm>
@@ -15,7 +16,8 @@ int64_t CountImages(const GemmArgs& args) {
   return args.rows / (args.y.output.value * args.x.output.value);
 }
 
-// From each row of the product to the next, if the rows are the input's cells and evenly spaced.
+// Returns the stride between the GEMM's rows, if they are simply the input's cells and are evenly
+// spaced. A tiled tensor map can then describe them, and no im2col is needed.
 std::optional<int64_t> RowStride(const GemmArgs& args) {
   const Image& in = args.in;
   const auto is_identity = [](const WindowAxis& axis, int extent) {
@@ -32,11 +34,12 @@ std::optional<int64_t> RowStride(const GemmArgs& args) {
   return stride;
 }
 
-// Where the last window's corner is, from the last cell.
+// Returns the position of the last window's corner, relative to the input's last cell.
 int LastCorner(const WindowAxis& axis, int extent) {
   return (axis.output.value - 1) * axis.stride - axis.pad + 1 - extent;
 }
 
+// The numbers are the limits that TMA's im2col mode sets on corners, tap offsets and strides.
 bool CanUseIm2col(const GemmArgs& args) {
   const Image& in = args.in;
   const auto fits = [](const WindowAxis& axis, int extent, int stride) {
@@ -67,7 +70,7 @@ TensorMap EncodeTensorMap(const GemmArgs& args, int rows) {
   const auto type =
       args.shape.half ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
   const uint32_t chunk = kChunkBytes / ElementBytes(args);
-  // An axis of one cell has a stride of 0 here, which the driver need not take.
+  // An axis of one cell has a stride of 0 here, which the driver may refuse.
   const auto bytes = [&](int64_t stride) -> uint64_t {
     return std::max<int64_t>(stride * ElementBytes(args), 16);
   };
@@ -84,8 +87,9 @@ TensorMap EncodeTensorMap(const GemmArgs& args, int rows) {
     const std::array<uint32_t, 3> box = {chunk, static_cast<uint32_t>(rows), 1};
     const std::array<uint32_t, 3> element_strides = {1, 1, 1};
     status = encode_tiled(&input.map, type, 3, data, extents.data(), strides.data(), box.data(),
-                         element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                          element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                          CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
     const std::array extents = {count(args.channels.value) * args.shape.groups, count(in.width),
                                 count(in.height), count(CountImages(args))};
@@ -93,12 +97,12 @@ TensorMap EncodeTensorMap(const GemmArgs& args, int rows) {
     const std::array first = {-args.x.pad, -args.y.pad};
     const std::array last = {LastCorner(args.x, in.width), LastCorner(args.y, in.height)};
     const std::array<uint32_t, 4> element_strides = {1, static_cast<uint32_t>(args.x.stride),
-                                           static_cast<uint32_t>(args.y.stride), 1};
+                                                     static_cast<uint32_t>(args.y.stride), 1};
     input.is_im2col = true;
     status = encode_im2col(&input.map, type, 4, data, extents.data(), strides.data(), first.data(),
-                            last.data(), chunk, rows, element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                            CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                           last.data(), chunk, rows, element_strides.data(),
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                           CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   Check(status == CUDA_SUCCESS, "CUDA failed while describing a tensor: error {}",
         static_cast<int>(status));

@@ -1,4 +1,5 @@
-// A product's input as Hopper's copy engine reads it: rows of a matrix, or windows of an image.
+// Describes a GEMM's input to TMA with a tensor map: a tiled one for the rows of a matrix, or an
+// im2col one for the windows of an image.
 #pragma once
 
 #include <cuda.h>
@@ -12,7 +13,7 @@ struct TensorMap {
   bool is_im2col = false;
 };
 
-// For an input that CanStream, in boxes of `rows` rows and one chunk.
+// CanUseTma must hold for `args`. Each copy then brings one chunk of `rows` rows.
 TensorMap EncodeTensorMap(const GemmArgs& args, int rows);
 
 }  // namespace skiff::cuda

@@ -1,4 +1,5 @@
-// Sliding windows that keep channels apart. A thread has kLanes channels.
+// Depthwise convolutions, pools and resizes: sliding windows that keep channels apart. A thread has
+// kVectorSize channels.
 #include <cfloat>
 
 #include "backends/cuda/kernels/epilogue.cuh"
@@ -30,7 +31,7 @@ __device__ bool IsInside(const Image& in, int y, int x) {
   return static_cast<unsigned>(y) < in.height && static_cast<unsigned>(x) < in.width;
 }
 
-// Any window, strides and number of channels.
+// This kernel takes any window, any strides and any number of channels.
 __global__ void DepthwiseKernel(const __grid_constant__ Depthwise args, const Divisor vectors) {
   const Place place = PlaceOfThread(vectors, args.x.output, args.y.output);
   AwaitInputs();
@@ -46,7 +47,7 @@ __global__ void DepthwiseKernel(const __grid_constant__ Depthwise args, const Di
       Floats in, weights;
       Vector<float>::Load(args.weights, weight_at).Unpack(weights);
       LoadFloats(args.in.data, args.in.half, args.in.aligned, OffsetOf(args.in, place, y, x),
-                args.in.channel_stride, count, in);
+                 args.in.channel_stride, count, in);
 #pragma unroll
       for (int e = 0; e < kVectorSize; ++e) sums[0][e] += in[e] * weights[e];
     }
@@ -55,8 +56,9 @@ __global__ void DepthwiseKernel(const __grid_constant__ Depthwise args, const Di
   EpilogueRunner<1>(args.epilogue, place.channel, count).FetchAndRun({row}, sums);
 }
 
-// Windows of kWidth adjacent cells a line, on aligned images. A thread makes kCells outputs side by
-// side, which share their inputs, and has the loads of kLines lines in flight at once.
+// This kernel takes aligned images, and windows that are kWidth adjacent cells wide. A thread
+// computes a strip of kCells outputs side by side, which share their inputs, and loads kLines lines
+// of the window at once.
 template <typename T, int kWidth, int kLines, int kCells, int kStride>
 __global__ void __launch_bounds__(kThreads / 2)
     StripKernel(const __grid_constant__ Depthwise args, const Divisor vectors,
@@ -133,9 +135,10 @@ void LaunchStrips(const Queue& queue, const Depthwise& args) {
 
 template <typename T>
 void LaunchStrips(const Queue& queue, const Depthwise& args) {
-  const int64_t items =
-      int64_t{args.images} * args.y.output.value * args.x.output.value * args.channels / kVectorSize;
-  // With fewer threads than run at once, a thread's latency is the kernel's.
+  const int64_t items = int64_t{args.images} * args.y.output.value * args.x.output.value *
+                        args.channels / kVectorSize;
+  // If all the threads fit on the device at once, the kernel takes as long as one thread, and so
+  // each should have only one cell.
   const bool small = items < int64_t{queue.multiprocessors} * 512 || args.x.stride > 2;
   if (args.x.size.value == 5) {
     if (small || args.x.stride != 1) return LaunchStrips<T, 5, 1, 1>(queue, args);
@@ -166,7 +169,7 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
       sum = args.max ? fmaxf(sum, in[e]) : sum + in[e] * weight;
     }
   };
-  constexpr int kBatch = 3;  // Loads in flight.
+  constexpr int kBatch = 3;  // A thread loads this many taps at once.
   const bool batches = args.in.half && args.in.aligned && count >= kVectorSize;
   for (int i = first_y; i < end_y; ++i) {
     const int2 y = args.y.taps[i];
@@ -190,7 +193,7 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
 #pragma unroll 1
     for (; j < end_x; ++j) {
       LoadFloats(args.in.data, args.in.half, args.in.aligned, offset_of(j), args.in.channel_stride,
-                count, in);
+                 count, in);
       add(in, weight_of(j));
     }
   }

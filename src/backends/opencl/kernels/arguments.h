@@ -12,7 +12,7 @@ enum {
   kGroupSize = 128,
   kMaxAxes = 12,
   kMaxOps = 10,
-  // A work item of the product has this many results.
+  // A work item of the GEMM computes a tile of this size.
   kTileRows = 4,
   kTileColumns = 8,
 };
@@ -23,7 +23,8 @@ struct Address {
   unsigned int offset;  // In bytes.
 };
 
-// Division of numbers below 2^31 by a multiplication: GPUs have no instruction for it.
+// Divides numbers below 2^31 by a multiplication and a shift, since GPUs have no instruction for
+// it.
 struct Divisor {
   int value;
   unsigned int multiplier;
@@ -75,7 +76,7 @@ struct MapArgs {
   struct EpilogueArgs epilogue;
 };
 
-// [N, height, width, channels], whose quads are aligned.
+// An image is [N, height, width, channels], and its quads are aligned.
 struct Image {
   struct Address start;
   int height;
@@ -101,7 +102,7 @@ struct GemmArgs {
   struct WindowAxis x;
   unsigned int weights_offset;
   int depth_quads;
-  int rows;  // Of a group.
+  int rows;  // This and `columns` count one group's.
   int columns;
   int column_tiles;
   // Tiles are numbered across a panel of columns, then down it, then by panel, then by group.
@@ -109,8 +110,9 @@ struct GemmArgs {
   struct Divisor row_tiles;
   struct Divisor panels;
   int tiles;
-  int split_shift;  // 1 << split_shift work items share a tile's depth.
-  // From one group to the next: a convolution's groups are columns, and a batch's are rows.
+  int split_shift;  // Split-K: 1 << split_shift work items share a tile.
+  // These lead from one group to the next. A convolution's groups lie side by side in the result's
+  // columns, and those of a batched matrix product follow each other in its rows.
   int group_input_stride;
   int group_row_stride;
   int group_column_stride;
@@ -128,7 +130,7 @@ struct DepthwiseArgs {
   struct EpilogueArgs epilogue;
 };
 
-// As reference::AxisTaps.
+// A reference::AxisTaps in device memory.
 struct AxisTable {
   struct Divisor output;
   struct Address starts;
@@ -152,7 +154,7 @@ struct Array {
   int strides[kMaxAxes];
 };
 
-// Axes from the innermost outwards.
+// The index space of a kernel with a work item for each element. Its innermost axis comes first.
 struct Space {
   int size;
   int rank;
@@ -162,8 +164,8 @@ struct Space {
 
 // What a kernel found wrong with its data.
 struct Fault {
-  int task;    // Counted from 1; 0 while all is well.
-  int extent;  // Negative for a division by zero.
+  int task;    // It counts from 1, and is 0 while all is well.
+  int extent;  // It is negative for a division by zero.
   unsigned int index_low;
   unsigned int index_high;
 };
@@ -191,23 +193,25 @@ struct GatherArgs {
 
 enum { kPadConstant, kPadReflect, kPadReplicate, kPadCircular };
 struct PadArgs {
-  struct Space space;  // With no axes merged. Its second operand is the constant.
+  struct Space space;  // No axes are merged. Its second operand is the constant.
   int mode;
   int before[kMaxAxes];
   int input_extents[kMaxAxes];
 };
 
 enum { kSum, kMean, kProduct, kMax, kMin };
-// Work along lines of floats. The space has a point for each line.
+// A "line" is the `extent` elements along the axis that a kernel works on. The space has a point
+// for each line.
 struct ReductionArgs {
   struct Space space;
   int extent;
   int in_stride;
   int out_stride;
   int kind;
-  float number;    // A mean's factor, or a normalisation's epsilon.
-  int team_shift;  // 1 << lane_shift work items of a group share a line.
-  // So do `parts` groups. Their results are out_stride apart, for another round to combine.
+  float number;    // It is a mean's factor, or LayerNorm's epsilon.
+  int team_shift;  // A team of 1 << team_shift work items of a group shares a line.
+  // This many groups share each line. Their results lie out_stride apart, for another round to
+  // combine.
   int parts;
 };
 

@@ -1,4 +1,4 @@
-// What all kernels share. The host defines FN_* and TYPE_* as ir::Fn and DType number them.
+// What all kernels share. The host defines TYPE_* with the numbers of DType.
 //
 // Halves are only ever loaded and stored, which OpenCL 1.2 has without cl_khr_fp16.
 
@@ -12,7 +12,7 @@
 #define INLINE static inline __attribute__((always_inline))
 
 #define LARGEST_HALF 65504.0f
-// Unlike the built-in, it keeps NaN.
+// Unlike the built-in functions, these keep NaN.
 #define CLAMP(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
 #define MaxOrNan(x, y) (isnan(y) || (x) < (y) ? (y) : (x))
 #define MinOrNan(x, y) (isnan(y) || (y) < (x) ? (y) : (x))
@@ -56,8 +56,8 @@ INLINE int4 Peel4(int4 *n, global const struct Divisor *divisor) {
 
 INLINE bool IsWithin(int index, int extent) { return (uint)index < (uint)extent; }
 
-// `at` counts elements. vload4 promises no alignment, and so becomes four loads; on NVIDIA's driver
-// vloada_half4 does too.
+// `at` counts elements. This avoids vload4, which promises no alignment and so becomes four loads;
+// on NVIDIA's driver vloada_half4 does too.
 INLINE float4 LoadQuad(global const char *start, int at, bool is_half) {
   if (!is_half) return *(global const float4 *)((global const float *)start + at);
   const ushort4 bits = *(global const ushort4 *)((global const ushort *)start + at);

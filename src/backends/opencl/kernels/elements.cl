@@ -1,6 +1,6 @@
-// One work item for each element, of any type and with any strides.
+// The kernels with one work item for each element, of any type and with any strides.
 
-// The offsets of a point in each of the four arrays.
+// Returns the offset of a point in each of the four arrays.
 INLINE int4 Locate(global const struct Space *space, int point) {
   global const struct Array *arrays = space->arrays;
   int4 at = 0;
@@ -48,7 +48,7 @@ INLINE void WriteInteger(long x, Memory memory, global const struct Array *array
     start[at] = array->type == TYPE_bool ? x != 0 : x;
 }
 
-// As ConvertElement: it saturates, and NaN gives the lowest integer.
+// Converts as ConvertElement does: it saturates, and NaN gives the lowest integer.
 INLINE long ToInteger(float x, int type) {
   if (type == TYPE_bool) return x != 0;
   if (type == TYPE_int64) return !(x > -0x1p63f) ? LONG_MIN : x >= 0x1p63f ? LONG_MAX : (long)x;
@@ -62,7 +62,7 @@ INLINE void WriteFloat(float x, Memory memory, global const struct Array *array,
     WriteInteger(ToInteger(x, array->type), memory, array, at);
 }
 
-// From one of the space's operands to its result.
+// Copies an element from one of the space's operands to its result, and converts its type.
 INLINE void Move(Memory memory, global const struct Space *space, int operand, int from, int to) {
   global const struct Array *source = space->arrays + operand;
   if (HoldsFloats(source))
@@ -71,7 +71,7 @@ INLINE void Move(Memory memory, global const struct Space *space, int operand, i
     WriteInteger(ReadInteger(memory, source, from), memory, space->arrays, to);
 }
 
-// The first to report wins.
+// Records a fault for the host. If several work items report one, the first wins.
 INLINE void Report(Memory memory, global const struct FaultSink *sink, long index, int extent) {
   global struct Fault *fault = (global struct Fault *)Target(memory, &sink->fault);
   if (atomic_cmpxchg(&fault->task, 0, sink->task) != 0) return;
@@ -80,7 +80,8 @@ INLINE void Report(Memory memory, global const struct FaultSink *sink, long inde
   fault->index_high = index >> 32;
 }
 
-// With no operand it counts, with one it converts, and with three it selects.
+// With no operand this writes each element's index, with one it converts, and with three it
+// selects.
 KERNEL copy(PARAMETERS) {
   UNPACK(FunctionArgs);
   global const struct Space *space = &args->space;

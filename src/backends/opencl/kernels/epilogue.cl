@@ -1,14 +1,15 @@
-// The end of each kernel on floats: the epilogue's steps, and the store. It takes four quads at a
-// time, so that reading a step, which is the same for all work items, costs little beside it.
+// The end of each kernel on floats: the epilogue and the store. It takes four quads at a time, so
+// that decoding a function, which is the same for all work items, costs little beside the
+// arithmetic.
 
-// Where four quads lie in a matrix. One of no width is not stored, but its place can be read.
+// Where four quads lie in a matrix. A quad of width 0 is not stored, but it is safe to read.
 typedef struct {
   int4 rows;
   int4 columns;
   int4 widths;
 } Places;
 
-// A work item's share of the quads. Its neighbours have the adjacent ones.
+// Returns a work item's four quads. Its neighbours have the adjacent ones.
 INLINE Places ShareOf(global const struct Quads *quads) {
   const int4 index = (int)(4 * kGroupSize * get_group_id(0) + get_local_id(0)) +
                      (int4)(0, 1, 2, 3) * (int)kGroupSize;
@@ -102,7 +103,8 @@ INLINE float16 OfTwo(int fn, float a, float b, float16 x, float16 y) {
   return NAN;
 }
 
-INLINE void RunEpilogue(float16 x, Memory memory, global const struct EpilogueArgs *epilogue, Places places) {
+INLINE void RunEpilogue(float16 x, Memory memory, global const struct EpilogueArgs *epilogue,
+                        Places places) {
   global const struct EncodedOp *op = epilogue->ops;
   for (int left = epilogue->op_count; left > 0; --left, ++op) {
     if (op->operand_kind == kNoOperand) {

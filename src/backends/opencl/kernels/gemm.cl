@@ -1,9 +1,9 @@
-// Convolutions and matrix products, as one implicit product. HALF is the type of both operands; the
-// sums are floats.
+// Convolutions and matrix products, as one implicit GEMM. If HALF is 1, both operands are halves.
+// The sums are always floats.
 //
-// A work item keeps 4 rows by 8 columns in registers, and makes 128 multiply-adds of 12 vector
+// A work item keeps 4 rows by 8 columns in registers, and makes 128 multiply-adds from 12 vector
 // loads. Operands come through the cache, since a phone's local memory is no faster. Where a layer
-// has too few tiles to fill the device, several items share a tile's depth, and their sums are
+// has too few tiles to fill the device, several items share a tile (split-K), and their sums are
 // added in a fixed order.
 
 INLINE float8 LoadWeights(global const char *weights, int tile) {
@@ -22,7 +22,7 @@ INLINE float8 Accumulate(float8 sum, float4 x, float8 w0, float8 w1, float8 w2, 
   return sum + x.s3 * w3;
 }
 
-// `shared` has eight quads for each work item if the depth is split.
+// With split-K, `shared` has eight quads for each work item.
 KERNEL gemm(PARAMETERS, global const char *all_weights, local float4 *shared) {
   UNPACK(GemmArgs);
   const int splits = 1 << args->split_shift;
@@ -87,7 +87,8 @@ KERNEL gemm(PARAMETERS, global const char *all_weights, local float4 *shared) {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
-  // The tile's two quads of columns are finished in turn, or by the first two who shared it.
+  // A tile is two quads wide. One work item runs the epilogue on both in turn or, with split-K, the
+  // first two that shared the tile take one each.
   for (int side = split; is_live && side < 2; side += splits) {
     const int column = kTileColumns * column_tile + 4 * side;
     if (column >= args->columns) break;

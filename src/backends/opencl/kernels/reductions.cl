@@ -1,15 +1,16 @@
-// Reductions along a line. The lanes that share one take its elements in turn, and their results
-// are combined in a fixed order.
+// Reductions, softmax, LayerNorm and top-1 along a line. A team of work items shares each line. Its
+// members take the elements in turn, and their results are combined in a fixed order.
 
 typedef struct {
   bool is_live;  // If not, the work item only joins in the barriers.
   int part;
   int member;
   int team_size;
-  int first_item;  // Of the group, and the distance to the next lane's.
+  // The team's members are the work items first_item + i * item_stride of the group.
+  int first_item;
   int item_stride;
   int4 offsets;
-  // The work item's elements, of those at `in`.
+  // The work item takes every `interval`-th element of the line, from `first` to before `end`.
   int first;
   int end;
   int interval;
@@ -54,10 +55,14 @@ INLINE float Neutral(int kind) {
 }
 
 INLINE float Combine(int kind, float x, float y) {
-  return kind == kMax ? MaxOrNan(x, y) : kind == kMin ? MinOrNan(x, y) : kind == kProduct ? x * y : x + y;
+  return kind == kMax       ? MaxOrNan(x, y)
+         : kind == kMin     ? MinOrNan(x, y)
+         : kind == kProduct ? x * y
+                            : x + y;
 }
 
-// Gives each lane the combination of all lanes' values. Each call needs its own `shared`.
+// Gives each member of a team the combination of all their values. Each call needs its own
+// `shared`.
 INLINE float AcrossTeam(int kind, float own, Line line, local float *shared) {
   shared[get_local_id(0)] = own;
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -114,7 +119,8 @@ KERNEL layer_norm(PARAMETERS) {
   FOR_OWN_ELEMENTS(i, line) Put((Element(line, i) - mean) * factor, memory, args, line, i);
 }
 
-// Ties keep their order, and NaN is the largest value.
+// Returns the index of the better of two elements. A tie goes to the first, and NaN is the largest
+// value.
 INLINE int Better(int kind, Line line, int i, int j) {
   const float x = Element(line, min(i, j));
   const float y = Element(line, max(i, j));

@@ -1,4 +1,5 @@
-// The kernels on quads that take few operations for each load.
+// Maps, depthwise convolutions, pools and resizes: the kernels on quads that do little arithmetic
+// for each load.
 
 KERNEL map(PARAMETERS) {
   UNPACK(MapArgs);
@@ -7,7 +8,7 @@ KERNEL map(PARAMETERS) {
     RunEpilogue(LoadQuads(memory, &args->in, places), memory, &args->epilogue, places);
 }
 
-// Padding gives zeros.
+// A cell in the padding reads as zeros.
 INLINE float4 LoadCell(global const char *cells, global const struct Image *in, int row, int x) {
   return IsWithin(x, in->width) ? LoadQuad(cells, row + x * in->x_stride, in->is_half) : 0;
 }
@@ -27,7 +28,8 @@ KERNEL depthwise(PARAMETERS) {
 
   global const char *cells = Source(memory, &in->start);
   global const float4 *weights = (global const float4 *)Source(memory, &args->weights) + channel / 4;
-  // Then three of the four cells under a tap were under the last one too, and stay in registers.
+  // If the stride equals the dilation, three of the four cells under a tap were under the previous
+  // tap too, and stay in registers.
   const bool slides = wx->stride == wx->dilation;
   float16 sums = 0;
   for (int ky = 0; ky < wy->size; ++ky) {
@@ -81,7 +83,7 @@ INLINE float4 SampleQuad(Memory memory, global const struct SampleArgs *args, in
   return result;
 }
 
-// Pools and resizes.
+// This kernel does pools and resizes.
 KERNEL sample(PARAMETERS) {
   UNPACK(SampleArgs);
   const Places places = ShareOf(&args->quads);
