@@ -10,6 +10,7 @@
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/lookup.h"
 #include "backends/cpu/ops/operations.h"
+#include "ir/depthwise.h"
 #include "reference/evaluate.h"
 #include "runtime/layout.h"
 
@@ -67,9 +68,7 @@ Choice Choose(const ir::Node& node) {
   if (node.inputs.empty() || node.inputs[0]->dtype != DType::kFloat32) return {};
   const int rank = node.output()->rank();
   if (const auto* conv = node.As<ir::Conv>(); conv != nullptr && HasWeights(node) && rank <= 5) {
-    const ir::Shape& weights = node.inputs[1]->shape;
-    const bool is_depthwise =
-        rank <= 4 && conv->groups > 1 && weights[0] == conv->groups && weights[1] == 1;
+    const bool is_depthwise = rank <= 4 && ir::IsDepthwise(*conv, node);
     if (IsStem(node)) return {kConv, {Access::kAny, Access::kLastAxis, Access::kRows}};
     return {is_depthwise ? kDepthwise : kConv, kRows};
   }
