@@ -1,4 +1,3 @@
 add_library(paddle_framework SHARED descs.cc operators.cc serialize.cc)
-target_link_libraries(paddle_framework PUBLIC Skiff::skiff)
-target_include_directories(paddle_framework SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(paddle_framework PRIVATE skiff_protobuf_writer PUBLIC Skiff::skiff)
 skiff_install_library(paddle_framework HEADERS include)

@@ -26,7 +26,7 @@ int ToInt(int64_t count) {
 }
 
 // The predictor's card, or -1 for the CPU.
-int CardOf(PlaceType place, const skiff::Model& model) {
+int GpuOf(PlaceType place, const skiff::Model& model) {
   if (place == PlaceType::kCPU) return -1;
   if (place == PlaceType::kGPU && model.options().device == skiff::Device::kCuda)
     return model.options().gpu;
@@ -40,10 +40,10 @@ const std::vector<int64_t>& GivenShape(const detail::Slot& slot) {
 
 // A large input goes straight to the card, and not through a copy on the host. For a small one
 // that would only add a wait.
-bool GoesToCard(const skiff::Model& model, skiff::DType dtype, const std::vector<int64_t>& shape) {
+bool GoesToGpu(const detail::Slots& slots, skiff::DType dtype, const std::vector<int64_t>& shape) {
   const double bytes =
       std::reduce(shape.begin(), shape.end(), 1.0 * SizeOf(dtype), std::multiplies<double>());
-  return model.options().device == skiff::Device::kCuda && model.options().places.empty() &&
+  return slots.model().options().device == skiff::Device::kCuda && slots.allows_gpu_tensors() &&
          bytes >= 256 << 10;
 }
 
@@ -106,7 +106,7 @@ void Tensor::CopyFromCpu(DataType type, const void* data) {
   skiff::Tensor& input = slots_->Storage(*slot_);
   try {
     const std::vector<int64_t>& shape = GivenShape(*slot_);
-    if (GoesToCard(slots_->model(), ToNative(type), shape))
+    if (GoesToGpu(*slots_, ToNative(type), shape))
       input.ResetOnGpu(ToNative(type), shape, slots_->model().options().gpu);
     else
       input.Reset(ToNative(type), shape);
@@ -118,25 +118,25 @@ void Tensor::CopyFromCpu(DataType type, const void* data) {
 }
 
 void* Tensor::mutable_data(DataType type, PlaceType place) {
-  const int card = CardOf(place, slots_->model());
+  const int gpu = GpuOf(place, slots_->model());
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
-  if (!slots_->Find(*slot_) || input.dtype() != ToNative(type) || input.gpu() != card) {
-    card < 0 ? input.Reset(ToNative(type), GivenShape(*slot_))
-             : input.ResetOnGpu(ToNative(type), GivenShape(*slot_), card);
+  if (!slots_->Find(*slot_) || input.dtype() != ToNative(type) || input.gpu() != gpu) {
+    gpu < 0 ? input.Reset(ToNative(type), GivenShape(*slot_))
+            : input.ResetOnGpu(ToNative(type), GivenShape(*slot_), gpu);
   }
   return input.raw();
 }
 
 void Tensor::ShareExternalData(DataType type, const void* data, const std::vector<int>& shape,
                                PlaceType place, DataLayout layout) {
-  const int card = CardOf(place, slots_->model());
+  const int gpu = GpuOf(place, slots_->model());
   if (layout != DataLayout::kNCHW) throw skiff::Error("shared data must have the layout kNCHW");
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
   const std::vector<int64_t> extents(shape.begin(), shape.end());
-  input = card < 0 ? skiff::Tensor::Borrow(ToNative(type), extents, data)
-                   : skiff::Tensor::BorrowOnGpu(ToNative(type), extents, data, card);
+  input = gpu < 0 ? skiff::Tensor::Borrow(ToNative(type), extents, data)
+                  : skiff::Tensor::BorrowOnGpu(ToNative(type), extents, data, gpu);
   slot_->shape = input.shape();
 }
 

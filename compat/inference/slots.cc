@@ -22,11 +22,13 @@ double LimitIn(const std::string& variable) {
   throw skiff::Error(variable + " is '" + text + "', but must be a number from 0 to 1e9");
 }
 
-skiff::SessionOptions OptionsFor(const skiff::Model& model, void* stream) {
+// Of the APIs that make a predictor, only Paddle-Lite's lists places.
+bool IsForPaddleLite(const skiff::Model& model) { return !model.options().places.empty(); }
+
+skiff::SessionOptions OptionsFor(void* stream, bool outputs_on_gpu) {
   return {
       .stream = stream,
-      // Only Paddle-Lite lists places, and its tensors are host memory.
-      .outputs_on_gpu = model.options().places.empty(),
+      .outputs_on_gpu = outputs_on_gpu,
       .memory_limit = static_cast<size_t>(std::ceil(LimitIn("SKIFF_MEMORY_LIMIT_MB") * (1 << 20))),
       .time_limit = LimitIn("SKIFF_TIME_LIMIT")};
 }
@@ -52,7 +54,8 @@ Slot& Named(std::vector<Slot>& slots, const std::string& name, const char* kind)
 }  // namespace
 
 Slots::Slots(const skiff::Model& model, void* stream)
-    : session_(model, OptionsFor(model, stream)),
+    : allows_gpu_tensors_(!IsForPaddleLite(model)),
+      session_(model, OptionsFor(stream, allows_gpu_tensors_)),
       input_slots_(SlotsFor(model.inputs(), true)),
       output_slots_(SlotsFor(model.outputs(), false)),
       inputs_(model.inputs().size()) {}

@@ -26,6 +26,8 @@ class Slots {
 
   const skiff::Model& model() const { return session_.model(); }
   void* stream() const { return session_.stream(); }
+  // Whether inputs and outputs may stay in GPU memory. Paddle-Lite's tensors are host memory.
+  bool allows_gpu_tensors() const { return allows_gpu_tensors_; }
   Slot& Input(const std::string& name);
   Slot& Output(const std::string& name);
 
@@ -46,6 +48,7 @@ class Slots {
   void Clear();
 
  private:
+  bool allows_gpu_tensors_;
   skiff::Session session_;
   std::recursive_mutex mutex_;  // A hook may use the handles.
   std::vector<Slot> input_slots_;

@@ -6,9 +6,10 @@
 
 #include "base/check.h"
 #include "formats/contents.h"
+#include "formats/lite_writer.h"
 #include "formats/load.h"
+#include "formats/protobuf_writer.h"
 #include "formats/weights.h"
-#include "formats/writers.h"
 
 namespace skiff {
 namespace {
@@ -22,7 +23,12 @@ void Copy(const formats::Source& source, DraftFile& file) {
     file.Append(source.ReadUpTo(offset, kPiece));
 }
 
-// In the order of a combined file.
+void WriteRecord(const Tensor& tensor, DraftFile& file) {
+  file.Append(formats::RecordHeaderOf(tensor.dtype(), tensor.shape()));
+  file.Append(tensor.raw(), tensor.bytes());
+}
+
+// Returns the weights in the order that they have in a combined file.
 std::vector<const formats::Variable*> StoredVariables(const formats::Program& program) {
   std::vector<const formats::Variable*> stored;
   for (const formats::Variable& variable : program.variables) {
@@ -59,12 +65,12 @@ void SaveInFolder(const formats::Program& program, const formats::Source& origin
   if (combined) files.emplace_back(folder / "params");
   for (const formats::Variable* variable : StoredVariables(program)) {
     if (!combined) files.emplace_back(OwnFileOf(*variable, program_file));
-    formats::WriteRecord(variable->weight->load(), files.back());
+    WriteRecord(variable->weight->load(), files.back());
     if (!combined) files.back().Close();
   }
   DraftFile& file = files.emplace_back(program_file);
   if (ExpectProgram(original) == ProgramFormat::kLite) {
-    file.Append(ProtobufProgramOf(Describe(program)));
+    file.Append(ProtobufProgramOf(Describe(program), formats::VariableEncoding::kConverted));
   } else {
     Copy(original, file);
   }

@@ -4,63 +4,42 @@
 #include <map>
 #include <utility>
 
+#include "formats/program.h"
+
 namespace skiff::formats {
 namespace {
 
-// Paddle's AttrType, and the field that holds such a value in each format.
-struct Form {
-  int type;
-  int protobuf_field;
-  int flat_slot;
-};
-constexpr Form kInt = {0, 3, 2};
-constexpr Form kFloat = {1, 4, 3};
-constexpr Form kString = {2, 5, 4};
-constexpr Form kInts = {3, 6, 5};
-constexpr Form kFloats = {4, 7, 6};
-constexpr Form kBool = {6, 10, 8};
-constexpr Form kBools = {7, 11, 9};
-constexpr Form kBlock = {8, 12, 10};
-constexpr Form kLong = {9, 13, 11};
-constexpr Form kLongs = {11, 15, 13};
-constexpr Form kDoubles = {12, 16, 15};
-constexpr Form kDouble = {15, 19, 14};
-constexpr int kStringsType = 5;
-
-template <typename T>
-Description::Attribute AttributeOf(const std::string& name, Form form, T value) {
-  return {name, form.type, form.protobuf_field, form.flat_slot, std::move(value)};
-}
+using enum AttrType;
 
 // The readers widen what they read, and this narrows it again.
 struct Narrowing {
   Description::Attribute operator()(int64_t value) const {
-    if (type == kBool.type) return AttributeOf(name, kBool, static_cast<uint8_t>(value));
-    if (type == kInt.type) return AttributeOf(name, kInt, static_cast<int32_t>(value));
-    return AttributeOf(name, kLong, value);
+    if (type == kBool) return {name, kBool, static_cast<uint8_t>(value)};
+    if (type == kInt) return {name, kInt, static_cast<int32_t>(value)};
+    return {name, kLong, value};
   }
   Description::Attribute operator()(double value) const {
-    if (type == kFloat.type) return AttributeOf(name, kFloat, static_cast<float>(value));
-    return AttributeOf(name, kDouble, value);
+    if (type == kFloat) return {name, kFloat, static_cast<float>(value)};
+    return {name, kFloat64, value};
   }
   Description::Attribute operator()(const std::string& value) const {
-    return AttributeOf(name, kString, value);
+    return {name, kString, value};
   }
   Description::Attribute operator()(const Ints& values) const {
-    if (type == kBools.type) return List<uint8_t>(kBools, values);
-    return type == kInts.type ? List<int32_t>(kInts, values) : List<int64_t>(kLongs, values);
+    if (type == kBools) return List<uint8_t>(kBools, values);
+    return type == kInts ? List<int32_t>(kInts, values) : List<int64_t>(kLongs, values);
   }
   Description::Attribute operator()(const std::vector<double>& values) const {
-    return type == kFloats.type ? List<float>(kFloats, values) : List<double>(kDoubles, values);
+    return type == kFloats ? List<float>(kFloats, values) : List<double>(kFloat64s, values);
   }
 
   template <typename To, typename From>
-  Description::Attribute List(Form form, const std::vector<From>& values) const {
-    return AttributeOf(name, form, std::vector<To>(values.begin(), values.end()));
+  Description::Attribute List(AttrType list_type, const std::vector<From>& values) const {
+    return {name, list_type, std::vector<To>(values.begin(), values.end())};
   }
 
   const std::string& name;
-  int type;
+  AttrType type;
 };
 
 class Describer {
@@ -79,15 +58,16 @@ class Describer {
       if (program_.variables[i].is_stored) NameOf(i);
     }
 
-    AddPorts(VariableKind::kFeed, program_.inputs, top);
+    AddPorts(VarType::kFeedMinibatch, program_.inputs, top);
     for (size_t block = 0; block < program_.blocks.size(); ++block) {
+      description.blocks[block].index = static_cast<int32_t>(block);
       for (const Operator& op : program_.blocks[block].operators) {
         description.blocks[block].operators.push_back(OperatorOf(op));
         for (const int inner : op.blocks)
           description.blocks[inner].parent = static_cast<int>(block);
       }
     }
-    AddPorts(VariableKind::kFetch, program_.outputs, top);
+    AddPorts(VarType::kFetchList, program_.outputs, top);
     for (auto& entry : declared_) top.variables.push_back(std::move(entry.second));
     return description;
   }
@@ -104,12 +84,17 @@ class Describer {
     if (const auto known = names_.find(index); known != names_.end()) return known->second;
     const Variable& variable = program_.variables[index];
     const std::optional<Ints> shape = variable.weight ? variable.weight->shape : variable.shape;
-    const VariableKind kind = variable.is_array ? VariableKind::kArray
-                              : shape           ? VariableKind::kTensor
-                                                : VariableKind::kScopes;
+    const VarType kind = variable.is_array ? VarType::kLodTensorArray
+                         : shape           ? VarType::kLodTensor
+                                           : VarType::kStepScopes;
     return names_[index] =
-               Declare({variable.name, kind, variable.dtype.value_or(DType::kFloat32),
-                        shape.value_or(Ints()), variable.has_sequences, variable.weight});
+               Declare({.name = variable.name,
+                        .kind = kind,
+                        .data_type = VarTypeOf(variable.dtype.value_or(DType::kFloat32)),
+                        .shape = shape.value_or(Ints()),
+                        .persistable = variable.weight.has_value(),
+                        .has_sequences = variable.has_sequences,
+                        .weight = variable.weight ? &*variable.weight : nullptr});
   }
 
   std::vector<Description::Slot> SlotsOf(const std::vector<Slot>& slots) {
@@ -126,27 +111,26 @@ class Describer {
     Description::Operator named = {op.type, SlotsOf(op.inputs), SlotsOf(op.outputs)};
     for (const Attribute& attribute : op.attributes) {
       // Lists of strings are for Paddle's own tools, and the readers keep none.
-      if (attribute.type != kStringsType)
+      if (attribute.type != kStrings)
         named.attributes.push_back(
             std::visit(Narrowing{attribute.name, attribute.type}, attribute.value));
     }
-    for (const int32_t block : op.blocks)
-      named.attributes.push_back(AttributeOf("sub_block", kBlock, block));
+    for (const int32_t block : op.blocks) named.attributes.push_back({"sub_block", kBlock, block});
     std::ranges::stable_sort(named.attributes, {}, &Description::Attribute::name);
     return named;
   }
 
-  void AddPorts(VariableKind kind, const std::vector<Port>& ports, Description::Block& block) {
-    const bool feeds = kind == VariableKind::kFeed;
+  void AddPorts(VarType kind, const std::vector<Port>& ports, Description::Block& block) {
+    const bool feeds = kind == VarType::kFeedMinibatch;
     const std::string type = feeds ? "feed" : "fetch";
-    const std::string holder = Declare({type, kind});
+    const std::string holder = Declare({.name = type, .kind = kind, .persistable = true});
     int32_t column = 0;
     for (const Port& port : ports) {
       const std::string& name = NameOf(port.variable);
       block.operators.push_back({type,
                                  {{"X", {feeds ? holder : name}}},
                                  {{"Out", {feeds ? name : holder}}},
-                                 {AttributeOf("col", kInt, column++)}});
+                                 {{"col", kInt, column++}}});
     }
   }
 

@@ -1,29 +1,31 @@
-// A Program as protobuf and .nb files state it, for their writers: the reverse of NamedProgram.
+// The input of the writers: a program as protobuf and .nb files state it, with variables referred
+// to by name and attributes in their stored types. This header needs nothing else of the engine.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "formats/named_program.h"
+#include "formats/schema.h"
 
 namespace skiff::formats {
 
-// Whatever has a name is sorted by it, since Paddle-Lite searches by bisection.
+struct Program;
+struct Weight;
+
 struct Description {
   struct Variable {
     std::string name;
-    VariableKind kind = VariableKind::kTensor;
-    DType dtype = DType::kFloat32;
-    Ints shape;
+    VarType kind = VarType::kLodTensor;
+    VarType data_type = VarType::kFloat32;
+    std::vector<int64_t> shape;
+    bool persistable = false;
     bool has_sequences = false;
-    std::optional<Weight> weight;
+    const Weight* weight = nullptr;  // It belongs to the Program that was described.
 
     bool has_elements() const {
-      return kind == VariableKind::kTensor || kind == VariableKind::kArray;
-    }
-    bool persistable() const {
-      return weight || kind == VariableKind::kFeed || kind == VariableKind::kFetch;
+      return kind == VarType::kLodTensor || kind == VarType::kLodTensorArray;
     }
   };
   struct Slot {
@@ -31,14 +33,14 @@ struct Description {
     std::vector<std::string> variables;
   };
   struct Attribute {
+    // Booleans are held as uint8_t.
+    using Value = std::variant<uint8_t, int32_t, int64_t, float, double, std::string,
+                               std::vector<uint8_t>, std::vector<int32_t>, std::vector<int64_t>,
+                               std::vector<float>, std::vector<double>, std::vector<std::string>>;
+
     std::string name;
-    int type = 0;  // Paddle's AttrType.
-    int protobuf_field = 0;
-    int flat_slot = 0;
-    // Truth values are bytes.
-    std::variant<uint8_t, int32_t, int64_t, float, double, std::string, std::vector<uint8_t>,
-                 std::vector<int32_t>, Ints, std::vector<float>, std::vector<double>>
-        value;
+    AttrType type = AttrType::kInt;
+    Value value;
   };
   struct Operator {
     std::string type;
@@ -47,15 +49,18 @@ struct Description {
     std::vector<Attribute> attributes;
   };
   struct Block {
-    int parent = 0;
-    std::vector<Variable> variables;  // All are in the first block.
+    int32_t index = 0;
+    int32_t parent = 0;
+    std::vector<Variable> variables;
     std::vector<Operator> operators;
   };
 
   std::vector<Block> blocks;
 };
 
-// Not of Paddle 3's dialect.
+// Does the reverse of NamedProgram, so the program must not be in Paddle 3's dialect. All variables
+// are declared in the first block. Variables, slots and attributes are sorted by name, because
+// Paddle-Lite finds them by binary search.
 Description Describe(const Program& program);
 
 }  // namespace skiff::formats

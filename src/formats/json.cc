@@ -27,15 +27,19 @@ constexpr int64_t kUnknownType = -2;
 int64_t CodeOf(std::string_view name) {
   struct Spelling {
     std::string_view in_type, in_attribute;
-    int64_t code;
+    DType dtype;
   };
+  using enum DType;
   static constexpr Spelling kSpellings[] = {
-      {"0.t_f32", "float32", 5}, {"0.t_i64", "int64", 3},     {"0.t_i32", "int32", 2},
-      {"0.t_bool", "bool", 0},   {"0.t_i16", "int16", 1},     {"0.t_f16", "float16", 4},
-      {"0.t_f64", "float64", 6}, {"0.t_ui8", "uint8", 20},    {"0.t_i8", "int8", 21},
-      {"0.t_index", "int64", 3}, {"0.t_bf16", "bfloat16", 22}};
+      {"0.t_f32", "float32", kFloat32},   {"0.t_i64", "int64", kInt64},
+      {"0.t_i32", "int32", kInt32},       {"0.t_bool", "bool", kBool},
+      {"0.t_i16", "int16", kInt16},       {"0.t_f16", "float16", kFloat16},
+      {"0.t_f64", "float64", kFloat64},   {"0.t_ui8", "uint8", kUInt8},
+      {"0.t_i8", "int8", kInt8},          {"0.t_index", "int64", kInt64},
+      {"0.t_bf16", "bfloat16", kBFloat16}};
   for (const Spelling& spelling : kSpellings) {
-    if (name == spelling.in_type || name == spelling.in_attribute) return spelling.code;
+    if (name == spelling.in_type || name == spelling.in_attribute)
+      return static_cast<int64_t>(VarTypeOf(spelling.dtype));
   }
   return name.starts_with("Undefined") ? kUndefinedType : kUnknownType;
 }

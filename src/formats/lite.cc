@@ -3,7 +3,6 @@
 #include "formats/lite.h"
 
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <map>
 #include <utility>
@@ -21,7 +20,7 @@ constexpr int64_t kProgramSizeOffset = 18;
 // Everything that an attribute can hold. Its type tells which one counts.
 struct AttributeFields {
   std::string name;
-  int32_t type = 0;
+  AttrType type = AttrType::kInt;
   int32_t integer = 0;
   float real = 0;
   std::string text;
@@ -36,20 +35,7 @@ struct AttributeFields {
   std::vector<double> wide_reals;
 
   void AddTo(Operator& op) && {
-    enum {
-      kInt,
-      kFloat,
-      kString,
-      kInts,
-      kFloats,
-      kBool = 6,
-      kBools,
-      kBlock,
-      kLong,
-      kLongs = 11,
-      kFloat64s,
-      kFloat64 = 15
-    };
+    using enum AttrType;
     const auto add = [&](auto value) {
       op.attributes.push_back({std::move(name), std::move(value), type});
     };
@@ -209,15 +195,17 @@ class Reader {
 
   // ---- Version 0
 
-  // Its numbers for types differ from Paddle's from 7 on.
-  static int32_t TakeType(Cursor& in) {
-    constexpr std::array kFromSeven = {19, 20, 21, 7, 8, 9, 10, 11, 12, 13};
+  // Reads a type, and translates its number to Paddle's.
+  static VarType TakeType(Cursor& in) {
     const auto code = in.Take<int32_t>();
-    return code >= 7 && code < 7 + std::ssize(kFromSeven) ? kFromSeven[code - 7] : code;
+    const int64_t index = int64_t{code} - static_cast<int64_t>(VarType::kFloat64) - 1;
+    return index >= 0 && index < std::ssize(kLiteV0TypesAfterFloat64)
+               ? kLiteV0TypesAfterFloat64[index]
+               : static_cast<VarType>(code);
   }
 
   static Variable TakeTensorType(Cursor& in) {
-    const int32_t code = TakeType(in);
+    const auto code = static_cast<int32_t>(TakeType(in));
     return {.dtype = DTypeFromCode(code), .shape = in.TakeList<int64_t>()};
   }
 
@@ -229,7 +217,7 @@ class Reader {
 
   void ReadPlainVariable(Cursor& in) {
     const std::string_view name = Kept(in.TakeString());
-    const auto kind = static_cast<VariableKind>(TakeType(in));
+    const VarType kind = TakeType(in);
     TakeTensorType(in);
     Variable variable = TakeSequenceType(in);
     TakeSequenceType(in);
@@ -247,8 +235,8 @@ class Reader {
       }
     }
     for (int64_t count = in.TakeCount(); count > 0; --count) {
-      AttributeFields fields{in.TakeString(),     in.Take<int32_t>(), in.Take<int32_t>(),
-                             in.Take<float>(),    in.TakeString(),    in.TakeList<int32_t>(),
+      AttributeFields fields{in.TakeString(),     in.Take<AttrType>(), in.Take<int32_t>(),
+                             in.Take<float>(),    in.TakeString(),     in.TakeList<int32_t>(),
                              in.TakeList<float>()};
       in.TakeStrings();
       fields.flag = in.Take<uint8_t>();
@@ -288,34 +276,47 @@ class Reader {
     }
   }
 
-  // ---- Versions 1 and 2. The numbers are the tables' slots.
+  // ---- Versions 1 and 2
 
   void ReadFlatVariable(const FlatTable& table) {
-    const std::optional<FlatTable> type = table.Table(1);
-    const std::optional<FlatTable> sequences = type ? type->Table(2) : std::nullopt;
+    const std::optional<FlatTable> type = table.Table(fbs::VarDesc::kType);
+    const std::optional<FlatTable> sequences =
+        type ? type->Table(fbs::VarType::kLodTensor) : std::nullopt;
     Variable variable;
-    if (const std::optional<FlatTable> tensor = sequences ? sequences->Table(0) : std::nullopt) {
-      variable.dtype = DTypeFromCode(tensor->Scalar<int32_t>(0));
-      variable.shape = tensor->Vector<int64_t>(1);
-      variable.has_sequences = sequences->Scalar<int32_t>(1) > 0;
+    if (const std::optional<FlatTable> tensor =
+            sequences ? sequences->Table(fbs::LodTensorDesc::kTensor) : std::nullopt) {
+      variable.dtype = DTypeFromCode(tensor->Scalar<int32_t>(fbs::TensorDesc::kDataType));
+      variable.shape = tensor->Vector<int64_t>(fbs::TensorDesc::kDims);
+      variable.has_sequences = sequences->Scalar<int32_t>(fbs::LodTensorDesc::kLodLevel) > 0;
     }
-    program_.Declare(Kept(table.String(0)),
-                     static_cast<VariableKind>(type ? type->Scalar<int32_t>(0) : 0),
-                     table.Scalar<uint8_t>(2) != 0, std::move(variable));
+    program_.Declare(Kept(table.String(fbs::VarDesc::kName)),
+                     static_cast<VarType>(type ? type->Scalar<int32_t>(fbs::VarType::kType) : 0),
+                     table.Scalar<uint8_t>(fbs::VarDesc::kPersistable) != 0, std::move(variable));
   }
 
   void ReadFlatOperator(const FlatTable& table) {
-    Operator op{table.String(0)};
-    for (const FlatTable& slot : table.Tables(1))
-      op.inputs.push_back(MakeSlot(slot.String(0), slot.Strings(1)));
-    for (const FlatTable& slot : table.Tables(2))
-      op.outputs.push_back(MakeSlot(slot.String(0), slot.Strings(1)));
-    for (const FlatTable& a : table.Tables(3)) {
-      AttributeFields{a.String(0),           a.Scalar<int32_t>(1),  a.Scalar<int32_t>(2),
-                      a.Scalar<float>(3),    a.String(4),           a.Vector<int32_t>(5),
-                      a.Vector<float>(6),    a.Scalar<uint8_t>(8),  a.Vector<uint8_t>(9),
-                      a.Scalar<int32_t>(10), a.Scalar<int64_t>(11), a.Vector<int64_t>(13),
-                      a.Scalar<double>(14),  a.Vector<double>(15)}
+    Operator op{table.String(fbs::OpDesc::kType)};
+    for (const FlatTable& slot : table.Tables(fbs::OpDesc::kInputs))
+      op.inputs.push_back(
+          MakeSlot(slot.String(fbs::OpVar::kParameter), slot.Strings(fbs::OpVar::kArguments)));
+    for (const FlatTable& slot : table.Tables(fbs::OpDesc::kOutputs))
+      op.outputs.push_back(
+          MakeSlot(slot.String(fbs::OpVar::kParameter), slot.Strings(fbs::OpVar::kArguments)));
+    for (const FlatTable& a : table.Tables(fbs::OpDesc::kAttrs)) {
+      AttributeFields{a.String(fbs::OpAttr::kName),
+                      a.Scalar<AttrType>(fbs::OpAttr::kType),
+                      a.Scalar<int32_t>(fbs::OpAttr::kInt),
+                      a.Scalar<float>(fbs::OpAttr::kFloat),
+                      a.String(fbs::OpAttr::kString),
+                      a.Vector<int32_t>(fbs::OpAttr::kInts),
+                      a.Vector<float>(fbs::OpAttr::kFloats),
+                      a.Scalar<uint8_t>(fbs::OpAttr::kBool),
+                      a.Vector<uint8_t>(fbs::OpAttr::kBools),
+                      a.Scalar<int32_t>(fbs::OpAttr::kBlock),
+                      a.Scalar<int64_t>(fbs::OpAttr::kLong),
+                      a.Vector<int64_t>(fbs::OpAttr::kLongs),
+                      a.Scalar<double>(fbs::OpAttr::kFloat64),
+                      a.Vector<double>(fbs::OpAttr::kFloat64s)}
           .AddTo(op);
     }
     program_.Add(std::move(op));
@@ -323,26 +324,29 @@ class Reader {
 
   void ReadFlatProgram(const Source& topology) {
     FlatBuffer buffer(topology, 0, topology.size());
-    for (const FlatTable& block : FlatTable(buffer).Tables(0)) {
-      program_.StartBlock(block.Scalar<int32_t>(1));
-      program_.Announce(block.Elements(2).count, block.Elements(3).count);
-      for (const FlatTable& variable : block.Tables(2)) ReadFlatVariable(variable);
-      for (const FlatTable& op : block.Tables(3)) ReadFlatOperator(op);
+    for (const FlatTable& block : FlatTable(buffer).Tables(fbs::ProgramDesc::kBlocks)) {
+      program_.StartBlock(block.Scalar<int32_t>(fbs::BlockDesc::kParentIndex));
+      program_.Announce(block.Elements(fbs::BlockDesc::kVars).count,
+                        block.Elements(fbs::BlockDesc::kOps).count);
+      for (const FlatTable& variable : block.Tables(fbs::BlockDesc::kVars))
+        ReadFlatVariable(variable);
+      for (const FlatTable& op : block.Tables(fbs::BlockDesc::kOps)) ReadFlatOperator(op);
     }
   }
 
   void ReadFlatWeight(const FlatTable& table) {
-    const std::optional<FlatTable> tensor = table.Table(3);
+    const std::optional<FlatTable> tensor = table.Table(fbs::ParamDesc::kVariable);
     Check(tensor.has_value(), "a weight is malformed");
-    AddWeight(
-        table.String(1),
-        {.dtype = DTypeFromCode(tensor->Scalar<int32_t>(3)), .shape = tensor->Vector<int64_t>(2)},
-        tensor->Elements(4));
+    AddWeight(table.String(fbs::ParamDesc::kName),
+              {.dtype = DTypeFromCode(tensor->Scalar<int32_t>(fbs::ParamTensor::kDataType)),
+               .shape = tensor->Vector<int64_t>(fbs::ParamTensor::kDims)},
+              tensor->Elements(fbs::ParamTensor::kData));
   }
 
   void ReadJoinedFlatWeights(const Cursor& in) {
     FlatBuffer buffer(*source_, in.offset(), source_->size());
-    for (const FlatTable& weight : FlatTable(buffer).Tables(0)) ReadFlatWeight(weight);
+    for (const FlatTable& weight : FlatTable(buffer).Tables(fbs::CombinedParamsDesc::kParams))
+      ReadFlatWeight(weight);
   }
 
   void ReadFlatWeights(Cursor in) {

@@ -1,4 +1,5 @@
-// The numbers are the slots of the tables in Paddle-Lite's framework.fbs and param.fbs.
+#include "formats/lite_writer.h"
+
 #include <flatbuffers/flatbuffers.h>
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include <type_traits>
 
 #include "base/check.h"
-#include "formats/writers.h"
+#include "formats/program.h"
 
 namespace skiff::formats {
 namespace {
@@ -34,18 +35,27 @@ class Writer {
     std::vector<Reference> blocks;
     blocks.reserve(description.blocks.size());
     for (const Description::Block& block : description.blocks) {
-      blocks.push_back(Table(At(0, static_cast<int32_t>(blocks.size())), At(1, block.parent),
-                             At(2, block.variables), At(3, block.operators)));
+      blocks.push_back(Table(
+          At(fbs::BlockDesc::kIndex, block.index), At(fbs::BlockDesc::kParentIndex, block.parent),
+          At(fbs::BlockDesc::kVars, block.variables), At(fbs::BlockDesc::kOps, block.operators)));
     }
-    return Table(At(0, blocks), At(1, Table(At(0, int64_t{0}))));
+    return Table(At(fbs::ProgramDesc::kBlocks, blocks),
+                 At(fbs::ProgramDesc::kVersion, Table(At(fbs::Version::kVersion, int64_t{0}))));
   }
 
   Reference Write(const std::string& name, const Tensor& tensor) {
     const Reference elements =
         builder_.CreateVector(static_cast<const uint8_t*>(tensor.raw()), tensor.bytes()).Union();
-    const Reference contents = Table(At(0, 0), At(1, Ints()), At(2, tensor.shape()),
-                                     At(3, CodeOf(tensor.dtype())), At(4, elements));
-    return Table(At(0, Table(At(0, 0), At(1, 0))), At(1, name), At(2, uint8_t{1}), At(3, contents));
+    const Reference contents =
+        Table(At(fbs::ParamTensor::kLodLevel, 0), At(fbs::ParamTensor::kLod, Ints()),
+              At(fbs::ParamTensor::kDims, tensor.shape()),
+              At(fbs::ParamTensor::kDataType, static_cast<int32_t>(VarTypeOf(tensor.dtype()))),
+              At(fbs::ParamTensor::kData, elements));
+    return Table(At(fbs::ParamDesc::kVersion, Table(At(fbs::ParamVersion::kVersion, 0),
+                                                    At(fbs::ParamVersion::kModelVersion, 0))),
+                 At(fbs::ParamDesc::kName, name),
+                 At(fbs::ParamDesc::kVariableType, fbs::ParamDesc::kHoldsTensor),
+                 At(fbs::ParamDesc::kVariable, contents));
   }
 
  private:
@@ -89,28 +99,36 @@ class Writer {
   Reference Write(const Description::Variable& variable) {
     Reference sequences;
     if (variable.has_elements()) {
-      sequences = Table(At(0, Table(At(0, CodeOf(variable.dtype)), At(1, variable.shape))),
-                        At(1, int32_t{variable.has_sequences}));
+      sequences =
+          Table(At(fbs::LodTensorDesc::kTensor,
+                   Table(At(fbs::TensorDesc::kDataType, static_cast<int32_t>(variable.data_type)),
+                         At(fbs::TensorDesc::kDims, variable.shape))),
+                At(fbs::LodTensorDesc::kLodLevel, int32_t{variable.has_sequences}));
     }
-    const Reference type = Table(At(0, static_cast<int32_t>(variable.kind)), At(2, sequences));
-    return Table(At(0, variable.name), At(1, type), At(2, uint8_t{variable.persistable()}));
+    const Reference type = Table(At(fbs::VarType::kType, static_cast<int32_t>(variable.kind)),
+                                 At(fbs::VarType::kLodTensor, sequences));
+    return Table(At(fbs::VarDesc::kName, variable.name), At(fbs::VarDesc::kType, type),
+                 At(fbs::VarDesc::kPersistable, uint8_t{variable.persistable}));
   }
 
   Reference Write(const Description::Slot& slot) {
-    return Table(At(0, slot.name), At(1, slot.variables));
+    return Table(At(fbs::OpVar::kParameter, slot.name), At(fbs::OpVar::kArguments, slot.variables));
   }
 
   Reference Write(const Description::Attribute& attribute) {
+    const int slot = ValueFieldOf<fbs::OpAttr>(attribute.type).value();
     return std::visit(
         [&](const auto& value) {
-          return Table(At(0, attribute.name), At(1, attribute.type),
-                       At(attribute.flat_slot, value));
+          return Table(At(fbs::OpAttr::kName, attribute.name),
+                       At(fbs::OpAttr::kType, static_cast<int32_t>(attribute.type)),
+                       At(slot, value));
         },
         attribute.value);
   }
 
   Reference Write(const Description::Operator& op) {
-    return Table(At(0, op.type), At(1, op.inputs), At(2, op.outputs), At(3, op.attributes));
+    return Table(At(fbs::OpDesc::kType, op.type), At(fbs::OpDesc::kInputs, op.inputs),
+                 At(fbs::OpDesc::kOutputs, op.outputs), At(fbs::OpDesc::kAttrs, op.attributes));
   }
 
   flatbuffers::FlatBufferBuilder builder_;
@@ -123,7 +141,7 @@ void WriteLiteFile(const Description& description, DraftFile& file) {
   std::vector<const Description::Variable*> stored;
   int64_t largest = 0;
   for (const Description::Variable& variable : description.blocks.front().variables) {
-    if (!variable.weight) continue;
+    if (variable.weight == nullptr) continue;
     stored.push_back(&variable);
     largest =
         std::max<int64_t>(largest, Volume(variable.weight->shape) * SizeOf(variable.weight->dtype));

@@ -42,15 +42,15 @@ void NamedProgram::StartBlock(int64_t parent) {
   program_.blocks.emplace_back();
 }
 
-void NamedProgram::Declare(std::string_view name, VariableKind kind, bool persistable,
+void NamedProgram::Declare(std::string_view name, VarType kind, bool persistable,
                            Variable variable) {
-  using enum VariableKind;
+  using enum VarType;
   // A weight may be declared again in each block that uses it.
   if (persistable && names_.front().variables.contains(name)) return;
   variable.name = name;
-  variable.is_array = kind == kArray;
-  variable.is_stored =
-      persistable && names_.size() == 1 && kind != kFeed && kind != kFetch && kind != kRaw;
+  variable.is_array = kind == kLodTensorArray;
+  variable.is_stored = persistable && names_.size() == 1 && kind != kFeedMinibatch &&
+                       kind != kFetchList && kind != kRaw;
   names_.back().variables[name] = program_.AddVariable(std::move(variable));
 }
 

@@ -11,16 +11,6 @@
 
 namespace skiff::formats {
 
-// Paddle's VarType, where it is not an element type.
-enum class VariableKind {
-  kTensor = 7,
-  kFeed = 9,
-  kFetch = 10,
-  kScopes = 11,
-  kArray = 13,
-  kRaw = 17
-};
-
 class NamedProgram {
  public:
   // Throws if so many more would be past the limits. Readers call it before they decode any.
@@ -28,7 +18,7 @@ class NamedProgram {
   // The other calls apply to the latest block. The first one's parent is ignored.
   void StartBlock(int64_t parent);
   // Names must stay valid until Finish.
-  void Declare(std::string_view name, VariableKind kind, bool persistable, Variable variable);
+  void Declare(std::string_view name, VarType kind, bool persistable, Variable variable);
   int Find(std::string_view name);
   void Add(Operator op);
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/integer.h"
+#include "formats/schema.h"
 #include "skiff/tensor.h"
 
 namespace skiff::formats {
@@ -56,7 +57,7 @@ struct Slot {
 struct Attribute {
   std::string name;
   std::variant<int64_t, double, std::string, Ints, std::vector<double>> value;
-  int type = -1;  // Paddle's AttrType in a protobuf or .nb file, for writing it again.
+  AttrType type = AttrType::kNone;  // It is kept for writing the attribute again.
 };
 
 struct Operator {
@@ -90,9 +91,5 @@ struct Program {
 
   int AddVariable(Variable variable);
 };
-
-// The element type with this number in Paddle's VarType, if Skiff has it.
-std::optional<DType> DTypeFromCode(int64_t code);
-int32_t CodeOf(DType dtype);
 
 }  // namespace skiff::formats

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/check.h"
 #include "formats/checked_protozero.h"
 #include "formats/named_program.h"
 
@@ -9,9 +10,6 @@ namespace skiff::formats {
 namespace {
 
 using Message = protozero::pbf_reader;
-
-// The values of AttrType that need telling apart: the others follow from the field that is set.
-enum AttributeType { kFloats = 4, kBlock = 8, kBlocks = 10, kFloat64s = 12, kVar = 13, kVars = 14 };
 
 std::string_view Text(Message& message) {
   const protozero::data_view view = message.get_view();
@@ -39,12 +37,12 @@ void AppendDoubles(Message& message, std::vector<double>& values) {
 
 void AppendScalar(Message scalar, Ints& integers, std::vector<double>& reals) {
   while (scalar.next()) {
-    if (scalar.tag() == 2 || scalar.tag() == 3) {
+    if (scalar.tag() == proto::Scalar::kBool || scalar.tag() == proto::Scalar::kInt) {
       integers.push_back(scalar.get_int64());
-    } else if (scalar.tag() == 4) {
+    } else if (scalar.tag() == proto::Scalar::kReal) {
       reals.push_back(scalar.get_double());
     } else {
-      Check(scalar.tag() != 5, "complex numbers are not supported");
+      Check(scalar.tag() != proto::Scalar::kComplex, "complex numbers are not supported");
       scalar.skip();
     }
   }
@@ -53,9 +51,9 @@ void AppendScalar(Message scalar, Ints& integers, std::vector<double>& reals) {
 void ReadTensorDescription(Message message, Variable& variable) {
   variable.shape.emplace();
   while (message.next()) {
-    if (message.tag() == 1) {
+    if (message.tag() == proto::TensorDesc::kDataType) {
       variable.dtype = DTypeFromCode(message.get_enum());
-    } else if (message.tag() == 2) {
+    } else if (message.tag() == proto::TensorDesc::kDims) {
       AppendIntegers(message, *variable.shape);
     } else {
       message.skip();
@@ -63,16 +61,17 @@ void ReadTensorDescription(Message message, Variable& variable) {
   }
 }
 
-VariableKind ReadType(Message message, Variable& variable) {
+VarType ReadType(Message message, Variable& variable) {
   int kind = 0;
   while (message.next()) {
-    if (message.tag() == 1) {
+    if (message.tag() == proto::VarType::kType) {
       kind = message.get_enum();
-    } else if (message.tag() == 3 || message.tag() == 4) {  // A tensor, or an array of them.
+    } else if (message.tag() == proto::VarType::kLodTensor ||
+               message.tag() == proto::VarType::kTensorArray) {
       for (Message tensor = message.get_message(); tensor.next();) {
-        if (tensor.tag() == 1) {
+        if (tensor.tag() == proto::LodTensorDesc::kTensor) {
           ReadTensorDescription(tensor.get_message(), variable);
-        } else if (tensor.tag() == 2) {
+        } else if (tensor.tag() == proto::LodTensorDesc::kLodLevel) {
           variable.has_sequences = tensor.get_int32() > 0;
         } else {
           tensor.skip();
@@ -82,20 +81,20 @@ VariableKind ReadType(Message message, Variable& variable) {
       message.skip();
     }
   }
-  return static_cast<VariableKind>(kind);
+  return static_cast<VarType>(kind);
 }
 
 void ReadVariable(Message message, NamedProgram& program) {
   std::string_view name;
   Variable variable;
-  VariableKind kind = VariableKind::kRaw;
+  VarType kind = VarType::kRaw;
   bool persistable = false;
   while (message.next()) {
-    if (message.tag() == 1) {
+    if (message.tag() == proto::VarDesc::kName) {
       name = Text(message);
-    } else if (message.tag() == 2) {
+    } else if (message.tag() == proto::VarDesc::kType) {
       kind = ReadType(message.get_message(), variable);
-    } else if (message.tag() == 3) {
+    } else if (message.tag() == proto::VarDesc::kPersistable) {
       persistable = message.get_uint64() != 0;
     } else {
       message.skip();
@@ -107,9 +106,9 @@ void ReadVariable(Message message, NamedProgram& program) {
 Slot ReadSlot(Message message, NamedProgram& program) {
   Slot slot;
   while (message.next()) {
-    if (message.tag() == 1) {
+    if (message.tag() == proto::OpVar::kParameter) {
       slot.name = Text(message);
-    } else if (message.tag() == 2) {
+    } else if (message.tag() == proto::OpVar::kArguments) {
       slot.variables.push_back(program.Find(Text(message)));
     } else {
       message.skip();
@@ -120,66 +119,66 @@ Slot ReadSlot(Message message, NamedProgram& program) {
 
 void ReadAttribute(Message message, NamedProgram& program, Operator& op) {
   std::string_view name;
-  int type = 0;
+  AttrType type = AttrType::kInt;
   std::optional<decltype(Attribute::value)> single;
   Ints integers;
   std::vector<double> reals;
   std::vector<int> variables;
   while (message.next()) {
     switch (message.tag()) {
-      case 1:
+      case proto::OpAttr::kName:
         name = Text(message);
         if (IsProvenance(name)) return;
         break;
-      case 2:
-        type = message.get_enum();
+      case proto::OpAttr::kType:
+        type = static_cast<AttrType>(message.get_enum());
         break;
-      case 3:   // i
-      case 10:  // b
-      case 13:  // l
+      case proto::OpAttr::kInt:  // i
+      case proto::OpAttr::kBool:
+      case proto::OpAttr::kLong:
         single = message.get_int64();
         break;
-      case 4:
+      case proto::OpAttr::kFloat:
         single = double{message.get_float()};
         break;
-      case 19:
+      case proto::OpAttr::kFloat64:
         single = message.get_double();
         break;
-      case 5:
+      case proto::OpAttr::kString:
         single = std::string(Text(message));
         break;
-      case 6:   // ints
-      case 11:  // bools
-      case 12:  // block_idx
-      case 14:  // blocks_idx
-      case 15:  // longs
+      case proto::OpAttr::kInts:  // ints
+      case proto::OpAttr::kBools:
+      case proto::OpAttr::kBlock:
+      case proto::OpAttr::kBlocks:
+      case proto::OpAttr::kLongs:
         AppendIntegers(message, integers);
         break;
-      case 7:
+      case proto::OpAttr::kFloats:
         AppendFloats(message, reals);
         break;
-      case 16:
+      case proto::OpAttr::kFloat64s:
         AppendDoubles(message, reals);
         break;
-      case 17:  // var_name
-      case 18:  // vars_name
+      case proto::OpAttr::kVar:
+      case proto::OpAttr::kVars:
         variables.push_back(program.Find(Text(message)));
         break;
-      case 20:  // scalar
-      case 21:  // scalars
+      case proto::OpAttr::kScalar:
+      case proto::OpAttr::kScalars:
         AppendScalar(message.get_message(), integers, reals);
         break;
       default:
         message.skip();
     }
   }
-  if (type == kVar || type == kVars) {
+  if (type == AttrType::kVar || type == AttrType::kVars) {
     op.inputs.push_back({std::string(name), std::move(variables)});
-  } else if (type == kBlock || type == kBlocks) {
+  } else if (type == AttrType::kBlock || type == AttrType::kBlocks) {
     op.blocks.insert(op.blocks.end(), integers.begin(), integers.end());
   } else if (single) {
     op.attributes.push_back({std::string(name), std::move(*single), type});
-  } else if (!reals.empty() || type == kFloats || type == kFloat64s) {
+  } else if (!reals.empty() || type == AttrType::kFloats || type == AttrType::kFloat64s) {
     Check(integers.empty(), "the attribute '{}' mixes integers and floats", name);
     op.attributes.push_back({std::string(name), std::move(reals), type});
   } else {
@@ -190,13 +189,13 @@ void ReadAttribute(Message message, NamedProgram& program, Operator& op) {
 Operator ReadOperator(Message message, NamedProgram& program) {
   Operator op;
   while (message.next()) {
-    if (message.tag() == 1) {
+    if (message.tag() == proto::OpDesc::kInputs) {
       op.inputs.push_back(ReadSlot(message.get_message(), program));
-    } else if (message.tag() == 2) {
+    } else if (message.tag() == proto::OpDesc::kOutputs) {
       op.outputs.push_back(ReadSlot(message.get_message(), program));
-    } else if (message.tag() == 3) {
+    } else if (message.tag() == proto::OpDesc::kType) {
       op.type = Text(message);
-    } else if (message.tag() == 4) {
+    } else if (message.tag() == proto::OpDesc::kAttrs) {
       ReadAttribute(message.get_message(), program, op);
     } else {
       message.skip();
@@ -208,9 +207,10 @@ Operator ReadOperator(Message message, NamedProgram& program) {
 // Fields may come in any order, so each kind takes a pass of its own.
 void ReadBlock(const Message& block, NamedProgram& program) {
   Message parent = block;
-  program.StartBlock(parent.next(2) ? parent.get_int32() : -1);
-  for (Message fields = block; fields.next(3);) ReadVariable(fields.get_message(), program);
-  for (Message fields = block; fields.next(4);)
+  program.StartBlock(parent.next(proto::BlockDesc::kParentIndex) ? parent.get_int32() : -1);
+  for (Message fields = block; fields.next(proto::BlockDesc::kVars);)
+    ReadVariable(fields.get_message(), program);
+  for (Message fields = block; fields.next(proto::BlockDesc::kOps);)
     program.Add(ReadOperator(fields.get_message(), program));
 }
 
@@ -234,11 +234,12 @@ auto Decode(std::string_view bytes, Read read) try {
 Program ReadProtobufProgram(std::string_view bytes) {
   return Decode(bytes, [](Message message) {
     NamedProgram program;
-    for (Message blocks = message; blocks.next(1);) {
+    for (Message blocks = message; blocks.next(proto::ProgramDesc::kBlocks);) {
       const Message block = blocks.get_message();
-      program.Announce(CountFields(block, 3), CountFields(block, 4));
+      program.Announce(CountFields(block, proto::BlockDesc::kVars),
+                       CountFields(block, proto::BlockDesc::kOps));
     }
-    while (message.next(1)) ReadBlock(message.get_message(), program);
+    while (message.next(proto::ProgramDesc::kBlocks)) ReadBlock(message.get_message(), program);
     return program.Finish();
   });
 }

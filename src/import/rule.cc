@@ -25,10 +25,12 @@ Index IndexBy(std::span<const Family> families, std::string_view Rule::* names) 
 
 std::span<const Family> Families() {
   static const std::array kFamilies = {
-      Activations(),   Functions(),      Arithmetic(),  Convolutions(), Windows(),  Resampling(),
-      Normalization(), MatrixProducts(), Reductions(),  Ordering(),     Creation(), Shaping(),
-      Slicing(),       Indexing(),       Boxes(),       Suppression(),  Regions(),  Recurrent(),
-      Sequences(),     Quantization(),   ControlFlow(), TensorArrays()};
+      Activations(), Functions(),   Arithmetic(),    Convolutions(),
+      Windows(),     Resampling(),  Normalization(), MatrixMultiplication(),
+      Reductions(),  Ordering(),    Creation(),      Shaping(),
+      Slicing(),     Indexing(),    Boxes(),         NmsAndProposals(),
+      Regions(),     Recurrent(),   Sequences(),     Quantization(),
+      ControlFlow(), TensorArrays()};
   return kFamilies;
 }
 

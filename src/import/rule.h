@@ -38,7 +38,7 @@ Family Functions();
 Family Indexing();
 Family Normalization();
 Family Ordering();
-Family MatrixProducts();
+Family MatrixMultiplication();
 Family Quantization();
 Family Recurrent();
 Family Reductions();
@@ -47,7 +47,7 @@ Family Resampling();
 Family Sequences();
 Family Shaping();
 Family Slicing();
-Family Suppression();
+Family NmsAndProposals();
 Family TensorArrays();
 Family Windows();
 

@@ -38,7 +38,7 @@ std::shared_ptr<ir::Graph> Subgraph::Finish(const std::vector<Expr>& outputs) {
 }
 
 std::vector<Expr> Recur(const std::vector<Expr>& states, const std::vector<Expr>& sequences,
-                        bool reverse, const RecurrenceStep& step) {
+                        bool reverse, const RecurrenceCell& cell) {
   Subgraph body(states[0].builder());
   std::vector<Expr> inner_states;
   std::vector<Expr> items;
@@ -48,7 +48,7 @@ std::vector<Expr> Recur(const std::vector<Expr>& states, const std::vector<Expr>
     inner_states.push_back(body.AddInput(state.dtype(), state.shape()));
   for (const Expr& sequence : sequences)
     items.push_back(body.AddInput(sequence.dtype(), sequence.Extents(1, sequence.rank())));
-  const ir::Recur recur{{{body.Finish(step(body, inner_states, items))}},
+  const ir::Recur recur{{{body.Finish(cell(body, inner_states, items))}},
                         static_cast<int>(states.size()),
                         static_cast<int>(sequences.size()),
                         reverse};

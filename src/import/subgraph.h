@@ -36,12 +36,12 @@ class Subgraph {
 };
 
 // Gives the next states, and then this step's item of each resulting sequence.
-using RecurrenceStep = std::function<std::vector<Expr>(
+using RecurrenceCell = std::function<std::vector<Expr>(
     Subgraph& body, const std::vector<Expr>& states, const std::vector<Expr>& items)>;
 
 // Steps along the first axis of the sequences. Returns the last states, and then the sequences that
 // the steps give.
 std::vector<Expr> Recur(const std::vector<Expr>& states, const std::vector<Expr>& sequences,
-                        bool reverse, const RecurrenceStep& step);
+                        bool reverse, const RecurrenceCell& cell);
 
 }  // namespace skiff::import

@@ -33,12 +33,11 @@ Value* FindSelfGate(Builder& b, Value* x, const Value* gate) {
 }
 
 // x + x * gate -> x * (gate + 1), where the gate is a squeeze-excite's few numbers.
-Value* FindResidualGate(Builder& b, Value* x, const Value* product) {
-  if (FromFunction(product, Fn::kMul) == nullptr || product->uses > 1) return nullptr;
+Value* FindResidualGate(Builder& b, Value* x, const Value* gated) {
+  if (FromFunction(gated, Fn::kMul) == nullptr || gated->uses > 1) return nullptr;
   for (int side : {0, 1}) {
-    Value* gate = product->Operand(1 - side);
-    if (product->Operand(side) == x && gate->rank() > 2 && gate->shape[1] == 1 &&
-        x->shape[1] != 1) {
+    Value* gate = gated->Operand(1 - side);
+    if (gated->Operand(side) == x && gate->rank() > 2 && gate->shape[1] == 1 && x->shape[1] != 1) {
       return b.Binary(Fn::kMul, x, b.Binary(Fn::kAdd, gate, 1.0));
     }
   }
@@ -51,11 +50,11 @@ Value* Find(Builder& b, const Node& node) {
       power && ScalarOf(power->constant) == 2) {
     return b.Binary(Fn::kMul, power->x, power->x);
   }
-  const bool is_product = FromFunction(y, Fn::kMul) != nullptr;
-  if (!is_product && FromFunction(y, Fn::kAdd) == nullptr) return nullptr;
+  const bool is_mul = FromFunction(y, Fn::kMul) != nullptr;
+  if (!is_mul && FromFunction(y, Fn::kAdd) == nullptr) return nullptr;
   for (int side : {0, 1}) {
-    if (Value* found = (is_product ? FindSelfGate : FindResidualGate)(b, y->Operand(side),
-                                                                      y->Operand(1 - side)))
+    if (Value* found =
+            (is_mul ? FindSelfGate : FindResidualGate)(b, y->Operand(side), y->Operand(1 - side)))
       return found;
   }
   return nullptr;

@@ -24,8 +24,8 @@ Value* Scale(Builder& b, const Layer& layer, Value* factor) {
   ir::Shape along_filters(layer.weights()->rank(), 1);
   along_filters[layer.conv() != nullptr ? 0 : 1] = ir::Volume(factor->shape);
   Value* weights = b.Binary(Fn::kMul, layer.weights(), b.Reshape(factor, along_filters));
-  Value* product = b.Add(layer.node->op, {layer.input(), weights});
-  return AddBias(b, product,
+  Value* scaled = b.Add(layer.node->op, {layer.input(), weights});
+  return AddBias(b, scaled,
                  layer.bias == nullptr ? nullptr : b.Binary(Fn::kMul, layer.bias, factor));
 }
 

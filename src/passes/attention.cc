@@ -28,7 +28,7 @@ Value* WithoutScale(Builder& b, Value* x, float& scale, int depth = 0) {
 }
 
 // The product that x is a multiple of.
-const Value* ScaledProduct(const Value* x) {
+const Value* ScaledMatMul(const Value* x) {
   for (int depth = 0; x->uses == 1 && x->From<ir::MatMul>() == nullptr; ++depth) {
     auto applied = FromConstantOperand(x, Fn::kMul);
     if (!applied) applied = FromConstantOperand(x, Fn::kDiv);
@@ -49,12 +49,12 @@ Value* Fuse(Builder& b, const Node& node) {
   Value* scores = weights->Operand(0);
   Value* bias = nullptr;
   if (FromFunction(scores, Fn::kAdd) != nullptr && scores->uses == 1) {
-    const int side = ScaledProduct(scores->Operand(0)) != nullptr ? 0 : 1;
+    const int side = ScaledMatMul(scores->Operand(0)) != nullptr ? 0 : 1;
     bias = scores->Operand(1 - side);
     scores = scores->Operand(side);
   }
-  const Value* product = ScaledProduct(scores);
-  if (product == nullptr || product->Operand(1)->rank() != rank || node.inputs[1]->rank() != rank)
+  const Value* matmul = ScaledMatMul(scores);
+  if (matmul == nullptr || matmul->Operand(1)->rank() != rank || node.inputs[1]->rank() != rank)
     return nullptr;
 
   // Whatever the products or the bias would have broadcast is expanded, which is only a view.
@@ -68,8 +68,8 @@ Value* Fuse(Builder& b, const Node& node) {
   float scale = 1;
   WithoutScale(b, scores, scale);
   std::vector<Value*> inputs = {
-      expanded(WithoutScale(b, product->Operand(0), scale), weights->shape[rank - 2]),
-      expanded(b.MoveAxis(WithoutScale(b, product->Operand(1), scale), -1, -2), keys),
+      expanded(WithoutScale(b, matmul->Operand(0), scale), weights->shape[rank - 2]),
+      expanded(b.MoveAxis(WithoutScale(b, matmul->Operand(1), scale), -1, -2), keys),
       expanded(node.inputs[1], node.inputs[1]->shape[rank - 2])};
   if (bias != nullptr) inputs.push_back(bias);
   if (rank == 3) {

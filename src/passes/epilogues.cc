@@ -8,12 +8,12 @@ namespace skiff::passes {
 namespace {
 
 // Real epilogues have up to seven steps. The bound lets a back end keep one in a fixed array.
-constexpr size_t kMaxSteps = 8;
+constexpr size_t kMaxEpilogueOps = 8;
 
 // How well the producer of x suits as the host of `result`'s function; 0 is not at all.
 int Suitability(const Value* x, const Value* result) {
   const Node* host = x->producer;
-  if (host == nullptr || x->is_constant || x->uses > 1 || host->epilogue.size() >= kMaxSteps)
+  if (host == nullptr || x->is_constant || x->uses > 1 || host->epilogue.size() >= kMaxEpilogueOps)
     return 0;
   for (int axis = 0; axis < x->rank(); ++axis) {
     if (x->shape[axis] == 1 && result->shape[axis] != 1) return 0;

@@ -49,9 +49,9 @@ std::optional<Layer> FromLayer(const Value* y, bool private_to_y) {
     bias = sum->constant;
     y = sum->x;
   }
-  const bool is_product = y->From<ir::Conv>() != nullptr ||
-                          (y->From<ir::MatMul>() != nullptr && y->Operand(1)->rank() == 2);
-  if (!is_product || y->is_constant || y->dtype != DType::kFloat32 || !y->Operand(1)->is_constant)
+  const bool is_linear = y->From<ir::Conv>() != nullptr ||
+                         (y->From<ir::MatMul>() != nullptr && y->Operand(1)->rank() == 2);
+  if (!is_linear || y->is_constant || y->dtype != DType::kFloat32 || !y->Operand(1)->is_constant)
     return {};
   return Layer{y->producer, bias};
 }

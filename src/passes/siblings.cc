@@ -18,7 +18,7 @@ struct Family {
 
 // A constant can stand anywhere in the graph, so the weights of a later sibling serve an earlier
 // one.
-Value* MergedProduct(Builder& b, Value* input, const Family& family) {
+Value* MergedMatMul(Builder& b, Value* input, const Family& family) {
   std::vector<Value*> weights;
   std::vector<Value*> biases;
   for (const Layer& layer : family.layers) {
@@ -63,7 +63,7 @@ void MergeSiblings(ir::Graph& graph) {
     if (found == family_of.end()) return nullptr;
     Family& family = *found->second.first;
     if (family.merged == nullptr)
-      family.merged = MergedProduct(b, FromLayer(node.output())->input(), family);
+      family.merged = MergedMatMul(b, FromLayer(node.output())->input(), family);
     return b.Slice(family.merged, -1, found->second.second, node.output()->shape.back());
   });
 }

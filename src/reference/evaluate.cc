@@ -51,11 +51,12 @@ void Computation::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
 
   Tensor result(DType::kFloat32, bind(shape_before_epilogue_));
   RunPrimitive(op_, {inputs.first(arity_), {&result, 1}, bind});
-  for (const ir::EpilogueOp& step : epilogue_) {
+  for (const ir::EpilogueOp& fused : epilogue_) {
     std::vector<Tensor> operands = {result};
-    if (step.operand >= 0)
-      operands.insert(step.operand_first ? operands.begin() : operands.end(), inputs[step.operand]);
-    RunPrimitive(ir::Elementwise{step.function}, {operands, outputs, bind});
+    if (fused.operand >= 0)
+      operands.insert(fused.operand_first ? operands.begin() : operands.end(),
+                      inputs[fused.operand]);
+    RunPrimitive(ir::Elementwise{fused.function}, {operands, outputs, bind});
     result = outputs[0];
   }
 } catch (const Error& error) {

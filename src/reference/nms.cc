@@ -35,7 +35,7 @@ bool AreApart(const float* a, const float* b) {
   return int{b[0] > a[2]} + int{b[2] < a[0]} + int{b[1] > a[3]} + int{b[3] < a[1]} > 0;
 }
 
-inline float Overlap(const float* a, const float* b, float extra) {
+inline float Iou(const float* a, const float* b, float extra) {
   if (AreApart(a, b)) return 0;
   const float shared = (std::min(a[2], b[2]) - std::max(a[0], b[0]) + extra) *
                        (std::min(a[3], b[3]) - std::max(a[1], b[1]) + extra);
@@ -43,8 +43,8 @@ inline float Overlap(const float* a, const float* b, float extra) {
 }
 
 // Appends the survivors among one class's candidates, best first.
-void Suppress(const ir::Nms& op, const float* boxes, const std::vector<Detection>& candidates,
-              std::vector<Detection>& kept) {
+void GreedyNms(const ir::Nms& op, const float* boxes, const std::vector<Detection>& candidates,
+               std::vector<Detection>& kept) {
   const int64_t first = std::ssize(kept);
   const float extra = op.normalized ? 0 : 1;
   float threshold = op.overlap_threshold;
@@ -54,8 +54,8 @@ void Suppress(const ir::Nms& op, const float* boxes, const std::vector<Detection
     if (std::ssize(kept) - first == op.keep) break;
     const bool survives =
         std::all_of(kept.begin() + first, kept.end(), [&](const Detection& other) {
-          return Overlap(boxes + int64_t{4} * candidate.box, boxes + int64_t{4} * other.box,
-                         extra) <= threshold;
+          return Iou(boxes + int64_t{4} * candidate.box, boxes + int64_t{4} * other.box, extra) <=
+                 threshold;
         });
     if (!survives) continue;
     kept.push_back(candidate);
@@ -64,16 +64,16 @@ void Suppress(const ir::Nms& op, const float* boxes, const std::vector<Detection
 }
 
 // Appends one class's candidates, with each score decayed by the better box that weighs most on it.
-void Decay(const ir::MatrixNms& op, const float* boxes, const std::vector<Detection>& candidates,
-           std::vector<Detection>& kept) {
+void MatrixNms(const ir::MatrixNms& op, const float* boxes,
+               const std::vector<Detection>& candidates, std::vector<Detection>& kept) {
   const float extra = op.limits.normalized ? 0 : 1;
   std::vector<float> most(candidates.size());  // Each one's largest overlap with a better one.
   for (size_t i = 0; i < candidates.size(); ++i) {
     CheckDeadline();
     float decay = 1;
     for (size_t j = 0; j < i; ++j) {
-      const float overlap = Overlap(boxes + int64_t{4} * candidates[i].box,
-                                    boxes + int64_t{4} * candidates[j].box, extra);
+      const float overlap = Iou(boxes + int64_t{4} * candidates[i].box,
+                                boxes + int64_t{4} * candidates[j].box, extra);
       if (overlap == 0 && op.sigma >= 0) continue;  // Its decay is at least 1.
       most[i] = std::max(most[i], overlap);
       decay =
@@ -87,8 +87,8 @@ void Decay(const ir::MatrixNms& op, const float* boxes, const std::vector<Detect
 }
 
 // `thin` gets each class's candidates, best first. `order` sorts what is kept of an image.
-template <typename Thin, typename Order>
-void Detect(const ir::Nms& op, const Call& call, Thin thin, Order order) {
+template <typename Nms, typename Order>
+void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
   const Ints& shape = call.in[1].shape();
   const int64_t count = shape[2];
   Check(CountCells(shape) <= INT32_MAX, "there are too many boxes");
@@ -110,7 +110,7 @@ void Detect(const ir::Nms& op, const Call& call, Thin thin, Order order) {
       }
       KeepBest(candidates, op.candidates);
       std::ranges::sort(candidates, ScoresHigher);
-      thin(boxes, candidates, kept);
+      nms(boxes, candidates, kept);
     }
     KeepBest(kept, op.keep);
     std::ranges::sort(kept, order);
@@ -127,13 +127,13 @@ void Detect(const ir::Nms& op, const Call& call, Thin thin, Order order) {
 }  // namespace
 
 void Run(const ir::Nms& op, const Call& call) {
-  Detect(op, call, std::bind_front(Suppress, op), [](const Detection& a, const Detection& b) {
+  Detect(op, call, std::bind_front(GreedyNms, op), [](const Detection& a, const Detection& b) {
     return a.label != b.label ? a.label < b.label : ScoresHigher(a, b);
   });
 }
 
 void Run(const ir::MatrixNms& op, const Call& call) {
-  Detect(op.limits, call, std::bind_front(Decay, op), ScoresHigher);
+  Detect(op.limits, call, std::bind_front(MatrixNms, op), ScoresHigher);
 }
 
 }  // namespace skiff::reference

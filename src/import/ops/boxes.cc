@@ -159,7 +159,7 @@ Expr BoxClip(Op& op) {
       limit.Reshape(Join({{boxes.extent(0)}, Shape(std::max(boxes.rank() - 2, 0), 1), {2}})));
 }
 
-Expr Overlaps(Op& op) {
+Expr IouSimilarity(Op& op) {
   const double extra = op.Flag("box_normalized", true) ? 0 : 1;
   const Expr a = op.Input().Unsqueeze(1);
   const Expr b = op.Input("Y");
@@ -212,7 +212,7 @@ constexpr Rule kRules[] = {
     {"anchor_generator", "", "Input > Anchors Variances", Anchors},
     {"box_coder", "box_coder", "PriorBox PriorBoxVar TargetBox > OutputBox", BoxCoder},
     {"box_clip", "", "Input ImInfo > Output", BoxClip},
-    {"iou_similarity", "", "X Y", Overlaps},
+    {"iou_similarity", "", "X Y", IouSimilarity},
     {"yolo_box", "yolo_box", "X ImgSize > Boxes Scores", YoloBox},
 };
 

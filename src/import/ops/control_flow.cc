@@ -207,8 +207,8 @@ Expr SelectInput(Op& op) {
 
 // Emits outside the loop the products that are the same in every iteration, such as a decoder's
 // projection of its encoder's states. Returns the other operators.
-std::vector<const formats::Operator*> HoistProducts(Op& op, const Usage& inside) {
-  static constexpr std::array kProducts =
+std::vector<const formats::Operator*> HoistMatMuls(Op& op, const Usage& inside) {
+  static constexpr std::array kMatMuls =
       std::to_array<std::string_view>({"matmul", "matmul_v2", "mul"});
   Scope& outer = op.scope();
   const formats::Block& block = BlockOf(op, 0);
@@ -221,7 +221,7 @@ std::vector<const formats::Operator*> HoistProducts(Op& op, const Usage& inside)
     const auto is_local = [&](int variable) {
       return inside.writes(variable) == 1 && !outer.IsSet(variable);
     };
-    if (std::ranges::count(kProducts, inner.type) > 0 &&
+    if (std::ranges::count(kMatMuls, inner.type) > 0 &&
         std::ranges::all_of(VariablesOf(inner.inputs), is_invariant) &&
         std::ranges::all_of(VariablesOf(inner.outputs), is_local)) {
       outer.Emit(inner);
@@ -356,7 +356,7 @@ Expr While(Op& op) {
         variables.push_back(block.arguments[i]);
     }
   }
-  const std::vector<const formats::Operator*> operators = HoistProducts(op, inside);
+  const std::vector<const formats::Operator*> operators = HoistMatMuls(op, inside);
   Loop(op, variables, [&](Scope& scope) {
     for (const formats::Operator* inner : operators) scope.Emit(*inner);
     const Expr goes_on = scope.Read(next_condition).tensor;

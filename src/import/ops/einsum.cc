@@ -72,9 +72,9 @@ Labelled Contract(Labelled a, Labelled b, const std::string& needed) {
   const int first = static_cast<int>(batch.size());
   const int left_split = first + static_cast<int>(rows.size());
   const int right_split = first + static_cast<int>(inner.size());
-  const Expr product = MatMul(left.Merge(left_split, left.rank()).Merge(first, left_split),
-                              right.Merge(right_split, right.rank()).Merge(first, right_split));
-  return {product.Unmerge(-1, right.Extents(right_split, right.rank()))
+  const Expr result = MatMul(left.Merge(left_split, left.rank()).Merge(first, left_split),
+                             right.Merge(right_split, right.rank()).Merge(first, right_split));
+  return {result.Unmerge(-1, right.Extents(right_split, right.rank()))
               .Unmerge(first, left.Extents(first, left_split)),
           batch + rows + columns};
 }

@@ -43,13 +43,13 @@ bool IsVariant(Op& op, std::string_view part) {
   return op.String("__@kernel_type_attr@__").find(part) != std::string::npos;
 }
 
-Expr ToInt8(const Expr& x, double step) {
-  return (x * (1 / step)).Apply(Fn::kRoundEven).Apply(Fn::kClamp, -127, 127) * step;
+Expr FakeQuantizeInt8(const Expr& x, double scale) {
+  return (x * (1 / scale)).Apply(Fn::kRoundEven).Apply(Fn::kClamp, -127, 127) * scale;
 }
 
 Expr Requantize(Op& op, const Expr& y) {
   const bool gives_int8 = IsVariant(op, "/int8_out/") || IsVariant(op, "/int8out/");
-  return gives_int8 ? ToInt8(y, op.Float("Output0_scale|Out0_scale|output_scale")) : y;
+  return gives_int8 ? FakeQuantizeInt8(y, op.Float("Output0_scale|Out0_scale|output_scale")) : y;
 }
 
 Expr Conv(Op& op) {
@@ -104,7 +104,7 @@ Expr MultiplyAndScale(Op& op) {
 
 Expr Convert(Op& op) {
   const Expr x = op.Input("Input");
-  if (IsVariant(op, "_to_int8/")) return ToInt8(x, op.Float("scale"));
+  if (IsVariant(op, "_to_int8/")) return FakeQuantizeInt8(x, op.Float("scale"));
   if (IsVariant(op, "_to_int32/")) return x.Cast(DType::kInt32);
   if (IsVariant(op, "_to_int64/")) return x.Cast(DType::kInt64);
   return x.Cast(DType::kFloat32);

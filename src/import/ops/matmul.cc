@@ -4,7 +4,7 @@
 namespace skiff::import {
 namespace {
 
-Expr MatrixProduct(Op& op) {
+Expr BatchedMatMul(Op& op) {
   const auto operand = [&](Op::Name name, Op::Name transposed) {
     const Expr x = op.Input(name);
     return op.Flag(transposed) && x.rank() > 1 ? x.SwapLastAxes() : x;
@@ -14,7 +14,7 @@ Expr MatrixProduct(Op& op) {
   return Affine(MatMul(x, y), op.Float("alpha", 1));
 }
 
-Expr FlattenedProduct(Op& op) {
+Expr FlattenedMatMul(Op& op) {
   const Expr x = op.Input("X");
   const Expr y = op.Input("Y").Cast(x.dtype());
   const int x_split = x.Axis(op.Int("x_num_col_dims", 1));
@@ -23,16 +23,16 @@ Expr FlattenedProduct(Op& op) {
       .Unmerge(-1, y.Extents(y_split, y.rank()));
 }
 
-Expr ProductPlus(Op& op) {
+Expr MatMulAdd(Op& op) {
   return Affine(MatMul(op.Input(), op.Input("Y")), op.Float("Alpha|alpha", 1)) +
          Affine(op.Input("Input"), op.Float("Beta|beta", 1));
 }
 
-Expr Chain(Op& op) {
-  Expr product;
-  for (const Expr& x : op.Inputs("X")) product = product.defined() ? MatMul(product, x) : x;
-  Check(product.defined(), "there is nothing to multiply");
-  return product;
+Expr MultiDot(Op& op) {
+  Expr result;
+  for (const Expr& x : op.Inputs("X")) result = result.defined() ? MatMul(result, x) : x;
+  Check(result.defined(), "there is nothing to multiply");
+  return result;
 }
 
 Expr Bilinear(Op& op) {
@@ -70,12 +70,12 @@ Expr Kronecker(Op& op) {
 }
 
 constexpr Rule kRules[] = {
-    {"matmul matmul_v2 bmm", "matmul bmm", "X Y", MatrixProduct},
-    {"mul", "", "X Y", FlattenedProduct},
-    {"addmm", "addmm baddbmm", "Input X Y", ProductPlus},
+    {"matmul matmul_v2 bmm", "matmul bmm", "X Y", BatchedMatMul},
+    {"mul", "", "X Y", FlattenedMatMul},
+    {"addmm", "addmm baddbmm", "Input X Y", MatMulAdd},
     {"mv", "mv", "X Vec", [](Op& op) { return MatMul(op.Input(), op.Input("Vec")); }},
     {"dot", "dot", "X Y", [](Op& op) { return (op.Input() * op.Input("Y")).Sum(-1, false); }},
-    {"multi_dot", "multi_dot", "X", Chain},
+    {"multi_dot", "multi_dot", "X", MultiDot},
     {"bilinear_tensor_product", "bilinear", "X Y Weight Bias", Bilinear},
     {"einsum", "einsum", "Operands", Einsum},
     {"cross", "cross", "X Y", Cross},
@@ -86,6 +86,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Family MatrixProducts() { return {"Matrix products", kRules}; }
+Family MatrixMultiplication() { return {"Matrix multiplication", kRules}; }
 
 }  // namespace skiff::import

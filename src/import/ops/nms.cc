@@ -166,6 +166,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Family Suppression() { return {"Suppression and proposals", kRules}; }
+Family NmsAndProposals() { return {"NMS and proposals", kRules}; }
 
 }  // namespace skiff::import

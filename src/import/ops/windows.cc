@@ -51,7 +51,7 @@ Taps AdaptiveTaps(const Expr& x, const Shape& output, const Shape& input) {
 }
 
 // [N, C, image...] -> [N, C, windows..., taps]
-Expr Patches(const Expr& x, const Taps& taps, double padding) {
+Expr Im2Col(const Expr& x, const Taps& taps, double padding) {
   return Select(taps.inside, x.Merge(2, x.rank()).Gather(taps.cells, 2), padding);
 }
 
@@ -70,7 +70,7 @@ ir::Window PatchWindow(Op& op, Op::Name size, const Shape& input) {
 Expr PatchesOfInput(Op& op, Op::Name size) {
   const Expr x = op.Input().ExpectRank(4);
   const Shape input = x.Extents(2, 4);
-  return Patches(x, SlidingTaps(x, PatchWindow(op, size, input), input), 0).Merge(2, 4);
+  return Im2Col(x, SlidingTaps(x, PatchWindow(op, size, input), input), 0).Merge(2, 4);
 }
 
 Expr ImageToSequence(Op& op) {
@@ -102,7 +102,7 @@ Expr MaxPoolWithIndex(Op& op) {
   const Taps taps = op.Flag("adaptive") || op.Flag("global_pooling")
                         ? AdaptiveTaps(x, largest.Extents(2, x.rank()), input)
                         : SlidingTaps(x, PoolWindow(op, input), input);
-  const Expr patches = Patches(op.Input(), taps, -kInfinity);
+  const Expr patches = Im2Col(op.Input(), taps, -kInfinity);
   op.Set("Mask",
          TakeAlong(taps.cells.AlignedAt(2, patches.rank()), TopK(patches, -1, 1).indices, -1)
              .Squeeze(-1)
