@@ -1,4 +1,4 @@
-// What the command line asks for, and the three commands that carry it out.
+// The parsed command line, and the commands run, bench and inspect that carry it out.
 #pragma once
 
 #include <filesystem>
@@ -17,8 +17,8 @@ struct Arguments {
   SessionOptions session;
 
   std::vector<std::string> input_folders;
-  std::vector<std::string> input_files;  // Each "[NAME=]FILE".
-  std::vector<std::string> shapes;       // Each "[NAME=]1x3x224x224".
+  std::vector<std::string> input_files;  // Each is "[NAME=]FILE".
+  std::vector<std::string> shapes;       // Each is like "[NAME=]1x3x224x224".
   ImageOptions image;
 
   std::vector<std::string> output_folders;
@@ -34,7 +34,7 @@ struct Arguments {
   }
 };
 
-// False if a request failed. It has been reported, and the later ones have run.
+// Returns false if a request failed. Its error has been reported, and the later requests have run.
 bool Run(const Arguments& arguments);
 void Bench(const Arguments& arguments);
 void Inspect(const Arguments& arguments);

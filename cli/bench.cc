@@ -1,3 +1,4 @@
+// The `skiff bench` command, which measures a model's latency and memory, and profiles its steps.
 #include <algorithm>
 #include <chrono>
 #include <fstream>
@@ -18,7 +19,7 @@ constexpr size_t kMaxProfiledRuns = 200;
 
 struct Figures {
   double ms = 0;
-  double device_ms = 0;  // On a GPU: its kernels alone.
+  double device_ms = 0;  // On a GPU, this is the time of its kernels alone.
   double first_result_ms = 0;
   double added_mb = 0;
   size_t runs = 0;
@@ -52,7 +53,7 @@ double Mean(const std::vector<double>& values) {
   return std::reduce(values.begin(), values.end()) / values.size();
 }
 
-// In milliseconds, of each run.
+// These are the times of each run, in milliseconds.
 struct Times {
   std::vector<double> whole;
   std::vector<double> device;
@@ -75,7 +76,8 @@ Times TimeRepeats(Session& session, const std::vector<Tensor>& inputs, double se
   return times;
 }
 
-// Each folder in the stream's is a request, with its files in itself or in its folder "in".
+// Each subfolder of `stream` is a request. Its files are in that subfolder, or in a folder "in"
+// there.
 std::vector<fs::path> RequestsOf(const fs::path& stream) {
   std::vector<fs::path> requests;
   for (const fs::directory_entry& entry : fs::directory_iterator(stream)) {
@@ -98,7 +100,7 @@ Times TimeStream(Session& session, const std::vector<fs::path>& requests) {
   return times;
 }
 
-// The median time of each step.
+// Returns the plan's steps, each with its median time.
 std::vector<StepProfile> ProfileSteps(Session& session, const std::vector<Tensor>& inputs,
                                       size_t runs) {
   Progress progress("profiling");
@@ -129,7 +131,7 @@ Figures Measure(const Arguments& arguments) {
   const auto stream =
       arguments.stream.empty() ? std::vector<fs::path>() : RequestsOf(arguments.stream);
   Figures figures;
-  // Any CUDA program pays for starting the driver, once.
+  // Every CUDA program pays once for starting the driver, so that is done before the measuring.
   if (arguments.options.device == Device::kCuda)
     Tensor(DType::kBool, {1}).ToGpu(arguments.options.gpu);
   const double before_loading = MemoryMb("VmRSS:");
@@ -138,7 +140,8 @@ Figures Measure(const Arguments& arguments) {
       Milliseconds([&] { session.emplace(arguments.LoadModel(), arguments.session); });
   const double peak_of_loading = MemoryMb("VmHWM:");
 
-  // Only the model knows its inputs' names, so they are read late, and left out of both figures.
+  // Only the model knows its inputs' names, so the inputs are read after loading. They count
+  // towards neither the time nor the memory.
   const std::vector<Tensor> inputs = FirstInputs(session->model(), arguments, stream);
   double input_mb = 0;
   for (const Tensor& input : inputs) input_mb += input.bytes() / 1048576.0;

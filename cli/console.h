@@ -1,4 +1,4 @@
-// Errors, tables and progress, as people see them.
+// Prints errors, tables and progress for the user.
 #pragma once
 
 #include <fmt/format.h>
@@ -23,14 +23,14 @@ template <typename... Args>
 
 void Report(const std::exception& error);
 
-// "[?, 3, 224, 224]"
+// Formats a shape as in "[?, 3, 224, 224]".
 std::string ShapeText(const std::vector<int64_t>& shape);
 
 // Prints indented columns. `alignment` has a '<' or a '>' for each.
 using Rows = std::vector<std::vector<std::string>>;
 void PrintTable(std::string_view alignment, const Rows& rows);
 
-// A line on standard error that appears once the work has taken a while, and only on a terminal.
+// Shows progress on standard error once the work has taken a while, and only on a terminal.
 class Progress {
  public:
   explicit Progress(std::string_view activity);

@@ -10,7 +10,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kOrientationTag = 0x0112;
-// For the tag's values 1 to 8.
+// These are the meanings of the tag's values 1 to 8.
 constexpr std::array<Orientation, 8> kOrientations = {{{false, false, false},
                                                        {false, true, false},
                                                        {false, true, true},
@@ -20,7 +20,7 @@ constexpr std::array<Orientation, 8> kOrientations = {{{false, false, false},
                                                        {true, true, true},
                                                        {true, true, false}}};
 
-// Zero past the end.
+// Reads an unsigned integer of `width` bytes. Returns zero past the end.
 size_t Number(std::string_view bytes, size_t offset, size_t width, bool big_endian) {
   if (offset + width > bytes.size()) return 0;
   size_t number = 0;

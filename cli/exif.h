@@ -1,10 +1,11 @@
+// Reads the orientation of a JPEG image from its Exif data.
 #pragma once
 
 #include <string_view>
 
 namespace skiff::cli {
 
-// How to turn stored pixels upright: swap rows with columns, then mirror the stored axes.
+// To turn the stored pixels upright, swap rows with columns and then mirror the stored axes.
 struct Orientation {
   bool transposed = false;
   bool mirror_x = false;

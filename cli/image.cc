@@ -24,8 +24,8 @@ Color Mix(const Color& a, const Color& b, float share_of_b) {
           std::lerp(a[2], b[2], share_of_b)};
 }
 
-// The two neighbours of a position along one axis, placed as OpenCV's bilinear resize does, with
-// which Paddle's models are trained.
+// Finds the two source pixels of a position along one axis. It follows OpenCV's bilinear resize,
+// with which Paddle's models are trained.
 struct Neighbours {
   Neighbours(int64_t position, int64_t new_extent, int64_t extent) {
     const double source = std::max((position + 0.5) * extent / new_extent - 0.5, 0.0);
@@ -123,7 +123,8 @@ Tensor DecodeImage(std::string_view bytes, const TensorInfo& input, const ImageO
     Color color = picture.Between({pixel / width, height, picture.height()},
                                   {pixel % width, width, picture.width()});
     if (channels == 1) {
-      color[0] += 0.587f * (color[1] - color[0]) + 0.114f * (color[2] - color[0]);  // BT.601 luma.
+      // This is the luma of BT.601.
+      color[0] += 0.587f * (color[1] - color[0]) + 0.114f * (color[2] - color[0]);
     } else if (options.bgr) {
       std::swap(color[0], color[2]);
     }

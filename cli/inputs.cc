@@ -56,7 +56,8 @@ Tensor ReadFromFolder(const fs::path& folder, const TensorInfo& input) {
   return tensor;
 }
 
-// The same on every run. Integers are 0 or 1, which any table of embeddings has.
+// The values are the same on every run. Integers are 0 or 1, which are valid ids in any embedding
+// table.
 Tensor RandomTensor(DType dtype, const std::vector<int64_t>& shape) {
   Tensor tensor(dtype, shape);
   std::mt19937 random;
@@ -73,7 +74,7 @@ Tensor RandomTensor(DType dtype, const std::vector<int64_t>& shape) {
     case DType::kFloat64:
       fill.operator()<double>(real);
       break;
-    case DType::kFloat16:  // The bit patterns from 1/16 to 1.
+    case DType::kFloat16:  // These bit patterns are the values from 1/16 to 1.
       fill.operator()<uint16_t>(std::uniform_int_distribution<int>(0x2c00, 0x3c00));
       break;
     case DType::kBFloat16:

@@ -10,14 +10,15 @@
 
 namespace skiff::cli {
 
-// "1x3x224x224" or "1,3,224,224".
+// Parses a shape such as "1x3x224x224" or "1,3,224,224".
 std::vector<int64_t> ParseShape(std::string_view text);
 
-// In the model's order. `folder`, if not empty, supplies those that --input and --shape do not.
+// Returns the inputs in the model's order. `folder`, if not empty, supplies those that --input and
+// --shape do not.
 std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,
                                  const std::filesystem::path& folder);
 
-// Random inputs of the declared shapes, with a batch of 1.
+// Returns random inputs of the declared shapes, with a batch of 1.
 std::vector<Tensor> DeclaredInputs(const Model& model);
 
 }  // namespace skiff::cli

@@ -1,3 +1,4 @@
+// The `skiff inspect` command, which prints a model's inputs, outputs, operators and plan.
 #include "arguments.h"
 #include "console.h"
 

@@ -1,3 +1,4 @@
+// The entry point of the `skiff` tool, which defines its subcommands and options.
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <exception>
@@ -19,7 +20,8 @@ void AddChoice(CLI::App& command, const std::string& name, T& value,
       ->default_str(choices.front().first);
 }
 
-// An option that takes one value each time, and so leaves the model's path alone.
+// Adds an option that takes one value each time it is given, so that it cannot swallow the model's
+// path.
 template <typename T>
 CLI::Option* AddRepeated(CLI::App& command, const std::string& name, std::vector<T>& values,
                          const std::string& type, const std::string& help) {

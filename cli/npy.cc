@@ -14,8 +14,8 @@ namespace skiff::cli {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr size_t kMaxRank = 32;  // NumPy's own.
-// In the order of DType.
+constexpr size_t kMaxRank = 32;  // This is NumPy's own limit.
+// These are in the order of DType.
 constexpr std::array<std::string_view, 10> kTypeCodes = {"f4", "f8", "f2", "u2", "i8",
                                                          "i4", "i2", "i1", "u1", "b1"};
 
@@ -37,7 +37,7 @@ void Skip(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
 }
 
-// The header is a Python dictionary. This is its text from the value of `key` on.
+// The header is a Python dictionary. This returns its text from the value of `key` on.
 std::string_view ValueOf(std::string_view dictionary, std::string_view key) {
   const size_t position = dictionary.find(key);
   if (position == std::string_view::npos) Refuse("the .npy header has no '{}'", key);
@@ -82,7 +82,7 @@ Header TakeHeader(std::string_view& bytes) {
           big_endian, ValueOf(dictionary, "fortran_order").starts_with("True")};
 }
 
-// Before anything is allocated, so that a header cannot ask for more than the file holds.
+// This runs before anything is allocated, so that a header cannot ask for more than the file holds.
 void CheckSize(const Header& header, size_t available) {
   size_t needed = SizeOf(header.dtype);
   for (const int64_t extent : header.shape) {

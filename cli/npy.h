@@ -1,4 +1,4 @@
-// NumPy's .npy files. As in Paddle, bfloat16 travels as uint16.
+// Reads and writes NumPy's .npy files. As in Paddle, bfloat16 is stored as uint16.
 #pragma once
 
 #include <filesystem>

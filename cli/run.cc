@@ -1,3 +1,4 @@
+// The `skiff run` command, which runs a model on each request and prints or saves the outputs.
 #include <algorithm>
 
 #include "arguments.h"

@@ -82,7 +82,8 @@ void PrintFirstValues(const Tensor& tensor) {
   fmt::print("{}\n", tensor.size() > kShownValues ? " ..." : "");
 }
 
-// For [classes], [rows, classes] and [rows, classes, 1, 1].
+// Prints the top-k scores of each row, for the shapes [classes], [rows, classes] and [rows,
+// classes, 1, 1].
 void PrintBest(const Tensor& tensor, int64_t top_k) {
   const std::vector<int64_t>& shape = tensor.shape();
   if (shape.empty() || top_k == 0) return;

@@ -1,3 +1,4 @@
+// Describes an output tensor in a few lines, for `skiff run`.
 #pragma once
 
 #include <string_view>

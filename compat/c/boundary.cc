@@ -9,7 +9,7 @@
 namespace paddle_c {
 namespace {
 
-// Of fixed size, so that running out of memory can be recorded too.
+// The buffer has a fixed size, so that running out of memory can be recorded too.
 thread_local std::array<char, 4096> last_error;
 
 template <typename Array>

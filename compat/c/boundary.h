@@ -1,4 +1,4 @@
-// Crossing between C and C++: errors, handles, text and arrays.
+// Carries errors, handles, text and arrays between the C API and the C++ one beneath it.
 #pragma once
 
 #include <algorithm>
@@ -29,7 +29,7 @@ using paddle_infer::Config;
 void ForgetError() noexcept;
 void RecordError(const char* message) noexcept;
 
-// The result of `call`; or, if it throws, zero, with the error recorded.
+// Returns the result of `call`. If that throws, this records the error and returns zero.
 template <typename Call>
 std::invoke_result_t<Call> Guard(const Call& call) noexcept {
   ForgetError();
@@ -59,7 +59,8 @@ std::vector<T> Elements(size_t size, const T* data) {
 
 PD_DataType TypeOf(paddle_infer::DataType type);
 
-// From malloc, since bindings pass arrays of their own making to the Destroy functions.
+// The copy comes from malloc, since bindings pass arrays of their own making to the Destroy
+// functions.
 template <typename T>
 T* NewCopy(const T* elements, size_t size) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): some arrays hold pointers.

@@ -1,3 +1,4 @@
+// Implements the PD_Config functions of the C API on paddle_infer::Config.
 #include <map>
 #include <mutex>
 
@@ -39,7 +40,7 @@ class Configs {
   std::map<PD_Config*, Config> live_;
 };
 
-// Never destroyed: a binding's finalisers may run while the process exits.
+// The table is never destroyed, since a binding's finalisers may run while the process exits.
 Configs& AllConfigs() {
   static auto* configs = new Configs;
   return *configs;

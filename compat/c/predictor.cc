@@ -1,3 +1,4 @@
+// Implements the PD_Predictor functions of the C API on paddle_infer::Predictor.
 #include "boundary.h"
 #include "pd_config.h"
 #include "pd_predictor.h"

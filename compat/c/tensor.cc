@@ -1,3 +1,4 @@
+// Implements the PD_Tensor functions of the C API on paddle_infer::Tensor.
 #include <optional>
 
 #include "boundary.h"

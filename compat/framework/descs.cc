@@ -1,3 +1,4 @@
+// Implements OpDesc, BlockDesc and ProgramDesc, with which clients build a program by hand.
 #include <algorithm>
 
 #include "paddle/fluid/framework/program_desc.h"
@@ -38,7 +39,8 @@ BlockDesc::BlockDesc(ProgramDesc* program, proto::BlockDesc* desc)
 }
 
 proto::BlockDesc* BlockDesc::Proto() {
-  // What was added to the message itself stays, unless this has its own version.
+  // Operators and variables that were added to the message directly stay, unless this object has
+  // its own version of them.
   if (!ops_.empty()) desc_->clear_ops();
   for (const OpDesc& op : ops_) *desc_->add_ops() = *op.Proto();
   for (const proto::VarDesc& var : desc_->vars()) vars_.try_emplace(var.name, var);

@@ -1,4 +1,5 @@
-// An operator, or an engine's sub-block, runs as a small model that is put together in memory.
+// Implements OpRegistry. An operator, or an engine's sub-block, runs as a small model that is put
+// together in memory.
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -37,10 +38,10 @@ struct Fragment {
   Names inputs;  // Whatever else the operators read is a weight.
   Names outputs;
   skiff::Precision precision = skiff::Precision::kFp32;
-  bool keeps_weights = false;  // From the first run on.
+  bool keeps_weights = false;  // If set, the weights are read only at the first run.
 };
 
-// Sorted, as in a weight file.
+// Returns the names of the weights, sorted as in a weight file.
 std::set<std::string> WeightsOf(const Fragment& fragment) {
   std::set<std::string> known(fragment.inputs.begin(), fragment.inputs.end());
   std::set<std::string> weights;
@@ -119,7 +120,8 @@ Fragment EngineFragment(const OpDesc& desc) {
   return fragment;
 }
 
-// Operands in other slots may have to be constants, such as a convolution's filter.
+// Only the usual data slots become inputs. The other operands are taken as weights, since some must
+// be constants, such as a convolution's filter.
 Fragment SingleFragment(const proto::OpDesc& op) {
   Fragment fragment = {{op}};
   const auto names_in = [](const VariableNameMap& slots,

@@ -1,3 +1,4 @@
+// Serialises the framework's programs and tensors, through the engine's protobuf writer.
 #pragma once
 
 #include <string>
@@ -9,7 +10,7 @@ namespace paddle::framework {
 
 proto::VarType::Type TypeCodeOf(skiff::DType dtype);
 
-// As one record of a weight file.
+// Appends the tensor as one record of a weight file.
 void AppendRecord(const skiff::Tensor& tensor, std::string& file);
 
 }  // namespace paddle::framework

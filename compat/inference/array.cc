@@ -1,3 +1,4 @@
+// Implements paddle::Tensor, the array that Predictor::Run(inputs, outputs) and the hooks exchange.
 #include "paddle_tensor.h"
 #include "types.h"
 

@@ -1,3 +1,4 @@
+// Implements the methods of paddle_infer::Config that are not inline.
 #include <sstream>
 
 #include "paddle_analysis_config.h"

@@ -1,3 +1,4 @@
+// Implements paddle_infer::Tensor, the handle to one of a predictor's inputs or outputs.
 #include <climits>
 #include <functional>
 #include <numeric>
@@ -25,7 +26,7 @@ int ToInt(int64_t count) {
   return static_cast<int>(count);
 }
 
-// The predictor's card, or -1 for the CPU.
+// Returns the index of the GPU that `place` means for this model, or -1 for the CPU.
 int GpuOf(PlaceType place, const skiff::Model& model) {
   if (place == PlaceType::kCPU) return -1;
   if (place == PlaceType::kGPU && model.options().device == skiff::Device::kCuda)
@@ -38,7 +39,7 @@ const std::vector<int64_t>& GivenShape(const detail::Slot& slot) {
   return *slot.shape;
 }
 
-// A large input goes straight to the card, and not through a copy on the host. For a small one
+// A large input is copied straight to the GPU, and not through a copy on the host. For a small one
 // that would only add a wait.
 bool GoesToGpu(const detail::Slots& slots, skiff::DType dtype, const std::vector<int64_t>& shape) {
   const double bytes =
@@ -48,7 +49,7 @@ bool GoesToGpu(const detail::Slots& slots, skiff::DType dtype, const std::vector
 }
 
 bool HasSize(const std::vector<int>& shape, int64_t size) {
-  double product = 1;  // Cannot overflow, and is exact up to any real size.
+  double product = 1;  // A double cannot overflow here, and is exact up to any real size.
   for (const int extent : shape) product *= extent;
   return product == static_cast<double>(size);
 }
@@ -112,7 +113,7 @@ void Tensor::CopyFromCpu(DataType type, const void* data) {
       input.Reset(ToNative(type), shape);
     input.CopyFrom(data);
   } catch (const skiff::Error&) {
-    input = {};  // Or the next run would read unset memory.
+    input = {};  // Otherwise the next run would read unset memory.
     throw;
   }
 }

@@ -1,4 +1,4 @@
-// The functions that need no predictor.
+// Implements the functions of the Paddle Inference API that need no predictor.
 #include <algorithm>
 #include <string_view>
 
@@ -9,7 +9,7 @@
 namespace paddle_infer {
 namespace {
 
-// Those of Paddle's flags that bear on inference. They tune its allocators, libraries and logging.
+// These are Paddle's flags that bear on inference. They tune its allocators, libraries and logging.
 constexpr std::string_view kFlags[] = {"allocator_strategy",
                                        "alsologtostderr",
                                        "benchmark",

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 bool WantsGpu(const Config& config) { return config.use_gpu() || config.tensorrt_engine_enabled(); }
 
-// The way to switch a client whose code cannot change.
+// SKIFF_PRECISION changes the precision of a client whose code cannot change.
 void OverridePrecision(skiff::Options& options) {
   const char* variable = std::getenv("SKIFF_PRECISION");
   if (variable == nullptr || *variable == '\0') return;

@@ -1,3 +1,4 @@
+// Turns a paddle_infer::Config into native options, and loads its model.
 #pragma once
 
 #include <functional>
@@ -7,7 +8,7 @@
 
 namespace paddle_infer::detail {
 
-// The model that a Config names, for the device and precision that it asks for.
+// Loads the model that a Config names, for the device and precision that it asks for.
 skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Options&)>& adjust);
 
 }  // namespace paddle_infer::detail

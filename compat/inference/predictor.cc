@@ -1,3 +1,4 @@
+// Implements paddle_infer::Predictor and PredictorPool on a native session.
 #include <algorithm>
 
 #include "load.h"

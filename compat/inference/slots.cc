@@ -10,7 +10,8 @@
 namespace paddle_infer::detail {
 namespace {
 
-// Paddle's Config has no setting for a limit, and many clients' code cannot change.
+// Reads a limit from the environment, since Paddle's Config has no setting for one and many
+// clients' code cannot change.
 double LimitIn(const std::string& variable) {
   const char* text = std::getenv(variable.c_str());
   if (text == nullptr) return 0;
@@ -100,7 +101,7 @@ const std::vector<skiff::Tensor>& Slots::Inputs() {
 }
 
 const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& inputs) {
-  // After a failed run, nobody must take the earlier results for its own.
+  // If the run fails, the earlier results must not be taken for its own.
   outputs_ = nullptr;
   ++runs_since_shrinking_;
   latest_request_ = 0;
@@ -111,7 +112,8 @@ const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& i
 }
 
 // Some clients call this after every run, so that one huge request does not hold memory for ever.
-// Having the system clear the same pages for each next run can take as long as the run itself.
+// Getting fresh pages from the system for each run can take as long as the run itself, so such a
+// client keeps its memory while its requests are at least a quarter of the largest.
 size_t Slots::TryShrinkMemory() {
   const bool is_habit = has_shrunk_ && runs_since_shrinking_ == 1;
   has_shrunk_ = true;

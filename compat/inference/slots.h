@@ -1,4 +1,4 @@
-// What a predictor and its handles share: the session, and the named inputs and outputs.
+// The state that a predictor and its handles share: the session, and the named inputs and outputs.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,8 @@ struct Slot {
   const skiff::TensorInfo* declared;
   size_t position;
   bool is_input;
-  // Of an input. Paddle's clients give the shape, the elements and the offsets in separate calls.
+  // Only inputs use these. Paddle's clients give the shape, the elements and the offsets in
+  // separate calls.
   std::optional<std::vector<int64_t>> shape;
   std::vector<std::vector<int64_t>> lod;
 };
@@ -26,22 +27,23 @@ class Slots {
 
   const skiff::Model& model() const { return session_.model(); }
   void* stream() const { return session_.stream(); }
-  // Whether inputs and outputs may stay in GPU memory. Paddle-Lite's tensors are host memory.
+  // Tells whether inputs and outputs may stay in GPU memory. Paddle-Lite's must be host memory.
   bool allows_gpu_tensors() const { return allows_gpu_tensors_; }
   Slot& Input(const std::string& name);
   Slot& Output(const std::string& name);
 
-  // To be held around all of the calls below. Throws if another thread holds it.
+  // The returned lock must be held around all of the calls below. Throws if another thread holds
+  // it.
   std::unique_lock<std::recursive_mutex> Enter();
 
-  // Null if the slot has no elements, or none of the shape that it was last given.
+  // Returns null if the slot has no elements, or none of the shape that it was last given.
   const skiff::Tensor* Find(const Slot& slot) const;
-  // Throws in that case.
+  // This is like Find, but throws instead of returning null.
   const skiff::Tensor& Get(const Slot& slot) const;
-  // Where an input's elements are kept. Throws for an output.
+  // Returns the tensor that keeps an input's elements. Throws for an output.
   skiff::Tensor& Storage(const Slot& slot);
 
-  // The inputs as the handles have set them. Throws if one is missing.
+  // Returns the inputs as the handles have set them. Throws if one is missing.
   const std::vector<skiff::Tensor>& Inputs();
   const std::vector<skiff::Tensor>& Run(const std::vector<skiff::Tensor>& inputs);
   size_t TryShrinkMemory();
@@ -50,13 +52,14 @@ class Slots {
  private:
   bool allows_gpu_tensors_;
   skiff::Session session_;
-  std::recursive_mutex mutex_;  // A hook may use the handles.
+  std::recursive_mutex mutex_;  // It is recursive because a hook may use the handles.
   std::vector<Slot> input_slots_;
   std::vector<Slot> output_slots_;
   std::vector<skiff::Tensor> inputs_;
-  const std::vector<skiff::Tensor>* outputs_ = nullptr;  // The session's, after a good run.
+  // These belong to the session, and are null unless the last run succeeded.
+  const std::vector<skiff::Tensor>* outputs_ = nullptr;
 
-  // What TryShrinkMemory goes by. A request's size is that of its inputs.
+  // TryShrinkMemory decides by these. A request's size is that of its inputs.
   bool has_shrunk_ = false;
   int64_t runs_since_shrinking_ = 0;
   size_t latest_request_ = 0;

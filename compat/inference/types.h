@@ -1,4 +1,4 @@
-// Between Paddle's element types and Skiff's.
+// Converts between the element types of Paddle's API and Skiff's.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 
 namespace paddle_infer::detail {
 
-// In the order of DataType.
+// These are in the order of DataType.
 inline constexpr std::array kNativeTypes = {
     skiff::DType::kFloat32, skiff::DType::kInt64,   skiff::DType::kInt32,
     skiff::DType::kUInt8,   skiff::DType::kInt8,    skiff::DType::kFloat16,

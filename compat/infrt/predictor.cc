@@ -1,3 +1,4 @@
+// Implements InfRT's predictor on a native session.
 #include <algorithm>
 
 #include "paddle/infrt/api/infrt_api.h"
@@ -29,7 +30,7 @@ InfRtPredictor::InfRtPredictor(const InfRtConfig& config)
       outputs_(session_.model().outputs().size()) {}
 
 void InfRtPredictor::Run() {
-  // After a failed run, nobody must take the earlier results for its own.
+  // If the run fails, the earlier results must not be taken for its own.
   std::ranges::fill(outputs_, phi::DenseTensor());
   std::vector<skiff::Tensor> inputs(inputs_.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -1,4 +1,4 @@
-// Lite's places and power modes as native options.
+// Translates Paddle-Lite's places and power modes into native options.
 #include <optional>
 
 #include "lite/api/paddle_api.h"

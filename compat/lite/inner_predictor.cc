@@ -1,3 +1,4 @@
+// Implements paddle::lite::Predictor (cxx_api.h) on Paddle-Lite's public predictor.
 #include <unistd.h>
 
 #include "lite/api/cxx_api.h"
@@ -14,7 +15,7 @@ void Predictor::Build(const std::string& folder, const std::string& model_file,
                       const std::string& param_file, const std::vector<Place>& places,
                       const std::vector<std::string>&, lite_api::LiteModelType type) {
   lite_api::CxxConfig config;
-  // As SaveModel names it.
+  // SaveModel appends ".nb" to the path that it is given, so the same path must load that file.
   const bool is_stem =
       type == lite_api::LiteModelType::kNaiveBuffer && access((folder + ".nb").c_str(), F_OK) == 0;
   config.set_model_dir(is_stem ? folder + ".nb" : folder);

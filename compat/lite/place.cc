@@ -1,3 +1,4 @@
+// Spells out a Place as Paddle-Lite does.
 #include <array>
 
 #include "lite/api/paddle_place.h"

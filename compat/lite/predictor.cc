@@ -1,3 +1,4 @@
+// Implements Paddle-Lite's PaddlePredictor on paddle_infer::Predictor.
 #include <algorithm>
 
 #include "lite/api/paddle_api.h"

@@ -7,7 +7,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The earliest possible time if the file is gone.
+// Returns the earliest possible time if the file is gone.
 fs::file_time_type TimeWritten(const fs::path& file) {
   std::error_code ignored;
   return fs::last_write_time(file, ignored);

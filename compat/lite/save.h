@@ -1,3 +1,4 @@
+// Lets a Paddle-Lite predictor save its model.
 #pragma once
 
 #include <filesystem>
@@ -9,10 +10,12 @@
 
 namespace paddle::lite_api {
 
-// Where a model can be had again, to save it: a loaded one keeps only packed weights.
+// Remembers where a model came from. Saving reads it again, since a loaded model keeps only packed
+// weights.
 class Origin {
  public:
-  // `files` are as skiff::Model::files, and `weights` is the path that was given for them, if any.
+  // `files` come from skiff::Model::files, and `weights` is the path that was given for the
+  // weights, if any.
   Origin(const std::vector<std::filesystem::path>& files, const std::filesystem::path& weights);
   static Origin InMemory(std::string program, std::string weights);
 
@@ -21,7 +24,7 @@ class Origin {
  private:
   Origin() = default;
 
-  // The bytes, or paths if there are files.
+  // These are paths if `files_` has any entry, and the model's bytes otherwise.
   std::string program_;
   std::string weights_;
   std::vector<std::pair<std::filesystem::path, std::filesystem::file_time_type>> files_;

@@ -1,3 +1,4 @@
+// Implements Paddle-Lite's Tensor on a handle of the Paddle Inference API.
 #include <algorithm>
 #include <array>
 #include <climits>
@@ -10,13 +11,13 @@ namespace paddle::lite_api {
 namespace {
 
 constexpr auto kCpu = paddle_infer::PlaceType::kCPU;
-// In the order of paddle_infer::DataType.
+// These are in the order of paddle_infer::DataType.
 constexpr std::array kPrecisions = {
     PrecisionType::kFloat, PrecisionType::kInt64, PrecisionType::kInt32,
     PrecisionType::kUInt8, PrecisionType::kInt8,  PrecisionType::kFP16,
     PrecisionType::kBool,  PrecisionType::kFP64,  PrecisionType::kUnk};
 
-// The templates pass only what is in the table.
+// The header's templates pass only precisions that are in the table.
 DataType TypeOf(PrecisionType precision) {
   return static_cast<DataType>(std::ranges::find(kPrecisions, precision) - kPrecisions.begin());
 }

@@ -1,9 +1,11 @@
+// Loads an image, and cuts regions out of it in the form that PP-OCR's models take.
 #pragma once
 
 #include <string>
 #include <vector>
 
-// A parallelogram with upright sides. At x, it reaches from top + slope * x to bottom + slope * x.
+// A box is a parallelogram with upright sides. At x, it reaches from top + slope * x to bottom +
+// slope * x.
 struct Box {
   float left, top, right, bottom, slope;
 
@@ -17,7 +19,7 @@ class Image {
   explicit Image(const std::string& path);
 
   Box bounds() const { return {0, 0, static_cast<float>(width_), static_cast<float>(height_), 0}; }
-  // The region, resized, as planes of blue, green and red that run from -1 to 1.
+  // Returns the region, resized, as planes of blue, green and red that run from -1 to 1.
   std::vector<float> Planes(const Box& region, int height, int width) const;
 
  private:

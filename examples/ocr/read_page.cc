@@ -17,8 +17,8 @@
 namespace {
 
 constexpr float kMaxSide = 960;
-constexpr float kTextThreshold = 0.3f;  // Of a pixel's probability.
-constexpr float kBoxThreshold = 0.5f;   // Of a region's mean probability.
+constexpr float kTextThreshold = 0.3f;  // A pixel above this probability is text.
+constexpr float kBoxThreshold = 0.5f;   // A region needs this mean probability.
 constexpr float kUnclipRatio = 1.5f;    // The detector is trained to mark shrunken lines.
 constexpr int kLineHeight = 48;
 
@@ -53,7 +53,7 @@ Array Predict(paddle_infer::Predictor& predictor, const Array& input) {
   return output;
 }
 
-// The text pixels that are connected to `seed`, which it clears from the map.
+// Returns the text pixels that are connected to `seed`, and clears them from the map.
 std::vector<Pixel> TakeRegion(std::vector<float>& map, int height, int width, int seed) {
   std::vector<Pixel> region;
   const auto visit = [&](int y, int x) {
@@ -80,7 +80,7 @@ double Mean(const std::vector<Pixel>& region, const Measure& measure) {
   return sum / region.size();
 }
 
-// It follows the least-squares line through the region.
+// The box follows the least-squares line through the region.
 Box BoxAround(const std::vector<Pixel>& region) {
   const double middle = Mean(region, [](Pixel p) { return p.x; });
   const double covariance = Mean(region, [&](Pixel p) { return (p.x - middle) * p.y; });
@@ -96,7 +96,7 @@ Box BoxAround(const std::vector<Pixel>& region) {
   return box;
 }
 
-// From top to bottom.
+// Returns the lines of text, from top to bottom.
 std::vector<Box> DetectLines(paddle_infer::Predictor& detector, const Image& image) {
   const Box page = image.bounds();
   const float scale = std::min(1.0f, kMaxSide / std::max(page.width(), page.height()));
@@ -128,7 +128,7 @@ std::vector<Box> DetectLines(paddle_infer::Predictor& detector, const Image& ima
   return lines;
 }
 
-// The recogniser's classes: a blank, the list's characters, and a space.
+// Returns the recogniser's classes: a blank, the list's characters, and a space.
 std::vector<std::string> ReadCharacters(const std::string& path) {
   std::ifstream file(path);
   if (!file) throw std::runtime_error("cannot read the character list " + path);
@@ -149,7 +149,7 @@ std::string Recognise(paddle_infer::Predictor& recogniser, const Image& image, c
   if (scores.shape.back() != classes) {
     throw std::runtime_error("the character list does not belong to the recogniser");
   }
-  // Greedy CTC decoding: the best class of each column, less repeats.
+  // Greedy CTC decoding takes the best class of each column, and drops repeats.
   std::string text;
   size_t previous = 0;
   for (auto column = scores.values.begin(); column != scores.values.end(); column += classes) {

@@ -27,7 +27,7 @@ def main(model: str, images: str, output: str, workers: str = "2") -> None:
     pictures = ray.data.read_images(images, size=(8, 8), mode="L", include_paths=True)
     labels = pictures.map_batches(
         Classifier,
-        # One thread, for the one CPU that Ray gives each worker.
+        # Ray gives each worker one CPU, so the model gets one thread.
         fn_constructor_args=[skiff.load(model, threads=1)],
         num_cpus=1,
         compute=ray.data.ActorPoolStrategy(size=int(workers)),

@@ -31,7 +31,7 @@ class Digits:
         ]
 
     async def __call__(self, request: Request) -> JSONResponse:
-        # Before batching, so that one bad request cannot fail the others.
+        # The image is decoded before batching, so that one bad request cannot fail the others.
         try:
             picture = Image.open(io.BytesIO(await request.body())).convert("L").resize((8, 8))
         except (OSError, ValueError, Image.DecompressionBombError):

@@ -17,7 +17,7 @@ constexpr nb::dlpack::dtype DlpackType(Code code, uint8_t bits) {
   return {static_cast<uint8_t>(code), bits, 1};
 }
 
-// In the order of DType.
+// These are in the order of DType.
 constexpr std::array kNumpyTypes = {DlpackType(Code::Float, 32), DlpackType(Code::Float, 64),
                                     DlpackType(Code::Float, 16), DlpackType(Code::UInt, 16),
                                     DlpackType(Code::Int, 64),   DlpackType(Code::Int, 32),
@@ -31,13 +31,15 @@ std::optional<DType> FromDlpack(nb::dlpack::dtype type) {
   return static_cast<DType>(found - kNumpyTypes.begin());
 }
 
-// For lists, and for what DLPack cannot describe: another byte order, or fields of a record.
+// Converts lists, and the arrays that DLPack cannot describe: another byte order, or fields of a
+// record.
 nb::object PlainNumpyArray(nb::handle object) {
   const nb::object array = nb::module_::import_("numpy").attr("asarray")(object);
   return array.attr("astype")(array.attr("dtype").attr("newbyteorder")("="), "C");
 }
 
-// Returns the end of what it wrote. Strides count elements.
+// Copies a strided array into row-major order, and returns the end of what it wrote. Strides count
+// elements.
 template <size_t kWidth>
 std::byte* Gather(const std::byte* source, const int64_t* shape, const int64_t* strides,
                   size_t rank, std::byte* target) {
@@ -70,8 +72,8 @@ InputArray::InputArray(nb::handle object, const std::string& name) {
   if (gpu() < 0 && device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
     throw Error("the input '" + name + "' is on a device that Skiff cannot read");
   }
-  // Asked for again on stream 1, CUDA's default: that then waits for whatever is still computing
-  // the array, and a session waits for that stream.
+  // The array is requested again on stream 1, which is CUDA's default stream. That stream then
+  // waits for whatever is still computing the array, and a session waits for that stream.
   if (gpu() >= 0 && nb::hasattr(object, "__dlpack__")) {
     array_ = nb::cast<nb::ndarray<nb::ro>>(object.attr("__dlpack__")(nb::arg("stream") = 1), false);
   }
@@ -101,7 +103,8 @@ void InputArray::CopyTo(void* target) const {
   if (array_.size() == 0) return;
   const auto* first = static_cast<const std::byte*>(data());
   if (gpu() < 0) return GatherFrom(first, target);
-  // Brings over all that lies between the lowest element and the highest.
+  // A strided GPU array is downloaded from its lowest element to its highest, and gathered on the
+  // host.
   const auto width = static_cast<int64_t>(array_.itemsize());
   int64_t lowest = 0;
   int64_t highest = 0;

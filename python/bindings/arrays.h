@@ -1,4 +1,5 @@
-// Between Python's arrays and Skiff's tensors. As in Paddle, NumPy holds bfloat16 as uint16.
+// Converts between Python's arrays and Skiff's tensors. As in Paddle, NumPy holds bfloat16 as
+// uint16.
 #pragma once
 
 #include <nanobind/ndarray.h>
@@ -12,21 +13,23 @@
 
 namespace skiff::python {
 
-// Anything with DLPack or the buffer protocol, or that numpy.asarray takes. It keeps that alive.
+// Wraps any object that has DLPack or the buffer protocol, or that numpy.asarray takes, and keeps
+// it alive.
 class InputArray {
  public:
-  // `name` is the input's, for errors.
+  // Error messages call the input by `name`.
   InputArray(nb::handle object, const std::string& name);
 
   DType dtype() const { return dtype_; }
   std::vector<int64_t> shape() const;
-  // Whether the elements are aligned and in row-major order, so that Skiff can read them in place.
+  // Tells whether the elements are aligned and in row-major order, so that Skiff can read them in
+  // place.
   bool is_dense() const;
-  // The card whose memory holds the elements, or -1.
+  // Returns the index of the GPU whose memory holds the elements, or -1 for the host.
   int gpu() const;
   const void* data() const { return array_.data(); }
 
-  // To host memory, in row-major order.
+  // Copies the elements to host memory, in row-major order.
   void CopyTo(void* target) const;
   // Borrows the elements if it can.
   Tensor ToTensor() const;
@@ -38,7 +41,7 @@ class InputArray {
   DType dtype_;
 };
 
-// An array that shares the tensor's elements.
+// Returns an array that shares the tensor's elements.
 nb::object ToNumpy(const Tensor& tensor);
 
 }  // namespace skiff::python

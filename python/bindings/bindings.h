@@ -1,3 +1,4 @@
+// Declares the two halves of the extension module: the native API and Paddle's inference API.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -1,4 +1,4 @@
-// The parts of paddle.inference that reach the C++ adapter. skiff/inference.py has the rest.
+// Binds the parts of paddle.inference that reach the C++ adapter. skiff/inference.py has the rest.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -55,7 +55,7 @@ struct Handle {
     shared = std::move(array);
   }
 
-  // Or mutable_data would write into the caller's array.
+  // Lets go of a shared array. Otherwise mutable_data would write into the caller's array.
   void Unshare(DataType type) {
     tensor->Reshape({0});
     tensor->CopyFromCpu(type, nullptr);
@@ -73,9 +73,10 @@ struct Handle {
   }
 
   std::unique_ptr<paddle_infer::Tensor> tensor;
-  int gpu = -1;  // The predictor's card.
+  int gpu = -1;  // This is the predictor's GPU, or -1 for the CPU.
   std::optional<InputArray> shared;
-  Tensor copy;  // The last result. Once its array is gone, the next needs no fresh pages.
+  // This is the last result. Once Python has dropped its array, the next result reuses the memory.
+  Tensor copy;
 };
 
 void BindEnums(nb::module_& module) {

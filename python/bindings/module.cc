@@ -1,3 +1,5 @@
+// The entry point of the extension module skiff._native, which also turns skiff::Error into a
+// Python exception.
 #include <cstring>
 #include <exception>
 

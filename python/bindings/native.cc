@@ -1,3 +1,4 @@
+// Binds the native API. skiff/_model.py wraps it as skiff.Model.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -58,7 +59,7 @@ struct Sequences {
   std::vector<int64_t> offsets;
 };
 
-// A model with as many sessions as threads have ever been inside it at once.
+// Holds a model and a pool of sessions, which grows to the number of threads that run it at once.
 class Engine {
  public:
   explicit Engine(Model model) : model_(std::move(model)) {}

@@ -1,3 +1,5 @@
+"""Skiff's own Python API: `load`, and the `Model` that it returns."""
+
 from __future__ import annotations
 
 import os
@@ -73,7 +75,7 @@ def load(
     """Loads a model's folder, its program file, or "hf://OWNER/NAME[@REVISION][/PATH]".
 
     `weights` is needed only if the file has an unusual name. Each call of the model uses `threads`
-    threads; zero means all available cores. `gpu` is the card that "cuda" or "opencl" means.
+    threads; zero means all available cores. `gpu` is the GPU that "cuda" or "opencl" means.
 
     Several devices are an order of preference. `cores` binds a call to one kind of core, and
     `cache_folder` is where compiled OpenCL programs are kept.

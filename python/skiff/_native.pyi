@@ -1,3 +1,5 @@
+"""The types of the extension module, which is built from python/bindings."""
+
 import enum
 import os
 from collections.abc import Sequence
@@ -160,7 +162,7 @@ class Predictor:
     def clear_intermediate_tensor(self) -> None: ...
 
 def gpu_count() -> int:
-    """Zero if there is no NVIDIA driver, or if Skiff was built without CUDA."""
+    """Returns zero if there is no NVIDIA driver, or if Skiff was built without CUDA."""
 
 def get_version() -> str: ...
 def get_num_bytes_of_data_type(dtype: DataType, /) -> int: ...

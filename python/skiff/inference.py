@@ -100,7 +100,7 @@ class Predictor:
 
     def __init__(self, native: _native.Predictor) -> None:
         self._native = native
-        # One handle for each name, which also keeps a shared array alive as long as the predictor.
+        # Each name keeps one handle, so that a shared array lives as long as the predictor.
         self._inputs = {name: native.input_handle(name) for name in native.input_names()}
         self._outputs = {name: native.output_handle(name) for name in native.output_names()}
         self._output_names = native.output_names()  # A name can occur twice.
@@ -156,11 +156,11 @@ class PredictorPool:
     def retrieve(self, index: int) -> Predictor:
         return self._predictors[index]
 
-    retrive = retrieve  # Paddle 2's spelling.
+    retrive = retrieve  # This is Paddle 2's spelling.
 
 
 def get_trt_compile_version() -> tuple[int, int, int]:
-    """Zeros: there is no TensorRT."""
+    """Returns zeros, since there is no TensorRT."""
     return 0, 0, 0
 
 

@@ -38,19 +38,20 @@ void RefuseKnownMistakes(const Source& source, std::string_view start) {
   Check(source.ReadUpTo(257, 5) != "ustar", "{} is {}", source.name(), kArchive);
 }
 
-// A record opens with a version and a number of LoD levels, both zero in a weight.
+// A weight's record opens with its version, which is always zero.
 bool IsWeights(std::string_view start) { return start.starts_with("\0\0\0\0"sv); }
 
 std::optional<ProgramFormat> FormatOf(std::string_view start) {
   const std::string_view text = WithoutByteOrderMark(start);
   const size_t brace = text.find_first_not_of(" \t\r\n");
-  // A protobuf program opens with 0x0a, which is a line feed, and its length could be a brace.
+  // A protobuf program opens with 0x0a, which is a line feed, and the length after that could look
+  // like a brace. Unlike JSON, it also has control characters.
   if (brace != std::string_view::npos && text[brace] == '{' &&
       std::ranges::none_of(text, [](unsigned char c) { return c < '\t'; })) {
     return ProgramFormat::kJson;
   }
   if (start[0] == '\x0a') return ProgramFormat::kProtobuf;
-  // A 16-bit version of the format, and then the converter's version as text.
+  // A .nb file opens with the format's 16-bit version, and then the converter's version as text.
   if (start.size() > 2 && start[0] >= 0 && start[0] <= 2 && start[1] == 0 && start[2] != 0)
     return ProgramFormat::kLite;
   return {};

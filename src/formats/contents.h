@@ -9,7 +9,7 @@ namespace skiff::formats {
 
 enum class ProgramFormat { kProtobuf, kJson, kLite };
 
-// These throw, saying what the file is and what to do, unless it is what they expect.
+// These throw unless the file is of the expected kind. The error says what it is and what to do.
 ProgramFormat ExpectProgram(const Source& source);
 void ExpectWeights(const Source& source);
 

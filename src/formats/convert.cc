@@ -1,4 +1,5 @@
-// A program that is in the wanted format already is copied, and so loses nothing.
+// Implements skiff/convert.h, which saves a model in another of Paddle's formats. A program that is
+// already in the wanted format is copied, and so loses nothing.
 #include "skiff/convert.h"
 
 #include <algorithm>
@@ -38,7 +39,7 @@ std::vector<const formats::Variable*> StoredVariables(const formats::Program& pr
   return stored;
 }
 
-// Whoever loads the program must find the new weights, and not some that lie there already.
+// Throws if the loader would prefer a weight file that is already in the folder to the new weights.
 void RefuseOtherWeights(const fs::path& program_file, const fs::path& own) {
   for (const fs::path& file : formats::CombinedWeightsOf(program_file)) {
     if (file.filename() == own) return;

@@ -11,7 +11,7 @@ namespace {
 
 using enum AttrType;
 
-// The readers widen what they read, and this narrows it again.
+// The readers widen attributes to int64 and double. This visitor restores their stored types.
 struct Narrowing {
   Description::Attribute operator()(int64_t value) const {
     if (type == kBool) return {name, kBool, static_cast<uint8_t>(value)};
@@ -50,7 +50,8 @@ class Describer {
     Description description{std::vector<Description::Block>(program_.blocks.size())};
     Description::Block& top = description.blocks.front();
     top.parent = -1;
-    // These keep their names, should an inner block have used one again.
+    // Inputs, outputs and weights are named first, so that they keep their names even if an inner
+    // block has a variable of the same name.
     for (const std::vector<Port>* ports : {&program_.inputs, &program_.outputs}) {
       for (const Port& port : *ports) NameOf(port.variable);
     }

@@ -1,5 +1,5 @@
-// A table of a FlatBuffer, read in place from a file. The library's own accessors would need the
-// whole buffer in aligned memory, and a weight's buffer is mostly its elements.
+// Reads the tables of a FlatBuffer in place from a file. The FlatBuffers library's accessors would
+// need the whole buffer in aligned memory, and a weight's buffer is mostly its elements.
 #pragma once
 
 #include <optional>
@@ -11,8 +11,8 @@
 
 namespace skiff::formats {
 
-// Every read is checked against the source. Offsets may be shared, so that a small file can
-// describe a huge tree: reads also draw on an allowance.
+// Every read is checked against the size of the source. Offsets may be shared, which lets a small
+// file describe a huge tree, so the total of the bytes that are read is limited too.
 class FlatBuffer {
  public:
   FlatBuffer(const Source& source, int64_t start, int64_t size)
@@ -99,7 +99,8 @@ class FlatTable {
   FlatTable(FlatBuffer& buffer, int64_t offset)
       : buffer_(&buffer), offset_(offset), layout_(offset - buffer.At<int32_t>(offset)) {}
 
-  // The layout has its own size, the table's, and then each field's place.
+  // Returns a field's offset, if it is present. The vtable (`layout_`) holds its own size, the
+  // table's size, and then the position of each field, as 16-bit numbers.
   std::optional<int64_t> Find(int slot) const {
     const int entry = 4 + 2 * slot;
     const int place =

@@ -22,7 +22,7 @@ constexpr size_t kMaxOperands = 8'000'000;
 constexpr int64_t kUndefinedType = -1;
 constexpr int64_t kUnknownType = -2;
 
-// Paddle's VarType for an element type, which is spelled one way in types and another in
+// Returns the VarType code of an element type, which is spelled one way in types and another in
 // attributes.
 int64_t CodeOf(std::string_view name) {
   struct Spelling {
@@ -46,7 +46,7 @@ int64_t CodeOf(std::string_view name) {
 
 std::string_view Tag(Element element) { return element["#"].get_string(); }
 
-// The array under `key`, which may be missing.
+// Returns the items of the array under `key`, or none if it is missing.
 std::vector<Element> Items(Element object, std::string_view key) {
   std::vector<Element> items;
   if (Array array; object[key].get(array) == simdjson::SUCCESS) {
@@ -94,7 +94,7 @@ std::optional<Value> ReadNumbers(Array items) {
   return reals;
 }
 
-// Nothing for the kinds that no operator reads, such as places.
+// Returns nothing for the kinds of attribute that no operator reads, such as places.
 std::optional<Value> ReadValue(Element attribute) {
   const std::string_view tag = Tag(attribute);
   if (tag == "0.a_array") return ReadNumbers(attribute["D"]);
@@ -130,7 +130,7 @@ int OnlyVariable(const Operator& op, const std::vector<Slot>& slots) {
   return slots[0].variables[0];
 }
 
-// The operand that an in-place operator overwrites with its first result.
+// Returns the position of the operand that an in-place operator overwrites with its first result.
 std::optional<size_t> OverwrittenOperand(std::string_view type) {
   if (!type.ends_with('_') || type == "batch_norm_" || type == "sync_batch_norm_" ||
       type == "rnn_" || type == "share_data_" || type == "quantize_linear_" ||
@@ -140,7 +140,8 @@ std::optional<size_t> OverwrittenOperand(std::string_view type) {
   return type == "assign_out_" ? 1 : 0;
 }
 
-// So that a program past the limits is refused before anything is made of it.
+// Counts blocks, variables and operators, so that a program past the limits is refused before any
+// memory is spent on it.
 class Census {
  public:
   void Count(Element region, int depth) {
@@ -197,7 +198,8 @@ class Reader {
     return index;
   }
 
-  // New variables for a result or an argument: one, or one for each item of a list.
+  // Makes the variable of a result or a block argument, or one variable for each item if it is a
+  // list.
   const std::vector<int>& Define(Element value, std::string_view key = "%") {
     const int64_t id = value[key];
     const Element type = value["TT"];
@@ -251,7 +253,7 @@ class Reader {
     return op;
   }
 
-  // The operators that only make lists and take them apart.
+  // Handles the operators that only make lists or take them apart. Returns false for any other.
   bool ResolveList(const Operator& op, const std::vector<Element>& results, Block& block) {
     if (op.type != "0.combine" && op.type != "0.split" && op.type != "0.slice" &&
         op.type != "2.yield") {
@@ -310,7 +312,7 @@ class Reader {
   Program program_;
   std::unordered_map<int64_t, std::vector<int>> values_;
   std::unordered_map<std::string, std::vector<int>> weights_;
-  std::map<int64_t, Port> outputs_;  // By column.
+  std::map<int64_t, Port> outputs_;  // The key is the fetch operator's column.
   size_t operand_count_ = 0;
 };
 

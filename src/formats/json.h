@@ -1,4 +1,4 @@
-// Paddle 3's programs (PIR), saved as JSON.
+// Reads Paddle 3's programs (PIR), which are saved as JSON.
 #pragma once
 
 #include <string_view>

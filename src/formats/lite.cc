@@ -1,5 +1,6 @@
-// A header, the program, and the weights. Version 0 writes every field in order; versions 1 and 2
-// use FlatBuffers, for all the weights together or for each by itself.
+// A .nb file holds a header, the program, and the weights. Version 0 writes every field in order.
+// Versions 1 and 2 use FlatBuffers: version 1 has one for all the weights, and version 2 one for
+// each.
 #include "formats/lite.h"
 
 #include <algorithm>
@@ -17,7 +18,7 @@ namespace {
 
 constexpr int64_t kProgramSizeOffset = 18;
 
-// Everything that an attribute can hold. Its type tells which one counts.
+// These are all the fields that an attribute can have. Its type tells which one holds the value.
 struct AttributeFields {
   std::string name;
   AttrType type = AttrType::kInt;
@@ -91,7 +92,7 @@ class Cursor {
     return value;
   }
 
-  // Of a list.
+  // Reads the length of a list, which cannot exceed the number of bytes that remain.
   int64_t TakeCount() {
     const auto count = Take<uint64_t>();
     Check(count <= Remaining(), "it ends too early: was it downloaded in full?");

@@ -1,4 +1,4 @@
-// Paddle-Lite's .nb files, which hold a program and its weights.
+// Reads Paddle-Lite's .nb files, which hold a program and its weights.
 #pragma once
 
 #include <memory>

@@ -14,7 +14,7 @@ namespace {
 
 using Reference = flatbuffers::Offset<void>;
 
-// A number, or a reference to something that has been written.
+// A field of a table holds a number, or a reference to something that has already been written.
 template <typename T>
 struct Field {
   int slot;
@@ -156,7 +156,8 @@ void WriteLiteFile(const Description& description, DraftFile& file) {
   file.AppendValue(uint64_t{program.size()});
   file.Append(program);
 
-  // A version, the size of what is to be skipped, and the size of the two fields that follow.
+  // The weights' header has a version, the size of a section to skip, and the size in bytes of the
+  // two fields that follow: the number of weights and the size of the largest.
   file.AppendValue(std::array<uint16_t, 4>{0, 0, 6, static_cast<uint16_t>(stored.size())});
   file.AppendValue(static_cast<uint32_t>(largest));
   for (const Description::Variable* variable : stored) {

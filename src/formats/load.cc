@@ -34,7 +34,7 @@ fs::path WithExtension(fs::path path, const char* extension) {
 
 bool IsProgramFile(const fs::path& file) {
   const std::string name = file.filename().string();
-  // Paddle's own cache, and what macOS adds to archives.
+  // Paddle's cache of optimised models and the files that macOS adds to archives are not models.
   if (name.starts_with("_optimized.") || name.starts_with("._") || !IsFile(file)) return false;
   if (file.extension() == ".json") {  // Tokenisers and settings are JSON too.
     return IsFile(WithExtension(file, ".pdiparams")) ||
@@ -45,7 +45,8 @@ bool IsProgramFile(const fs::path& file) {
 }
 
 fs::path FindProgram(const fs::path& folder) {
-  std::map<fs::path, fs::path> models;  // By stem: one model may be there in several formats.
+  // The key is the file's stem, since one model may be there in several formats.
+  std::map<fs::path, fs::path> models;
   bool has_checkpoint = false;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
@@ -74,7 +75,7 @@ fs::path FindProgram(const fs::path& folder) {
        folder.string(), names);
 }
 
-// A combined file, or the folder if it has a file for each variable.
+// Returns the combined weight file, or the folder if that has a file for each variable.
 fs::path FindWeights(const fs::path& program_file, const Program& program) {
   fs::path folder = program_file.has_parent_path() ? program_file.parent_path() : ".";
   const std::vector<fs::path> combined = CombinedWeightsOf(program_file);

@@ -1,4 +1,5 @@
-// From a model's files to a Program. The format is told from the contents, never from a name.
+// Finds a model's files and reads them into a Program. The format is told from a file's contents,
+// never from its name.
 #pragma once
 
 #include <filesystem>
@@ -15,7 +16,7 @@ Program LoadProgram(const std::filesystem::path& path);
 // beside the program.
 Program LoadProgram(const std::filesystem::path& program, const std::filesystem::path& weights);
 
-// Where a combined file is looked for beside a program, in order.
+// Returns the paths at which a program's combined weight file is looked for, in order.
 std::vector<std::filesystem::path> CombinedWeightsOf(const std::filesystem::path& program);
 
 // The bytes must outlive the program.

@@ -8,7 +8,8 @@
 namespace skiff::formats {
 namespace {
 
-// These cannot be counted beforehand, so the limits are what takes little time to reach.
+// These two cannot be counted before decoding, so their limits are low enough to be reached
+// quickly.
 constexpr size_t kMaxBlocks = 100'000;
 constexpr size_t kMaxUndeclared = 100'000;
 

@@ -1,5 +1,6 @@
-// What protobuf and Paddle-Lite files share: operators that refer to variables by name, and feed
-// and fetch operators for the inputs and outputs. A reader declares and adds what it decodes.
+// Builds a Program from what protobuf and Paddle-Lite files have in common: operators that refer to
+// variables by name, and feed and fetch operators for the inputs and outputs. A reader declares
+// each variable and adds each operator as it decodes them.
 #pragma once
 
 #include <map>
@@ -13,12 +14,14 @@ namespace skiff::formats {
 
 class NamedProgram {
  public:
-  // Throws if so many more would be past the limits. Readers call it before they decode any.
+  // Throws if this many more variables and operators would pass the limits. Readers call it before
+  // they decode any of them.
   void Announce(size_t variables, size_t operators);
-  // The other calls apply to the latest block. The first one's parent is ignored.
+  // Starts the block that the following calls apply to. The first block's parent is ignored.
   void StartBlock(int64_t parent);
   // Names must stay valid until Finish.
   void Declare(std::string_view name, VarType kind, bool persistable, Variable variable);
+  // Returns the variable's index, searching the enclosing blocks too. An unknown name is declared.
   int Find(std::string_view name);
   void Add(Operator op);
 
@@ -36,7 +39,7 @@ class NamedProgram {
 
   Program program_;
   std::vector<Names> names_;
-  std::map<int64_t, Port> inputs_;  // By column.
+  std::map<int64_t, Port> inputs_;  // The key is the feed or fetch operator's column.
   std::map<int64_t, Port> outputs_;
   size_t variable_count_ = 0;
   size_t operator_count_ = 0;
@@ -46,7 +49,7 @@ class NamedProgram {
 // Throws if a program of this size is past the limits.
 void CheckCounts(size_t blocks, size_t variables, size_t operators);
 
-// Whether the attribute only records where an operator came from. Some of these are large.
+// Tells whether an attribute only records where an operator came from. Some of these are large.
 bool IsProvenance(std::string_view attribute);
 
 }  // namespace skiff::formats

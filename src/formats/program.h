@@ -16,44 +16,45 @@
 
 namespace skiff::formats {
 
-// Limits on what is read. Real models stay a hundred times below them.
+// These limit what is read. Real models stay a hundred times below them.
 inline constexpr int64_t kMaxProgramBytes = int64_t{1} << 30;
 inline constexpr size_t kMaxOperators = 1'000'000;
 inline constexpr size_t kMaxVariables = 4'000'000;
 inline constexpr int kMaxNesting = 32;
 
-// Which names the operators have, and how their operands are found.
+// The dialect decides which names the operators have, and how their operands are found.
 enum class Dialect {
-  kFluid,  // Protobuf programs of Paddle 1 and 2: named slots.
-  kLite,   // The same, with Paddle-Lite's fused operators. Declared types cannot be trusted.
-  kPir,    // Paddle 3: operands by position.
+  kFluid,  // The protobuf programs of Paddle 1 and 2 have named slots.
+  kLite,   // Paddle-Lite adds fused operators, and its declared types cannot be trusted.
+  kPir,    // Paddle 3 gives operands by position.
 };
 
-// A tensor that stays in its file until `load` is called.
+// A weight stays in its file until `load` is called.
 struct Weight {
   DType dtype;
   Ints shape;
   std::function<Tensor()> load;
 };
 
+// The type and the shape are those that the program declares.
 struct Variable {
   std::string name;
-  std::optional<DType> dtype;  // As declared.
-  std::optional<Ints> shape;   // As declared, with -1 for an unknown extent.
+  std::optional<DType> dtype;
+  std::optional<Ints> shape;   // An unknown extent is -1.
   bool has_sequences = false;  // It is declared with LoD.
   bool is_array = false;
   bool is_stored = false;  // Its value is among the weights.
   std::optional<Weight> weight;
 };
 
-// An operand or result: none, one or a list of variables. Paddle 3's have no names. An attribute
-// that names variables is a slot too.
+// A slot is one operand or result, and holds any number of variables. Paddle 3's slots have no
+// names. An attribute that names variables is read as a slot too.
 struct Slot {
   std::string name;
   std::vector<int> variables;
 };
 
-// Truth values are integers, and so are element types: see DTypeFromCode.
+// Booleans are held as integers, and so are element types (see DTypeFromCode).
 struct Attribute {
   std::string name;
   std::variant<int64_t, double, std::string, Ints, std::vector<double>> value;
@@ -70,12 +71,12 @@ struct Operator {
 
 struct Block {
   std::vector<Operator> operators;
-  // In Paddle 3 only. Otherwise a block reads and writes the variables around it.
+  // Only Paddle 3's blocks have these. Older ones read and write the variables around them.
   std::vector<int> arguments;
   std::vector<int> results;
 };
 
-// An input or output of the model.
+// A port is an input or output of the model.
 struct Port {
   std::string name;
   int variable = 0;
@@ -87,7 +88,7 @@ struct Program {
   std::vector<Block> blocks;  // The first is the model.
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  std::vector<std::string> files;  // As Model::files.
+  std::vector<std::string> files;  // These are the paths that Model::files returns.
 
   int AddVariable(Variable variable);
 };

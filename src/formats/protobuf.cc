@@ -204,7 +204,7 @@ Operator ReadOperator(Message message, NamedProgram& program) {
   return op;
 }
 
-// Fields may come in any order, so each kind takes a pass of its own.
+// Fields may come in any order, so each kind of field is read in a pass of its own.
 void ReadBlock(const Message& block, NamedProgram& program) {
   Message parent = block;
   program.StartBlock(parent.next(proto::BlockDesc::kParentIndex) ? parent.get_int32() : -1);

@@ -1,4 +1,4 @@
-// Paddle's ProgramDesc: `.pdmodel`, `__model__` and `model` files.
+// Reads Paddle's protobuf programs (ProgramDesc): `.pdmodel`, `__model__` and `model` files.
 #pragma once
 
 #include <string_view>
@@ -9,7 +9,7 @@ namespace skiff::formats {
 
 Program ReadProtobufProgram(std::string_view bytes);
 
-// A TensorDesc message, as the type and shape of a variable.
+// Reads a TensorDesc message into the type and shape of a variable.
 Variable ReadTensorDescription(std::string_view bytes);
 
 }  // namespace skiff::formats

@@ -1,5 +1,5 @@
-// Bytes that are read piece by piece, from a file or from the caller's memory. Files are not
-// mapped, so one that is truncated meanwhile gives an error and not a signal.
+// Reads bytes piece by piece, from a file or from the caller's memory. Files are not mapped, so one
+// that is truncated while it is being read gives an error and not a signal.
 #pragma once
 
 #include <cstdint>
@@ -18,13 +18,13 @@ class Source {
   Source& operator=(const Source&) = delete;
   ~Source();
 
-  // For messages: the quoted path, or what the memory holds.
+  // Error messages use this name: the quoted path, or a description of the buffer.
   const std::string& name() const { return name_; }
   int64_t size() const { return size_; }
 
-  // Throws if the bytes end first.
+  // Throws if the source ends before `count` bytes have been read.
   void Read(int64_t offset, int64_t count, void* target) const;
-  // Fewer bytes if they end first.
+  // Returns fewer than `count` bytes if the source ends first.
   std::string ReadUpTo(int64_t offset, int64_t count) const;
 
  private:

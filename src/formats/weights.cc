@@ -11,14 +11,14 @@
 namespace skiff::formats {
 namespace {
 
-// More than the header of any record without LoD, so that one read fetches it.
+// This exceeds the header of any record without LoD, so that one read fetches the whole header.
 constexpr int64_t kHeaderBytes = 256;
 constexpr uint64_t kMaxLodLevels = 16;
 
 struct Record {
   DType dtype;
   Ints shape;
-  int64_t start;  // Of the elements.
+  int64_t start;  // The elements lie from this offset up to `end`.
   int64_t end;
 };
 

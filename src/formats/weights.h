@@ -1,5 +1,5 @@
-// Finds each stored variable's record, and checks it against the program. Only the records'
-// headers are read here.
+// Finds each weight's record (a header and then the elements) in Paddle's weight files, and checks
+// it against the program. The elements are read later, when the weight is loaded.
 #pragma once
 
 #include <filesystem>
@@ -10,16 +10,16 @@
 
 namespace skiff::formats {
 
-// From records back to back, in the order of the variables' names.
+// Attaches the weights from one file, which holds their records in the order of their names.
 void AttachCombinedWeights(Program& program, const std::shared_ptr<const Source>& source);
 
-// Throws if the name would leave the folder.
+// Returns the path of a weight's own file. Throws if the name would lead out of the folder.
 std::filesystem::path FileOfWeight(const std::filesystem::path& folder, const std::string& name);
 
-// From one file for each variable, named after it.
+// Attaches the weights from a folder, which has a file named after each.
 void AttachSeparateWeights(Program& program, const std::filesystem::path& folder);
 
-// The elements at `offset`, which need not be aligned.
+// Reads a tensor's elements from `offset`, which need not be aligned.
 Tensor ReadTensor(const Source& source, int64_t offset, DType dtype, const Ints& shape);
 
 }  // namespace skiff::formats

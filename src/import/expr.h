@@ -1,4 +1,5 @@
-// A value together with the builder of its graph, so that an operator reads like its formula.
+// Expr pairs a value with the builder of its graph, so that an operator's code reads like its
+// formula.
 #pragma once
 
 #include <limits>
@@ -19,39 +20,39 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 class Operand;
 
-// Axes may be negative.
+// A negative axis counts from the end, in every method.
 class Expr {
  public:
   Expr() = default;
   Expr(ir::Builder& builder, ir::Value* value) : builder_(&builder), value_(value) {}
 
-  // False for an optional operand that is absent.
+  // This is false for an optional operand that is absent.
   bool defined() const { return value_ != nullptr; }
   ir::Builder& builder() const { return *builder_; }
   ir::Value* value() const { return value_; }
   DType dtype() const { return value_->dtype; }
   const Shape& shape() const { return value_->shape; }
   int rank() const { return value_->rank(); }
-  // From [-rank, rank) to [0, rank), or throws.
+  // Maps an axis from [-rank, rank) to [0, rank). Throws if it is out of range.
   int Axis(int64_t axis) const { return ir::NormalizeAxis(axis, rank()); }
   const Dim& extent(int64_t axis) const { return shape()[Axis(axis)]; }
   Dim size() const { return ir::Volume(shape()); }
-  // The extents of the axes from `begin` up to `end`.
+  // Returns the extents of the axes from `begin` up to `end`.
   Shape Extents(int begin, int end) const;
   Shape ShapeWith(int64_t axis, Dim extent) const;
-  // Itself, or throws.
+  // Returns this value. Throws if it has another rank.
   Expr ExpectRank(int rank) const;
 
-  // Another value of the same graph.
+  // Wraps another value of the same graph.
   Expr Sibling(ir::Value* value) const { return {*builder_, value}; }
-  // The operand as a value, in this one's type if it is a number.
+  // Turns the operand into a value. A number or an extent takes this value's type.
   Expr Like(const Operand& operand) const;
-  // 0, 1, ..., count - 1
+  // Returns the vector 0, 1, ..., count - 1.
   Expr Iota(Dim count, DType dtype = DType::kInt64) const;
-  // The indices along one axis, in a shape that broadcasts to this one's.
+  // Returns the indices along one axis, in a shape that broadcasts to this value's.
   Expr Positions(int64_t axis, DType dtype = DType::kInt64) const;
 
-  // A primitive of this value and `others`: its first result, or all of them.
+  // These apply a primitive to this value and `others`, and return its first result or all of them.
   Expr Apply(ir::Op op, const std::vector<Expr>& others = {}) const;
   std::vector<Expr> ApplyAll(ir::Op op, const std::vector<Expr>& others = {}) const;
   Expr Apply(Fn fn, double alpha = 0, double beta = 0) const;
@@ -59,9 +60,9 @@ class Expr {
 
   Expr Reshape(Shape shape) const;
   Expr Flat() const { return Reshape({size()}); }
-  // Makes one axis of those from `begin` up to `end`.
+  // Merges the axes from `begin` up to `end` into one.
   Expr Merge(int begin, int end) const;
-  // Makes several axes of one.
+  // Splits one axis into several with these extents.
   Expr Unmerge(int64_t axis, const Shape& extents) const;
   Expr Unsqueeze(int64_t axis) const;
   Expr Squeeze(int64_t axis) const;
@@ -71,7 +72,7 @@ class Expr {
   Expr MoveAxis(int64_t from, int64_t to) const;
   Expr SwapLastAxes() const { return MoveAxis(-1, -2); }
   Expr Slice(int64_t axis, Dim start, Dim count, int64_t step = 1) const;
-  // One index of an axis, which is dropped.
+  // Takes one index of an axis, and drops that axis.
   Expr At(int64_t axis, Dim index) const { return Slice(axis, std::move(index), 1).Squeeze(axis); }
   Expr Reverse(int64_t axis) const;
   Expr Expand(Shape shape) const;
@@ -89,7 +90,8 @@ class Expr {
   ir::Value* value_ = nullptr;
 };
 
-// A value, or a number or extent that takes the type of the value that it is combined with.
+// An operand is a value, or a number or extent that takes the type of the value it is combined
+// with.
 class Operand {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
@@ -108,7 +110,7 @@ Expr Binary(Fn fn, const Expr& x, const Operand& y);
 Expr Select(const Expr& condition, const Expr& then, const Operand& otherwise);
 Expr MatMul(const Expr& a, const Expr& b);
 
-// The parts take their common type.
+// These cast the parts to their common type first.
 Expr Concat(const std::vector<Expr>& parts, int64_t axis);
 Expr Stack(std::vector<Expr> parts, int64_t axis);
 
@@ -142,13 +144,13 @@ inline Expr Relu(const Expr& x) { return x.Apply(Fn::kClamp, 0, kInfinity); }
 
 Expr RoundHalfAway(const Expr& x);
 
-// x * factor + shift, without the steps that do nothing.
+// Returns x * factor + shift, leaving out a factor of 1 and a shift of 0.
 Expr Affine(Expr x, double factor, double shift = 0);
 
-// The type that holds the values of both.
+// Returns the type that two operands are promoted to.
 DType CommonType(DType a, DType b);
 
-// Shapes side by side.
+// Concatenates shapes.
 Shape Join(std::initializer_list<Shape> shapes);
 
 }  // namespace skiff::import

@@ -8,14 +8,14 @@
 namespace skiff::import {
 namespace {
 
-// In elements that are read or written. The first covers masks and tables; dequantising a weight
-// and packing it take a fifth of the second.
+// Work is counted in elements that are read or written. The fixed allowance covers masks and
+// tables. Dequantising and packing a weight take a fifth of the allowance for each of its elements.
 constexpr double kAlwaysAllowed = 1 << 29;
 constexpr double kAllowedForEachWeight = 256;
 
 double Cells(const ir::Value& value) { return CountCells(ir::ToInts(value.shape)); }
 
-// Beyond reading the operands and writing the results.
+// Returns a node's work beyond reading its operands and writing its results.
 double InnerWork(const ir::Node& node) {
   const ir::Value& result = *node.output();
   if (node.As<ir::MatMul>() != nullptr) return Cells(result) * node.inputs[0]->shape.back().value();
@@ -26,7 +26,8 @@ double InnerWork(const ir::Node& node) {
   const auto* pool = node.As<ir::Pool>();
   if (pool == nullptr && node.As<ir::AdaptivePool>() == nullptr && node.As<ir::Resize>() == nullptr)
     return 0;
-  // These take one axis after another, and so may pass through the larger extent of each.
+  // Pools and resizes go through one axis after another, so an intermediate image may have the
+  // larger of the input's and the output's extent on every axis.
   double work = pool != nullptr ? std::ranges::max(pool->window.size) : 1;
   for (int axis = 0; axis < result.rank(); ++axis)
     work *= std::max(result.shape[axis].value(), node.inputs[0]->shape[axis].value());
@@ -40,7 +41,7 @@ double WorkAtLoad(const ir::Node& node) {
   }
   double work = InnerWork(node);
   for (const auto& output : node.outputs) work += Cells(*output);
-  // Slices and gathers read only what they give.
+  // Slices and gathers read only the elements that they return.
   if (node.As<ir::Slice>() == nullptr && node.As<ir::Gather>() == nullptr) {
     for (const ir::Value* input : node.inputs) work += Cells(*input);
   }

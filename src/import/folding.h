@@ -1,5 +1,6 @@
-// Loading computes whatever derives from constants alone, and a few bytes of program can ask for
-// any amount of that. So the work is counted from the shapes, before any of it is done.
+// Limits the work of constant folding. Loading computes whatever derives from constants alone, and
+// a few bytes of program can ask for any amount of that. So the work is counted from the shapes,
+// before any of it is done.
 #pragma once
 
 #include <memory>

@@ -33,7 +33,8 @@ void RefuseUnsupported(formats::Dialect dialect, const std::map<std::string, int
   Check(missing.empty(), "the model uses operators that Skiff does not support: {}", missing);
 }
 
-// Many programs declare sequences and never look at them. Their callers need not give any.
+// Many programs declare sequence offsets (LoD) and never read them. Their callers need not give
+// any.
 bool ReadsSequences(const std::map<std::string, int>& operators) {
   return std::ranges::any_of(operators, [](const auto& entry) {
     const std::string& type = entry.first;
@@ -91,8 +92,8 @@ void AddOutputs(Scope& scope, ImportedModel& model) {
   }
 }
 
-// Passes and kernels take an extent that a requirement pins for a constant, and size their weights
-// by it. So pins that contradict each other cannot wait for a run to be found out.
+// When a requirement fixes an extent, passes and kernels treat it as a constant and size their
+// weights by it. So requirements that contradict each other must be refused now, not at run time.
 void RefuseContradictions(const ir::Requirements& requirements) {
   for (ir::Requirement requirement : requirements.all()) {
     requirement.actual = requirements.Settled(requirement.actual);

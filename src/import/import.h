@@ -1,4 +1,4 @@
-// From Paddle's operators to a graph of primitives.
+// Translates a program of Paddle's operators into a graph of the IR's primitives.
 #pragma once
 
 #include <map>
@@ -16,8 +16,8 @@ struct ImportedModel {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::map<std::string, int> operators;
-  // The inputs and outputs that have sequence offsets (LoD). The graph takes and gives those as
-  // int64 vectors, in this order, after all the others.
+  // These list the inputs and outputs that have sequence offsets (LoD). The graph takes and gives
+  // the offsets as int64 vectors, in this order, after all its other inputs and outputs.
   std::vector<size_t> sequence_inputs;
   std::vector<size_t> sequence_outputs;
 };

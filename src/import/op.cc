@@ -20,7 +20,8 @@ std::string_view TakeWord(std::string_view& text, char separator) {
   return word;
 }
 
-// The widths and kinds of numbers vary between releases.
+// Converts an attribute to a list of T, since Paddle's releases store one attribute in different
+// types.
 template <typename T>
 std::vector<T> NumbersOf(const formats::Attribute& attribute) {
   return std::visit(
@@ -192,7 +193,7 @@ Ints Op::IntList(Name name, const Ints& fallback) const {
 }
 
 Axes Op::AxisList(Name name) const {
-  // An axis may repeat.
+  // An axis may be listed more than once, so the limit is above the largest rank.
   constexpr size_t kMaxAxes = size_t{4} * ir::kMaxRank;
   const Ints listed = IntList(name);
   Check(listed.size() <= kMaxAxes, "'{}' lists {} axes", name, listed.size());

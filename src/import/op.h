@@ -1,4 +1,5 @@
-// One Paddle operator as its function sees it, in the same way for every format.
+// Op gives an operator's function its operands, attributes and results, in the same way for every
+// file format.
 //
 // Paddle renames things between releases, and lets a tensor override most attributes. So a name
 // here may list alternatives, as in "ShapeTensor|Shape|shape". The first that is present counts,
@@ -40,17 +41,18 @@ class Op {
   // ---- Operands
 
   Expr Input(Name name = "X") const;
-  // Undefined if it is absent.
+  // Returns an undefined Expr if the operand is absent.
   Expr Optional(Name name) const;
   std::vector<Expr> Inputs(Name name) const;
   const std::vector<int>& InputVariables(Name name) const;
   bool IsArray(Name name) const;
-  // Paddle's LoD. Throws if the operand has none.
+  // Returns an operand's sequence offsets (Paddle's LoD). Throws if it has none.
   Expr Offsets(Name name) const;
-  // For an extent that decides a rank, and so cannot stay a symbol: its value if that is constant,
-  // else as the program declares it, else -1.
+  // Some extents decide a rank, and so cannot stay symbolic. This returns the extent if it is
+  // constant, or else the one that the program declares, or else -1.
   int64_t DeclaredExtent(Name name, int64_t axis) const;
-  // A list of numbers that is an input of the model must have its declared length.
+  // Reshapes the operand x to its declared shape, if that has no unknown extent. A list of numbers,
+  // such as a shape, needs a known length even when it is an input of the model.
   Expr WithStaticShape(const Expr& x) const;
 
   // ---- Attributes, and operands that stand for them. Without a default, they must be present.
@@ -63,20 +65,20 @@ class Op {
   Axes AxisList(Name name) const;
   std::vector<double> FloatList(Name name) const;
   std::string String(Name name, std::string_view fallback = "") const;
-  // The position of a string among the values that are handled; throws for any other.
+  // Returns the position of a string attribute among `choices`. Throws for any other string.
   int Choice(Name name, std::initializer_list<std::string_view> choices, int fallback = 0) const;
-  // The type to compute in. The fallback also stands for Paddle's "undefined".
+  // Returns the type to compute in for a type attribute. Paddle's "undefined" gives the fallback.
   DType Type(Name name, DType fallback) const;
   DType DeclaredType(Name result, DType fallback) const;
-  // Whether `data_format` or `data_layout` puts the channels last.
+  // Tells whether `data_format` or `data_layout` puts the channels last.
   bool ChannelsLast() const;
 
   // These may depend on the inputs' shapes, or on data.
   std::vector<Dim> Dims(Name name) const;
   Dim OneDim(Name name, std::optional<int64_t> fallback = {}) const;
-  // Rank 0.
+  // Returns an attribute or an operand of one element as a value of rank 0.
   Expr Scalar(Name name, DType dtype, std::optional<double> fallback = {}) const;
-  // Whether Float can tell it.
+  // Tells whether the value is known at load, so that Int and Float can return it.
   bool IsKnown(Name name) const;
 
   // ---- New values
@@ -86,15 +88,15 @@ class Op {
   Expr Constant(const std::vector<double>& elements, DType dtype = DType::kFloat32) const;
   Expr Constant(const Ints& elements, DType dtype = DType::kInt64) const;
   Expr Extents(std::vector<Dim> elements, DType dtype = DType::kInt64) const;
-  // The tensor that the attributes `shape` and `values` spell out.
+  // Returns the tensor that the attributes `shape` and `values` spell out.
   Expr ListedValues(DType dtype) const;
 
   // ---- Results. Setting one that the program does not ask for does nothing.
 
   const std::vector<int>& OutputVariables(Name name) const;
-  // Whether anything reads it.
+  // Tells whether the program reads this result.
   bool Wants(Name name) const;
-  // Without `offsets`, it keeps those of an operand with as many rows.
+  // Without `offsets`, the result inherits the sequence offsets of an operand with as many rows.
   void Set(Name name, const Expr& value, const Expr& offsets = {}) const;
   void Set(Name name, const std::vector<Expr>& values) const;
 

@@ -1,4 +1,5 @@
-// The table of operators. Each family has a file with its functions and its rows.
+// The table that maps each Paddle operator to the function that imports it. Each family of
+// operators has a file in ops/, with its functions and its rows of the table.
 #pragma once
 
 #include <span>
@@ -13,13 +14,14 @@ namespace skiff::import {
 class Op;
 
 struct Rule {
-  // The operator's names in protobuf and .nb programs, and in JSON ones, with spaces between.
+  // These list the operator's names, separated by spaces: first in protobuf and .nb programs, and
+  // then in JSON ones.
   std::string_view fluid_names;
   std::string_view pir_names;
-  // Names for Paddle 3's positional operands, and after ">" for the results. They are those of the
-  // protobuf slots where there are any. Without ">" the one result is "Out".
+  // This names Paddle 3's positional operands and, after ">", its results. The names are those of
+  // the protobuf slots where there are any. Without ">", the only result is "Out".
   std::string_view slots;
-  // Returns the first result, unless it has set that itself.
+  // The function returns the first result, or an undefined Expr if it has set that itself.
   Expr (*emit)(Op&);
 };
 
@@ -52,10 +54,10 @@ Family TensorArrays();
 Family Windows();
 
 std::span<const Family> Families();
-// Null if the operator is not supported.
+// Returns null if the operator is not supported.
 const Rule* FindRule(formats::Dialect dialect, std::string_view type);
 
-// The parts of `text` between separators, without empty ones.
+// Splits `text` at the separator, and drops the empty parts.
 std::vector<std::string_view> Words(std::string_view text, char separator = ' ');
 
 }  // namespace skiff::import

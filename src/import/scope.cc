@@ -14,17 +14,18 @@
 namespace skiff::import {
 namespace {
 
-// A body is emitted about three times, so these suffice for loops that are six deep.
+// These limit how often operators are emitted. A loop's body is emitted about three times, so they
+// suffice for loops that are nested six deep.
 constexpr int64_t kEmissionsOfEach = 32;
 constexpr int64_t kSpareEmissions = 50'000;
 
-// Whether the value has the elements of its operands, one after another.
+// Tells whether the value only holds the elements of its operands, one after another.
 bool OnlyJoins(const ir::Value& value) {
   const auto is_sized = [](const ir::Value* operand) { return ir::IsConstant(operand->shape); };
   if (value.producer == nullptr || !std::ranges::all_of(value.producer->inputs, is_sized))
     return false;
   if (const auto* concat = value.From<ir::Concat>()) return concat->axis == 0;
-  // A float holds any extent that an image or a text can have.
+  // A cast of extents to float counts too, since a float holds any real extent exactly.
   if (value.From<ir::Cast>() != nullptr) {
     return IsIndex(value.Operand(0)->dtype) &&
            (IsIndex(value.dtype) ||

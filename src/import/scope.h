@@ -1,4 +1,4 @@
-// What each of a program's variables holds, at one point of one graph that is being built.
+// Tracks what each of a program's variables holds while a graph is being built.
 #pragma once
 
 #include <optional>
@@ -14,21 +14,23 @@
 
 namespace skiff::import {
 
-// A tensor or an array.
+// A variable holds either a tensor or an array of tensors.
 struct Content {
   Expr tensor;
-  Expr offsets;  // Paddle's LoD, if it has any: where each sequence of rows starts, then the end.
+  // A tensor with LoD has the row at which each sequence starts, and then the end of the last.
+  Expr offsets;
   std::optional<TensorArray> array;
 };
 
-// What all the scopes of a model share.
+// All the scopes of a model share this state.
 struct Translation {
   explicit Translation(const formats::Program& source);
 
   const formats::Program& program;
   const Usage usage;
   int input_symbols = 0;
-  // A loop's operators are emitted again until its shapes settle, and so many times over in a nest.
+  // A loop's operators are emitted again until its shapes settle. That multiplies in nested loops,
+  // so the total is limited.
   int64_t emissions_left;
   FoldingBudget folding;
 };
@@ -37,7 +39,7 @@ class Scope {
  public:
   Scope(Translation& translation, ir::Builder& builder)
       : translation_(translation), builder_(builder) {}
-  // What an inner scope has not written, it captures from the outer one.
+  // Makes an inner scope, which captures from the outer one whatever it has not written itself.
   Scope(Scope& outer, Subgraph& subgraph)
       : translation_(outer.translation_),
         builder_(subgraph.builder()),
@@ -51,16 +53,17 @@ class Scope {
   ir::Builder& builder() const { return builder_; }
 
   bool IsSet(int variable) const;
-  // Throws unless it is set. An array starts empty.
+  // Throws unless the variable is set. An array starts empty.
   const Content& Read(int variable);
   void Write(int variable, Content content) { contents_[variable] = std::move(content); }
-  // The offsets of a variable that has been read or written here, if it has any.
+  // Returns the sequence offsets of a variable that has been read or written here, if it has any.
   Expr OffsetsOf(int variable) const;
 
   void Emit(const formats::Operator& op);
   void Emit(const formats::Block& block);
 
-  // The elements of a small integer tensor. Those that depend on data become symbols.
+  // Returns the elements of a small integer tensor as extents. Those that depend on data become
+  // symbols.
   std::vector<Dim> ReadExtents(const Expr& x, bool non_negative = false);
   bool DependsOnData(const Dim& extent) const {
     return extent.NewestSymbol() >= translation_.input_symbols;
@@ -68,7 +71,7 @@ class Scope {
 
  private:
   Content Fetch(int variable);
-  // Before anything evaluates them.
+  // Charges the new nodes to the folding budget. This must happen before any of them is evaluated.
   void PayForNewNodes();
 
   Translation& translation_;
@@ -80,9 +83,9 @@ class Scope {
   std::unordered_map<const ir::Value*, std::vector<Dim>> read_extents_;
 };
 
-// The tensors that x's elements were joined from, in order; x itself if there are none.
+// Returns the tensors that x was concatenated from, in order, or x itself if it was not.
 std::vector<Expr> JoinedParts(const Expr& x);
-// Whether the elements follow from constants and shapes.
+// Tells whether the elements follow from constants and shapes alone.
 bool IsKnownFromShapes(const Expr& x);
 
 // 16-bit floats are storage types: what a program does in them is done in float32.

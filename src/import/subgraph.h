@@ -1,4 +1,4 @@
-// Building the inner graph of a branch or a loop.
+// Builds the inner graph of a branch or a loop.
 #pragma once
 
 #include <functional>
@@ -18,12 +18,12 @@ class Subgraph {
 
   ir::Builder& builder() { return builder_; }
 
-  // These must come before any capture.
+  // Inputs must be added before anything is captured.
   Expr AddInput(DType dtype, Shape shape);
-  // An outer value as the inner graph sees it: a copy if it is a constant or a shape, else an
-  // input.
+  // Makes an outer value available inside. A constant or a shape is copied, and anything else
+  // becomes an input.
   Expr Capture(const Expr& outer);
-  // The outer values that became inputs, in order.
+  // Returns the outer values that became inputs, in order.
   const std::vector<Expr>& captured() const { return captured_; }
 
   std::shared_ptr<ir::Graph> Finish(const std::vector<Expr>& outputs);
@@ -35,12 +35,12 @@ class Subgraph {
   std::vector<Expr> captured_;
 };
 
-// Gives the next states, and then this step's item of each resulting sequence.
+// A cell returns the next states, and then this time step's item of each resulting sequence.
 using RecurrenceCell = std::function<std::vector<Expr>(
     Subgraph& body, const std::vector<Expr>& states, const std::vector<Expr>& items)>;
 
-// Steps along the first axis of the sequences. Returns the last states, and then the sequences that
-// the steps give.
+// Runs the cell along the first axis of the sequences. Returns the last states, and then the
+// resulting sequences.
 std::vector<Expr> Recur(const std::vector<Expr>& states, const std::vector<Expr>& sequences,
                         bool reverse, const RecurrenceCell& cell);
 

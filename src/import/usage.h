@@ -1,4 +1,4 @@
-// Which variables a block reads and writes, with the blocks inside it.
+// Counts how often a block, with the blocks inside it, reads and writes each variable.
 #pragma once
 
 #include <unordered_map>
@@ -15,7 +15,7 @@ class Usage {
 
   int reads(int variable) const { return Of(variable).reads; }
   int writes(int variable) const { return Of(variable).writes; }
-  // In the order in which they are first written.
+  // Returns the written variables, in the order in which they are first written.
   const std::vector<int>& written() const { return written_; }
 
  private:

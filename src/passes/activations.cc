@@ -1,4 +1,5 @@
-// Activations that a model spells out use their input twice, which keeps them out of an epilogue.
+// Replaces activations that a model spells out, such as x * sigmoid(x), with one function. Spelled
+// out, they use their input twice, which keeps them out of an epilogue.
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
@@ -6,13 +7,13 @@
 namespace skiff::passes {
 namespace {
 
-// Whether y is fn(x, number).
+// Returns the number if y is fn(x, number).
 std::optional<float> NumberAppliedTo(const Value* x, const Value* y, Fn fn) {
   const auto applied = FromConstantOperand(y, fn);
   return applied && applied->x == x ? ScalarOf(applied->constant) : std::nullopt;
 }
 
-// x * gate(x)
+// Rewrites x * gate(x) as swish or hard swish.
 Value* FindSelfGate(Builder& b, Value* x, const Value* gate) {
   if (FromFunction(gate, Fn::kSigmoid) != nullptr) {
     const auto slope = gate->Operand(0) == x ? 1 : NumberAppliedTo(x, gate->Operand(0), Fn::kMul);
@@ -22,7 +23,7 @@ Value* FindSelfGate(Builder& b, Value* x, const Value* gate) {
       hard != nullptr && gate->Operand(0) == x) {
     return b.Unary(Fn::kHardSwish, x, hard->alpha, hard->beta);
   }
-  // x * clamp(x + offset, 0, top)
+  // The remaining form is x * clamp(x + offset, 0, top).
   if (const auto* clamp = FromFunction(gate, Fn::kClamp); clamp != nullptr && clamp->alpha == 0) {
     const float top = clamp->beta;
     const auto offset = NumberAppliedTo(x, gate->Operand(0), Fn::kAdd);
@@ -32,7 +33,8 @@ Value* FindSelfGate(Builder& b, Value* x, const Value* gate) {
   return nullptr;
 }
 
-// x + x * gate -> x * (gate + 1), where the gate is a squeeze-excite's few numbers.
+// Rewrites x + x * gate as x * (gate + 1), where the gate is the small result of a
+// squeeze-and-excitation block.
 Value* FindResidualGate(Builder& b, Value* x, const Value* gated) {
   if (FromFunction(gated, Fn::kMul) == nullptr || gated->uses > 1) return nullptr;
   for (int side : {0, 1}) {

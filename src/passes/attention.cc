@@ -1,4 +1,5 @@
-// softmax(q k' * scale + bias) v becomes one primitive, whose scores never leave the cache.
+// Fuses softmax(Q K^T * scale + bias) V into one Attention primitive, whose scores never leave the
+// cache.
 
 #include "passes/passes.h"
 #include "passes/patterns.h"
@@ -7,10 +8,10 @@
 namespace skiff::passes {
 namespace {
 
-// Of the factors and moves that are looked through.
+// This limits how many scalar factors, transposes and reshapes are looked through.
 constexpr int kMaxDepth = 16;
 
-// Strips the scalar factors from x into `scale`.
+// Returns x without its scalar factors, and multiplies `scale` by them.
 Value* WithoutScale(Builder& b, Value* x, float& scale, int depth = 0) {
   if (x->uses > 1 || depth == kMaxDepth) return x;
   for (Fn fn : {Fn::kMul, Fn::kDiv}) {
@@ -27,7 +28,7 @@ Value* WithoutScale(Builder& b, Value* x, float& scale, int depth = 0) {
   return x;
 }
 
-// The product that x is a multiple of.
+// Returns the MatMul that x is a scalar multiple of, or null.
 const Value* ScaledMatMul(const Value* x) {
   for (int depth = 0; x->uses == 1 && x->From<ir::MatMul>() == nullptr; ++depth) {
     auto applied = FromConstantOperand(x, Fn::kMul);
@@ -57,7 +58,7 @@ Value* Fuse(Builder& b, const Node& node) {
   if (matmul == nullptr || matmul->Operand(1)->rank() != rank || node.inputs[1]->rank() != rank)
     return nullptr;
 
-  // Whatever the products or the bias would have broadcast is expanded, which is only a view.
+  // Whatever the two MatMuls would have broadcast is expanded, which is only a view.
   const auto expanded = [&](Value* x, const ir::Dim& length) {
     ir::Shape shape = node.output()->shape;
     shape[rank - 2] = length;

@@ -1,5 +1,5 @@
-// Elementwise work joins the kernel that produces its operand, which applies it before the result
-// leaves the registers or the cache.
+// Fuses elementwise work into the epilogue of the kernel that produces its operand. The kernel then
+// applies it before the result leaves the registers or the cache.
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
@@ -7,10 +7,11 @@
 namespace skiff::passes {
 namespace {
 
-// Real epilogues have up to seven steps. The bound lets a back end keep one in a fixed array.
+// Real epilogues have up to seven operations. The bound lets a back end keep one in a fixed array.
 constexpr size_t kMaxEpilogueOps = 8;
 
-// How well the producer of x suits as the host of `result`'s function; 0 is not at all.
+// Rates how well the producer of x could take `result`'s function into its epilogue. 0 means that
+// it cannot.
 int Suitability(const Value* x, const Value* result) {
   const Node* host = x->producer;
   if (host == nullptr || x->is_constant || x->uses > 1 || host->epilogue.size() >= kMaxEpilogueOps)
@@ -19,7 +20,7 @@ int Suitability(const Value* x, const Value* result) {
     if (x->shape[axis] == 1 && result->shape[axis] != 1) return 0;
   }
   if (host->As<ir::Conv>() != nullptr || host->As<ir::MatMul>() != nullptr) return 2;
-  // Heads are computed apart, so only a function of the element alone suits attention.
+  // Attention computes each head separately, so its epilogue takes only functions of one operand.
   if (host->As<ir::Attention>() != nullptr) return result->producer->arity == 1;
   const auto* elementwise = host->As<ir::Elementwise>();
   return host->As<ir::LayerNorm>() != nullptr ||

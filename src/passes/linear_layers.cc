@@ -1,4 +1,4 @@
-// Linear operators commute and merge. Each rule here applies only where it leaves less work.
+// Reorders and merges linear operators. Each rule applies only where it leaves less work.
 #include <algorithm>
 
 #include "passes/passes.h"
@@ -8,7 +8,7 @@
 namespace skiff::passes {
 namespace {
 
-// conv(pad(x)) -> conv(x) with more padding
+// Rewrites conv(pad(x)) as conv(x) with more padding.
 Value* AbsorbPad(Builder& b, const Node& node) {
   const auto* pad = node.inputs[0]->From<ir::Pad>();
   if (pad == nullptr || pad->mode != ir::Pad::Mode::kConstant || pad->value != 0) return nullptr;
@@ -21,7 +21,7 @@ Value* AbsorbPad(Builder& b, const Node& node) {
   return b.Add(conv, {node.inputs[0]->Operand(0), node.inputs[1]});
 }
 
-// mean(pointwise(x)) -> pointwise(mean(x)), where x is narrower
+// Rewrites mean(pointwise(x)) as pointwise(mean(x)), if x has fewer channels than the result.
 Value* AverageFirst(Builder& b, const Node& node) {
   const ir::Reduce& reduce = *node.As<ir::Reduce>();
   const auto layer = FromLayer(node.inputs[0], false);
@@ -34,7 +34,7 @@ Value* AverageFirst(Builder& b, const Node& node) {
                  layer->bias);
 }
 
-// pointwise(conv(x)) -> one convolution
+// Rewrites pointwise(conv(x)) as one convolution.
 Value* MergeSeries(Builder& b, const Node& node) {
   const auto first = FromLayer(node.inputs[0]);
   Value* second = node.inputs[1];
@@ -46,7 +46,7 @@ Value* MergeSeries(Builder& b, const Node& node) {
   const int64_t middle = shape[0].value();
   const int64_t depth = ir::Volume(shape).value() / std::max<int64_t>(middle, 1);
   const int64_t filters = second->shape[0].value();
-  // The product of the weights is paid at load, on the reference kernel.
+  // The two weights are multiplied at load, by the slow reference kernel.
   constexpr int64_t kMostMultiplies = int64_t{1} << 25;
   if (filters * depth > middle * (depth + filters) || filters * middle * depth > kMostMultiplies)
     return nullptr;
@@ -61,7 +61,7 @@ Value* MergeSeries(Builder& b, const Node& node) {
   return AddBias(b, b.Add(*first->conv(), {first->input(), weights}), bias);
 }
 
-// conv(x) + conv(x) -> one convolution, where one window lies within the other
+// Rewrites conv(x) + conv(x) as one convolution, if one window lies within the other.
 Value* MergeParallel(Builder& b, Value* wide_result, Value* narrow_result) {
   const auto wide = FromLayer(wide_result);
   const auto narrow = FromLayer(narrow_result);

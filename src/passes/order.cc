@@ -18,7 +18,7 @@ bool BindsSymbols(const Node& node) {
   return node.As<ir::ReadExtents>() != nullptr || NestedOf(node.op) != nullptr;
 }
 
-// Constants, and the nodes that bind symbols or have several results, stay where they are.
+// Constants stay where they are, and so do the nodes that bind symbols or have several results.
 bool IsFixed(const Node& node) {
   return node.outputs.size() != 1 || node.is_constant() || BindsSymbols(node);
 }
@@ -66,16 +66,17 @@ class Scheduler {
   }
 
  private:
-  // A small value costs nothing to keep, and would only come between two large steps.
+  // Tells whether a node is delayed until its result is needed. One with a small result is not:
+  // that costs nothing to keep, and the node would only come between two large steps.
   static bool Waits(const Node& node) {
     constexpr double kSmall = 4096;
     return !IsFixed(node) && node.output()->uses == 1 && !Shrinks(node) &&
            TypicalSize(node.output()) > kSmall;
   }
 
-  // Emits the node, after what it waits for, the smallest operand first.
+  // Emits the node after the delayed nodes that it needs, the smallest operand first.
   void Demand(size_t root) {
-    // With whether its operands have been put on the stack.
+    // Each entry has a node, and whether its operands have been put on the stack.
     for (std::vector<std::pair<size_t, bool>> stack = {{root, false}}; !stack.empty();) {
       const size_t i = stack.back().first;
       if (!nodes_[i] || std::exchange(stack.back().second, true)) {
@@ -107,11 +108,11 @@ class Scheduler {
     }
   }
 
-  Nodes nodes_;  // Null once emitted.
+  Nodes nodes_;  // A node is null here once it has been emitted.
   Nodes order_;
   std::unordered_map<const Node*, size_t> index_;
   std::unordered_map<const Node*, std::vector<size_t>> readers_;
-  std::vector<int> missing_;  // How many of a node's inputs are yet to be emitted.
+  std::vector<int> missing_;  // This counts the inputs of each node that are yet to be emitted.
   size_t horizon_ = 0;
 };
 

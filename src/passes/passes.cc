@@ -3,7 +3,7 @@
 namespace skiff::passes {
 namespace {
 
-// An operator can pin an extent that earlier ones left open.
+// A later operator's requirement can fix an extent that earlier ones left symbolic.
 void SettleExtents(ir::Graph& graph) {
   for (const auto& input : graph.inputs) graph.Settle(input->shape);
   for (const auto& node : graph.nodes) {

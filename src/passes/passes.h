@@ -1,15 +1,15 @@
-// Rewrites that suit every device. Each keeps the graph's results, up to rounding.
+// The graph rewrites that suit every device. Each keeps the graph's results, up to rounding.
 #pragma once
 
 #include "ir/graph.h"
 
 namespace skiff::passes {
 
-// Brings a graph into the form that back ends expect. Without `optimize` that is only the layout:
-// no arithmetic changes.
+// Brings a graph into the form that back ends expect. Without `optimize`, only the layout changes
+// and the arithmetic does not.
 void RunPasses(ir::Graph& graph, bool optimize);
 
-// The passes, in the order in which they run. Each file opens with what its pass does.
+// The passes run in this order. Each one's file opens with what it does.
 void SinkTransposes(ir::Graph& graph);
 void SinkReshapes(ir::Graph& graph);
 void FindActivations(ir::Graph& graph);

@@ -1,4 +1,4 @@
-// The questions that several passes ask about a value.
+// The patterns that several passes look for in a graph, and the layers that they build.
 #pragma once
 
 #include <optional>
@@ -13,36 +13,37 @@ using ir::Fn;
 using ir::Node;
 using ir::Value;
 
-// The function that gives x, if it is `fn` on float32.
+// Returns the function that produces x if that is `fn` on float32, and null otherwise.
 const ir::Function* FromFunction(const Value* x, Fn fn);
 
 struct WithConstant {
   Value* x;
   Value* constant;
 };
-// y as fn(x, constant). Sums and products may have their operands either way round.
+// Matches y as fn(x, constant). Add and Mul may have their operands in either order.
 std::optional<WithConstant> FromConstantOperand(const Value* y, Fn fn);
 
-// The number in a float32 constant of one element.
+// Returns the number in x, if that is a float32 constant of one element.
 std::optional<float> ScalarOf(const Value* x);
-// Whether `operand` is the same for all rows of x: a scalar, or one number for each channel.
+// Tells whether `operand` is the same for all rows of x: a scalar, or one number for each channel.
 bool IsPerChannel(const Value* operand, const Value* x);
 
-// A float32 Conv or MatMul with constant weights, and the constant bias that may follow it.
+// A layer is a float32 Conv or MatMul with constant weights, and the constant bias that may follow
+// it.
 struct Layer {
   const Node* node;
-  Value* bias;  // Per channel, or null.
+  Value* bias;  // It is per channel, or null if there is none.
 
   Value* input() const { return node->inputs[0]; }
   Value* weights() const { return node->inputs[1]; }
   const ir::Conv* conv() const { return node->As<ir::Conv>(); }
 };
-// y as a layer. With `private_to_y`, only if nothing else uses the product.
+// Matches y as a layer. With `private_to_y`, nothing else may use the result before the bias.
 std::optional<Layer> FromLayer(const Value* y, bool private_to_y = true);
 // Adds the bias if there is one.
 Value* AddBias(Builder& b, Value* x, Value* bias);
 
-// The pointwise convolution of x with `weights`.
+// Builds the pointwise (1 x 1) convolution of x with `weights`.
 Value* PointwiseConv(Builder& b, Value* x, Value* weights);
 
 }  // namespace skiff::passes

@@ -1,5 +1,5 @@
-// A Reshape or a DepthToSpace between a layer and its bias or activation keeps them apart. Moving
-// it down the graph lets them fuse.
+// Moves each Reshape and DepthToSpace down the graph. One that stands between a layer and its bias
+// or activation would keep them from fusing.
 #include <algorithm>
 
 #include "passes/passes.h"
@@ -9,7 +9,8 @@
 namespace skiff::passes {
 namespace {
 
-// The operand that does for the input of `moved` what `operand` does for `moved` itself.
+// `moved` is the result of a Reshape or DepthToSpace. This rearranges `operand`, which is combined
+// with `moved`, so that it can be combined with the input of `moved` instead.
 Value* BeforeMove(Builder& b, Value* operand, const Value* moved) {
   Value* x = moved->Operand(0);
   const ir::Dim size = ir::Volume(operand->shape);
@@ -74,7 +75,7 @@ Value* Sink(Builder& b, const Node& node) {
 
 }  // namespace
 
-// Twice, as a reshape that the first sweep adds can have work after it.
+// There are two sweeps, since a reshape that the first one adds can have more work after it.
 void SinkReshapes(ir::Graph& graph) {
   Rewrite(graph, Sink);
   Rewrite(graph, Sink);

@@ -1,5 +1,5 @@
-// The projections to queries, keys and values read one input. As one product they read it once, in
-// one kernel call, and the three results are views.
+// Merges the MatMuls that read one input, such as the projections to queries, keys and values. As
+// one GEMM they read the input once, in one kernel call, and their results are views.
 #include <algorithm>
 #include <unordered_map>
 
@@ -16,8 +16,8 @@ struct Family {
   Value* merged = nullptr;
 };
 
-// A constant can stand anywhere in the graph, so the weights of a later sibling serve an earlier
-// one.
+// Builds one MatMul for the whole family. Constants can be moved anywhere in the graph, so the
+// weights of a later sibling are available at an earlier one.
 Value* MergedMatMul(Builder& b, Value* input, const Family& family) {
   std::vector<Value*> weights;
   std::vector<Value*> biases;
@@ -35,7 +35,8 @@ Value* MergedMatMul(Builder& b, Value* input, const Family& family) {
 }  // namespace
 
 void MergeSiblings(ir::Graph& graph) {
-  // Only a result that is split into heads: any other could have taken an epilogue instead.
+  // Only a result that is reshaped, as when it is split into heads, is merged. Any other could have
+  // taken an epilogue instead.
   std::unordered_map<const Value*, Family> families;
   for (const auto& node : graph.nodes) {
     if (node->As<ir::Reshape>() == nullptr || node->inputs[0]->uses > 1) continue;
@@ -45,7 +46,7 @@ void MergeSiblings(ir::Graph& graph) {
     family.results.push_back(node->inputs[0]);
     family.layers.push_back(*layer);
   }
-  // With the column at which the member starts.
+  // This maps each member to its family, and to the column at which it starts in the merged result.
   std::unordered_map<const Value*, std::pair<Family*, ir::Dim>> family_of;
   for (auto& [input, family] : families) {
     if (family.results.size() < 2) continue;

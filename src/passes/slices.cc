@@ -1,5 +1,6 @@
-// If only a slice of a value is ever used, and its producer treats that axis row by row, then the
-// other rows need not be computed. A text classifier needs one token of its last layer.
+// Moves slices up the graph. If only a slice of a value is ever used, and its producer treats that
+// axis row by row, then the other rows need not be computed. For example, a text classifier needs
+// only one token of its last layer.
 #include <unordered_map>
 
 #include "ir/axis_groups.h"
@@ -12,7 +13,8 @@ namespace {
 
 constexpr int kWhole = -1;
 
-// For each input, the axis that becomes `axis` of the result, or kWhole if all of it is needed.
+// Returns for each input the axis that becomes `axis` of the result, or kWhole if all of that input
+// is needed. Returns nothing if a slice cannot move past the node.
 std::optional<ir::Axes> SourceAxes(const Node& node, int axis) {
   const Value* result = node.output();
   const bool is_row = axis < result->rank() - 1;
@@ -52,7 +54,8 @@ class Hoister {
     for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) Examine(**node);
   }
 
-  // The whole values stay until the slice at the end replaces its use of them.
+  // Builds a sliced copy of the node. The original stays until the final slice is replaced, which
+  // leaves it unused.
   Value* Narrow(Builder& b, const Node& node) {
     if (const auto* slice = node.As<ir::Slice>();
         slice != nullptr && narrowed_.contains(node.inputs[0])) {
@@ -78,7 +81,7 @@ class Hoister {
  private:
   struct Demand {
     ir::Slice slice;
-    int votes = 0;  // The uses that need only this slice.
+    int votes = 0;  // This counts the uses that need only this slice.
   };
 
   void Vote(const Value* value, const ir::Slice& slice) {

@@ -1,5 +1,6 @@
-// Import wraps each image operator in transposes to channels-last and back. Moving every transpose
-// down the graph, past whatever does not care, lets it meet its inverse and cancel.
+// Cancels transposes. Import wraps each image operator in transposes to channels-last and back.
+// Moving every transpose down the graph, past the nodes that work in any layout, lets it meet its
+// inverse.
 #include <algorithm>
 
 #include "ir/axis_groups.h"
@@ -12,7 +13,7 @@ namespace {
 
 using ir::Axes;
 
-// The order of the largest transposed operand.
+// Returns the permutation of the largest transposed operand, or null if another operand is larger.
 const Axes* LeadingOrder(const Node& node) {
   const Value* leader = nullptr;
   const auto spread = [](const Value* x) { return ir::NonUnitAxes(x->shape).size(); };
@@ -33,7 +34,7 @@ ir::Pad UntransposedPad(ir::Pad pad, const Axes& order) {
   return pad;
 }
 
-// The primitive that does to x what `op` does to Transpose(x, order).
+// Returns the primitive that does to x what `op` does to Transpose(x, order).
 std::optional<ir::Op> Untransposed(ir::Op op, const Axes& order) {
   if (auto* concat = std::get_if<ir::Concat>(&op)) {
     concat->axis = order[concat->axis];
@@ -51,7 +52,8 @@ std::optional<ir::Op> Untransposed(ir::Op op, const Axes& order) {
   return op;
 }
 
-// Reshape(Transpose(x)) -> Transpose(Reshape(x)), if the axes that it merges lie together in x.
+// Rewrites Reshape(Transpose(x)) as Transpose(Reshape(x)), if the axes that it merges lie together
+// in x.
 Value* SinkThroughReshape(Builder& b, Value* transposed, const ir::Shape& shape) {
   Value* x = transposed->Operand(0);
   const Axes& order = transposed->From<ir::Transpose>()->order;
@@ -74,7 +76,8 @@ Value* SinkThroughReshape(Builder& b, Value* transposed, const ir::Shape& shape)
   return b.Transpose(b.Reshape(x, ir::Permute(shape, position)), ir::InversePermutation(position));
 }
 
-// Padded planes are about to be convolved, and kernels pad channels-last images.
+// Moves the padding of an NCHW image to channels-last. A convolution usually follows, and the
+// kernels pad channels-last images.
 Value* PadChannelsLast(Builder& b, const Node& node) {
   const auto* pad = node.As<ir::Pad>();
   const auto pads = [&](int axis) { return pad->before[axis] != 0 || pad->after[axis] != 0; };

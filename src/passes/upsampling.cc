@@ -1,5 +1,5 @@
-// A convolution of an upsampled image repeats its work, so it moves before the upsampling. It is
-// linear, and so can do that for one part of a concat or of a sum alone.
+// Moves a convolution before the upsampling of its input, where it has fewer cells to compute. A
+// convolution is linear, so this also works when only one part of a concat or a sum is upsampled.
 #include <algorithm>
 
 #include "passes/passes.h"
@@ -22,9 +22,9 @@ bool RepeatsEachCellTwice(const Value* x) {
          std::ranges::all_of(resize.scale, [](float scale) { return scale == 2; });
 }
 
-// Whether `layer` is better applied to `part` of its input before that is upsampled.
+// Tells whether `layer` is better applied to `part` of its input before that part is upsampled.
 bool Pays(const Layer& layer, const Value* part) {
-  // With fewer channels, one more pass over the result costs more than the products save.
+  // With fewer channels, one more pass over the result costs more than the smaller GEMM saves.
   constexpr int64_t kLeastChannels = 64;
   const ir::Dim& channels = part->shape[kChannels];
   if (part->From<ir::Resize>() == nullptr || part->shape[0] != layer.input()->shape[0] ||
@@ -42,8 +42,9 @@ bool Pays(const Layer& layer, const Value* part) {
          std::ranges::all_of(window.pad_before, &ir::Dim::is_constant);
 }
 
-// The cells of the result whose indices are `phase` modulo 2 see each small cell under two taps, so
-// they are a convolution of the small image with those taps summed.
+// A phase is the set of result cells whose indices equal `phase` modulo 2. Their windows see each
+// cell of the small image under two taps, so they are a convolution of the small image with those
+// taps summed. This returns that convolution and its weights.
 std::pair<ir::Conv, Value*> PhaseOf(Builder& b, ir::Conv conv, Value* weights, const Value* small,
                                     const Ints& phase) {
   for (int i = 0; i < 2; ++i) {
@@ -72,7 +73,8 @@ Value* ConvolvePhases(Builder& b, const ir::Conv& conv, Value* small, Value* wei
   return b.Add(interleave, {b.Concat(parts, kChannels)});
 }
 
-// The layer, with these weights and no bias, on a part for which that pays.
+// Applies the layer, with these weights and no bias, to the small image that `part` was upsampled
+// from, and upsamples the result.
 Value* ConvolveFirst(Builder& b, const Layer& layer, const Value* part, Value* weights) {
   Value* small = part->Operand(0);
   Value* result = IsPointwise(*layer.node)
@@ -81,7 +83,7 @@ Value* ConvolveFirst(Builder& b, const Layer& layer, const Value* part, Value* w
   return b.Reshape(result, layer.node->output()->shape);
 }
 
-// conv(concat(a, up(b))) -> conv(a) + up(conv(b))
+// Rewrites conv(concat(a, up(b))) as conv(a) + up(conv(b)).
 Value* SplitConcat(Builder& b, const Layer& layer) {
   Value* x = layer.input();
   const auto* concat = x->From<ir::Concat>();
@@ -106,7 +108,8 @@ Value* SplitConcat(Builder& b, const Layer& layer) {
     }
   }
   if (!others.empty()) {
-    // In the whole's own terms, or a pointwise layer would not be seen to be one.
+    // The rest is reshaped to the symbolic extents of the whole concat. Otherwise a pointwise layer
+    // would no longer be recognised as one.
     Value* rest = b.Concat(others, kChannels);
     ir::Shape shape = x->shape;
     shape[kChannels] = rest->shape[kChannels];
@@ -118,10 +121,11 @@ Value* SplitConcat(Builder& b, const Layer& layer) {
   return sum;
 }
 
-// conv(pointwise(a) + up(b)) -> conv(a) + up(conv(b)), as in a feature pyramid. That is two
-// convolutions for one, so the window must be large and a narrow.
+// Rewrites conv(pointwise(a) + up(b)), as in a feature pyramid, to conv(a) + up(conv(b)). That
+// makes two convolutions of one, so it pays only if the window is large and `a` has few channels.
 Value* SplitSum(Builder& b, const Layer& layer, const Value* lateral, const Value* upsampled) {
-  constexpr int64_t kMostMultiplies = int64_t{1} << 28;  // At load, on the reference kernel.
+  // The weights are multiplied at load, by the slow reference kernel.
+  constexpr int64_t kMostMultiplies = int64_t{1} << 28;
   const Value* x = layer.input();
   const auto widening = FromLayer(lateral);
   if (!widening || widening->bias != nullptr || !IsPointwise(*widening->node) ||
@@ -152,7 +156,8 @@ Value* Split(Builder& b, const Layer& layer) {
 }  // namespace
 
 void ConvolveBeforeUpsampling(ir::Graph& graph) {
-  // A product is offered before its bias, which must stay next to a product to be free.
+  // Rewrite offers a convolution before its bias, but the bias must stay next to a convolution to
+  // be fused. So the layers with a bias are split first, in a sweep of their own.
   for (const bool with_bias : {true, false}) {
     Rewrite(graph, [&](Builder& b, const Node& node) {
       const auto layer = FromLayer(node.output());

@@ -1,3 +1,4 @@
+// The reference kernels for elementwise functions, casts and ranges.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -222,7 +223,7 @@ void MapTwo(const Call& call, Function function) {
     const T* right = y + at[1];
     Result* to = out + at[2];
     if (std::is_same_v<T, float> && row.strides[0] == 1 &&
-        row.strides[1] == 0) {  // Scaling a filter.
+        row.strides[1] == 0) {  // This is the case of scaling a filter.
       const T factor = *right;
       for (int64_t i = 0; i < row.extent; ++i)
         to[i] = static_cast<Result>(function(left[i], factor));
@@ -275,7 +276,7 @@ void Select(const Call& call) {
   });
 }
 
-#ifdef __aarch64__  // There, g++ 12 has it only under this name.
+#ifdef __aarch64__  // g++ 12 for AArch64 has the type only under this name.
 using Float16 = __fp16;
 #else
 using Float16 = _Float16;

@@ -9,7 +9,7 @@
 namespace skiff::reference {
 namespace {
 
-// Biases and scales, which the passes look at again and again.
+// Results up to this size are cached. They are biases and scales, which the passes read repeatedly.
 constexpr size_t kAlwaysKeptBytes = size_t{16} << 10;
 
 void RunPrimitive(const ir::Op& op, const Call& call) {
@@ -74,7 +74,8 @@ std::vector<Tensor> Computation::Run(std::span<const Tensor> inputs,
 
 Tensor Evaluate(const ir::Value* value) {
   Check(value->is_constant, "a value that must be constant depends on the inputs");
-  // Depth first with a stack of our own, as a model can chain any number of operators.
+  // The walk is depth first with an explicit stack, since a model can chain any number of
+  // operators.
   struct Frame {
     const ir::Value* value;
     std::vector<Tensor> inputs;

@@ -1,4 +1,4 @@
-// Running whole nodes, epilogue included, on the reference kernels.
+// Runs whole nodes, with their epilogues, on the reference kernels.
 #pragma once
 
 #include <span>
@@ -9,13 +9,13 @@
 
 namespace skiff::reference {
 
-// What is needed to run a node once its graph is gone.
+// This keeps what is needed to run a node after its graph is gone.
 class Computation {
  public:
   explicit Computation(const ir::Node& node);
 
   const std::vector<ir::Type>& results() const { return results_; }
-  // `outputs` are allocated, as results() says.
+  // The caller allocates `outputs`, with the types of results().
   void Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
            const ir::Bindings& bind) const;
   std::vector<Tensor> Run(std::span<const Tensor> inputs, const ir::Bindings& bind) const;
@@ -29,8 +29,9 @@ class Computation {
   std::string origin_;
 };
 
-// The elements of a constant value, which must not be modified. A large result is kept only if the
-// value has other uses, so evaluating each weight in turn never holds two copies of the model.
+// Returns the elements of a constant value, which must not be modified. A large result is cached
+// only if the value has other uses, so evaluating each weight in turn never holds two copies of the
+// model.
 Tensor Evaluate(const ir::Value* value);
 
 }  // namespace skiff::reference

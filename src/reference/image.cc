@@ -1,3 +1,4 @@
+// The reference kernels for convolution, pooling and resizing, on channels-last images.
 #include <algorithm>
 #include <limits>
 
@@ -23,7 +24,7 @@ void Convolve(const ir::Conv& op, const Call& call) {
   T* out = call.out[0].data<T>();
 
   CheckRoomFor(CheckedMultiply(in_shape.back(), taps * sizeof(T)));
-  std::vector<T> patch(in_shape.back() * taps);  // [channel, tap], as a filter is.
+  std::vector<T> patch(in_shape.back() * taps);  // The order is [channel, tap], as in a filter.
   Ints cell(out_shape.size() - 1);
   Ints tap(window.size.size());
   do {
@@ -68,7 +69,7 @@ void SampleAxis(const Tensor& input, int axis, const AxisTaps& taps, bool max, T
   }
 }
 
-// One spatial axis after another.
+// Pools or resizes along one spatial axis after another.
 template <typename Op>
 void Sample(const Op& op, bool max, const Call& call) {
   const Ints& out_shape = call.out[0].shape();

@@ -1,5 +1,6 @@
-// One naive loop for each primitive: the oracle for the back ends, the constant folder, and the
-// implementation of whatever is too rare to deserve a fast kernel. Sums are taken in double.
+// Declares one naive kernel for each primitive. These kernels are the oracle for the back ends,
+// they fold constants, and they run whatever is too rare to deserve a fast kernel. Sums are taken
+// in double.
 #pragma once
 
 #include <span>
@@ -9,7 +10,8 @@
 
 namespace skiff::reference {
 
-// The results are allocated, in the types of the shape rule, and not all of them are empty.
+// The caller has allocated the results in their inferred types, and at least one of them is not
+// empty.
 struct Call {
   std::span<const Tensor> in;
   std::span<Tensor> out;
@@ -46,7 +48,7 @@ void Run(const ir::Nms& op, const Call& call);
 void Run(const ir::MatrixNms& op, const Call& call);
 void Run(const ir::RegionPool& op, const Call& call);
 
-// A shape seen as [outer, extent, inner] around one axis.
+// Views a shape as [outer, extent, inner] around one axis.
 struct AroundAxis {
   AroundAxis(std::span<const int64_t> shape, int axis)
       : outer(Volume(shape.first(axis))),
@@ -58,7 +60,7 @@ struct AroundAxis {
   int64_t inner;
 };
 
-// Steps `index` through `shape` in row-major order; false once it has wrapped around to zeros.
+// Advances `index` through `shape` in row-major order. Returns false once it has wrapped to zeros.
 inline bool Advance(Ints& index, std::span<const int64_t> shape) {
   for (size_t axis = index.size(); axis-- > 0;) {
     if (++index[axis] < shape[axis]) return true;
@@ -67,7 +69,7 @@ inline bool Advance(Ints& index, std::span<const int64_t> shape) {
   return false;
 }
 
-// The elements of an int32 or int64 tensor.
+// Returns the elements of an int32 or int64 tensor.
 inline Ints ToInts(const Tensor& tensor) {
   if (tensor.dtype() == DType::kInt32)
     return {tensor.data<int32_t>(), tensor.data<int32_t>() + tensor.size()};

@@ -1,3 +1,4 @@
+// The reference kernels for matrix multiplication, attention and matrix inversion.
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
@@ -10,7 +11,7 @@
 namespace skiff::reference {
 namespace {
 
-// The offset of `index`, which may be shorter than the strides.
+// Returns the offset of `index`, which may be shorter than the strides.
 int64_t OffsetOf(const Ints& index, const Ints& strides) {
   int64_t offset = 0;
   for (size_t axis = 0; axis < index.size(); ++axis) offset += index[axis] * strides[axis];
@@ -43,7 +44,7 @@ void Multiply(const Call& call) {
   } while (Advance(row, shape));
 }
 
-// Gauss-Jordan elimination of [matrix | identity], with partial pivoting.
+// Inverts by Gauss-Jordan elimination of [matrix | identity], with partial pivoting.
 template <typename T>
 void Invert(const T* matrix, int64_t n, T* inverse) {
   std::vector<std::vector<double>> rows(n, std::vector<double>(2 * n));
@@ -81,7 +82,7 @@ void Run(const ir::Attention& op, const Call& call) {
   const Ints bias_strides = call.in.size() > 3 ? BroadcastStrides(call.in[3].shape()) : Ints();
   const float* q = call.in[0].data<float>();
   std::vector<double> scores(keys);
-  Ints query(3);  // Batch, head, position.
+  Ints query(3);  // The index is (batch, head, position).
   do {
     CheckDeadline();
     const int64_t first_key = (query[0] * shape[1] + query[1]) * keys;

@@ -1,3 +1,4 @@
+// The reference kernels that only move elements: reshapes, slices, padding, gathers and scatters.
 #include <algorithm>
 #include <cstring>
 
@@ -133,7 +134,7 @@ void Run(const ir::Gather& op, const Call& call) {
       }
     }
   };
-  // Single floats are common, and a call for each would take ten times as long.
+  // Gathering single floats is common, and a call of memcpy for each would take ten times as long.
   bytes == sizeof(float) ? copy(std::integral_constant<size_t, sizeof(float)>()) : copy(bytes);
 }
 

@@ -1,3 +1,4 @@
+// The reference kernels for non-maximum suppression (NMS): the greedy one and Matrix NMS.
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -30,7 +31,7 @@ float Area(const float* box, float extra) {
                                             : (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
 }
 
-// Most pairs are, but on no predictable side, so there is one branch and not four.
+// Most pairs of boxes are apart, but on an unpredictable side, so the four tests share one branch.
 bool AreApart(const float* a, const float* b) {
   return int{b[0] > a[2]} + int{b[2] < a[0]} + int{b[1] > a[3]} + int{b[3] < a[1]} > 0;
 }
@@ -67,7 +68,8 @@ void GreedyNms(const ir::Nms& op, const float* boxes, const std::vector<Detectio
 void MatrixNms(const ir::MatrixNms& op, const float* boxes,
                const std::vector<Detection>& candidates, std::vector<Detection>& kept) {
   const float extra = op.limits.normalized ? 0 : 1;
-  std::vector<float> most(candidates.size());  // Each one's largest overlap with a better one.
+  // This is each candidate's largest IoU with a better one.
+  std::vector<float> most(candidates.size());
   for (size_t i = 0; i < candidates.size(); ++i) {
     CheckDeadline();
     float decay = 1;
@@ -86,7 +88,7 @@ void MatrixNms(const ir::MatrixNms& op, const float* boxes,
   }
 }
 
-// `thin` gets each class's candidates, best first. `order` sorts what is kept of an image.
+// Calls `nms` on each class's candidates, best first. `order` sorts what is kept of an image.
 template <typename Nms, typename Order>
 void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
   const Ints& shape = call.in[1].shape();

@@ -1,3 +1,4 @@
+// The reference kernels that work along an axis: reductions, scans, softmax, LayerNorm and top-k.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -123,7 +124,7 @@ void Run(const ir::TopK& op, const Call& call) {
     const auto above = [](T a, T b) { return a > b || (std::isnan(a) && !std::isnan(b)); };
     Ints order;
     ForEachLine(call.in[0].shape(), op.axis, [&](int64_t at, int64_t extent, int64_t stride) {
-      if (k == 1) {  // An arg max, which can be over every pixel of an image.
+      if (k == 1) {  // An arg max may run for every pixel of an image, so it does not sort.
         int64_t best = 0;
         T top = in[at];
         for (int64_t i = 1; i < extent; ++i) {

@@ -1,3 +1,4 @@
+// The reference kernel for RoIAlign and RoIPool.
 #include <algorithm>
 #include <cmath>
 
@@ -11,7 +12,7 @@ namespace {
 
 using Kind = ir::RegionPool::Kind;
 
-// Beyond this a box is no box, and sampling it would never end.
+// A larger coordinate cannot belong to a real box, and sampling it would take too long.
 constexpr float kMaxCoordinate = 1 << 20;
 
 AxisTaps CellsOfBins(float low, float high, int64_t bins, int64_t extent) {

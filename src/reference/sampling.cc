@@ -25,7 +25,7 @@ AxisTaps ForEachCell(int64_t in, int64_t out, AddTaps add_taps) {
   return axis;
 }
 
-// Keys' cubic convolution kernel.
+// This is Keys' cubic convolution kernel.
 float CubicWeight(float distance) {
   constexpr float kA = -0.75F;
   if (distance <= 1) return ((kA + 2) * distance - (kA + 3)) * distance * distance + 1;
@@ -67,7 +67,8 @@ AxisTaps TapsOf(const ir::AdaptivePool&, int, int64_t in, int64_t out, const ir:
   });
 }
 
-// Positions are computed in float, as Paddle does: in double, nearest would pick other cells.
+// Positions are computed in float, as Paddle does. In double, the nearest filter would pick other
+// cells.
 AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const ir::Bindings&) {
   using Filter = ir::Resize::Filter;
   using Grid = ir::Resize::Grid;

@@ -1,5 +1,6 @@
-// Which input cells each output cell of a pool or a resize reads along one axis, and with what
-// weights. All of them are separable, and every back end takes its geometry from here.
+// Tells which input cells each output cell of a pool or a resize reads along one axis, and with
+// what weights. These operators are all separable, and every back end takes their geometry from
+// here.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@ namespace skiff::reference {
 
 struct Tap {
   int32_t index;
-  float weight;  // A maximum ignores it.
+  float weight;  // Max pooling ignores the weight.
 };
 
 struct AxisTaps {
@@ -31,10 +32,11 @@ AxisTaps TapsOf(const ir::Pool& op, int axis, int64_t in, int64_t out, const ir:
 AxisTaps TapsOf(const ir::AdaptivePool& op, int axis, int64_t in, int64_t out,
                 const ir::Bindings& bind);
 AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind);
-// Of an image that is padded with zeros, or from itself, along its spatial axes only.
+// This one is for an image that is padded along its spatial axes only, with zeros or from itself.
 AxisTaps TapsOf(const ir::Pad& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind);
 
-// The input index that index i, counted from the start of the input, reads; -1 for the constant.
+// Returns the input index that position i reads, or -1 for the constant. i counts from the start of
+// the input, so it is negative in the leading padding.
 int64_t PaddedIndex(ir::Pad::Mode mode, int64_t i, int64_t extent);
 
 }  // namespace skiff::reference

@@ -1,9 +1,10 @@
+/* The functions of Paddle's C API that choose a predictor's model, device and precision. */
 #pragma once
 
 #include "pd_types.h"
 
 PADDLE_CAPI_EXPORT PD_Config* PD_ConfigCreate(void);
-/* Harmless after PD_PredictorCreate has destroyed the config. */
+/* This is harmless after PD_PredictorCreate has destroyed the config. */
 PADDLE_CAPI_EXPORT void PD_ConfigDestroy(PD_Config* config);
 
 PADDLE_CAPI_EXPORT void PD_ConfigSetModel(PD_Config* config, const char* prog_file,

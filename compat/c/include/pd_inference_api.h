@@ -10,7 +10,7 @@
 #include "pd_tensor.h"
 #include "pd_types.h"
 
-/* Why this thread's latest call failed, or NULL if it did not. The Destroy functions do not count
+/* Returns why this thread's latest call failed, or NULL. The Destroy functions do not count
  * as calls. The text is valid until the next one. Paddle lacks this function. */
 PADDLE_CAPI_EXPORT const char* PD_GetLastError(void);
 PADDLE_CAPI_EXPORT const char* PD_GetVersion(void);

@@ -1,3 +1,4 @@
+/* The functions of Paddle's C API that create and run a predictor. */
 #pragma once
 
 #include "pd_types.h"

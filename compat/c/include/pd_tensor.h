@@ -1,3 +1,4 @@
+/* The functions of Paddle's C API that fill a predictor's inputs and read its outputs. */
 #pragma once
 
 #include "pd_types.h"

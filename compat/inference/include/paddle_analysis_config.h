@@ -1,4 +1,4 @@
-// paddle_infer::Config. Valid as C++11.
+// paddle_infer::Config, which chooses a predictor's model, device and precision. It is valid C++11.
 #pragma once
 
 #include <cstddef>
@@ -56,7 +56,8 @@ class PD_INFER_DECL AnalysisConfig {
     SetModel(prog_file, params_file);
   }
 
-  // The model. If the first of two names is a folder, the second is its files' common prefix.
+  // These name the model. If the first of two names is a folder, the second is its files' common
+  // prefix.
   void SetModel(const std::string& model_dir);
   void SetModel(const std::string& prog_file, const std::string& params_file);
   void SetProgFile(const std::string& prog_file) { SetModel(prog_file, params_file_); }
@@ -72,13 +73,14 @@ class PD_INFER_DECL AnalysisConfig {
   void SwitchIrOptim(int on = true) { ir_optim_ = on != 0; }
   bool ir_optim() const { return ir_optim_; }
 
-  // The CPU. No more threads start than there are cores to run them.
+  // These configure the CPU. No more threads start than there are cores to run them.
   void SetCpuMathLibraryNumThreads(int threads) { threads_ = threads; }
   int cpu_math_library_num_threads() const { return threads_; }
   void EnableMkldnnBfloat16() { bfloat16_ = true; }
   bool mkldnn_bfloat16_enabled() const { return bfloat16_; }
 
-  // The GPU. Skiff's own engine takes TensorRT's place, and needs only its precision.
+  // These configure the GPU. Skiff's own engine takes TensorRT's place, and uses only its
+  // precision.
   void EnableUseGpu(uint64_t memory_pool_init_size_mb, int device_id = 0,
                     Precision precision = Precision::kFloat32);
   void DisableGpu() { use_gpu_ = tensorrt_ = false; }
@@ -86,7 +88,7 @@ class PD_INFER_DECL AnalysisConfig {
                             int min_subgraph_size = 3, Precision precision = Precision::kFloat32,
                             bool use_static = false, bool use_calib_mode = true,
                             bool use_cuda_graph = false);
-  // A cudaStream_t, which stays the caller's.
+  // The stream is a cudaStream_t, which the caller continues to own.
   void SetExecStream(void* stream) {
     stream_ = stream;
     external_stream_ = true;
@@ -99,7 +101,7 @@ class PD_INFER_DECL AnalysisConfig {
   Precision tensorrt_precision_mode() const { return tensorrt_precision_; }
   void* GetExecStream() const { return stream_; }
   bool external_stream_enabled() const { return external_stream_; }
-  // Skiff needs no ranges. The predictor writes a file with none, since clients look for it.
+  // Skiff needs no shape ranges. The predictor writes a file with none, since clients look for it.
   void CollectShapeRangeInfo(const std::string& path) { shape_range_path_ = path; }
   bool shape_range_info_collected() const { return !shape_range_path_.empty(); }
   const std::string& shape_range_info_path() const { return shape_range_path_; }
@@ -130,7 +132,8 @@ class PD_INFER_DECL AnalysisConfig {
   }
   bool is_valid() const { return true; }
 
-  // The rest only tune Paddle, and have no effect. These can be read back.
+  // The remaining settings only tune Paddle, and have no effect. Those in this group can be read
+  // back.
   void EnableMKLDNN() { mkldnn_ = true; }
   void DisableMKLDNN() { mkldnn_ = false; }
   void EnableONEDNN() { EnableMKLDNN(); }

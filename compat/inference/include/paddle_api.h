@@ -1,4 +1,4 @@
-// The name that older clients include.
+// Older clients include the Paddle Inference API under this name.
 #pragma once
 
 #include "paddle_inference_api.h"

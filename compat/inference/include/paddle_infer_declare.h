@@ -1,3 +1,4 @@
+// The export macro of the Paddle Inference API.
 #pragma once
 
 // Marks the public API. Everything else in the library is hidden.

@@ -19,7 +19,7 @@
 
 namespace paddle_infer {
 
-// Given an operator's type, a tensor's name and the tensor, which is valid during the call.
+// A hook gets an operator's type, a tensor's name and the tensor, which is valid during the call.
 using OutputTensorHookFunc =
     std::function<void(const std::string&, const std::string&, const paddle::Tensor&)>;
 using InputTensorHookFunc = OutputTensorHookFunc;
@@ -35,7 +35,7 @@ class PD_INFER_DECL Predictor {
 
   std::vector<std::string> GetInputNames() const;
   std::vector<std::string> GetOutputNames() const;
-  // As the model declares them; -1 is an unknown extent.
+  // These return what the model declares. An unknown extent is -1.
   std::map<std::string, std::vector<int64_t>> GetInputTensorShape() const;
   std::map<std::string, std::vector<int64_t>> GetOutputTensorShape() const;
   std::map<std::string, DataType> GetInputTypes() const;
@@ -63,7 +63,7 @@ class PD_INFER_DECL Predictor {
   void RegisterInputHook(const InputTensorHookFunc& hook) { input_hooks_.push_back(hook); }
   void RegisterOutputHook(const OutputTensorHookFunc& hook) { output_hooks_.push_back(hook); }
 
-  // The way to the native API. Paddle lacks this.
+  // Gives access to the native API. Paddle lacks this.
   const skiff::Model& native_model() const;
 
  private:
@@ -84,13 +84,13 @@ PD_INFER_DECL std::string GetVersion();
 PD_INFER_DECL int GetNumBytesOfDataType(DataType type);
 // Paddle's flags for inference are accepted, and have no effect. Any other name throws.
 PD_INFER_DECL std::string UpdateDllFlag(const char* name, const char* value);
-// Zeros: there is no TensorRT.
+// These return zeros, since there is no TensorRT.
 inline std::tuple<int, int, int> GetTrtCompileVersion() { return std::make_tuple(0, 0, 0); }
 inline std::tuple<int, int, int> GetTrtRuntimeVersion() { return GetTrtCompileVersion(); }
 
 namespace services {
 
-// A predictor and its clones. It does no locking: give each thread its own index.
+// A pool holds a predictor and its clones. It does no locking: give each thread its own index.
 class PD_INFER_DECL PredictorPool {
  public:
   explicit PredictorPool(const Config& config, size_t size = 1);
@@ -98,7 +98,7 @@ class PD_INFER_DECL PredictorPool {
   PredictorPool& operator=(const PredictorPool&) = delete;
 
   Predictor* Retrieve(size_t index);
-  // Paddle 2's spelling.
+  // This is Paddle 2's spelling.
   Predictor* Retrive(size_t index) { return Retrieve(index); }
 
  private:
@@ -109,6 +109,6 @@ class PD_INFER_DECL PredictorPool {
 }  // namespace paddle_infer
 
 namespace paddle {
-// For argument-dependent lookup, which searches Config's namespace.
+// Argument-dependent lookup searches Config's namespace, so the function is visible here too.
 using paddle_infer::CreatePredictor;  // NOLINT(misc-unused-using-decls)
 }  // namespace paddle

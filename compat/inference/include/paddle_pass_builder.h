@@ -1,3 +1,4 @@
+// The list of Paddle's passes, which clients get from Config::pass_builder and edit.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 
 namespace paddle {
 
-// A list of names that clients edit. It starts empty, and Skiff's own rewrites do not consult it.
+// The list starts empty, and Skiff's own rewrites do not consult it.
 class PaddlePassBuilder {
  public:
   const std::vector<std::string>& AllPasses() const { return passes_; }

@@ -16,7 +16,7 @@ struct Options;
 class Tensor;
 }  // namespace skiff
 
-// Only their bits: Skiff does no arithmetic on these.
+// These only hold the bits. They have no arithmetic.
 namespace phi {
 namespace dtype {
 struct float16 {
@@ -58,7 +58,7 @@ constexpr DataType TypeOf() {
 
 }  // namespace detail
 
-// A live view: an output's handle may be taken before any run, and shows the latest result. An
+// A handle is a live view: an output's may be taken before any run, and shows the latest result. An
 // input stays set from run to run. Until there are elements, shape() and type() are as declared.
 class PD_INFER_DECL Tensor {
  public:
@@ -67,7 +67,7 @@ class PD_INFER_DECL Tensor {
   DataType type() const;
   PlaceType place() const;
 
-  // Comes before CopyFromCpu and mutable_data.
+  // Call this before CopyFromCpu or mutable_data.
   void Reshape(const std::vector<int>& shape);
   template <typename T>
   void CopyFromCpu(const T* data) {
@@ -77,7 +77,7 @@ class PD_INFER_DECL Tensor {
   T* mutable_data(PlaceType place) {
     return static_cast<T*>(mutable_data(detail::TypeOf<T>(), place));
   }
-  // No copy: the memory must outlive every run that reads it.
+  // Nothing is copied, so the memory must outlive every run that reads it.
   template <typename T>
   void ShareExternalData(const T* data, const std::vector<int>& shape, PlaceType place,
                          DataLayout layout = DataLayout::kNCHW) {
@@ -89,7 +89,7 @@ class PD_INFER_DECL Tensor {
   void CopyToCpu(T* data) const {
     CopyToCpu(detail::TypeOf<T>(), data);
   }
-  // Valid until the next run. `size` counts elements.
+  // The pointer is valid until the next run. `size` counts elements.
   template <typename T>
   T* data(PlaceType* place, int* size) const {
     return static_cast<T*>(data(detail::TypeOf<T>(), place, size));
@@ -105,7 +105,7 @@ class PD_INFER_DECL Tensor {
     done(argument);
   }
 
-  // For each level, the rows at which sequences start, and the last one's end.
+  // Each level lists the rows at which its sequences start, and then the end of the last one.
   void SetLoD(const std::vector<std::vector<size_t>>& offsets);
   std::vector<std::vector<size_t>> lod() const;
 
@@ -113,7 +113,7 @@ class PD_INFER_DECL Tensor {
   void ReshapeStrings(size_t size);
   void CopyStringsFromCpu(const Strings* data);
 
-  // For bindings, with the type as a value. Paddle lacks these.
+  // These take the element type as a value, for language bindings. Paddle lacks them.
   bool has_data() const;
   void CopyFromCpu(DataType type, const void* data);
   void* mutable_data(DataType type, PlaceType place);
@@ -126,7 +126,8 @@ class PD_INFER_DECL Tensor {
   friend class Predictor;
   Tensor(std::shared_ptr<detail::Slots> slots, detail::Slot& slot);
 
-  std::shared_ptr<detail::Slots> slots_;  // So that a handle may outlive its predictor.
+  // It is shared so that a handle may outlive its predictor.
+  std::shared_ptr<detail::Slots> slots_;
   detail::Slot* slot_;
 };
 
@@ -143,7 +144,7 @@ using phi::dtype::bfloat16;
 using phi::dtype::float16;
 }  // namespace platform
 
-// What Predictor::Run(inputs, outputs) and the hooks exchange. Copies share their elements.
+// Predictor::Run(inputs, outputs) and the hooks exchange these. Copies share their elements.
 class PD_INFER_DECL Tensor {
  public:
   Tensor() = default;
@@ -171,7 +172,7 @@ class PD_INFER_DECL Tensor {
   std::string name_;
 };
 
-// With the elements unset.
+// Allocates a tensor, and leaves its elements unset.
 PD_INFER_DECL Tensor empty(const std::vector<int64_t>& shape, DataType type = DataType::FLOAT32);
 // Refers to the caller's memory, which must outlive every use.
 PD_INFER_DECL Tensor from_blob(void* data, const std::vector<int64_t>& shape, DataType type);

@@ -1,3 +1,4 @@
+// Imports activation functions, softmax and dropout.
 #include "import/ops/image.h"
 
 namespace skiff::import {
@@ -38,7 +39,7 @@ Expr PRelu(Op& op) {
   return Binary(Fn::kPRelu, x, PerChannel(op, x, slope));
 }
 
-// x where it is positive, else alpha * (exp(x / width) - 1).
+// Returns x where it is positive, and alpha * (exp(x / width) - 1) elsewhere.
 Expr Exponential(const Expr& x, double alpha, double width = 1) {
   return Relu(x) +
          Affine(Exp(Affine(x.Apply(Fn::kClamp, -kInfinity, 0), 1 / width)), alpha, -alpha);

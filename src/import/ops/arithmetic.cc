@@ -1,3 +1,4 @@
+// Imports the elementwise operators of arithmetic, comparison and logic, and casts.
 #include <cmath>
 #include <numbers>
 #include <string>
@@ -9,7 +10,7 @@
 namespace skiff::import {
 namespace {
 
-// X and Y in one type, with the one of lower rank placed at `axis` of the other.
+// Returns X and Y in their common type, with the one of lower rank aligned at `axis` of the other.
 std::pair<Expr, Expr> Operands(Op& op) {
   Expr x = op.Input("X|X1|Input");
   Expr y = op.Input("Y|X2|Other");
@@ -83,7 +84,7 @@ Expr Divide(Op& op) {
   return x.Cast(dtype) / y.Cast(dtype);
 }
 
-// Negative zero counts.
+// This is true for negative zero too.
 Expr HasMinusSign(const Expr& x) { return IsFloat(x.dtype()) ? (x < 0) | (1 / x < 0) : x < 0; }
 
 Expr CopySign(Op& op) {

@@ -8,7 +8,7 @@
 namespace skiff::import {
 namespace {
 
-// [H, W, 1, 2]: the (x, y) of each cell of an [N, C, H, W] map.
+// Returns the (x, y) of each cell of an [N, C, H, W] map, in the shape [H, W, 1, 2].
 Expr CellGrid(const Expr& map) {
   const Shape shape = map.ExpectRank(4).Extents(2, 4);
   return Stack({map.Iota(shape[1], DType::kFloat32).Expand(shape),
@@ -21,13 +21,13 @@ Expr WidthAndHeight(Op& op, const Expr& map) {
   return op.Extents({map.extent(3), map.extent(2)}).Cast(DType::kFloat32);
 }
 
-// Their number is a product of the lengths of lists.
+// The number of boxes multiplies the lengths of several lists, so a small program can make it huge.
 void CheckBoxesOfCell(size_t count) {
   constexpr size_t kMaxBoxes = 1 << 14;
   Check(count <= kMaxBoxes, "each cell has more than {} boxes", kMaxBoxes);
 }
 
-// (x, y) pairs.
+// Turns a flat list into a constant of (x, y) pairs.
 Expr Pairs(Op& op, const std::vector<double>& values) {
   return op.Constant(values).Reshape({std::ssize(values) / 2, 2});
 }
@@ -175,7 +175,7 @@ Expr YoloBox(Op& op) {
   const Dim classes = op.Int("class_num");
   const Expr cells = map.MoveAxis(1, -1);
   const Dim first = op.Flag("iou_aware") ? count : 0;
-  // [N, anchors, H, W, 5 + classes]
+  // The shape is [N, anchors, H, W, 5 + classes].
   const Expr x = cells.Slice(-1, first, map.extent(1) - first)
                      .Unmerge(-1, {count, classes + 5})
                      .MoveAxis(3, 1);

@@ -1,5 +1,5 @@
-// Paddle's blocks assign to the variables around them. Here each becomes a closed graph, with those
-// variables as its results.
+// Imports branches and loops. Paddle's blocks assign to the variables around them. Here each block
+// becomes a closed graph, with those variables as its results.
 #include <algorithm>
 #include <array>
 #include <deque>
@@ -18,8 +18,8 @@ const formats::Block& BlockOf(const Op& op, size_t index) {
 
 Expr Condition(const Expr& x) { return x.Reshape({}).Cast(DType::kBool); }
 
-// A variable's content in the form in which it enters or leaves a graph: a tensor, a packed array,
-// or no part at all if it holds nothing yet.
+// This is a variable's content as it enters or leaves a graph. A tensor has one part, a packed
+// array has two, and a variable that holds nothing yet has none.
 struct Crossing {
   std::vector<Expr> parts;
   bool holds_scalars = false;
@@ -45,12 +45,13 @@ struct Crossing {
     });
   }
 
-  // Paddle's tracer gives a variable that is not set yet one element, or none, of any type.
+  // Paddle's tracer fills a variable that is not set yet with a placeholder, which has at most one
+  // element and may be of any type.
   bool IsStandIn() const {
     return parts.empty() || (parts.size() == 1 && (parts[0].size() == 1 || parts[0].size() == 0));
   }
 
-  // Takes the types of `real`, in the graph of `builder`.
+  // Replaces a placeholder with one that has the types of `real`, in the graph of `builder`.
   void Imitate(const Crossing& real, ir::Builder& builder) {
     Check(IsStandIn(), "a variable changes its element type or its number of axes");
     if (parts.size() == 1 && real.parts.size() == 1 && parts[0].size() == 1 &&
@@ -127,7 +128,7 @@ void Choose(Op& op, const Expr& condition, const std::array<Branch, 2>& branches
   }
 }
 
-// The variables that the operator's blocks write, and that matter after them.
+// Returns the variables that the operator's blocks write, and that may be read afterwards.
 std::vector<int> WrittenOutwards(const Op& op) {
   std::vector<int> variables;
   for (int block : op.source().blocks) {
@@ -143,7 +144,7 @@ std::vector<int> WrittenOutwards(const Op& op) {
   return variables;
 }
 
-// The variables of positional slots, from `first` on.
+// Returns the variables of the slots from position `first` on.
 std::vector<int> VariablesOf(const std::vector<formats::Slot>& slots, size_t first = 0) {
   std::vector<int> variables;
   for (size_t i = first; i < slots.size(); ++i)
@@ -151,7 +152,7 @@ std::vector<int> VariablesOf(const std::vector<formats::Slot>& slots, size_t fir
   return variables;
 }
 
-// All at once, as a source may be among the targets.
+// Reads all sources before it writes any target, since a source may be among the targets.
 void Assign(Scope& scope, const std::vector<int>& targets, const std::vector<int>& sources) {
   Check(targets.size() == sources.size(), "{} values are given for {}", sources.size(),
         targets.size());
@@ -205,8 +206,8 @@ Expr SelectInput(Op& op) {
 
 // ---- Loops
 
-// Emits outside the loop the products that are the same in every iteration, such as a decoder's
-// projection of its encoder's states. Returns the other operators.
+// Emits outside the loop the matrix multiplications that are the same in every iteration, such as a
+// decoder's projection of its encoder's states. Returns the other operators.
 std::vector<const formats::Operator*> HoistMatMuls(Op& op, const Usage& inside) {
   static constexpr std::array kMatMuls =
       std::to_array<std::string_view>({"matmul", "matmul_v2", "mul"});
@@ -233,7 +234,8 @@ std::vector<const formats::Operator*> HoistMatMuls(Op& op, const Usage& inside) 
   return rest;
 }
 
-// Emits the body on trial until the types of the states are known, and which of their extents vary.
+// Builds a loop by emitting its body again and again, until the types of the states are known, and
+// which of their extents change between iterations.
 class Loop {
  public:
   // `body` gives the condition for the next iteration.
@@ -253,7 +255,8 @@ class Loop {
   struct State {
     int variable;
     Crossing initial;
-    std::array<std::array<bool, ir::kMaxRank>, 2> varies{};  // For each part and axis.
+    // The indices are the part and the axis.
+    std::array<std::array<bool, ir::kMaxRank>, 2> varies{};
     bool was_retyped = false;
     Crossing input;
     Crossing output;
@@ -275,7 +278,8 @@ class Loop {
     }
   }
 
-  // Whether what was assumed of the state held. If not, less is assumed.
+  // Tells whether the body kept the type and extents that were assumed for the state. If not, it
+  // relaxes the assumption for the next trial.
   bool Confirm(State& state) const {
     if (!state.input.HasTypesOf(state.output)) {
       Check(!std::exchange(state.was_retyped, true),

@@ -1,3 +1,4 @@
+// Imports convolutions, transposed convolutions and pooling.
 #include <cmath>
 
 #include "import/ops/image.h"
@@ -45,7 +46,7 @@ Expr PoolInput(Op& op) {
                      Pool(op, ImageInput(op, "X"), op.Choice("pooling_type", {"max", "avg"}) == 0));
 }
 
-// The p-norm of each window.
+// Computes the p-norm of each window.
 Expr PowerPool(Op& op) {
   const Expr x = ImageInput(op, "X");
   const double p = op.Float("norm_type");

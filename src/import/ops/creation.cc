@@ -1,3 +1,4 @@
+// Imports the operators that create tensors (fills, ranges, shapes and masks) or copy them.
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -20,7 +21,7 @@ Expr FillValue(Op& op, DType dtype) {
 
 Expr Full(Op& op) {
   Shape shape = op.Dims("ShapeTensor|ShapeTensorList|shape");
-  // Paddle's tracer stands in for a variable that a loop will set with one of unknown extents.
+  // For a variable that a loop will set, Paddle's tracer makes a placeholder with unknown extents.
   std::ranges::replace(shape, Dim(-1), Dim(0));
   return FillValue(op, op.Type("dtype", DType::kFloat32)).Expand(shape);
 }
@@ -44,7 +45,7 @@ Expr FullLikeBatch(Op& op) {
   return FillValue(op, op.Type("dtype", DType::kFloat32)).Expand(shape);
 }
 
-// It may be of an array, or of a variable that no branch has set.
+// The source may be an array, or a variable that no branch has set.
 Expr Copy(Op& op) {
   for (int source : op.InputVariables("X|In")) {
     if (!op.scope().IsSet(source)) continue;
@@ -90,7 +91,7 @@ Expr Linspace(Op& op) {
       .Cast(dtype);
 }
 
-// column - row, for a matrix of these extents.
+// Returns column - row for each element of a matrix of these extents.
 Expr Diagonals(Op& op, const Dim& rows, const Dim& columns) {
   const Expr any = op.Fill({}, 0, DType::kInt64);
   return any.Iota(columns) - any.Iota(rows).Unsqueeze(1);

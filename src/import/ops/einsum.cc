@@ -1,4 +1,4 @@
-// Einstein sums, as matrix products of pairs from left to right.
+// The operands are contracted in pairs from left to right, each pair by one matrix multiplication.
 #include "import/ops/einsum.h"
 
 #include <algorithm>
@@ -10,8 +10,8 @@
 namespace skiff::import {
 namespace {
 
-// A tensor with a label for each axis. Those of an ellipsis are the characters from 1 up, counted
-// from its end so that they broadcast.
+// This is a tensor with a label for each axis. The axes of an ellipsis get the character codes from
+// 1 up, counted from its end so that they broadcast.
 struct Labelled {
   Expr x;
   std::string labels;

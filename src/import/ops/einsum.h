@@ -1,3 +1,4 @@
+// Imports the einsum operator, whose row of the operator table is in matmul.cc.
 #pragma once
 
 #include "import/op.h"

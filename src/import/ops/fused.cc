@@ -1,6 +1,7 @@
-// Standard operators with more work folded in. It is unfolded here, for the passes to fuse again.
+// A fused operator is a standard one with more work folded in. It is split up here, and the passes
+// fuse it again.
 //
-// One of Lite's int8 tensors is kept as the real numbers that it stands for.
+// Paddle-Lite's int8 tensors are kept dequantised, as floats.
 #include "import/ops/fused.h"
 
 #include "import/ops/image.h"
@@ -12,7 +13,7 @@ Expr Standard(Op& op, std::string_view type) {
   return FindRule(formats::Dialect::kFluid, type)->emit(op);
 }
 
-// Each operator has its own names for the parameters.
+// Applies a fused activation. Each operator has its own names for the parameters.
 Expr Activate(Op& op, const std::string& kind, const Expr& x) {
   if (kind.empty()) return x;
   if (kind == "relu") return Relu(x);
@@ -38,7 +39,8 @@ Expr Activate(Op& op, const std::string& kind, const Expr& x) {
                 is_per_element ? slope.Reshape(x.Extents(1, x.rank())) : PerChannel(op, x, slope));
 }
 
-// "conv2d/int8_out/4/2/1": the second part names the kernel's variant.
+// Paddle-Lite names each operator's kernel, as in "conv2d/int8_out/4/2/1". The second part of that
+// name is the variant.
 bool IsVariant(Op& op, std::string_view part) {
   return op.String("__@kernel_type_attr@__").find(part) != std::string::npos;
 }
@@ -83,7 +85,7 @@ Expr FullyConnected(Op& op) {
 }
 
 Expr ElementwiseActivation(Op& op) {
-  // "fusion_elementwise_add_activation"
+  // The standard operator's name is the middle of one such as "fusion_elementwise_add_activation".
   const std::string_view type = op.type();
   return Activate(
       op, op.String("act_type"),

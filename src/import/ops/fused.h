@@ -1,11 +1,12 @@
+// Imports the fused operators that Paddle's and Paddle-Lite's optimisers write.
 #pragma once
 
 #include "import/rule.h"
 
 namespace skiff::import {
 
-// What Paddle's and Paddle-Lite's optimisers write. Where it has the name of a standard operator,
-// it counts only in Lite's files.
+// A rule of this family that has the name of a standard operator applies only to Paddle-Lite's
+// files.
 Family Fused();
 
 }  // namespace skiff::import

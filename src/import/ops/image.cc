@@ -77,7 +77,7 @@ ir::Window PoolWindow(const Op& op, const Shape& input) {
     const Dim room = input[i] + window.pad_before[i] + window.pad_after[i] - window.size[i] +
                      (rounds_up ? stride - 1 : 0);
     // Paddle divides towards zero, so an input a little smaller than the window still gives one
-    // cell. The formula is kept simple where no input of one cell or more could tell.
+    // cell. The simpler floor division is used where it agrees for every input that is not empty.
     const bool may_be_negative = stride > 1 && !(room - input[i] + 1).IsNonNegative() &&
                                  op.String("padding_algorithm") != "SAME";
     window.output.push_back(

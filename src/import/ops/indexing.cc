@@ -1,9 +1,10 @@
+// Imports the operators that gather or scatter by indices or masks, embeddings among them.
 #include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {
 
-// Paddle takes a column of indices for a vector.
+// Paddle accepts indices of the shape [n, 1] in place of a vector.
 Expr RowIndices(const Expr& index) { return index.rank() == 2 ? index.Squeeze(1) : index; }
 
 Expr LookUp(Op& op, const Expr& ids) {
@@ -14,7 +15,8 @@ Expr LookUp(Op& op, const Expr& ids) {
   return Select(is_padding.Unsqueeze(-1), table.Like(0), table.Gather(ids));
 }
 
-// With the first axes of x merged, the row that each set of coordinates names.
+// Returns the row that each set of coordinates names, once the leading axes of x are merged into
+// one.
 Expr RowsAt(const Expr& x, const std::vector<Expr>& coordinates) {
   Expr rows = x.Like(0).Cast(DType::kInt64);
   for (int axis = 0; axis < std::ssize(coordinates); ++axis)
@@ -32,7 +34,8 @@ Expr RowsAt(const Expr& x, const Expr& index) {
   return RowsAt(x, coordinates).Expand(index.Extents(0, index.rank() - 1));
 }
 
-// An input's last extent is a symbol, but the rank of the result depends on it.
+// Returns the indices with a constant last extent. That of a model's input is symbolic, but the
+// rank of the result depends on it.
 Expr CoordinateInput(Op& op) {
   const Expr index = op.Input("Index");
   const int64_t depth = op.DeclaredExtent("Index", -1);
@@ -91,7 +94,7 @@ Expr PutAlongAxis(Op& op) {
   return y.Reshape(x.shape());
 }
 
-// For each axis, the coordinates of the true elements.
+// Returns the coordinates of the true elements, as one vector for each axis.
 std::vector<Expr> TrueCoordinates(Op& op, const Expr& mask) {
   std::vector<Expr> coordinates(mask.rank());
   Expr places = TruePlaces(op, mask);

@@ -1,4 +1,4 @@
-// Functions of one element.
+// Imports the mathematical functions of one element.
 #include <cmath>
 #include <numbers>
 

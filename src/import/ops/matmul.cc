@@ -1,3 +1,4 @@
+// Imports matrix multiplication and the rest of linear algebra.
 #include "import/op.h"
 #include "import/ops/einsum.h"
 

@@ -1,4 +1,4 @@
-// Non-maximum suppression, and the proposals that are made with it.
+// Imports non-maximum suppression (NMS), and the region proposals that are made with it.
 #include <cmath>
 
 #include "import/ops/boxes.h"
@@ -8,9 +8,9 @@ namespace skiff::import {
 namespace {
 
 struct Detections {
-  Expr rows;  // Label, score and box.
+  Expr rows;  // Each row holds a label, a score and a box.
   Expr indices;
-  Expr counts;  // For each image.
+  Expr counts;  // This is the number of rows of each image.
 };
 
 Detections Detect(Op& op, ir::Op primitive, const Expr& boxes, const Expr& scores) {
@@ -29,8 +29,8 @@ ir::Nms ReadLimits(Op& op) {
           op.Flag("normalized", true)};
 }
 
-// Boxes [M, C, 4] and scores [M, C] of all images together. Each class of each image is suppressed
-// as an image of its own, and the rows come ordered by image, class and box.
+// Runs NMS on the boxes [M, C, 4] and scores [M, C] of all images together. Each class of each
+// image is treated as an image of its own, and the rows come ordered by image, class and box.
 Detections DetectWithClassBoxes(Op& op, ir::Nms nms, const Expr& boxes, const Expr& scores) {
   const Expr offsets = ImageOffsets(op, "BBoxes", "RoisNum");
   const Dim images = offsets.extent(0) - 1;
@@ -70,7 +70,7 @@ Expr MulticlassNms(Op& op) {
   op.Set("Index", found.indices);
   op.Set("NmsRoisNum", found.counts);
   Expr rows = found.rows;
-  if (op.OutputVariables("Index").empty()) {  // Then "nothing" is the matrix [[-1]].
+  if (op.OutputVariables("Index").empty()) {  // In this form, no detection gives [[-1]].
     const Dim count = rows.extent(0);
     rows = rows.Pad(0, 0, 1, -1)
                .Slice(0, 0, ir::Max(count, 1))
@@ -90,7 +90,7 @@ Expr MatrixNms(Op& op) {
   return found.rows;
 }
 
-// The boxes come best first.
+// The input's boxes are already sorted, best first.
 Expr PlainNms(Op& op) {
   const Expr boxes = op.Input("Boxes").ExpectRank(2).Cast(DType::kFloat32);
   const ir::Nms nms{
@@ -101,7 +101,7 @@ Expr PlainNms(Op& op) {
       .Cast(DType::kInt64);
 }
 
-// Whether each box [N, M, 4] is large enough to propose.
+// Tells whether each of the boxes [N, M, 4] is large enough to propose.
 Expr IsProposable(Op& op, const Expr& boxes, const Expr& image, double extra) {
   const Expr size = BoxSize(boxes, extra);
   // The first version measures in the pixels of the image before it was resized.

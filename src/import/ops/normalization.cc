@@ -1,9 +1,10 @@
+// Imports BatchNorm, LayerNorm, GroupNorm, InstanceNorm and the other normalisations.
 #include "import/ops/image.h"
 
 namespace skiff::import {
 namespace {
 
-// x has mean 0 and variance 1. The gain and the bias are optional.
+// Applies the optional gain and bias of each channel to the normalised x.
 Expr Restore(Op& op, Expr x) {
   if (op.Has("Scale")) x = x * PerChannel(op, x, op.Input("Scale"));
   return op.Has("Bias") ? x + PerChannel(op, x, op.Input("Bias")) : x;

@@ -1,3 +1,4 @@
+// Imports the operators that sort or search: arg max, top-k, unique, median and their kin.
 #include "base/dtype.h"
 #include "import/ops/indices.h"
 

@@ -1,5 +1,7 @@
-// Quantised programs run literally, in floats: q = clamp(round(x * R / s)) and x = q * s / R, where
-// s is the largest magnitude and R the largest integer. The passes can recognise that chain.
+// Imports quantisation operators as float arithmetic: q = clamp(round(x / scale)) and x = q *
+// scale. The zero point is always 0. What Paddle stores under the name "scale" is the largest
+// magnitude s, so the scale proper is s / R, where R is the largest integer. The CPU back end
+// recognises this arithmetic and runs the layers between in int8.
 #include <cmath>
 
 #include "import/op.h"
@@ -14,7 +16,8 @@ double LargestInteger(int64_t bits) {
 
 double LargestInteger(Op& op) { return op.Float("qmax", LargestInteger(op.Int("bit_length", 8))); }
 
-// One scale for the whole tensor, or one for each index of an axis.
+// Shapes a scale to broadcast to x. There is one for the whole tensor, or one for each index of an
+// axis.
 Expr AlongAxis(const Expr& scale, const Expr& x, int64_t axis) {
   const Expr real = scale.Cast(DType::kFloat32);
   return scale.size() == 1 || axis < 0 ? real.Reshape({}) : real.Flat().AlignedAt(axis, x.rank());
@@ -26,9 +29,9 @@ Expr Quantize(Op& op, const Expr& x, const Expr& scale, int default_rounding = 1
   const Expr factor = 1 / Select(scale <= 1e-30, scale + 1e-6, scale) * top;
   if (ties_to_even)
     return (x * factor).Apply(Fn::kRoundEven).Apply(Fn::kClamp, op.Float("qmin", -top - 1), top);
-  // Training leaves weights on the very edges between integers, so they are rounded exactly as
-  // Paddle does. For the others, one step more in the factor's last digit sends ties away from
-  // zero.
+  // Training leaves weights exactly halfway between integers, so constants are rounded just as
+  // Paddle does. For activations, raising the factor by one unit in the last place sends ties away
+  // from zero.
   const Expr rounded = x.value()->is_constant
                            ? RoundHalfAway(x * factor)
                            : (x * (factor * (1 + 0x1p-23))).Apply(Fn::kRoundEven);

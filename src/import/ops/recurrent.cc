@@ -1,5 +1,5 @@
-// Recurrent layers and path decoding. The inputs of all steps are projected in one product, so a
-// step is only the product with the state, and its gates.
+// Imports recurrent layers and path decoding. The inputs of all time steps are projected in one
+// GEMM, so that a time step only multiplies the state and computes its gates.
 #include "import/ops/indices.h"
 #include "import/ops/sequences.h"
 #include "import/subgraph.h"
@@ -9,7 +9,7 @@ namespace {
 
 using Values = std::vector<Expr>;
 
-// One of `count` equal parts of the last axis, or several in a row.
+// Splits the last axis into `count` equal parts, and returns `parts` of them from `index` on.
 Expr Gate(const Expr& gates, int64_t count, int64_t index, int64_t parts = 1) {
   const Dim width = ir::FloorDiv(gates.extent(-1), count);
   return gates.Slice(-1, width * index, width * parts);
@@ -17,7 +17,7 @@ Expr Gate(const Expr& gates, int64_t count, int64_t index, int64_t parts = 1) {
 
 enum Cell { kLstm, kGru, kTanh, kRelu };
 
-// The next states, h first, from the projections of the input and of the last h.
+// Returns the next states, h first, given the projections of the input and of the last h.
 Values Advance(int cell, const Values& states, const Expr& input, const Expr& hidden) {
   if (cell == kGru) {
     const Expr gates = Sigmoid(Gate(input, 3, 0, 2) + Gate(hidden, 3, 0, 2));
@@ -38,7 +38,8 @@ struct Weights {
   Expr hidden_bias;
 };
 
-// One direction of one layer: the last states, and then h at each step. `mask` is optional.
+// Runs one direction of one layer. Returns the last states, and then h at each time step. `mask` is
+// optional.
 Values RunLayer(int cell, const Expr& x, const Expr& mask, const Values& initial, const Weights& w,
                 bool reverse) {
   Values sequences = {MatMul(x, w.input.SwapLastAxes()) +
@@ -155,15 +156,16 @@ Expr SequenceLstm(Op& op) {
 
 // ---- Decoding
 
-// Follows `parents` [T, B, K] from the last step back: for each step, which of K each of the paths
-// `ends` [B, n] takes.
+// Follows `parents` [T, B, K] from the last time step back, starting at `ends` [B, n]. Returns the
+// entries of K at which the paths start, and then the entry that they take at each time step.
 Values TraceBack(const Expr& parents, const Expr& ends) {
   return Recur({ends}, {parents}, true, [](Subgraph&, const Values& states, const Values& items) {
     return Values{TakeAlong(items[0], states[0], 1), states[0]};
   });
 }
 
-// The best scores [B] and paths [T, B] through emissions [T, B, N]. Paths are 0 past their ends.
+// Returns the best scores [B] and paths [T, B] through the emissions [T, B, N]. A path is 0 past
+// its end.
 Ranked Viterbi(const Expr& emissions, const Expr& transitions, const Expr& start, const Expr& stop,
                const Expr& lengths) {
   const Dim& steps = emissions.extent(0);

@@ -1,3 +1,4 @@
+// Imports reductions, norms and cumulative scans.
 #include <cmath>
 
 #include "base/dtype.h"
@@ -34,7 +35,8 @@ Expr Summands(Op& op) {
                         IsFloat(x.dtype()) ? x.dtype() : op.DeclaredType("Out", DType::kInt64)));
 }
 
-// What to subtract before exponentiating. An infinite maximum would give NaN.
+// Returns the maximum to subtract before exponentiating, or 0 where it is infinite and would give
+// NaN.
 Expr Peak(const Expr& x, const Axes& axes) {
   const Expr top = x.Reduce(Reduction::kMax, axes);
   return Select(Abs(top) < kInfinity, top, 0);
@@ -72,7 +74,7 @@ Expr Accumulate(Op& op, Expr x, Reduction kind) {
   return is_scalar ? x.Reshape({}) : reverse ? x.Reverse(axis) : x;
 }
 
-// In float64, whose range spares it a running maximum.
+// This computes in float64, whose range makes a running maximum unnecessary.
 Expr LogCumulativeSumExp(Op& op) {
   const Expr x = (op.Flag("flatten") ? op.Input().Flat() : op.Input()).Cast(DType::kFloat64);
   const Expr peak = Peak(x, x.rank() == 0 ? Axes{} : Axes{x.Axis(op.Int("axis", -1))});

@@ -1,4 +1,5 @@
-// Regions of interest: sharing them out among the levels of a feature pyramid, and pooling them.
+// Imports the operators that pool regions of interest, and those that distribute them among the
+// levels of a feature pyramid.
 #include <numbers>
 
 #include "import/ops/boxes.h"

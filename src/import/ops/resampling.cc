@@ -1,3 +1,4 @@
+// Imports interpolation, grid sampling and deformable convolution.
 #include <algorithm>
 #include <array>
 
@@ -8,7 +9,8 @@ namespace {
 
 using Filter = ir::Resize::Filter;
 
-// Sets `output`, and `scale` if that decides the positions.
+// Sets `resize.output`. Also sets `resize.scale` if that, and not the ratio of the extents, decides
+// the sampling positions.
 void ReadOutputSize(Op& op, const Expr& x, ir::Resize& resize) {
   const Shape input = SpatialExtents(x);
   resize.output = op.Dims("SizeTensor");
@@ -78,7 +80,8 @@ Expr Sample(const Expr& images, const std::vector<Expr>& coordinates, bool neare
   return sum;
 }
 
-// From [-1, 1] to cells, with what is outside brought back as the padding mode says.
+// Maps grid coordinates from [-1, 1] to cells, and brings those outside back as the padding mode
+// says.
 Expr GridPosition(Op& op, const Expr& grid, const Dim& extent) {
   enum { kZeros, kBorder, kReflection };
   const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});

@@ -5,7 +5,7 @@
 namespace skiff::import {
 namespace {
 
-// The sequence of each row of an operand, and where that starts and ends.
+// This holds the sequence of each row of an operand, and where that sequence starts and ends.
 struct RowPlaces {
   RowPlaces(const Op& op, Op::Name name)
       : offsets(op.Offsets(name)),
@@ -23,7 +23,7 @@ struct RowPlaces {
   Expr end;
 };
 
-// One row for each sequence.
+// Combines the rows of each sequence into one.
 Expr Combined(const RowPlaces& places, const Expr& x, Combine combine) {
   const Expr neutral =
       x.Like(combine == Combine::kMax ? -kInfinity : 0).Expand(x.ShapeWith(0, places.count()));
@@ -59,7 +59,7 @@ Expr ReverseSequences(Op& op) {
 Expr ExpandRows(Op& op) {
   const Expr x = op.Input();
   const RowPlaces places(op, "Y");
-  // This also holds X to sequences of one row, which are all that is supported.
+  // This also limits X to sequences of one row, which are all that is supported.
   op.builder().RequireEqual(x.extent(0), places.count(), "the number of rows to repeat");
   return x.Gather(places.sequence);
 }
@@ -106,7 +106,7 @@ Expr ResetOffsets(Op& op) {
   return {};
 }
 
-// Whether each token along the last axis stays in a CTC path.
+// Tells whether each token along the last axis stays in a CTC path.
 Expr IsEmitted(Op& op, const Expr& tokens, const Expr& is_first) {
   const Expr is_token = Not(Equal(tokens, Dim(op.Int("blank", 0))));
   if (!op.Flag("merge_repeated", true)) return is_token;
@@ -126,7 +126,7 @@ Expr AlignCtc(Op& op) {
   }
   const RowPlaces places(op, "Input");
   const Expr kept = TruePlaces(op, IsEmitted(op, tokens.Flat(), Equal(places.row, places.start)));
-  // "Nothing" is the matrix [[-1]].
+  // Paddle returns an empty result as the matrix [[-1]].
   const Expr rows = tokens.Gather(kept).Pad(0, 0, 1, -1).Slice(0, 0, ir::Max(kept.extent(0), 1));
   op.Set("Output", rows, OffsetsOf(CountEach(places.sequence.Gather(kept), places.count())));
   return {};

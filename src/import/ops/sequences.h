@@ -1,11 +1,13 @@
-// Paddle 1's sequences (LoD): the rows of a tensor, split by a vector of offsets.
+// Helpers for Paddle 1's sequences (LoD), which are the rows of a tensor split by a vector of
+// offsets.
 #pragma once
 
 #include "import/op.h"
 
 namespace skiff::import {
 
-// Moves between rows and [steps, sequences, ...], where each sequence starts at step 0.
+// Converts between rows and the padded shape [steps, sequences, ...], in which each sequence starts
+// at time step 0.
 class PaddedSequences {
  public:
   // Without `steps`, there are as many as the longest sequence has.
@@ -23,7 +25,7 @@ class PaddedSequences {
   Expr step_of_row_;
 };
 
-// [steps, sequences]: whether the step is within the sequence's length.
+// Returns a mask [steps, sequences] that tells whether a time step is within the sequence's length.
 inline Expr IsWithin(const Expr& lengths, const Dim& steps) {
   return lengths.Iota(steps, lengths.dtype()).Unsqueeze(1) < lengths.Flat();
 }

@@ -1,3 +1,4 @@
+// Imports the operators that reshape, transpose, join, split, pad or tile tensors.
 #include <algorithm>
 #include <array>
 
@@ -9,7 +10,8 @@ namespace {
 Expr Reshape(Op& op) {
   const Expr x = op.Input();
   Shape shape = op.Dims("ShapeTensor|Shape|shape");
-  // An entry that is computed from shapes is an extent. One from data may also be 0 or -1.
+  // An entry that is computed from shapes is a plain extent. One that is constant or comes from
+  // data may also be a code: 0 copies the input's extent, and -1 takes what remains.
   const auto may_be_code = [&](const Dim& entry) {
     return entry.is_constant() || (op.scope().DependsOnData(entry) && !entry.IsNonNegative());
   };
@@ -43,8 +45,8 @@ Expr Squeeze(Op& op) {
   Axes axes = op.AxisList("axes|axis");
   if (axes.empty()) axes = x.AllAxes();
   for (int& axis : axes) axis = x.Axis(axis);
-  // Paddle leaves an axis alone unless its extent is 1, so the rank would depend on the input. An
-  // axis that is listed is expected to go.
+  // Paddle leaves an axis alone unless its extent is 1, so the rank could depend on the input. A
+  // listed axis of unknown extent is assumed to have the extent 1.
   const bool listed = !op.AxisList("axes|axis").empty();
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
     const int64_t extent = op.DeclaredExtent("X", axis);
@@ -107,7 +109,8 @@ Expr PadImage(Op& op) {
     pad.before[axis] = paddings[2 * i];
     pad.after[axis] = paddings[2 * i + 1];
   }
-  // An image is padded as a volume of depth 1. The passes should see the image.
+  // Paddle pads an image as a volume of depth 1. That axis is dropped, so that the passes see an
+  // image.
   const int depth = op.ChannelsLast() ? 1 : 2;
   if (kSpatial == 3 && x.extent(depth) == 1 && pad.before[depth] == 0 && pad.after[depth] == 0) {
     pad.before.erase(pad.before.begin() + depth);

@@ -1,3 +1,4 @@
+// Imports the operators that read or write slices of a tensor.
 #include <algorithm>
 #include <span>
 
@@ -9,14 +10,14 @@ namespace {
 // Paddle writes an open end as this, or as something larger.
 constexpr int64_t kOpenEnd = 1'000'000'000;
 
-// What is selected along one axis.
+// A range is what a slice selects along one axis.
 struct Range {
   int axis = 0;
   Dim start;
   Dim count = 1;
   int64_t step = 1;
-  // In place of `start`, one index that the data decides. As an extent, a loop's counter would have
-  // the body planned again in each iteration.
+  // If this is defined, it is one index that depends on data, and replaces `start`. Reading a
+  // loop's counter as an extent would have the body planned again in each iteration.
   Expr index;
 
   Expr Indices(const Expr& x) const {
@@ -33,7 +34,7 @@ Dim FromEndIfNegative(const Dim& index, const Dim& extent) {
   return ir::IfNegative(index, index + extent, index);
 }
 
-// As Python's start:end:step.
+// Resolves start:end:step as Python does.
 Range Resolve(const Expr& x, int axis, const Dim& start, const Dim& end, int64_t step) {
   Check(step != 0 && step > -kOpenEnd && step < kOpenEnd, "the step is {}", step);
   const Dim& extent = x.extent(axis);
@@ -54,7 +55,8 @@ Range Resolve(const Expr& x, int axis, const Dim& start, const Dim& end, int64_t
           ir::CeilDiv(ir::Max(step > 0 ? stop - first : first - stop, 0), std::abs(step)), step};
 }
 
-// Each as a tensor of its own, so that only those that are needed as extents are read.
+// Returns each bound as a tensor of its own, so that only those that are needed as extents are
+// read.
 std::vector<Expr> Bounds(Op& op, Op::Name name) {
   std::vector<Expr> lists = op.Inputs(name);
   if (lists.empty()) lists.push_back(op.Extents(op.Dims(name)));
@@ -72,7 +74,7 @@ std::vector<Expr> Bounds(Op& op, Op::Name name) {
 
 struct Selection {
   std::vector<Range> ranges;
-  Axes dropped;  // Descending.
+  Axes dropped;  // These are in descending order.
 
   Expr Of(Expr x) const {
     for (const Range& range : ranges) x = range.Of(x);

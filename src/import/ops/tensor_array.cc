@@ -23,14 +23,14 @@ Expr SetArray(const Op& op, const TensorArray& array) {
   return {};
 }
 
-// Where an item of a packed array starts.
+// Returns the row at which an item of a packed array starts.
 Dim FirstRow(const Op& op, const TensorArray& array, const Dim& index) {
   if (index == array.size()) return array.rows.extent(0);
   if (index == 0) return 0;
   return op.scope().ReadExtents(array.lengths.Slice(0, 0, index).Sum(0), true)[0];
 }
 
-// The items of a packed array from `begin` up to `end`.
+// Returns the items of a packed array from `begin` up to `end`.
 TensorArray Between(const Op& op, const TensorArray& array, const Dim& begin, const Dim& end) {
   const Dim first = FirstRow(op, array, begin);
   return {{},
@@ -57,7 +57,7 @@ Expr Write(Op& op) {
   array = array.Packed();
   const Dim index = op.OneDim("I");
   const Expr rows = AsRows(item).ExpectRank(array.rows.rank());
-  // An empty array has not learnt its other extents yet.
+  // An empty array does not know its other extents yet, so it takes the item's.
   array.rows = array.rows.Reshape(rows.ShapeWith(0, array.rows.extent(0)));
   const TensorArray before = Between(op, array, 0, index);
   const TensorArray after = Between(op, array, ir::Min(index + 1, array.size()), array.size());

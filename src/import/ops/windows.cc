@@ -1,12 +1,14 @@
-// Operators that look at each cell of a sliding window by itself. They gather by tables of indices.
+// Imports the operators that need each cell of a sliding window by itself: unfold (im2col), fold
+// (col2im) and pooling with indices. They gather by tables of indices.
 #include "import/ops/image.h"
 #include "import/ops/indices.h"
 
 namespace skiff::import {
 namespace {
 
-// Which cell of the flattened image each tap of each window reads, as [windows..., taps], and
-// whether it is inside the image. Taps in the padding read the nearest cell.
+// A tap is one position within a window. This holds the cell of the flattened image that each tap
+// reads, as [windows..., taps], and whether the tap is inside the image. Taps in the padding read
+// the nearest cell.
 struct Taps {
   Expr cells;
   Expr inside;
@@ -50,7 +52,7 @@ Taps AdaptiveTaps(const Expr& x, const Shape& output, const Shape& input) {
   return Combined(places, input);
 }
 
-// [N, C, image...] -> [N, C, windows..., taps]
+// Turns [N, C, image...] into [N, C, windows..., taps].
 Expr Im2Col(const Expr& x, const Taps& taps, double padding) {
   return Select(taps.inside, x.Merge(2, x.rank()).Gather(taps.cells, 2), padding);
 }

@@ -34,7 +34,7 @@ def to_tensor(data: ArrayLike, dtype: DTypeLike | None = None, place: object = N
 
 
 def set_flags(flags: dict[str, object]) -> None:
-    """They only tune Paddle."""
+    """Does nothing, since the flags only tune Paddle."""
 
 
 def __getattr__(name: str) -> NoReturn:

@@ -1,1 +1,3 @@
+"""Stands in for `paddle.inference`."""
+
 from skiff.inference import *  # noqa: F403

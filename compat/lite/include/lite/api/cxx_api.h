@@ -37,7 +37,7 @@ class Tensor : public lite_api::Tensor {
   int64_t numel() const { return dims().production(); }
 };
 
-// The settings of the predictors that this thread builds.
+// Holds the settings of the predictors that this thread builds.
 class LITE_API DeviceInfo {
  public:
   static void Init() {}
@@ -71,7 +71,7 @@ class LITE_API Predictor {
                  lite_api::LiteModelType type = lite_api::LiteModelType::kProtobuf) const {
     Built().SaveOptimizedModel(folder, type);
   }
-  // As in PaddlePredictor.
+  // Gives access to the native API. Lite lacks this.
   const skiff::Model& native_model() const { return Built().native_model(); }
 
  private:

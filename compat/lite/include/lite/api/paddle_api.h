@@ -25,7 +25,7 @@ namespace lite_api {
 using shape_t = std::vector<int64_t>;
 using lod_t = std::vector<std::vector<uint64_t>>;
 
-// A live view of a predictor's input or output. As in Lite, a scalar has the shape [1].
+// A tensor is a live view of a predictor's input or output. As in Lite, a scalar has the shape [1].
 class LITE_API Tensor {
  public:
   explicit Tensor(std::shared_ptr<paddle_infer::Tensor> handle);
@@ -35,7 +35,7 @@ class LITE_API Tensor {
   TargetType target() const { return TargetType::kHost; }
   bool IsInitialized() const;
 
-  // Comes before the calls that give an input its elements.
+  // Call this before giving an input its elements.
   void Resize(const shape_t& shape);
   template <typename T>
   T* mutable_data(TargetType = TargetType::kHost) const {
@@ -45,7 +45,7 @@ class LITE_API Tensor {
   void CopyFromCpu(const T* data) {
     CopyIn(PrecisionOf(data), data);
   }
-  // No copy. The elements are of the model's type, which is all that SetPrecision may name.
+  // Nothing is copied. The elements must be of the model's type, and SetPrecision accepts no other.
   void ShareExternalMemory(void* data, size_t bytes, TargetType target);
   void SetPrecision(PrecisionType precision);
 
@@ -83,13 +83,13 @@ class ConfigBase {
   void set_power_mode(PowerMode mode) { power_mode_ = mode; }
   PowerMode power_mode() const { return power_mode_; }
 
-  // An order of preference, as skiff::Options::places. kHost, kX86, kARM and kAny all mean this
-  // machine's CPU. kFP16 on a device's first place means half precision there. In Lite only
-  // CxxConfig has this, since a .nb file is made for one device.
+  // The places are an order of preference, like skiff::Options::places. kHost, kX86, kARM and kAny
+  // all mean this machine's CPU. kFP16 on a device's first place means half precision there. In
+  // Lite only CxxConfig has this, since a .nb file is made for one device.
   void set_valid_places(const std::vector<Place>& places) { places_ = places; }
   const std::vector<Place>& valid_places() const { return places_; }
 
-  // Unless it is CL_PRECISION_AUTO, this overrides the place's.
+  // Any value but CL_PRECISION_AUTO overrides the precision of the OpenCL place.
   void set_opencl_precision(CLPrecisionType precision = CL_PRECISION_AUTO) {
     opencl_precision_ = precision;
   }
@@ -97,7 +97,7 @@ class ConfigBase {
   void set_opencl_binary_path_name(const std::string& folder, const std::string&) {
     opencl_folder_ = folder;
   }
-  // Nothing is tuned.
+  // This has no effect, since Skiff does no tuning.
   void set_opencl_tune(CLTuneMode = CL_TUNE_NONE, const std::string& = "", const std::string& = "",
                        size_t = 4) {}
 
@@ -107,7 +107,7 @@ class ConfigBase {
   void ChooseDevices(skiff::Options& options) const;
 
   std::string model_dir_;
-  // Paths, or else the files' bytes.
+  // These are paths, or the files' bytes if `from_memory_` is set.
   std::string program_;
   std::string weights_;
   bool from_memory_ = false;
@@ -171,7 +171,7 @@ class LITE_API PaddlePredictor {
   void SaveOptimizedModel(const std::string& path, LiteModelType type = LiteModelType::kProtobuf,
                           bool record_info = false) const;
 
-  // The way to the native API, which tells where each step runs. Lite lacks this.
+  // Gives access to the native API, which tells where each step runs. Lite lacks this.
   const skiff::Model& native_model() const;
 
  private:
@@ -186,7 +186,7 @@ std::shared_ptr<PaddlePredictor> CreatePaddlePredictor(const ConfigT& config) {
   return std::make_shared<PaddlePredictor>(config);
 }
 
-// Halves are only stored, which every device can do.
+// `fp16` makes no difference, since Skiff only stores in half precision, which every device can do.
 LITE_API bool IsOpenCLBackendValid(bool fp16 = false);
 
 }  // namespace lite_api

@@ -44,7 +44,7 @@ struct LITE_API Place {
         DataLayoutType layout = DataLayoutType::kNCHW, int16_t device = 0)
       : target(target), precision(precision), layout(layout), device(device) {}
 
-  // "arm/float/NCHW"
+  // Returns text such as "arm/float/NCHW".
   std::string DebugString() const;
 
   TargetType target;

@@ -1,3 +1,5 @@
+"""Stands in for `paddle.device`, which clients ask whether there is a GPU."""
+
 from . import cuda
 
 

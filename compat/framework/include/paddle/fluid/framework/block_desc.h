@@ -1,3 +1,4 @@
+// Paddle's BlockDesc, which holds the operators and variables of one block of a program.
 #pragma once
 
 #include "paddle/fluid/framework/op_desc.h"
@@ -19,7 +20,7 @@ class SKIFF_API BlockDesc {
   OpDesc* AppendOp() { return &ops_.emplace_back(this); }
   size_t OpSize() const { return ops_.size(); }
   OpDesc* Op(int index) { return &ops_.at(index); }
-  // Declares it if need be.
+  // Declares the variable if it is new.
   VarDesc* Var(const std::string& name) { return &vars_.try_emplace(name, name).first->second; }
   bool HasVar(const std::string& name) const { return vars_.count(name) > 0; }
 

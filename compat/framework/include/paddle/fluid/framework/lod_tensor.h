@@ -1,3 +1,4 @@
+// The framework's names for phi::DenseTensor, and the functions that copy tensors.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// Paddle's OpDesc, which describes one operator: its type, operands, results and attributes.
 #pragma once
 
 #include <utility>
@@ -32,7 +33,7 @@ class SKIFF_API OpDesc {
 
   proto::OpDesc* Proto() { return &desc_; }
   const proto::OpDesc* Proto() const { return &desc_; }
-  // Null if it has none.
+  // Returns null if the operator has no block.
   BlockDesc* SubBlock() const { return sub_block_; }
 
  private:

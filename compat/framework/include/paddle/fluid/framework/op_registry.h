@@ -1,3 +1,4 @@
+// Paddle's OpRegistry, which turns an OpDesc into an operator that can run.
 #pragma once
 
 #include <memory>
@@ -21,8 +22,9 @@ class SKIFF_API OperatorBase {
 
 class SKIFF_API OpRegistry {
  public:
-  // Any operator that Skiff supports. A tensorrt_engine compiles its sub-block once, and reads the
-  // weights then: all that the block reads, other than those Xs that are not among `parameters`.
+  // Creates any operator that Skiff supports. A tensorrt_engine compiles its sub-block once, and
+  // reads the weights then. Its inputs are the Xs that are not among `parameters`, and whatever
+  // else the block reads is a weight.
   static std::unique_ptr<OperatorBase> CreateOp(const OpDesc& desc);
 };
 

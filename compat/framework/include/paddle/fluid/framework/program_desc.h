@@ -1,3 +1,4 @@
+// Paddle's ProgramDesc, which holds the blocks of a program that is built by hand.
 #pragma once
 
 #include "paddle/fluid/framework/block_desc.h"
@@ -6,7 +7,7 @@ namespace paddle::framework {
 
 class SKIFF_API ProgramDesc {
  public:
-  // With one empty block.
+  // The program starts with one empty block.
   ProgramDesc();
   ProgramDesc(const ProgramDesc&) = delete;
   ProgramDesc& operator=(const ProgramDesc&) = delete;

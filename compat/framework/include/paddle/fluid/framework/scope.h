@@ -1,3 +1,4 @@
+// Paddle's Scope, which holds the named tensors that operators read and write.
 #pragma once
 
 #include <list>
@@ -8,7 +9,7 @@
 
 namespace paddle::framework {
 
-// It holds a LoDTensor.
+// A variable always holds a LoDTensor.
 class Variable {
  public:
   template <typename T>
@@ -30,16 +31,16 @@ class Scope {
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
 
-  // A child, which lives as long as this scope.
+  // Makes a child scope, which lives as long as this one.
   Scope& NewScope() const {
     Scope& child = children_.emplace_back();
     child.parent_ = this;
     return child;
   }
-  // Made here if it is not here yet. Operators make their results in a scope that they get as
-  // const.
+  // Makes the variable if this scope lacks it. The method is const because operators make their
+  // results in a const scope.
   Variable* Var(const std::string& name) const { return &variables_[name]; }
-  // Here or in an ancestor; null if there is none.
+  // Searches this scope and its ancestors. Returns null if none has the variable.
   Variable* FindVar(const std::string& name) const {
     const auto found = variables_.find(name);
     if (found != variables_.end()) return &found->second;

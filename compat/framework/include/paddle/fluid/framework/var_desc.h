@@ -1,3 +1,4 @@
+// Paddle's VarDesc, which declares a variable's name, type and shape.
 #pragma once
 
 #include <utility>

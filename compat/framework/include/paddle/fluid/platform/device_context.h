@@ -1,3 +1,4 @@
+// Paddle's places and device contexts, which say whether a tensor is on the CPU or on a GPU.
 #pragma once
 
 #include "paddle/phi/core/dense_tensor.h"
@@ -16,7 +17,7 @@ class DeviceContext {
   explicit DeviceContext(const Place& place = {}) : place_(place) {}
 
   const Place& GetPlace() const { return place_; }
-  // Each call has ended when it returns.
+  // There is nothing to wait for, since every call is synchronous.
   void Wait() const {}
 
  private:

@@ -20,7 +20,7 @@ static_assert(static_cast<int>(DataType::BOOL) == static_cast<int>(skiff::DType:
 class Place {
  public:
   Place() = default;
-  // -1 for the CPU.
+  // Returns -1 for the CPU.
   int GetDeviceId() const { return gpu_; }
 
  protected:
@@ -35,7 +35,7 @@ class GPUPlace : public Place {
   explicit GPUPlace(int gpu = 0) : Place(gpu) {}
 };
 
-// Skiff allocates by itself.
+// Clients pass an allocator, but Skiff does not use it.
 class Allocator {};
 
 class DDim : public std::vector<int64_t> {
@@ -58,7 +58,7 @@ class DenseTensor {
   DenseTensor() = default;
   explicit DenseTensor(const skiff::Tensor& native) : dims_(native.shape()), native_(native) {}
 
-  // The elements stay if their number does.
+  // The elements are kept if their number does not change.
   DenseTensor& Resize(const DDim& dims) {
     dims_ = dims;
     native_ = initialized() && native_.size() == numel() ? native_.Reshaped(dims) : skiff::Tensor();

@@ -1,4 +1,4 @@
-// InfRT's predictor. Its tensors are host memory, on the GPU too.
+// InfRT's predictor. Its tensors are in host memory, even when the model runs on the GPU.
 #pragma once
 
 #include <memory>
@@ -18,14 +18,14 @@ class InfRtConfig {
   void set_param_dir(const std::string& path) { param_dir_ = path; }
   const std::string& param_dir() const { return param_dir_; }
 
-  // Either runs the model on GPU 0.
+  // Enabling either the GPU or TensorRT runs the model on GPU 0.
   void enable_gpu() { gpu_ = true; }
   bool gpu_enabled() const { return gpu_; }
   void enable_tensorrt() { tensorrt_ = true; }
   void disable_tensorrt() { tensorrt_ = false; }
   bool tensorrt_enabled() const { return tensorrt_; }
 
-  // Skiff reads no MLIR, and has its own kernels.
+  // These have no effect, since Skiff reads no MLIR and has its own kernels.
   void set_mlir_path(const std::string& path) { mlir_path_ = path; }
   const std::string& mlir_path() const { return mlir_path_; }
   void set_shared_libs(const std::vector<std::string>& paths) { shared_libs_ = paths; }

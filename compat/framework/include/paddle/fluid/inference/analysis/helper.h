@@ -1,3 +1,4 @@
+// Paddle's helper that sets an attribute on an operator's message.
 #pragma once
 
 #include "paddle/fluid/framework/framework.pb.h"

@@ -1,4 +1,4 @@
-// OpRegistry makes the operator.
+// Clients include this for the tensorrt_engine operator, which OpRegistry creates.
 #pragma once
 
 #include "paddle/fluid/framework/op_registry.h"

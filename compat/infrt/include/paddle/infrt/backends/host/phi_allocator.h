@@ -1,3 +1,4 @@
+// The allocator that InfRT's clients pass to DenseTensor::AllocateFrom, which ignores it.
 #pragma once
 
 #include "paddle/phi/core/dense_tensor.h"

@@ -1,3 +1,4 @@
+// Clients include this to register Paddle's TensorRT converters.
 #pragma once
 
 // There is nothing to convert: a sub-block is imported like any other model.
