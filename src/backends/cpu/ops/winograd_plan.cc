@@ -19,13 +19,14 @@ constexpr std::array<Method, 4> kMethods = {{{4, 2}, {6, 4}, {6, 5}, {8, 4}}};
 
 // Returns the format of the method's GEMMs. Scaling to int16 is one more pass over the tiles, so it
 // pays only in wider layers than usual (three vectors of filters, by estimate). Only the smallest
-// tile is accurate enough to bear the paired format's error as well.
+// tile is accurate enough to bear the paired format's error as well, and the largest would make
+// the error of int16 as large as that of bf16.
 PackedMatrix::Format TileFormat(const Method& method, int64_t depth, int64_t filters,
                                 Precision precision) {
   using enum PackedMatrix::Format;
   const PackedMatrix::Format fastest = PackedMatrix::Fastest(depth, filters, precision);
-  const bool pays =
-      fastest == kInt16 ? filters >= 3 * Kernels().lanes : fastest != kPaired || method.tile == 4;
+  const bool pays = fastest == kInt16 ? filters >= 3 * Kernels().lanes && method.tile < 8
+                                      : fastest != kPaired || method.tile == 4;
   return pays ? fastest : kPlain;
 }
 
