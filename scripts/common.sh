@@ -31,6 +31,31 @@ python_environment() {
   cp "$requirements" "$folder/requirements.txt"
 }
 
+# Installs each line of scripts/requirements/paddle.txt in $SKIFF_PADDLE/VERSION, or links to the
+# zoo's environment if that has the version. If pip has no wheel for this Python, the version's tests
+# are skipped, or fail under SKIFF_REQUIRE=paddle.
+paddle_environments() {
+  local packages version folder in_zoo
+  mkdir -p "$SKIFF_PADDLE"
+  while read -ra packages; do
+    version=${packages[0]#*==}
+    folder=$SKIFF_PADDLE/$version
+    [[ ! -e $folder/ready ]] || continue
+    rm -rf "$folder"
+    if in_zoo=$(compgen -G "${SKIFF_ZOO:-$cache/zoo}/.paddle?/lib/*/*/paddlepaddle-$version.dist-info"); then
+      ln -s "$(realpath "${in_zoo%/lib/*}")" "$folder"
+    else
+      echo "Installing Paddle $version in $folder"
+      python3 -m venv "$folder"
+      if "$folder/bin/pip" install -q --disable-pip-version-check "${packages[@]}"; then
+        touch "$folder/ready"
+      else
+        rm -r "$folder"
+      fi
+    fi
+  done < <(grep '^paddlepaddle==' "$root/scripts/requirements/paddle.txt")
+}
+
 prepare_to_build() {
   install_packages g++ git cmake ninja-build libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev \
     libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev \

@@ -11,13 +11,14 @@ import pytest
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parent.parent
+SKIPPED = 77
 
 
 def pytest_sessionfinish(session, exitstatus):
-    """Tells CTest, by the status 77, when nothing could run."""
+    """Tells CTest, by the exit status, when nothing could run."""
     outcomes = session.config.pluginmanager.get_plugin("terminalreporter").stats
     if exitstatus == 0 and "skipped" in outcomes and "passed" not in outcomes:
-        session.exitstatus = 77
+        session.exitstatus = SKIPPED
 
 
 @pytest.fixture(scope="session")
@@ -31,17 +32,34 @@ def build():
 
 
 @pytest.fixture(scope="session")
-def zoo():
-    if not Path(os.environ.get("SKIFF_ZOO", ""), "linear").is_dir():
-        pytest.skip("SKIFF_ZOO does not name the zoo")
+def needs(build):
+    """Skips or fails the test if this machine lacks something, as needs/needs.h decides.
+
+    A test that has found the lack for itself gives the reason in `lacks`.
+    """
+
+    def check(*names, lacks=None):
+        command = [build / "bin/needs", *(["--lacks", lacks] if lacks else []), *names]
+        verdict = subprocess.run(command, capture_output=True, text=True)
+        if verdict.returncode == SKIPPED:
+            pytest.skip(verdict.stdout.strip())
+        if verdict.returncode != 0:
+            pytest.fail(verdict.stderr or f"{command} exits with {verdict.returncode}")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def zoo(needs):
+    needs("zoo")
     return Path(os.environ["SKIFF_ZOO"])
 
 
 @pytest.fixture(scope="session")
-def page():
+def page(needs):
     path = ROOT.parent / "shared/zoo/images/page.png"
     if not path.exists():
-        pytest.skip("../shared is missing")
+        needs("zoo", lacks="../shared is missing")
     return path
 
 

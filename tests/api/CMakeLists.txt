@@ -5,5 +5,5 @@ target_compile_definitions(api_test PRIVATE SKIFF_TEST_MODELS="${PROJECT_SOURCE_
 target_compile_options(api_test PRIVATE -O0)
 target_link_libraries(api_test PRIVATE
   Skiff::skiff Skiff::paddle_inference Skiff::paddle_inference_c Skiff::paddle_light_api_shared
-  GTest::gmock_main)
-gtest_discover_tests(api_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
+  skiff_gtest_main)
+add_each_case(api_test)

@@ -2,6 +2,7 @@
 
 #include "lite/api/cxx_api.h"
 #include "lookup.h"
+#include "needs.h"
 #include "skiff/model.h"
 
 namespace paddle::lite_api {
@@ -51,7 +52,7 @@ TEST(LiteApi, NeedsAListedDeviceToBePresent) {
 }
 
 TEST(LiteApi, GivesHostMemoryOnAGpu) {
-  if (skiff::GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
+  SKIFF_NEEDS("cuda");
   const auto predictor = FromFolder(kFolder, {TARGET(kCUDA), TARGET(kX86)});
   EXPECT_EQ(predictor->native_model().steps().front().device, "cuda");
   ExpectAnswer(*predictor);

@@ -1,20 +1,25 @@
 add_executable(backends_test
-  cases.cc cases_test.cc cpu_test.cc gpu_test.cc harness.cc npu_test.cc opencl_test.cc passes_test.cc
-  random_graph.cc)
-target_link_libraries(backends_test PRIVATE skiff_core GTest::gtest_main)
+  cases.cc cases_test.cc control_flow_cases.cc cpu_test.cc fusions_test.cc gpu_test.cc half_test.cc
+  harness.cc npu_test.cc opencl_test.cc passes_test.cc random_graph.cc)
+target_link_libraries(backends_test PRIVATE skiff_core skiff_gtest_main)
 target_compile_options(backends_test PRIVATE -O1)
 
-add_test(NAME backends.cpu COMMAND backends_test --gtest_filter=-*Gpu*:OpenCl*:Npu*)
-add_test(NAME backends.gpu COMMAND backends_test --gtest_filter=*Gpu*)
-set_tests_properties(backends.gpu PROPERTIES SKIP_REGULAR_EXPRESSION "there is no GPU")
-add_test(NAME backends.opencl COMMAND backends_test --gtest_filter=OpenCl*)
-add_test(NAME backends.npu COMMAND backends_test --gtest_filter=Npu*-*Naive*)
-add_test(NAME backends.npu_kernels COMMAND backends_test --gtest_filter=Npu*Naive*)
+add_skippable_test(backends.cpu backends_test --gtest_filter=-Cpu/*:*Gpu*:OpenCl*:Npu*)
+add_skippable_test(backends.gpu backends_test --gtest_filter=*Gpu*)
+add_skippable_test(backends.opencl backends_test --gtest_filter=OpenCl*)
+add_skippable_test(backends.npu backends_test --gtest_filter=Npu*-*Reference*)
+add_skippable_test(backends.npu_kernels backends_test --gtest_filter=Npu*Reference*)
 set_tests_properties(backends.npu_kernels PROPERTIES LABELS full)
 use_devices(backends.opencl backends.npu backends.npu_kernels)
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  foreach(isa avx2-vnni avx2 sse4 baseline)
-    add_test(NAME backends.${isa} COMMAND backends_test --gtest_filter=Cpu/*:*Int8)
-    set_tests_properties(backends.${isa} PROPERTIES ENVIRONMENT SKIFF_ISA=${isa})
-  endforeach()
+  set(instruction_sets avx512 avx2-vnni avx2 sse4 baseline)
+else()
+  set(instruction_sets neon-dot neon)
 endif()
+# `needs` fails unless the engine, under this SKIFF_ISA, chooses that very instruction set.
+foreach(isa ${instruction_sets})
+  add_skippable_test(backends.${isa}
+    needs ${isa} -- $<TARGET_FILE:backends_test> --gtest_filter=Cpu/*:*Int8)
+  set_tests_properties(backends.${isa} PROPERTIES ENVIRONMENT SKIFF_ISA=${isa})
+endforeach()

@@ -1,3 +1,4 @@
+// The cases that every back end runs: each kernel, at awkward sizes.
 #include <cmath>
 
 #include "harness.h"
@@ -113,7 +114,7 @@ void AddUpsampledConvolutions(Cases& cases) {
                    4e-5});
 }
 
-void AddProducts(Cases& cases) {
+void AddGemms(Cases& cases) {
   for (const auto& [inputs, outputs] :
        {std::pair{1, 1}, {31, 10}, {96, 96}, {257, 211}, {1100, 120}}) {
     cases.push_back({Format("dense_{}to{}", inputs, outputs),
@@ -129,7 +130,7 @@ void AddProducts(Cases& cases) {
          return {n.MatMul(n.Binary(Fn::kMul, n.Input(), sizes),
                           n.Binary(Fn::kDiv, n.Weights({192, 128}), n.Unsqueeze(sizes, 1)))};
        }});
-  cases.push_back({"batched_products",
+  cases.push_back({"batched_gemm",
                    {{{2, 3, 17, 20}, {2, 3, 33, 20}},
                     {{2, 1, 60, 9}, {1, 3, 5, 9}},
                     {{1, 1, 1, 600}, {1, 1, 2, 600}},
@@ -137,7 +138,7 @@ void AddProducts(Cases& cases) {
                    [](Net& n) -> Values {
                      return {n.Relu(n.MatMul(n.Input(0), n.MoveAxis(n.Input(1), 3, 2)))};
                    }});
-  cases.push_back({"product_with_constant_on_the_left", {{{3, 10, 21}}}, [](Net& n) -> Values {
+  cases.push_back({"gemm_with_constant_on_the_left", {{{3, 10, 21}}}, [](Net& n) -> Values {
                      return {n.MatMul(n.Weights({7, 10}), n.Input())};
                    }});
   cases.push_back(
@@ -163,13 +164,13 @@ void AddProducts(Cases& cases) {
        }});
 }
 
-// Steps are powers of two, so that every device rounds alike. Without int8 the CPU takes int16.
+// The scales are powers of two, so every device rounds alike. A CPU without int8 takes int16.
 void AddQuantized(Cases& cases) {
-  const auto quantize = [](Net& n, Value* x, float step) {
+  const auto quantize = [](Net& n, Value* x, float scale) {
     return n.Binary(
         Fn::kMul,
-        n.Unary(Fn::kClamp, n.Unary(Fn::kRoundEven, n.Binary(Fn::kMul, x, 1 / step)), -128, 127),
-        step);
+        n.Unary(Fn::kClamp, n.Unary(Fn::kRoundEven, n.Binary(Fn::kMul, x, 1 / scale)), -128, 127),
+        scale);
   };
   cases.push_back({"quantized", Images(70),
                    [=](Net& n) -> Values {
@@ -213,7 +214,7 @@ void AddQuantized(Cases& cases) {
          return {sum, layer(n, quantize(n, shift(n, sum), 1 / 8.0F), 5, {{1, 1}})};
        },
        5e-4});
-  // Each layer's result can be bytes, with and without a sign, in rows that are no whole vectors.
+  // Each layer can store its result as int8 or uint8, in rows that do not fill whole vectors.
   cases.push_back({"quantized_chain",
                    {{{1, 3, 150, 131}}, {{3, 3, 9, 70}}, {{1, 3, 1, 1}}},
                    [=](Net& n) -> Values {
@@ -254,7 +255,7 @@ void AddElementwise(Cases& cases) {
   }
   // Rounding makes ties, and the root of a negative number NaN.
   cases.push_back(
-      {"arg_best", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
+      {"argmax_and_argmin", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
          Value* x = n.Unary(
              Fn::kRoundEven,
              n.Unary(Fn::kSqrt, n.Binary(Fn::kMul, n.Binary(Fn::kAdd, n.Input(), 1.875), 64)));
@@ -267,7 +268,7 @@ void AddElementwise(Cases& cases) {
          return results;
        }});
   cases.push_back(
-      {"softmax_and_normalize", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
+      {"softmax_and_layer_norm", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 70, 5}}}, [](Net& n) -> Values {
          Value* x = n.Input();
          return {n.Add(ir::Softmax{2}, {x}), n.Add(ir::Softmax{1}, {x}),
                  n.Binary(Fn::kMul, n.Add(ir::LayerNorm{1e-5F}, {x}), x)};
@@ -278,7 +279,7 @@ void AddElementwise(Cases& cases) {
                      };
                      return {n.Relu(affine(n.Input())), affine(n.Unary(Fn::kTanh, n.Input()))};
                    }});
-  // The result of the product is what turns out to be broadcast.
+  // At run time it is the GEMM's own result that the epilogue's operand broadcasts.
   cases.push_back({"epilogue_that_broadcasts",
                    {{{2, 6, 6, 20}, {2, 6, 6, 20}},
                     {{1, 1, 5, 20}, {3, 4, 5, 20}},
@@ -409,8 +410,9 @@ void AddLargeImages(Cases& cases) {
 
 std::vector<Case> KernelCases() {
   Cases cases;
-  for (const auto add : {AddConvolutions, AddUpsampledConvolutions, AddProducts, AddQuantized,
-                         AddElementwise, AddResampling, AddMovement, AddLargeImages})
+  for (const auto add :
+       {AddConvolutions, AddUpsampledConvolutions, AddGemms, AddQuantized, AddElementwise,
+        AddResampling, AddMovement, AddControlFlowCases, AddLargeImages})
     add(cases);
   return cases;
 }

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "harness.h"
+#include "needs.h"
 
 namespace skiff::testing {
 namespace {
@@ -23,10 +24,14 @@ class Kernels : public ::testing::TestWithParam<std::tuple<Device, size_t>> {
   }
 };
 
-TEST_P(Kernels, MatchTheNaiveOnes) {
+TEST_P(Kernels, MatchTheReference) {
   const auto [device, index] = GetParam();
-  if (device == Device::kCuda && GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
-  if (device == Device::kOpenCl && !HasDevice(device)) GTEST_SKIP() << "there is no OpenCL device";
+  if (device == Device::kCuda) {
+    SKIFF_NEEDS("cuda");
+  }
+  if (device == Device::kOpenCl) {
+    SKIFF_NEEDS("opencl");
+  }
   ExpectRightResults(Cases()[index], {{.device = device},
                                       {.device = device, .precision = Precision::kHalf},
                                       {.device = device, .threads = 1, .optimize = false}});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
@@ -14,6 +15,7 @@
 #include "base/cores.h"
 #include "base/thread_pool.h"
 #include "harness.h"
+#include "needs.h"
 #include "passes/passes.h"
 #include "runtime/arena_plan.h"
 
@@ -50,7 +52,9 @@ TEST(Cpu, RunsLargeImagesInBands) {
 }
 
 TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
-  if (cpu::Kernels().gemm_int8 == nullptr) GTEST_SKIP() << "this CPU has no int8 dot product";
+  SKIFF_NEEDS("int8");
+  if (std::getenv("SKIFF_ISA") != nullptr && cpu::Kernels().gemm_int8 == nullptr)
+    GTEST_SKIP() << "SKIFF_ISA rules out the int8 dot product";
   const std::vector<Case> cases = KernelCases();
   for (const auto& [name, layers, in_bytes] :
        {std::tuple{"quantized", 3, 0}, {"quantized_network", 5, 2}, {"quantized_chain", 8, 10}}) {
@@ -79,7 +83,7 @@ TEST(Cpu, WeightsOfNanAreNotTakenForInt8) {
                           [](float x) { return std::isnan(x); }));
 }
 
-TEST(Cpu, SumsPickedRowsInOneStep) {
+TEST(Cpu, FusesGathersAndTheirWeightedSumIntoOneLookup) {
   // The inputs, which lie within 1 of zero, become indices within `reach` of it.
   const auto reaching = [](double reach) {
     return Case{"lookup",
@@ -132,7 +136,7 @@ TEST(Cpu, FunctionsTakeExtremeValues) {
   }
 }
 
-TEST(Cpu, ScaledProductsTakeRowsOfAnySizeEachOnItsOwn) {
+TEST(Cpu, ScaledGemmsTakeRowsOfAnySizeEachOnItsOwn) {
   constexpr int64_t kWidth = 128;
   const std::vector<float> sizes = {1, 0, 1e-28F, 1e30F, NAN, 1e-3F};
   const Case test{"dense", {{{std::ssize(sizes), kWidth}}}, [](Net& n) -> Values {

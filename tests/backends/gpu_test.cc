@@ -6,6 +6,7 @@
 #include "api/compiled_graph.h"
 #include "function_cases.h"
 #include "harness.h"
+#include "needs.h"
 
 namespace skiff::testing {
 namespace {
@@ -16,9 +17,7 @@ const Options kFp32 = {.device = Device::kCuda};
 const Options kHalf = {.device = Device::kCuda, .precision = Precision::kHalf};
 
 class Gpu : public ::testing::Test {
-  void SetUp() override {
-    if (GpuCount() == 0) GTEST_SKIP() << "there is no GPU";
-  }
+  void SetUp() override { SKIFF_NEEDS("cuda"); }
 };
 
 void ExpectRightOnGpu(const Case& test, const std::vector<Options>& settings = {kFp32, kHalf}) {
@@ -32,8 +31,8 @@ TEST_F(Gpu, RunsRandomGraphs) {
     ExpectRightResults(RandomCase(seed), {kFp32, {.device = Device::kCuda, .optimize = false}});
 }
 
-// From one row, whose depth a cluster shares, to many tiles for each block.
-TEST_F(Gpu, MultipliesInEveryTiling) {
+// From one row, which takes split-K, to many tiles for each block.
+TEST_F(Gpu, RunsGemmsInEveryTiling) {
   ExpectRightOnGpu({"wide",
                     {{{1, 72}}, {{100, 72}}, {{1500, 72}}, {{5001, 72}}, {{30001, 72}}},
                     [](Net& n) -> Values {
@@ -96,11 +95,12 @@ TEST_F(Gpu, AttendsWithAnyHeadsAndMasks) {
   }
 }
 
-TEST_F(Gpu, WorksAlongLongAndShortLines) {
+TEST_F(Gpu, ReducesLongAndShortAxes) {
   ExpectRightOnGpu(
       {"lines", {{{1200, 776}}, {{2, 20001}}, {{40000, 3}}, {{3, 40000}}}, [](Net& n) -> Values {
          Value* x = n.Input();
-         Values results = {n.Add(ir::LayerNorm{1e-5F}, {x})};
+         // With a tiny epsilon, a row of three nearly equal numbers would be ill-conditioned.
+         Values results = {n.Add(ir::LayerNorm{1e-2F}, {x})};
          for (const int axis : {0, 1}) {
            results.push_back(n.Add(ir::Softmax{axis}, {x}));
            results.push_back(n.Add(ir::Scan{ir::Reduce::Kind::kSum, axis}, {x}));
@@ -156,7 +156,7 @@ TEST_F(Gpu, KeepsQuantisedLayersInFp32) {
   EXPECT_TRUE(HaveSameBits(run(kFp32), run(kHalf)));
 }
 
-TEST_F(Gpu, SuppressesAsTheCpuDoes) {
+TEST_F(Gpu, RunsNmsAsTheCpuDoes) {
   for (const ir::Nms& nms :
        {ir::Nms{-1, 0.1F, 400, 0.5F, 1, 100, true}, ir::Nms{1, -2, -1, 0.7F, 0.9F, -1, false},
         ir::Nms{0, 5, 10, 0.3F, 1, 0, true}}) {

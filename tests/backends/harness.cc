@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 
 #include "api/compiled_graph.h"
 #include "runtime/reference_backend.h"
@@ -12,14 +13,32 @@
 namespace skiff::testing {
 namespace {
 
-// fp16 rounds to 5e-4, and the cases are up to a few dozen layers deep.
-constexpr double kHalfTolerance = 1e-2;
-
 Tensor Uniform(const Ints& shape, float low, float high, std::mt19937& random) {
   Tensor tensor(DType::kFloat32, shape);
   std::uniform_real_distribution<float> uniform(low, high);
   std::generate_n(tensor.data<float>(), tensor.size(), [&] { return uniform(random); });
   return tensor;
+}
+
+// The most GEMMs and convolutions on any path to one of the values.
+int GemmDepth(const ir::Graph& graph, const std::vector<Value*>& values) {
+  std::map<const ir::Node*, int> depths;
+  const auto deepest = [&](const std::vector<Value*>& some) {
+    int depth = 0;
+    for (const Value* value : some) depth = std::max(depth, depths[value->producer]);
+    return depth;
+  };
+  for (const auto& node : graph.nodes) {
+    if (node->is_constant()) continue;
+    int depth = deepest(node->inputs);
+    if (node->As<ir::Conv>() != nullptr || node->As<ir::MatMul>() != nullptr) depth += 1;
+    if (node->As<ir::Attention>() != nullptr) depth += 2;
+    if (const ir::Nested* nested = NestedOf(node->op)) {
+      for (const auto& inner : nested->graphs) depth += GemmDepth(*inner, inner->outputs);
+    }
+    depths[node.get()] = depth;
+  }
+  return deepest(values);
 }
 
 }  // namespace
@@ -72,7 +91,9 @@ ir::Graph BuildGraph(const Case& test) {
 }
 
 std::vector<Tensor> RandomInputs(const std::vector<Ints>& shapes, uint32_t seed) {
-  std::mt19937 random(seed);
+  // With the weights' own seed, the first row would match the first filter, and their large dot
+  // product would loosen every relative tolerance.
+  std::mt19937 random(~seed);
   std::vector<Tensor> inputs(shapes.size());
   std::ranges::transform(shapes, inputs.begin(),
                          [&](const Ints& shape) { return Uniform(shape, -2, 2, random); });
@@ -98,20 +119,35 @@ std::vector<Tensor> Interpret(const ir::Graph& graph, const std::vector<Tensor>&
   return RunOn(*runtime::MakeReferenceBackend(), graph, inputs);
 }
 
-double RelativeError(const Tensor& expected, const Tensor& actual) {
+double MagnitudeOf(const Tensor& tensor) {
+  double magnitude = 1e-6;
+  for (int64_t i = 0; tensor.dtype() == DType::kFloat32 && i < tensor.size(); ++i) {
+    const double value = tensor.data<float>()[i];
+    if (std::isfinite(value)) magnitude = std::max(magnitude, std::abs(value));
+  }
+  return magnitude;
+}
+
+double RelativeError(const Tensor& expected, const Tensor& actual, double least_magnitude) {
   if (expected.dtype() != actual.dtype() || expected.shape() != actual.shape()) return INFINITY;
   if (expected.dtype() != DType::kFloat32) return HaveSameBits({expected}, {actual}) ? 0 : INFINITY;
   double error = 0;
-  double magnitude = 1e-6;
   for (int64_t i = 0; i < expected.size(); ++i) {
     const double want = expected.data<float>()[i];
     const double got = actual.data<float>()[i];
-    if (std::isfinite(want)) magnitude = std::max(magnitude, std::abs(want));
     if (want == got || (std::isnan(want) && std::isnan(got))) continue;
     if (!std::isfinite(want - got)) return INFINITY;
     error = std::max(error, std::abs(want - got));
   }
-  return error / magnitude;
+  return error / std::max(MagnitudeOf(expected), least_magnitude);
+}
+
+bool HasGemm(const ir::Graph& graph) { return GemmDepth(graph, graph.outputs) > 0; }
+
+double HalfTolerance(const ir::Graph& graph, size_t output) {
+  constexpr double kUnitRoundoff = 0x1p-11;
+  // A value that also feeds a GEMM may be stored in fp16, even if no GEMM comes before it.
+  return 3 * kUnitRoundoff * std::sqrt(std::max(1, GemmDepth(graph, {graph.outputs[output]})));
 }
 
 bool HaveSameBits(const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
@@ -132,8 +168,7 @@ void ExpectRightResults(const Case& test, const std::vector<Options>& settings) 
     std::string kernels;
     for (const StepInfo& step : compiled.Steps()) kernels += "\n  " + step.kernel;
     SCOPED_TRACE(test.name + kernels);
-    const double tolerance =
-        options.precision == Precision::kHalf ? kHalfTolerance : test.tolerance;
+    const bool half = options.precision == Precision::kHalf && HasGemm(plain);
     GraphRunner runner(compiled);
     std::vector<Tensor> first;
     for (size_t request = 0; request < expected.size(); ++request) {
@@ -144,8 +179,11 @@ void ExpectRightResults(const Case& test, const std::vector<Options>& settings) 
           runner.Run(RandomInputs(test.requests[request], test.seed));
       ASSERT_EQ(actual.size(), expected[request].size());
       for (size_t i = 0; i < actual.size(); ++i) {
-        ASSERT_LE(RelativeError(expected[request][i], actual[i]), tolerance)
-            << "output " << i << " of request " << request;
+        const double tolerance = std::max(test.tolerance, half ? HalfTolerance(plain, i) : 0);
+        // A tiny request may have only sums that cancel, so the first one gives the scale too.
+        const double least_magnitude = half ? MagnitudeOf(expected[0][i]) : 0;
+        ASSERT_LE(RelativeError(expected[request][i], actual[i], least_magnitude), tolerance)
+            << "output " << i << " of request " << request << (half ? ", in half" : "");
       }
       if (request == 0) first = actual;
     }

@@ -1,4 +1,4 @@
-// Builds small graphs, and holds a device's results against the naive kernels'.
+// Builds small graphs, and holds a device's results against the reference kernels'.
 #pragma once
 
 #include <functional>
@@ -50,19 +50,30 @@ struct Case {
   // The shapes of the float32 inputs, for each request. The first request's are the declared ones.
   std::vector<std::vector<Ints>> requests;
   std::function<std::vector<Value*>(Net&)> build;
-  // In fp32, of the largest error over the largest magnitude.
+  // The RelativeError that fp32 may have.
   double tolerance = 1e-5;
   uint32_t seed = 1;
 };
 
 ir::Graph BuildGraph(const Case& test);
 std::vector<Tensor> RandomInputs(const std::vector<Ints>& shapes, uint32_t seed);
-// The graph as it is, with no pass.
+// Runs the graph as it is, with no pass.
 std::vector<Tensor> RunOn(const runtime::Backend& backend, const ir::Graph& graph,
                           const std::vector<Tensor>& inputs);
-// On the naive kernels.
+// Runs the graph on the reference kernels.
 std::vector<Tensor> Interpret(const ir::Graph& graph, const std::vector<Tensor>& inputs);
-double RelativeError(const Tensor& expected, const Tensor& actual);
+// The largest finite absolute value.
+double MagnitudeOf(const Tensor& tensor);
+// The largest error, over the magnitude of `expected` or `least_magnitude`, whichever is greater.
+double RelativeError(const Tensor& expected, const Tensor& actual, double least_magnitude = 0);
+
+// Without a GEMM or a convolution, half precision must be as accurate as fp32.
+bool HasGemm(const ir::Graph& graph);
+// The RelativeError that an output may have in half precision. Rounding to fp16 changes a number by
+// at most u = 2^-11 of itself, and a layer does that to both operands and to the stored result.
+// Layers err independently, so n GEMMs in a row add in quadrature, to 3u * sqrt(n). bf16 rounds
+// eight times as coarsely, and half_test.cc shows that it fails.
+double HalfTolerance(const ir::Graph& graph, size_t output);
 bool HaveSameBits(const std::vector<Tensor>& a, const std::vector<Tensor>& b);
 
 // Runs each request after one of all NaN, which would show any use of what the memory held before,
@@ -71,6 +82,8 @@ void ExpectRightResults(const Case& test, const std::vector<Options>& settings);
 
 // Every kernel of a back end, at awkward sizes.
 std::vector<Case> KernelCases();
+// The part of KernelCases that has If, While and Recur.
+void AddControlFlowCases(std::vector<Case>& cases);
 // A graph of layers and shape operators, with the patterns that passes look for and their near
 // misses.
 Case RandomCase(uint32_t seed);

@@ -6,18 +6,18 @@
 
 #include "api/compiled_graph.h"
 #include "harness.h"
+#include "needs.h"
 
 namespace skiff::testing {
 namespace {
 
+using Devices = std::vector<std::string>;
 using Values = std::vector<Value*>;
 
 Options OnNpu() { return {.device = Device::kNpu}; }
 
 class Npu : public ::testing::Test {
-  void SetUp() override {
-    if (!HasDevice(Device::kNpu)) GTEST_SKIP() << "there is no NPU";
-  }
+  void SetUp() override { SKIFF_NEEDS("npu"); }
 };
 
 std::vector<std::string> DevicesOf(const Case& test, const Options& options) {
@@ -36,7 +36,7 @@ Case Mixed() {
           }};
 }
 
-TEST_F(Npu, MatchesTheNaiveKernels) {
+TEST_F(Npu, MatchesTheReference) {
   for (Case& test : KernelCases()) {
     test.tolerance = std::max(test.tolerance, 1e-5);  // The vendor's functions are its own.
     ExpectRightResults(test, {OnNpu()});
@@ -44,11 +44,13 @@ TEST_F(Npu, MatchesTheNaiveKernels) {
 }
 
 TEST_F(Npu, TakesWhatItSupportsWhereverItIsListed) {
-  using Devices = std::vector<std::string>;
   const Options last = {.places = {{Device::kCpu}, {Device::kNpu}}};
   EXPECT_EQ(DevicesOf(Mixed(), last), (Devices{"npu", "cpu", "npu"}));
   ExpectRightResults(Mixed(), {last});
-  if (!HasDevice(Device::kOpenCl)) return;
+}
+
+TEST_F(Npu, SharesAGraphWithOpenClAndTheCpu) {
+  SKIFF_NEEDS("opencl");
   const Options all = {.places = {{Device::kOpenCl}, {Device::kCpu}, {Device::kNpu}}};
   EXPECT_EQ(DevicesOf(Mixed(), all), (Devices{"npu", "opencl", "cpu", "npu"}));
   ExpectRightResults(Mixed(), {all});

@@ -10,6 +10,7 @@
 #include "api/compiled_graph.h"
 #include "function_cases.h"
 #include "harness.h"
+#include "needs.h"
 
 namespace skiff::testing {
 namespace {
@@ -22,9 +23,7 @@ Options Fp32() { return {.device = Device::kOpenCl}; }
 Options Half() { return {.device = Device::kOpenCl, .precision = Precision::kHalf}; }
 
 class OpenCl : public ::testing::Test {
-  void SetUp() override {
-    if (!HasDevice(Device::kOpenCl)) GTEST_SKIP() << "there is no OpenCL device";
-  }
+  void SetUp() override { SKIFF_NEEDS("opencl"); }
 };
 
 CompiledGraph Compile(const Case& test, const Options& options = Fp32()) {
@@ -49,8 +48,8 @@ TEST_F(OpenCl, RunsRandomGraphs) {
     ExpectRightResults(RandomCase(seed), {Fp32(), {.device = Device::kOpenCl, .optimize = false}});
 }
 
-// From one row, whose depth many work items share, to more tiles than any device holds.
-TEST_F(OpenCl, MultipliesWithEverySplit) {
+// From one row, which takes split-K, to more tiles than any device holds.
+TEST_F(OpenCl, RunsGemmsWithEverySplitK) {
   ExpectAllRightOnDevice({"deep",
                           {{{1, 1028}}, {{6, 1028}}, {{13, 1028}}, {{30, 1028}}, {{120, 1028}}},
                           [](Net& n) -> Values { return {n.Dense(n.Input(), 1028, 70)}; }});
@@ -76,11 +75,12 @@ TEST_F(OpenCl, TakesEpilogueOperandsOfAnyStrides) {
                           }});
 }
 
-TEST_F(OpenCl, WorksAlongLongAndShortLines) {
+TEST_F(OpenCl, ReducesLongAndShortAxes) {
   ExpectAllRightOnDevice(
       {"lines", {{{120, 776}}, {{2, 20001}}, {{40000, 3}}}, [](Net& n) -> Values {
          Value* x = n.Input();
-         Values results = {n.Add(ir::LayerNorm{1e-5F}, {x})};
+         // With a tiny epsilon, a row of three nearly equal numbers would be ill-conditioned.
+         Values results = {n.Add(ir::LayerNorm{1e-2F}, {x})};
          for (const int axis : {0, 1}) {
            Value* coarse = n.Unary(Fn::kFloor, n.Binary(Fn::kMul, x, 9));
            results.insert(results.end(),

@@ -1,4 +1,4 @@
-
+// Grows seeded random graphs out of the patterns that the passes look for, and their near misses.
 #include "harness.h"
 
 namespace skiff::testing {

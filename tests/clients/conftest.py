@@ -5,11 +5,10 @@ import pytest
 
 
 @pytest.fixture
-def client_python(build, output_of, tmp_path):
+def client_python(needs, build, output_of, tmp_path):
     """Runs the Python that has the clients, and not Paddle, with this build's package."""
-    python = Path(os.environ.get("SKIFF_CLIENTS", ""), "bin/python")
-    if "SKIFF_CLIENTS" not in os.environ or not python.exists():
-        pytest.skip("SKIFF_CLIENTS does not name the environment of scripts/test --full")
+    needs("clients")
+    python = Path(os.environ["SKIFF_CLIENTS"], "bin/python")
 
     def run(*arguments, wrapper=(), **variables):
         environment = os.environ | {"PYTHONPATH": build / "python", "HOME": tmp_path} | variables

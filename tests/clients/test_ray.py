@@ -18,9 +18,9 @@ ISOLATED = [
 
 
 @pytest.fixture
-def on_two_nodes(client_python, tmp_path):
+def on_two_nodes(needs, client_python, tmp_path):
     if subprocess.run([*ISOLATED, "true"]).returncode:
-        pytest.skip("this machine does not allow a network namespace")
+        needs("clients", lacks="this machine does not allow a network namespace")
     # Without this file Ray asks the clouds' metadata addresses where it runs, reporting or not.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
 

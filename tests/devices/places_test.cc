@@ -9,6 +9,7 @@
 
 #include "lite/api/cxx_api.h"
 #include "lookup.h"
+#include "needs.h"
 #include "paddle_inference_api.h"
 #include "skiff/skiff.h"
 
@@ -22,9 +23,8 @@ using testing::ElementsAre;
 template <Device kDevice>
 class On : public testing::Test {
   void SetUp() override {
-    if (!skiff::HasDevice(kDevice))
-      GTEST_SKIP() << (kDevice == Device::kNpu ? "there is no NPU" : "there is no OpenCL device");
-    if (std::getenv("SKIFF_ZOO") == nullptr) GTEST_SKIP() << "there is no zoo";
+    SKIFF_NEEDS(kDevice == Device::kNpu ? "npu" : "opencl");
+    SKIFF_NEEDS("zoo");
   }
 };
 using OnOpenCl = On<Device::kOpenCl>;

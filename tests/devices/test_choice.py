@@ -20,11 +20,10 @@ def skiff(build, digits):
 
 
 @pytest.fixture(scope="module")
-def programs(skiff):
+def programs(needs, skiff):
     """The folder of the default cache, once it has been filled."""
-    if (result := skiff("--device=opencl")).returncode != 0:
-        assert "no OpenCL" in result.stderr
-        pytest.skip("there is no OpenCL device")
+    needs("opencl")
+    expect_seven(skiff("--device=opencl"))
     return Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "skiff/opencl")
 
 

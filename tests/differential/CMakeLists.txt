@@ -1,2 +1,3 @@
 add_pytest(differential .)
-set_tests_properties(differential PROPERTIES LABELS zoo)
+set_tests_properties(differential PROPERTIES LABELS paddle)
+use_devices(differential)

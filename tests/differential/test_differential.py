@@ -11,21 +11,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-PADDLES = {"protobuf": ".paddle2", "json": ".paddle3"}
-MODES = ["--device=reference --no-optimize", "--no-optimize", "--device=cpu", "--device=cuda"]
+REQUIREMENTS = Path(__file__).parents[2] / "scripts/requirements/paddle.txt"
+VERSIONS = re.findall(r"^paddlepaddle==(\S+)", REQUIREMENTS.read_text(), re.MULTILINE)
+MODES = ["reference --no-optimize", "cpu --no-optimize", "cpu", "cuda", "opencl"]
 
 
-@pytest.fixture(scope="module", params=PADDLES)
-def dialect(request):
+@pytest.fixture(scope="module", params=VERSIONS)
+def version(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
-def models(dialect, zoo, output_of, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(dialect)
+def models(version, needs, output_of, tmp_path_factory):
+    needs("paddle")
+    python = Path(os.environ["SKIFF_PADDLE"], version, "bin/python")
+    if not python.exists():
+        needs("paddle", lacks=f"Paddle {version} is not installed")
+    folder = tmp_path_factory.mktemp("models")
     script = Path(__file__).with_name("generate.py")
     choice = [os.environ.get("SKIFF_SEED", 0), *os.environ.get("SKIFF_CASES", "").split()]
-    output_of(zoo / PADDLES[dialect] / "bin/python", "-B", script, folder, *choice)
+    output_of(python, "-B", script, folder, *choice)
     return sorted(folder.iterdir())
 
 
@@ -44,7 +49,7 @@ def difference(expected, actual):
 
 def problems(skiff, model, mode, scratch):
     requests = sorted(model.glob("cases/*"))
-    command = [skiff, "run", model, *mode.split()]
+    command = [skiff, "run", model, "--device", *mode.split()]
     for request in requests:
         command += ["--inputs", request / "in", "--outputs", scratch / request.name]
     run = subprocess.run(command, capture_output=True, text=True)
@@ -58,11 +63,10 @@ def problems(skiff, model, mode, scratch):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_results_are_paddles(models, mode, build, digits, tmp_path):
+def test_results_are_paddles(models, mode, needs, build, tmp_path):
     skiff = build / "bin/skiff"
-    probe = subprocess.run([skiff, "inspect", digits.model, *mode.split()], capture_output=True)
-    if "cuda" in mode and probe.returncode != 0:
-        pytest.skip("there is no GPU")
+    if mode in ("cuda", "opencl"):
+        needs(mode)
     found = [
         text for model in models for text in problems(skiff, model, mode, tmp_path / model.name)
     ]
@@ -70,8 +74,8 @@ def test_results_are_paddles(models, mode, build, digits, tmp_path):
 
 
 @pytest.mark.skipif("SKIFF_CASES" in os.environ, reason="only some cases are built")
-def test_every_operator_is_covered(models, dialect, root):
-    column = 1 + list(PADDLES).index(dialect)
+def test_every_operator_is_covered(models, version, root):
+    column = 1 if version.startswith("2.") else 2  # Protobuf programs, or JSON ones.
     table = (root / "docs/operators.md").read_text().partition("## Operators")[2]
     rows = [line.split("|") for line in table.splitlines() if line.startswith("|")]
     listed = {name for row in rows for name in re.findall(r"`(\w+)`", row[column])}

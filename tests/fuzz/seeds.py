@@ -1,7 +1,7 @@
 """Makes the fuzzers' first inputs: a small program for each output of each model.
 
 Usage: python seeds.py FOLDER
-With SKIFF_ZOO set, real Paddle first builds the differential tests' models, of every operator.
+With SKIFF_PADDLE set, real Paddle first builds the differential tests' models, of every operator.
 """
 
 import collections
@@ -120,8 +120,9 @@ def write_seeds(models, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for paddle in (".paddle2", ".paddle3") if "SKIFF_ZOO" in os.environ else ():
-            python = Path(os.environ["SKIFF_ZOO"], paddle, "bin/python")
+        paddles = os.environ.get("SKIFF_PADDLE")
+        for python in sorted(Path(paddles).glob("*/bin/python")) if paddles else ():
+            paddle = python.parent.parent.name
             command = [python, "-B", TESTS / "differential/generate.py", Path(scratch, paddle), "0"]
             subprocess.run(command, check=True, capture_output=True)
         write_seeds([*OWN_MODELS, *sorted(Path(scratch).glob("*/*"))], Path(sys.argv[1]))

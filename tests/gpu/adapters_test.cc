@@ -35,13 +35,13 @@ void ExpectPaddlesAnswers(const std::string& model, const std::string& stem, boo
 }
 
 TEST(InfRt, GivesPaddlesAnswersOnTheCpu) {
-  REQUIRE_ZOO();
+  SKIFF_NEEDS("zoo");
   ExpectPaddlesAnswers("linear", "linear", false);
 }
 
 TEST(InfRt, GivesPaddlesAnswersOnTheGpu) {
-  REQUIRE_ZOO();
-  REQUIRE_GPU();
+  SKIFF_NEEDS("zoo");
+  SKIFF_NEEDS("cuda");
   ExpectPaddlesAnswers("resnet50-logits", "model", true);
 }
 
@@ -62,7 +62,7 @@ class HandBuilt : public testing::TestWithParam<bool> {
  protected:
   void SetUp() override {
     if (GetParam()) {
-      REQUIRE_GPU();
+      SKIFF_NEEDS("cuda");
       place_ = platform::CUDAPlace();
     }
     framework::BlockDesc* inner = program_.AppendBlock(program_.Block(0));

@@ -18,13 +18,13 @@ using skiff::Session;
 using skiff::Tensor;
 
 class Gpu : public testing::Test {
-  void SetUp() override { REQUIRE_GPU(); }
+  void SetUp() override { SKIFF_NEEDS("cuda"); }
 };
 
 class GpuZoo : public testing::Test {
   void SetUp() override {
-    REQUIRE_GPU();
-    REQUIRE_ZOO();
+    SKIFF_NEEDS("cuda");
+    SKIFF_NEEDS("zoo");
   }
 };
 

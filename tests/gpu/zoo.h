@@ -8,13 +8,9 @@
 #include <string>
 
 #include "lookup.h"
+#include "needs.h"
 #include "npy.h"
 #include "skiff/skiff.h"
-
-#define REQUIRE_GPU() \
-  if (skiff::GpuCount() == 0) GTEST_SKIP() << "there is no GPU"
-#define REQUIRE_ZOO() \
-  if (std::getenv("SKIFF_ZOO") == nullptr) GTEST_SKIP() << "SKIFF_ZOO does not name the zoo"
 
 namespace zoo {
 

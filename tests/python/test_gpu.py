@@ -4,20 +4,22 @@ import pytest
 import skiff
 from skiff import inference
 
-if skiff.gpu_count() == 0:
-    pytest.skip("there is no GPU", allow_module_level=True)
-torch = pytest.importorskip("torch")
+
+@pytest.fixture
+def torch(needs):
+    needs("cuda")
+    return pytest.importorskip("torch")
 
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
-def test_gpu_tensors_are_taken_in_any_layout(digits, device):
+def test_gpu_tensors_are_taken_in_any_layout(torch, digits, device):
     model = skiff.load(digits.model, device=device)
     images = torch.from_numpy(digits.images).cuda()
     for batch in images, images.mT.contiguous().mT, images.repeat(1, 2, 1, 1)[:, 1:]:
         np.testing.assert_allclose(model(batch)[0], digits.scores, atol=1e-5)
 
 
-def test_a_tensor_that_another_stream_is_still_computing_is_waited_for(digits):
+def test_a_tensor_that_another_stream_is_still_computing_is_waited_for(torch, digits):
     model = skiff.load(digits.model, device="cuda")
     images = torch.from_numpy(digits.images).cuda()
     late = torch.zeros_like(images)
@@ -28,7 +30,7 @@ def test_a_tensor_that_another_stream_is_still_computing_is_waited_for(digits):
         np.testing.assert_allclose(model(late)[0], digits.scores, atol=1e-5)
 
 
-def test_a_predictor_takes_host_and_gpu_arrays(digits):
+def test_a_predictor_takes_host_and_gpu_arrays(torch, digits):
     config = inference.Config(digits.model)
     config.enable_use_gpu(100, 0)
     predictor = inference.create_predictor(config)

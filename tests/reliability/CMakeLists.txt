@@ -3,7 +3,7 @@ target_link_libraries(allocations PRIVATE Skiff::skiff ${CMAKE_DL_LIBS})
 
 add_executable(threads_test threads_test.cc)
 target_compile_definitions(threads_test PRIVATE SKIFF_SOURCE="${PROJECT_SOURCE_DIR}")
-target_link_libraries(threads_test PRIVATE Skiff::paddle_inference Skiff::skiff GTest::gtest_main)
+target_link_libraries(threads_test PRIVATE Skiff::paddle_inference Skiff::skiff skiff_gtest_main)
 add_test(NAME reliability.threads COMMAND threads_test)
 
 if(SKIFF_BUILD_PYTHON)

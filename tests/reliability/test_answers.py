@@ -13,7 +13,7 @@ from bench.common.programs import Program, residual_net, transformer
 long = pytest.mark.long
 BATCHED = ["ppocr-v2-0-cls", "ppocr-v4-det", "ppocr-v4-rec", "mobilenetv1-pir", "levit-128s"]
 BATCHED += ["ppocr-v2-0-cls-slim-quant", "ppocr-v2-0-rec-en-crnn"]
-CPUS = {"SSE2": "qemu64,-pni,-cx16,-lahf-lm", "SSE4.2": "Nehalem", "AVX2": "Haswell"}
+CPUS = {"baseline": "qemu64,-pni,-cx16,-lahf-lm", "sse4": "Nehalem", "avx2": "Haswell"}
 
 
 def expect_independent_rows(model, row):
@@ -52,10 +52,13 @@ def test_denormals_count_as_zeros_on_every_thread(tmp_path):
 
 
 @pytest.fixture(params=CPUS)
-def emulated(request, build):
+def emulated(request, needs, build, output_of):
+    """The command line on an emulated CPU whose widest instruction set is the parameter."""
     if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"):
-        pytest.skip("needs qemu-x86_64, on x86-64")
-    return ["qemu-x86_64", "-cpu", CPUS[request.param], build / "bin/skiff"]
+        needs(request.param, lacks="this test needs qemu-x86_64, on x86-64")
+    emulator = ["qemu-x86_64", "-cpu", CPUS[request.param]]
+    assert output_of(*emulator, build / "bin/needs", "--isa").strip() == request.param
+    return [*emulator, build / "bin/skiff"]
 
 
 @pytest.mark.parametrize("precision", ["fp32", "half"])

@@ -3,8 +3,8 @@ set(upstream ${PROJECT_SOURCE_DIR}/../shared/upstream-tests)
 find_package(gflags QUIET)
 find_package(glog QUIET)
 if(NOT EXISTS ${upstream} OR NOT gflags_FOUND OR NOT glog_FOUND)
-  add_test(NAME upstream COMMAND sh -c "echo needs ../shared, gflags and glog && exit 77")
-  set_tests_properties(upstream PROPERTIES LABELS upstream SKIP_RETURN_CODE 77)
+  add_skippable_test(upstream needs --lacks "../shared, gflags or glog is missing" zoo)
+  set_tests_properties(upstream PROPERTIES LABELS upstream)
   return()
 endif()
 
@@ -16,11 +16,12 @@ function(add_upstream_program name source)
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gtest gflags glog::glog)
 endfunction()
 
-# A test for each case, skipped where `device` (cpu or cuda) or the zoo is missing.
+# Adds a test for each case. They need the zoo, and `device` unless that is the CPU.
 function(add_upstream_cases name device argument)
+  list(REMOVE_ITEM device cpu)
   foreach(case ${ARGN})
-    add_test(NAME ${name}.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run_case
-      $<TARGET_FILE:skiff_cli> ${device} $<TARGET_FILE:${name}> ${argument} --gtest_filter=*.${case})
+    add_test(NAME ${name}.${case} COMMAND needs zoo ${device} -- ${CMAKE_CURRENT_SOURCE_DIR}/run_case
+      $<TARGET_FILE:${name}> ${argument} --gtest_filter=*.${case})
     set_tests_properties(${name}.${case} PROPERTIES
       LABELS upstream SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "Running 0 tests"
       FIXTURES_REQUIRED upstream_models)
@@ -37,14 +38,15 @@ add_upstream_program(lite_test ${upstream}/lite_mobilenetv1_test.cc
   Skiff::paddle_light_api_shared)
 target_sources(lite_test PRIVATE main.cc)
 target_compile_definitions(lite_test PRIVATE LITE_WITH_OPENCL LITE_WITH_NPU)
-add_upstream_cases(lite_test cpu
-  "--model_dir=ZOO/mobilenetv1-fluid-pervar;--optimized_model=${CMAKE_CURRENT_BINARY_DIR}/saved"
-  test_arm test_opencl test_npu)
+set(lite_arguments
+  --model_dir=ZOO/mobilenetv1-fluid-pervar --optimized_model=${CMAKE_CURRENT_BINARY_DIR}/saved)
+add_upstream_cases(lite_test cpu "${lite_arguments}" test_arm)
+add_upstream_cases(lite_test opencl "${lite_arguments}" test_opencl)
+add_upstream_cases(lite_test npu "${lite_arguments}" test_npu)
 use_devices(lite_test.test_opencl lite_test.test_npu)
 
-add_test(NAME upstream_models COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/link_models ${CMAKE_BINARY_DIR})
-set_tests_properties(upstream_models PROPERTIES
-  LABELS upstream SKIP_RETURN_CODE 77 FIXTURES_SETUP upstream_models)
+add_skippable_test(upstream_models needs zoo -- ./link_models ${CMAKE_BINARY_DIR})
+set_tests_properties(upstream_models PROPERTIES LABELS upstream FIXTURES_SETUP upstream_models)
 
 configure_file(${upstream}/infrt_test.cc.in infrt_test.cc @ONLY NO_SOURCE_PERMISSIONS)
 add_upstream_program(infrt_test ${CMAKE_CURRENT_BINARY_DIR}/infrt_test.cc

@@ -4,7 +4,6 @@ In a few pixels the best two scores are only roundings apart, so the order of a 
 instruction set, decides. This holds Skiff to Paddle's labels wherever there is no such tie.
 """
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +21,12 @@ def scores(zoo, output_of, tmp_path_factory):
 
 
 @pytest.mark.parametrize("mode", ["--device=cpu", "--no-optimize", "--device=cuda"])
-def test_labels_differ_only_where_paddles_scores_tie(build, zoo, scores, output_of, tmp_path, mode):
+def test_labels_differ_only_where_paddles_scores_tie(
+    needs, build, zoo, scores, output_of, tmp_path, mode
+):
     skiff, model = build / "bin/skiff", zoo / "bisenetv2"
-    if (
-        "cuda" in mode
-        and subprocess.run([skiff, "inspect", model, mode], capture_output=True).returncode
-    ):
-        pytest.skip("there is no GPU")
+    if "cuda" in mode:
+        needs("cuda")
     assert len(scores) == 2
     for case, of_labels in scores.items():
         folder = model / "cases" / case

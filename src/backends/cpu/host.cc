@@ -65,7 +65,7 @@ std::vector<Isa> InstructionSets() {
 }
 #endif
 
-kernels::Table ChooseKernels() {
+Isa ChooseIsa() {
   std::vector<Isa> sets = InstructionSets();
   if (const char* cap = std::getenv("SKIFF_ISA"); cap != nullptr && *cap != '\0') {
     const auto capped = std::ranges::find(sets, cap, &Isa::name);
@@ -75,7 +75,7 @@ kernels::Table ChooseKernels() {
     sets.erase(capped + 1, sets.end());
   }
   std::erase_if(sets, [](const Isa& isa) { return !isa.is_present; });
-  return sets.back().make_table(sets.back().features);
+  return sets.back();
 }
 
 int64_t CacheBytes() {
@@ -88,7 +88,10 @@ int64_t CacheBytes() {
 }  // namespace
 
 const Host& ThisHost() {
-  static const Host host{ChooseKernels(), CacheBytes()};
+  static const Host host = [] {
+    const Isa isa = ChooseIsa();
+    return Host{isa.name, isa.make_table(isa.features), CacheBytes()};
+  }();
   return host;
 }
 

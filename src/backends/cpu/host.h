@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "backends/cpu/kernels/table.h"
 
 namespace skiff::cpu {
 
 struct Host {
+  std::string_view isa;  // The name that SKIFF_ISA has for the kernels' instruction set.
   kernels::Table kernels;
   int64_t cache_bytes;  // The size of one core's L2 cache.
 };

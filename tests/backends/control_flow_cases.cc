@@ -1,0 +1,81 @@
+// Cases with If, While and Recur, whose inner graphs run on the same back end as the outer one.
+#include <memory>
+
+#include "harness.h"
+
+namespace skiff::testing {
+namespace {
+
+using Values = std::vector<Value*>;
+
+std::shared_ptr<ir::Graph> InnerGraph(Net& outer, const std::vector<ir::Type>& inputs,
+                                      const std::function<Values(Net&)>& build) {
+  auto graph = std::make_shared<ir::Graph>();
+  graph->symbols = outer.graph().symbols;
+  for (const ir::Type& type : inputs) graph->AddInput(type);
+  Net net(*graph, outer.random()());
+  for (Value* output : build(net)) graph->AddOutput(output);
+  graph->RemoveUnusedNodes();
+  return graph;
+}
+
+int SymbolCount(Net& n) { return n.graph().symbols->count(); }
+
+// Whether x has fewer rows than `limit`.
+Value* HasFewerRows(Net& n, const Value* x, const ir::Dim& limit) {
+  return n.Squeeze(n.Binary(Fn::kLess, n.Extents({x->shape[0]}), n.Extents({limit})), 0);
+}
+
+// The number of rows chooses the branch.
+Values Branch(Net& n) {
+  Value* x = n.Dense(n.Input(), 12, 12);
+  const auto layer =
+      InnerGraph(n, {*x}, [](Net& m) -> Values { return {m.Dense(m.Input(), 12, 12)}; });
+  const auto relu = InnerGraph(n, {*x}, [](Net& m) -> Values { return {m.Relu(m.Input())}; });
+  const ir::If choice{{{layer, relu}, SymbolCount(n), SymbolCount(n), {x->shape}}};
+  return {n.Add(choice, {HasFewerRows(n, x, 20), x, x})};
+}
+
+// Like a decoder, each round attends to a cache of rows and appends one, until there are 24.
+Values Decode(Net& n) {
+  Value* prompt = n.Dense(n.Input(), 16, 16);
+  const int first_symbol = SymbolCount(n);
+  const ir::Shape shape = {n.graph().symbols->New("length", 8), 16};
+  const auto body = InnerGraph(n, {{DType::kFloat32, shape}}, [&](Net& m) -> Values {
+    Value* cache = m.Input();
+    Value* query = m.Slice(cache, 0, shape[0] - 1, 1);
+    Value* scores = m.Binary(Fn::kMul, m.MatMul(query, m.MoveAxis(cache, 0, 1)), 0.05);
+    Value* longer = m.Concat({cache, m.MatMul(m.Add(ir::Softmax{1}, {scores}), cache)}, 0);
+    return {HasFewerRows(m, longer, 24), longer};
+  });
+  const ir::While loop{{{body}, first_symbol, SymbolCount(n), {shape}}};
+  return {n.Add(loop, {HasFewerRows(n, prompt, 24), prompt})};
+}
+
+// A plain recurrent layer, in both directions.
+Values Recurrence(Net& n) {
+  Value* items = n.Dense(n.Input(), 10, 10);
+  const ir::Type row = {DType::kFloat32, {items->shape[1], 10}};
+  Values results;
+  for (const bool reverse : {false, true}) {
+    const auto cell = InnerGraph(n, {row, row}, [](Net& m) -> Values {
+      Value* state =
+          m.Unary(Fn::kTanh, m.Binary(Fn::kAdd, m.Dense(m.Input(0), 10, 10), m.Input(1)));
+      return {state, state};
+    });
+    const ir::Node* node = n.AddNode(ir::Recur{{{cell}}, 1, 1, reverse},
+                                     {n.Fill(row.shape, 0, DType::kFloat32), items});
+    results.insert(results.end(), {node->output(0), node->output(1)});
+  }
+  return results;
+}
+
+}  // namespace
+
+void AddControlFlowCases(std::vector<Case>& cases) {
+  cases.push_back({"if", {{{19, 12}}, {{20, 12}}, {{1, 12}}}, Branch});
+  cases.push_back({"while_with_a_growing_cache", {{{9, 16}}, {{1, 16}}, {{30, 16}}}, Decode});
+  cases.push_back({"recur", {{{7, 5, 10}}, {{1, 1, 10}}, {{2, 9, 10}}}, Recurrence});
+}
+
+}  // namespace skiff::testing
