@@ -38,9 +38,10 @@ T Combine(ir::Scatter::Combine how, T old, T update) {
       return std::max(old, update);
     case kMin:
       return std::min(old, update);
-    default:
-      return update;
+    case kAssign:
+      break;
   }
+  return update;
 }
 
 }  // namespace

@@ -35,9 +35,11 @@ W Combine(Kind kind, W a, W b) {
       return std::isnan(b) ? b : std::min(a, b);
     case Kind::kProduct:
       return static_cast<W>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
-    default:
-      return static_cast<W>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+    case Kind::kSum:
+    case Kind::kMean:
+      break;
   }
+  return static_cast<W>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
 }
 
 // Calls visit(offset, extent, stride) for each line along `axis`.

@@ -106,9 +106,10 @@ int64_t PaddedIndex(ir::Pad::Mode mode, int64_t i, int64_t extent) {
       return i < 0 ? 0 : extent - 1;
     case ir::Pad::Mode::kCircular:
       return i - FloorDiv(i, extent) * extent;
-    default:
-      return -1;
+    case ir::Pad::Mode::kConstant:
+      break;
   }
+  return -1;
 }
 
 AxisTaps TapsOf(const ir::Pad& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind) {
