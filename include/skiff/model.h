@@ -32,7 +32,7 @@ struct StepInfo {
 };
 
 // A loaded and compiled model. It is immutable: copies are cheap, and any number of threads may
-// share one. Its files are not needed after loading.
+// share one. Its files may be moved, replaced or deleted after loading.
 class SKIFF_API Model {
  public:
   // `path` is a model's folder or its program file. The format is told from the contents.
@@ -51,6 +51,9 @@ class SKIFF_API Model {
   // How often the program uses each Paddle operator.
   const std::map<std::string, int>& operators() const;
   std::vector<StepInfo> steps() const;
+  // Whether the program writes to stored variables. Each session keeps their values from one run to
+  // the next, so its results depend on its earlier requests.
+  bool has_buffers() const;
   // What Load read: the program, and then the weight files, which joined in this order are a
   // combined file.
   const std::vector<std::filesystem::path>& files() const;

@@ -1,6 +1,7 @@
 // The choice of device, precision and threads, which is made when a model loads.
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,10 @@ struct Options {
   // Where compiled OpenCL programs are kept. Empty means skiff/opencl in $XDG_CACHE_HOME or
   // ~/.cache.
   std::string cache_folder = {};
+  // Loading throws if it passes one of these limits, in bytes and seconds. Each counts only what
+  // goes beyond an allowance that grows with the size of the model's files. Zero is the default.
+  size_t memory_limit = 0;
+  double time_limit = 0;
 };
 
 // The cores that CPU affinity and the container's quota leave to this process.

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "skiff/export.h"
@@ -31,6 +34,13 @@ struct SessionOptions {
   // The time limit is in seconds for each run. The clock is read between steps, and between the
   // iterations of a loop.
   double time_limit = 0;
+  // If set, the thread that runs the model calls this whenever it could read the clock. If it
+  // returns true, the run throws, and the session stays usable.
+  std::function<bool()> should_stop = {};
+
+  // Random operators draw the same numbers in every session that has the same seed and requests.
+  // Without a seed, each session draws its own.
+  std::optional<uint64_t> seed = {};
 };
 
 // One caller's working memory and threads for a model. It serves one call at a time: give each
@@ -57,6 +67,8 @@ class SKIFF_API Session {
 
   // Gives back working memory, and returns how many bytes. Results stay valid.
   size_t ReleaseMemory();
+  // Gives the model's buffers (see Model::has_buffers) their stored values again.
+  void ResetBuffers();
 
  private:
   struct Impl;

@@ -1,1 +1,3 @@
-target_sources(skiff_core PRIVATE compiled_graph.cc devices.cc model.cc sequences.cc session.cc)
+target_sources(skiff_core PRIVATE
+  compiled_graph.cc compiled_program.cc devices.cc model.cc program_runner.cc sequences.cc
+  session.cc)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "base/affinity.h"
 #include "passes/passes.h"
@@ -30,16 +31,18 @@ CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
   plan_ = std::make_unique<runtime::Plan>(graph, backends, input_symbols);
 }
 
-GraphRunner::GraphRunner(const CompiledGraph& graph, const SessionOptions& options)
+GraphRunner::GraphRunner(const CompiledGraph& graph, const SessionOptions& options,
+                         std::shared_ptr<runtime::Workspaces> workspaces)
     : graph_(graph),
+      workspaces_(std::move(workspaces)),
       gpu_(Uses(graph.options_, Device::kCuda)
-               ? &runtime::LoadGpuModule().Attach(workspaces_, graph.options_.gpu, options.stream)
+               ? &runtime::LoadGpuModule().Attach(*workspaces_, graph.options_.gpu, options.stream)
                : nullptr),
       outputs_on_gpu_(gpu_ != nullptr && options.outputs_on_gpu),
       bindings_(*graph.symbols_),
       runner_([&] {
         const PinnedThread pinned(graph.cores_);  // The workers start here, and inherit the cores.
-        return runtime::PlanRunner(*graph.plan_, workspaces_, outputs_on_gpu_);
+        return runtime::PlanRunner(*graph.plan_, *workspaces_, outputs_on_gpu_);
       }()) {}
 
 const std::vector<Tensor>& GraphRunner::Run(std::span<const Tensor> inputs,

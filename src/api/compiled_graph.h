@@ -34,18 +34,21 @@ class CompiledGraph {
 
 class GraphRunner {
  public:
-  explicit GraphRunner(const CompiledGraph& graph, const SessionOptions& options = {});
+  // Runners that never run at the same time may share their threads, arenas and stream.
+  explicit GraphRunner(
+      const CompiledGraph& graph, const SessionOptions& options = {},
+      std::shared_ptr<runtime::Workspaces> workspaces = std::make_shared<runtime::Workspaces>());
 
   // The inputs have the graph's types, ranks and constant extents.
   const std::vector<Tensor>& Run(std::span<const Tensor> inputs,
                                  std::vector<StepProfile>* profile = nullptr);
-  size_t ReleaseMemory() { return runner_.ReleaseMemory() + workspaces_.ReleaseMemory(); }
+  size_t ReleaseMemory() { return runner_.ReleaseMemory() + workspaces_->ReleaseMemory(); }
   void* stream() const { return gpu_ != nullptr ? gpu_->stream() : nullptr; }
   double device_seconds() const { return gpu_ != nullptr ? gpu_->device_seconds : 0; }
 
  private:
   const CompiledGraph& graph_;
-  runtime::Workspaces workspaces_;
+  std::shared_ptr<runtime::Workspaces> workspaces_;
   runtime::GpuWorkspace* gpu_;
   bool outputs_on_gpu_;
   ir::Bindings bindings_;

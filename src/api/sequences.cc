@@ -6,7 +6,7 @@
 
 namespace skiff {
 
-std::vector<Tensor> WithOffsetsAppended(const Model::Impl& model,
+std::vector<Tensor> WithOffsetsAppended(const import::Signature& model,
                                         const std::vector<Tensor>& inputs) {
   std::vector<Tensor> extended = inputs;
   for (size_t index : model.sequence_inputs) {
@@ -26,14 +26,14 @@ std::vector<Tensor> WithOffsetsAppended(const Model::Impl& model,
   return extended;
 }
 
-std::vector<Tensor> WithOffsetsAttached(const Model::Impl& model, std::vector<Tensor> results) {
-  size_t next = model.outputs.size();
-  for (size_t index : model.sequence_outputs) {
+void AttachOffsets(const std::vector<size_t>& sequence_outputs, std::vector<Tensor>& results) {
+  const size_t count = results.size() - sequence_outputs.size();
+  size_t next = count;
+  for (size_t index : sequence_outputs) {
     const Tensor& offsets = results[next++];
     results[index].set_lod({{offsets.data<int64_t>(), offsets.data<int64_t>() + offsets.size()}});
   }
-  results.resize(model.outputs.size());
-  return results;
+  results.resize(count);
 }
 
 }  // namespace skiff

@@ -5,7 +5,7 @@
 
 #include "api/model_impl.h"
 #include "api/out_of_memory.h"
-#include "api/sequences.h"
+#include "api/program_runner.h"
 #include "base/check.h"
 #include "base/limits.h"
 #include "base/per_process.h"
@@ -47,8 +47,12 @@ struct Session::Impl {
       : model(std::move(loaded)),
         limits(options.memory_limit, options.time_limit),
         runner([this, options] {
-          return std::make_unique<GraphRunner>(model.impl_->graph, options);
-        }) {}
+          return std::make_unique<ProgramRunner>(model.impl_->program, options);
+        }) {
+    ResetBuffers();
+  }
+
+  void ResetBuffers() { buffers = model.impl_->program.signature().buffers; }
 
   const std::vector<Tensor>& Run(const std::vector<Tensor>& inputs,
                                  std::vector<StepProfile>* profile) {
@@ -76,7 +80,7 @@ struct Session::Impl {
     while (true) {
       const bool may_hold_memory = std::exchange(has_run, true);
       try {
-        return RunGraph(inputs, profile);
+        return runner->Run(inputs, buffers, profile);
       } catch (const Error&) {
         if (!limits.ResetIfRefused()) throw;
         runner->ReleaseMemory();
@@ -87,22 +91,11 @@ struct Session::Impl {
     }
   }
 
-  const std::vector<Tensor>& RunGraph(const std::vector<Tensor>& inputs,
-                                      std::vector<StepProfile>* profile) {
-    const Model::Impl& loaded = *model.impl_;
-    if (loaded.sequence_inputs.empty() && loaded.sequence_outputs.empty())
-      return runner->Run(inputs, profile);
-    const std::vector<Tensor> extended = WithOffsetsAppended(loaded, inputs);
-    if (&inputs != &results_with_lod)
-      results_with_lod.clear();  // This frees their memory for reuse.
-    return results_with_lod = WithOffsetsAttached(loaded, runner->Run(extended, profile));
-  }
-
   Model model;
   Limits limits;
   bool has_run = false;  // Whether it has run since its memory was last freed.
-  PerProcess<GraphRunner> runner;
-  std::vector<Tensor> results_with_lod;
+  PerProcess<ProgramRunner> runner;
+  std::vector<Tensor> buffers;
   std::atomic_flag busy;
 };
 
@@ -128,6 +121,11 @@ std::vector<StepProfile> Session::Profile(const std::vector<Tensor>& inputs) {
 
 void* Session::stream() const { return impl_->runner->stream(); }
 double Session::device_seconds() const { return impl_->runner->device_seconds(); }
+
+void Session::ResetBuffers() {
+  const ExclusiveUse use(impl_->busy);
+  impl_->ResetBuffers();
+}
 
 size_t Session::ReleaseMemory() {
   const ExclusiveUse use(impl_->busy);

@@ -191,7 +191,8 @@ class Reader {
     weights_[name] = {*type.dtype, shape,
                       [source = source_, offset = bytes.offset, dtype = *type.dtype, shape] {
                         return ReadTensor(*source, offset, dtype, shape);
-                      }};
+                      },
+                      source_->is_file()};
   }
 
   // ---- Version 0

@@ -12,4 +12,12 @@ int Program::AddVariable(Variable variable) {
   return static_cast<int>(variables.size()) - 1;
 }
 
+void RetainWeights(Program& program) {
+  for (Variable& variable : program.variables) {
+    if (!variable.weight || variable.weight->is_held) continue;
+    variable.weight->load = [copy = variable.weight->load()] { return copy; };
+    variable.weight->is_held = true;
+  }
+}
+
 }  // namespace skiff::formats

@@ -34,6 +34,8 @@ struct Weight {
   DType dtype;
   Ints shape;
   std::function<Tensor()> load;
+  // If set, `load` holds its file open, and so works for as long as the weight lives.
+  bool is_held = false;
 };
 
 // The type and the shape are those that the program declares.
@@ -92,5 +94,9 @@ struct Program {
 
   int AddVariable(Variable variable);
 };
+
+// Makes the program independent of the caller's buffers and of the paths of its files, so that it
+// can be kept after loading. It copies the weights that no open file holds.
+void RetainWeights(Program& program);
 
 }  // namespace skiff::formats

@@ -12,6 +12,13 @@
 #include "base/check.h"
 
 namespace skiff::formats {
+namespace {
+
+int64_t TimeOfChange(const struct stat& status) {
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+}  // namespace
 
 Source::Source(const std::filesystem::path& file)
     : name_(Format("'{}'", file.string())),
@@ -24,6 +31,7 @@ Source::Source(const std::filesystem::path& file)
     Fail("{} is not a regular file", name_);
   }
   size_ = status.st_size;
+  modified_ = TimeOfChange(status);
 }
 
 Source::Source(std::string_view bytes, std::string name)
@@ -47,6 +55,9 @@ void Source::Read(int64_t offset, int64_t count, void* target) const {
     Check(got > 0, "{} was cut short while it was being read", name_);
     done += got;
   }
+  struct stat status{};
+  Check(fstat(descriptor_, &status) == 0 && TimeOfChange(status) == modified_,
+        "{} was overwritten while the model was using it: load the model again", name_);
 }
 
 std::string Source::ReadUpTo(int64_t offset, int64_t count) const {

@@ -21,8 +21,10 @@ class Source {
   // Error messages use this name: the quoted path, or a description of the buffer.
   const std::string& name() const { return name_; }
   int64_t size() const { return size_; }
+  bool is_file() const { return descriptor_ >= 0; }
 
-  // Throws if the source ends before `count` bytes have been read.
+  // Throws if the source ends before `count` bytes have been read, or if the file has been written
+  // to since it was opened.
   void Read(int64_t offset, int64_t count, void* target) const;
   // Returns fewer than `count` bytes if the source ends first.
   std::string ReadUpTo(int64_t offset, int64_t count) const;
@@ -32,6 +34,7 @@ class Source {
   int descriptor_ = -1;
   const char* memory_ = nullptr;
   int64_t size_ = 0;
+  int64_t modified_ = 0;  // This is when the file was last written to, in nanoseconds.
 };
 
 }  // namespace skiff::formats

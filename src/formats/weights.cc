@@ -133,9 +133,10 @@ void AttachCombinedWeights(Program& program, const std::shared_ptr<const Source>
   int64_t offset = 0;
   for (Variable* variable : stored) {
     const Record record = HeaderReader(*source, *variable, offset).Read();
-    variable->weight = {record.dtype, record.shape, [source, record] {
-                          return ReadTensor(*source, record.start, record.dtype, record.shape);
-                        }};
+    variable->weight = {
+        record.dtype, record.shape,
+        [source, record] { return ReadTensor(*source, record.start, record.dtype, record.shape); },
+        source->is_file()};
     offset = record.end;
   }
   ExpectEnd(*source, offset);

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "import/buffers.h"
 #include "import/rule.h"
 #include "import/scope.h"
+#include "reference/evaluate.h"
 
 namespace skiff::import {
 namespace {
@@ -50,19 +52,19 @@ void AddInputs(Scope& scope, ImportedModel& model) {
     const formats::Variable& variable = scope.program().variables[port.variable];
     Check(variable.dtype && variable.shape && !variable.is_array,
           "the input '{}' is not a tensor of a supported type", port.name);
-    model.inputs.push_back({port.name, *variable.dtype, *variable.shape});
+    model.signature.inputs.push_back({port.name, *variable.dtype, *variable.shape});
     const Expr input(scope.builder(),
                      model.graph.AddInput(port.name, *variable.dtype, *variable.shape));
     scope.Write(port.variable, {input.Cast(ComputeType(input.dtype()))});
   }
-  if (!ReadsSequences(model.operators)) return;
-  for (size_t i = 0; i < model.inputs.size(); ++i) {
+  if (!ReadsSequences(model.signature.operators)) return;
+  for (size_t i = 0; i < model.signature.inputs.size(); ++i) {
     const formats::Port& port = scope.program().inputs[i];
     if (!scope.program().variables[port.variable].has_sequences) continue;
     const Expr offsets(scope.builder(),
                        model.graph.AddInput(port.name + ".lod", DType::kInt64, {2}));
     scope.Write(port.variable, {scope.Read(port.variable).tensor, offsets});
-    model.sequence_inputs.push_back(i);
+    model.signature.sequence_inputs.push_back(i);
   }
 }
 
@@ -81,14 +83,49 @@ void AddOutputs(Scope& scope, ImportedModel& model) {
         scope.program().dialect != formats::Dialect::kLite) {
       shape = *variable.shape;
     }
-    model.outputs.push_back({port.name, output.dtype(), shape});
+    model.signature.outputs.push_back({port.name, output.dtype(), shape});
     model.graph.AddOutput(output.value());
   }
-  for (size_t i = 0; i < model.outputs.size(); ++i) {
+  for (size_t i = 0; i < model.signature.outputs.size(); ++i) {
     const Expr offsets = scope.OffsetsOf(scope.program().outputs[i].variable);
     if (!offsets.defined()) continue;
     model.graph.AddOutput(offsets.value());
     model.sequence_outputs.push_back(i);
+  }
+}
+
+// A probe never reaches the outputs, so they are described as the program declares them.
+void DeclareOutputs(const formats::Program& program, Signature& signature) {
+  for (const formats::Port& port : program.outputs) {
+    const formats::Variable& variable = program.variables[port.variable];
+    signature.outputs.push_back(
+        {port.name, variable.dtype.value_or(DType::kFloat32), variable.shape.value_or(Ints{})});
+  }
+}
+
+// A buffer's extents are symbols, since a run may change them, as when it grows a cache.
+void AddBufferInputs(Scope& scope, const std::vector<int>& buffers, ImportedModel& model) {
+  for (int id : buffers) {
+    const Expr stored = scope.Read(id).tensor;
+    model.signature.buffers.push_back(reference::Evaluate(stored.value()));
+    scope.Write(
+        id, {stored.Sibling(model.graph.AddInput(scope.program().variables[id].name, stored.dtype(),
+                                                 ir::ToInts(stored.shape())))});
+  }
+}
+
+void AddBufferOutputs(Scope& scope, const std::vector<int>& buffers, ImportedModel& model) {
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Tensor& stored = model.signature.buffers[i];
+    Expr next = scope.Read(buffers[i]).tensor;
+    // Paddle's releases disagree on whether a scalar has one axis or none.
+    if (next.defined() && stored.size() == 1 && next.rank() != std::ssize(stored.shape()))
+      next = next.Reshape(ir::ToShape(stored.shape()));
+    Check(next.defined() && next.rank() == std::ssize(stored.shape()) &&
+              next.dtype() == stored.dtype(),
+          "the buffer '{}' changes its element type or its number of axes",
+          scope.program().variables[buffers[i]].name);
+    model.graph.AddOutput(next.value());
   }
 }
 
@@ -105,17 +142,29 @@ void RefuseContradictions(const ir::Requirements& requirements) {
 
 }  // namespace
 
-ImportedModel Import(const formats::Program& program) {
+ImportedModel Import(const formats::Program& program, const std::optional<Answers>& answers) {
   ImportedModel model;
-  model.operators = CountOperators(program);
-  RefuseUnsupported(program.dialect, model.operators);
-  Translation translation(program);
+  model.signature.operators = CountOperators(program);
+  RefuseUnsupported(program.dialect, model.signature.operators);
+  Translation translation(program, answers);
   ir::Builder builder(model.graph);
   Scope scope(translation, builder);
   AddInputs(scope, model);
+  const std::vector<int> buffers = FindBuffers(program);
+  AddBufferInputs(scope, buffers, model);
   translation.input_symbols = model.graph.symbols->count();
-  scope.Emit(program.blocks[0]);
-  AddOutputs(scope, model);
+  try {
+    scope.Emit(program.blocks[0]);
+    AddOutputs(scope, model);
+    AddBufferOutputs(scope, buffers, model);
+  } catch (const Unanswered& stop) {
+    // A probe has to start at the first question, so no guess may come before it.
+    if (!answers && !translation.assumptions.answers().empty()) return Import(program, Answers{});
+    model.is_probe = true;
+    DeclareOutputs(program, model.signature);
+    model.graph.AddOutput(stop.question.Flat().Cast(DType::kFloat64).value());
+  }
+  model.answers = translation.assumptions.answers();
   model.graph.RemoveUnusedNodes();
   FoldingBudget folding(program);
   for (const ir::Graph* graph : ir::AllGraphs(model.graph)) {

@@ -187,9 +187,16 @@ Ints Op::IntList(Name name, const Ints& fallback) const {
   const Argument found = Find(name);
   if (found.attribute != nullptr) return NumbersOf<int64_t>(*found.attribute);
   if (found.variables == nullptr) return fallback;
-  const std::vector<Dim> values = Dims(name);
-  Check(ir::IsConstant(values), "'{}' must be known when the model loads", name);
-  return ir::ToInts(values);
+  Ints values;
+  for (const Expr& input : Inputs(name)) {
+    if (input.value()->is_constant) {
+      std::ranges::copy(ir::ToInts(scope_.ReadExtents(input)), std::back_inserter(values));
+    } else {
+      std::ranges::transform(scope_.AssumeElements(input), std::back_inserter(values),
+                             ConvertElement<int64_t, double>);
+    }
+  }
+  return values;
 }
 
 Axes Op::AxisList(Name name) const {
@@ -211,9 +218,12 @@ bool Op::IsKnown(Name name) const {
 
 std::vector<double> Op::FloatList(Name name) const {
   if (const auto* attribute = Find(name).attribute) return NumbersOf<double>(*attribute);
-  Check(IsKnown(name), "'{}' must be known when the model loads", name);
   std::vector<double> values;
   for (const Expr& input : Inputs(name)) {
+    if (!input.value()->is_constant) {
+      std::ranges::copy(scope_.AssumeElements(input), std::back_inserter(values));
+      continue;
+    }
     const Tensor tensor = reference::Evaluate(input.Cast(DType::kFloat64).value());
     values.insert(values.end(), tensor.data<double>(), tensor.data<double>() + tensor.size());
   }

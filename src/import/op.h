@@ -57,7 +57,8 @@ class Op {
 
   // ---- Attributes, and operands that stand for them. Without a default, they must be present.
 
-  // These must be known when the model loads.
+  // These shape the graph. If one depends on the request, the model is compiled for each value that
+  // it meets (see assumptions.h), so prefer Dims and Scalar where they do.
   int64_t Int(Name name, std::optional<int64_t> fallback = {}) const;
   bool Flag(Name name, bool fallback = false) const { return Int(name, fallback) != 0; }
   double Float(Name name, std::optional<double> fallback = {}) const;
@@ -78,7 +79,7 @@ class Op {
   Dim OneDim(Name name, std::optional<int64_t> fallback = {}) const;
   // Returns an attribute or an operand of one element as a value of rank 0.
   Expr Scalar(Name name, DType dtype, std::optional<double> fallback = {}) const;
-  // Tells whether the value is known at load, so that Int and Float can return it.
+  // Tells whether the value is known at load, so that Int and Float assume nothing.
   bool IsKnown(Name name) const;
 
   // ---- New values

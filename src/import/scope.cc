@@ -18,6 +18,8 @@ namespace {
 // suffice for loops that are nested six deep.
 constexpr int64_t kEmissionsOfEach = 32;
 constexpr int64_t kSpareEmissions = 50'000;
+// Assumed values are lists of axes, sizes or scales.
+constexpr int64_t kMaxAssumedElements = 256;
 
 // Tells whether the value only holds the elements of its operands, one after another.
 bool OnlyJoins(const ir::Value& value) {
@@ -59,8 +61,12 @@ bool IsKnownFromShapes(const Expr& x) {
   });
 }
 
-Translation::Translation(const formats::Program& source)
-    : program(source), usage(source, 0), emissions_left(kSpareEmissions), folding(source) {
+Translation::Translation(const formats::Program& source, std::optional<Answers> answers)
+    : program(source),
+      usage(source, 0),
+      assumptions(std::move(answers)),
+      emissions_left(kSpareEmissions),
+      folding(source) {
   for (const formats::Block& block : source.blocks)
     emissions_left += kEmissionsOfEach * std::ssize(block.operators);
 }
@@ -109,6 +115,7 @@ Expr Scope::OffsetsOf(int variable) const {
 void Scope::Emit(const formats::Operator& source) try {
   Check(--translation_.emissions_left >= 0, "the program's loops are nested too deeply");
   builder_.set_origin(source.type);
+  if (outer_ == nullptr) translation_.outermost_symbols = builder_.graph().symbols->count();
   Op(*this, source, *FindRule(program().dialect, source.type)).Emit();
   PayForNewNodes();
 } catch (const Error& error) {
@@ -138,6 +145,73 @@ std::vector<Dim> Scope::ReadExtents(const Expr& x, bool non_negative) {
     extents.insert(extents.end(), known.begin(), known.end());
   }
   return extents;
+}
+
+Expr Scope::InOutermost(Expr x) const {
+  const auto keeps_elements = [](const ir::Value* value) {
+    return value->From<ir::Reshape>() != nullptr ||
+           (value->From<ir::Cast>() != nullptr && IsIndex(value->Operand(0)->dtype) &&
+            value->dtype == DType::kInt64);
+  };
+  while (keeps_elements(x.value())) x = x.Sibling(x.value()->Operand(0));
+  if (outer_ == nullptr) return x;
+  const Expr source = subgraph_->SourceOf(x);
+  return source.defined() ? outer_->InOutermost(source) : Expr();
+}
+
+bool Scope::CanAssume(const Expr& x) const {
+  return translation_.assumptions.HasRoom() && InOutermost(x).defined();
+}
+
+bool Scope::CanAssume(const Dim& extent) const {
+  return translation_.assumptions.HasRoom() &&
+         (outer_ == nullptr || extent.NewestSymbol() < translation_.outermost_symbols);
+}
+
+int64_t Scope::AssumeExtent(const Dim& extent, std::string_view subject) {
+  if (extent.is_constant()) return extent.value();
+  Check(CanAssume(extent), "{} must not be computed inside a branch or a loop", subject);
+  const int64_t value = translation_.assumptions.ValueOf(extent, Outermost().builder_);
+  builder_.RequireEqual(extent, value, subject);
+  return value;
+}
+
+bool Scope::AssumeIsOne(const Dim& extent, bool guess, std::string_view subject) {
+  const Dim settled = builder_.graph().requirements.Settled(extent);
+  if (settled.is_constant()) return settled == 1;
+  const Dim is_one = ir::IfNegative(extent - 1, 0, ir::IfNegative(1 - extent, 0, 1));
+  if (is_one.is_constant()) return is_one == 1;
+  const bool answer =
+      CanAssume(extent) ? translation_.assumptions.ValueOf(is_one, Outermost().builder_, guess) != 0
+                        : guess;
+  if (answer) {
+    builder_.RequireEqual(extent, 1, subject);
+  } else {
+    builder_.RequireEqual(is_one, 0, Format("the truth of '{} is 1'", subject));
+  }
+  return answer;
+}
+
+Answer Scope::AssumeElements(const Expr& x) {
+  constexpr std::string_view kSubject = "a value that shapes the graph";
+  Answer answer;
+  if (const auto* extents = x.value()->From<ir::Extents>()) {
+    for (const Dim& element : extents->elements)
+      answer.push_back(static_cast<double>(AssumeExtent(element, kSubject)));
+    return answer;
+  }
+  Check(CanAssume(x), "{} must not be computed inside a branch or a loop", kSubject);
+  const int64_t count = AssumeExtent(x.size(), kSubject);
+  Check(count <= kMaxAssumedElements, "{} has {} elements; the limit is {}", kSubject, count,
+        kMaxAssumedElements);
+  answer = translation_.assumptions.ElementsOf(InOutermost(x));
+  Tensor expected(DType::kFloat64, {std::ssize(answer)});
+  std::ranges::copy(answer, expected.data<double>());
+  const Expr equal =
+      Equal(x.Reshape({count}).Cast(DType::kFloat64), x.Sibling(builder_.Constant(expected)));
+  builder_.RequireEqual(ReadExtents(equal.Cast(DType::kInt64).Sum(0), true)[0], count,
+                        "the number of assumed values that hold");
+  return answer;
 }
 
 }  // namespace skiff::import

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/program.h"
+#include "import/assumptions.h"
 #include "import/expr.h"
 #include "import/folding.h"
 #include "import/ops/tensor_array.h"
@@ -24,11 +25,14 @@ struct Content {
 
 // All the scopes of a model share this state.
 struct Translation {
-  explicit Translation(const formats::Program& source);
+  Translation(const formats::Program& source, std::optional<Answers> answers);
 
   const formats::Program& program;
   const Usage usage;
   int input_symbols = 0;
+  // The symbols below this were bound before the outermost graph reached its present operator.
+  int outermost_symbols = 0;
+  Assumptions assumptions;
   // A loop's operators are emitted again until its shapes settle. That multiplies in nested loops,
   // so the total is limited.
   int64_t emissions_left;
@@ -69,7 +73,21 @@ class Scope {
     return extent.NewestSymbol() >= translation_.input_symbols;
   }
 
+  // ---- Values that must be known to build the graph (see assumptions.h)
+
+  // Tells whether a probe can compute the value. It cannot look into a branch or a loop.
+  bool CanAssume(const Expr& x) const;
+  // These return the value for this variant of the graph, and require it of every run.
+  Answer AssumeElements(const Expr& x);
+  int64_t AssumeExtent(const Dim& extent, std::string_view subject);
+  // The first variant takes the guess, and so do all if no probe can compute the extent.
+  bool AssumeIsOne(const Dim& extent, bool guess, std::string_view subject);
+
  private:
+  bool CanAssume(const Dim& extent) const;
+  Scope& Outermost() { return outer_ != nullptr ? outer_->Outermost() : *this; }
+  // Returns a value of the outermost graph with x's elements, or else an undefined one.
+  Expr InOutermost(Expr x) const;
   Content Fetch(int variable);
   // Charges the new nodes to the folding budget. This must happen before any of them is evaluated.
   void PayForNewNodes();

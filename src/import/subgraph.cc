@@ -31,6 +31,13 @@ Expr Subgraph::Capture(const Expr& outer) {
   return inner;
 }
 
+Expr Subgraph::SourceOf(const Expr& inner) const {
+  for (const Expr& outer : captured_) {
+    if (inner_values_.at(outer.value()).value() == inner.value()) return outer;
+  }
+  return {};
+}
+
 std::shared_ptr<ir::Graph> Subgraph::Finish(const std::vector<Expr>& outputs) {
   for (const Expr& output : outputs) graph_->AddOutput(output.value());
   graph_->RemoveUnusedNodes();

@@ -25,6 +25,8 @@ class Subgraph {
   Expr Capture(const Expr& outer);
   // Returns the outer values that became inputs, in order.
   const std::vector<Expr>& captured() const { return captured_; }
+  // Returns the outer value that `inner` was captured from, or else an undefined one.
+  Expr SourceOf(const Expr& inner) const;
 
   std::shared_ptr<ir::Graph> Finish(const std::vector<Expr>& outputs);
 

@@ -17,15 +17,16 @@ import paddle
 from paddle import inference
 from sketch import CASES, PIR, Sketch
 
-REQUESTS = 2
 
-
-def predict(program, request):
+def load(program):
     config = inference.Config(str(program), str(program.with_suffix(".pdiparams")))
     config.disable_glog_info()
     config.switch_ir_optim(False)
     config.disable_mkldnn()
-    predictor = inference.create_predictor(config)
+    return inference.create_predictor(config)
+
+
+def predict(predictor, request):
     for name in predictor.get_input_names():
         array, offsets = request[name]
         predictor.get_input_handle(name).copy_from_cpu(array)
@@ -52,18 +53,22 @@ def build_and_answer(sketch, build, program):
     executor = paddle.static.Executor(paddle.CPUPlace())
     executor.run(paddle.static.default_startup_program())
     main = paddle.static.default_main_program()
-    for turn in range(REQUESTS if PIR else 0):
+    for turn in range(sketch.requests if PIR else 0):
         # Paddle 3's predictor cannot read some of the files that it writes, such as those with NaN.
         request = sketch.request()
         feed = {name: array for name, (array, _) in request.items()}
         results = map(np.array, executor.run(main, feed, outputs, return_numpy=False))
-        write_request(program.parent / f"cases/{turn}", request, results)
+        write_request(program.parent / f"cases/{turn:02}", request, results)
+    executor.run(paddle.static.default_startup_program())  # The requests may have changed buffers.
     feeds = [feed.variable for feed in sketch.feeds]
     stem = str(program.with_suffix(""))
     paddle.static.save_inference_model(stem, feeds, outputs, executor, clip_extra=False)
-    for turn in range(0 if PIR else REQUESTS):
+    if PIR:
+        return
+    predictor = load(program)
+    for turn in range(sketch.requests):
         request = sketch.request()
-        write_request(program.parent / f"cases/{turn}", request, predict(program, request))
+        write_request(program.parent / f"cases/{turn:02}", request, predict(predictor, request))
 
 
 def json_operators(node):

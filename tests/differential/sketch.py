@@ -34,6 +34,7 @@ class Sketch:
     def __init__(self, random):
         self.random = random
         self.feeds = []
+        self.requests = 2  # One predictor answers them in order, and so does one session.
         # Applied to the saved program, for operators that Paddle cannot run on a CPU.
         self.renamed = {}
         self.revise = lambda op: None

@@ -6,8 +6,8 @@
 #include <memory>
 #include <vector>
 
-#include "api/compiled_graph.h"
 #include "api/devices.h"
+#include "api/program_runner.h"
 #include "base/dtype.h"
 #include "base/limits.h"
 #include "edits.h"
@@ -17,7 +17,6 @@
 #include "formats/load.h"
 #include "formats/protobuf.h"
 #include "formats/weights.h"
-#include "import/import.h"
 #include "npy.h"
 
 namespace skiff::fuzz {
@@ -86,24 +85,26 @@ void CompileAndRun(formats::Program program, const Trailer& trailer) {
     variable.weight = {weight.dtype(), weight.shape(), [weight] { return Tensor(weight); }};
   }
 
-  import::ImportedModel model = import::Import(program);
   static const std::array kSettings = {
       ResolveOptions({.threads = 1}), ResolveOptions({.threads = 1, .optimize = false}),
       ResolveOptions({.device = Device::kReference}),
       ResolveOptions({.precision = Precision::kHalf, .threads = 1})};
-  const CompiledGraph graph(std::move(model.graph), kSettings[trailer.device % kSettings.size()]);
-  GraphRunner runner(graph);
+  const CompiledProgram compiled(std::move(program), kSettings[trailer.device % kSettings.size()]);
+  const import::Signature& model = compiled.signature();
+  ProgramRunner runner(compiled, {});
+  std::vector<Tensor> buffers = model.buffers;
   const auto run = [&](int64_t unknown) {
     std::vector<Tensor> inputs;
-    inputs.reserve(model.inputs.size() + model.sequence_inputs.size());
+    inputs.reserve(model.inputs.size());
     for (const TensorInfo& input : model.inputs)
       inputs.push_back(
           elements.Make(input.dtype, WithUnknownAs(input.shape, unknown), trailer.values));
     for (size_t index : model.sequence_inputs) {
       Check(!inputs[index].shape().empty(), "a scalar has no sequences");
-      inputs.push_back(elements.Offsets(inputs[index].shape()[0]));
+      const Tensor offsets = elements.Offsets(inputs[index].shape()[0]);
+      inputs[index].set_lod({{offsets.data<int64_t>(), offsets.data<int64_t>() + offsets.size()}});
     }
-    for (const Tensor& output : runner.Run(inputs)) output.Clone();
+    for (const Tensor& output : runner.Run(inputs, buffers)) output.Clone();
   };
   try {
     run(extent(trailer.next_extent + 1));

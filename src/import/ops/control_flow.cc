@@ -82,11 +82,8 @@ int SymbolCount(const Op& op) { return op.builder().graph().symbols->count(); }
 using Branch = std::function<void(Scope&)>;
 
 // Emits both branches, and gives each of `variables` the value from the one that is taken.
-void Choose(Op& op, const Expr& condition, const std::array<Branch, 2>& branches,
-            const std::vector<int>& variables) {
-  if (condition.value()->is_constant) {
-    return branches[op.scope().ReadExtents(condition)[0] != 0 ? 0 : 1](op.scope());
-  }
+void EmitBoth(Op& op, const Expr& condition, const std::array<Branch, 2>& branches,
+              const std::vector<int>& variables) {
   ir::If choice;
   choice.first_symbol = SymbolCount(op);
   std::deque<Subgraph> graphs;
@@ -125,6 +122,21 @@ void Choose(Op& op, const Expr& condition, const std::array<Branch, 2>& branches
   for (size_t i = 0; i < variables.size(); ++i) {
     for (Expr& part : results[i].parts) part = *value++;
     results[i].WriteTo(op.scope(), variables[i]);
+  }
+}
+
+void Choose(Op& op, const Expr& condition, const std::array<Branch, 2>& branches,
+            const std::vector<int>& variables) {
+  Scope& scope = op.scope();
+  if (condition.value()->is_constant)
+    return branches[scope.ReadExtents(condition)[0] != 0 ? 0 : 1](scope);
+  try {
+    EmitBoth(op, condition, branches, variables);
+  } catch (const Error&) {
+    // The branches may differ in rank, or one may not suit this request's shapes. Paddle only ever
+    // looks at the branch that is taken, so each gets a variant of the model.
+    if (!scope.CanAssume(condition)) throw;
+    branches[scope.AssumeElements(condition).at(0) != 0 ? 0 : 1](scope);
   }
 }
 

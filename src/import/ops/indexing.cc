@@ -38,8 +38,10 @@ Expr RowsAt(const Expr& x, const Expr& index) {
 // rank of the result depends on it.
 Expr CoordinateInput(Op& op) {
   const Expr index = op.Input("Index");
-  const int64_t depth = op.DeclaredExtent("Index", -1);
-  Check(depth >= 0, "the number of coordinates must be known when the model loads");
+  const int64_t declared = op.DeclaredExtent("Index", -1);
+  const int64_t depth = declared >= 0 ? declared
+                                      : op.scope().AssumeExtent(op.Input("Index").extent(-1),
+                                                                "the number of coordinates");
   op.builder().RequireEqual(index.extent(-1), depth, "the number of coordinates");
   return index.Reshape(index.ShapeWith(-1, depth));
 }

@@ -16,8 +16,9 @@ void ReadOutputSize(Op& op, const Expr& x, ir::Resize& resize) {
   resize.output = op.Dims("SizeTensor");
   if (!resize.output.empty()) return;
 
+  // A scale from an input is not worth a variant of the model if the size is given too.
   std::vector<double> scale;
-  if (op.IsKnown("Scale")) scale = op.FloatList("Scale|scale");
+  if (op.IsKnown("Scale") || !op.Has("OutSize")) scale = op.FloatList("Scale|scale");
   if (scale.size() == 1) scale.assign(input.size(), double{scale[0]});
   if (std::ranges::any_of(scale, [](double factor) { return factor <= 0; })) scale.clear();
   Check(scale.empty() || scale.size() == input.size(), "there must be a scale for each axis");
@@ -25,7 +26,6 @@ void ReadOutputSize(Op& op, const Expr& x, ir::Resize& resize) {
 
   resize.output = op.Dims("OutSize");
   if (!resize.output.empty()) return;
-  Check(op.IsKnown("Scale"), "a scale that is computed while the model runs is not supported");
   constexpr std::array kSizes = {"out_d", "out_h", "out_w"};
   Check(input.size() <= kSizes.size(), "the input has {} axes", x.rank());
   for (size_t i = 0; i < input.size(); ++i) {

@@ -39,18 +39,19 @@ Expr Flatten(Op& op) {
   return x.Merge(x.Axis(op.Int("start_axis", 1)), x.Axis(op.Int("stop_axis", 1)) + 1);
 }
 
+// Paddle leaves an axis alone unless its extent is 1, so the rank can depend on the request.
 Expr Squeeze(Op& op) {
   Expr x = op.Input();
   if (x.rank() == 0) return x;
-  Axes axes = op.AxisList("axes|axis");
-  if (axes.empty()) axes = x.AllAxes();
+  const Axes listed = op.AxisList("axes|axis");
+  Axes axes = listed.empty() ? x.AllAxes() : listed;
   for (int& axis : axes) axis = x.Axis(axis);
-  // Paddle leaves an axis alone unless its extent is 1, so the rank could depend on the input. A
-  // listed axis of unknown extent is assumed to have the extent 1.
-  const bool listed = !op.AxisList("axes|axis").empty();
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    const int64_t extent = op.DeclaredExtent("X", axis);
-    if (std::ranges::count(axes, axis) > 0 && (extent == 1 || (listed && extent == -1)))
+    if (std::ranges::count(axes, axis) == 0) continue;
+    // The guess is the one that Paddle made when it inferred the program's shapes.
+    const int64_t declared = op.DeclaredExtent("X", axis);
+    const bool guess = declared == 1 || (declared == -1 && !listed.empty());
+    if (op.scope().AssumeIsOne(x.extent(axis), guess, Format("the extent of axis {}", axis)))
       x = x.Squeeze(axis);
   }
   return x;
