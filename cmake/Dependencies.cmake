@@ -16,7 +16,7 @@ endmacro()
 
 # A library of which only headers are used. Sets <name>_INCLUDE_DIR.
 function(skiff_require_headers name header repository commit folder)
-  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES stb)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES eigen3 stb)
   if(NOT ${name}_INCLUDE_DIR)
     FetchContent_Declare(${name}
       GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES ""
@@ -36,6 +36,7 @@ skiff_require_headers(HIGHWAY hwy/highway.h
 skiff_require_headers(PROTOZERO protozero/pbf_reader.hpp
   mapbox/protozero f379578a3f7c8162aac0ac31c2696de09a5b5f93 include)
 skiff_require_headers(FLATBUFFERS flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
+skiff_require_headers(EIGEN Eigen/Core eigen-mirror/eigen 3.4.0 .)
 skiff_require_headers(CLI11 CLI/CLI.hpp
   CLIUtils/CLI11 70f8072f9dd2292fd0b9f9e5f58e279f60483ed3 include)
 skiff_require_headers(STB stb_image.h nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)

@@ -21,6 +21,8 @@ struct Content {
   // A tensor with LoD has the row at which each sequence starts, and then the end of the last.
   Expr offsets;
   std::optional<TensorArray> array;
+  // A tensor of complex numbers has its real parts in `tensor`, and the others here.
+  Expr imaginary;
 };
 
 // All the scopes of a model share this state.

@@ -24,12 +24,13 @@ Axes Identity(int rank) {
 }
 
 // Whether the primitive is left to the run even if its operands are constants. That holds if it
-// uses a symbol, or if its elements decide how long it takes.
+// uses a symbol, if it is random, or if its elements decide how long it takes.
 bool NeedsRun(const Op& op) {
   if (const auto* extents = std::get_if<Extents>(&op)) return !IsConstant(extents->elements);
   if (const auto* slice = std::get_if<Slice>(&op)) return !slice->start.is_constant();
   if (const auto* pad = std::get_if<Pad>(&op)) return !IsConstant(pad->before);
-  return NestedOf(op) != nullptr || std::holds_alternative<Nms>(op) ||
+  return NestedOf(op) != nullptr || std::holds_alternative<Random>(op) ||
+         std::holds_alternative<LinearAlgebra>(op) || std::holds_alternative<Nms>(op) ||
          std::holds_alternative<MatrixNms>(op) || std::holds_alternative<RegionPool>(op);
 }
 

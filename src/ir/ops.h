@@ -55,6 +55,23 @@ struct Iota {
   Dim count;
 };
 
+// (the distribution's parameters, each of `shape`) -> independent draws. It is never constant. The
+// runtime runs it itself, with the session's generator.
+struct Random {
+  static constexpr std::string_view kName = "random";
+  enum class Distribution {
+    kUniform,   // () -> from [0, 1)
+    kNormal,    // () -> with mean 0 and deviation 1
+    kPoisson,   // (rate)
+    kGamma,     // (shape parameter) -> with scale 1
+    kBinomial,  // (count, probability)
+  };
+  Distribution distribution;
+  DType dtype;  // It is float32 or float64, and the type of the parameters too.
+  Shape shape;
+  uint64_t seed = 0;  // Any other than 0 gives the same numbers each time that the node runs.
+};
+
 // ---- Elementwise
 
 inline std::string_view NameOf(Fn fn) { return TraitsOf(fn).name; }
@@ -63,6 +80,21 @@ using skiff::NameOf;
 struct Elementwise {
   static constexpr std::string_view kName = "elementwise";
   Function function;
+};
+
+// Elementwise functions of floats that are too rare for any device to have a kernel. The operands
+// have one shape.
+struct Special {
+  static constexpr std::string_view kName = "special";
+  enum class Kind {
+    kBesselI0Scaled,  // exp(-|x|) I0(x)
+    kBesselI1Scaled,
+    kErfInverse,
+    kPolygamma,        // (order, x). The order 0 is the digamma function.
+    kUpperGammaRatio,  // (a, x): the regularised upper incomplete gamma function.
+    kNextAfter,        // (x, towards)
+  };
+  Kind kind;
 };
 
 struct Cast {
@@ -208,6 +240,35 @@ struct Inverse {
   static constexpr std::string_view kName = "inverse";
 };
 
+// Works on each matrix in [batch..., M, N]. K is the smaller of M and N.
+struct LinearAlgebra {
+  static constexpr std::string_view kName = "linear_algebra";
+  enum class Kind {
+    kSolveUpper,  // (a, b [batch..., N, C]) -> x with a x = b. It reads a's upper triangle.
+    kCholesky,  // -> L with L L' = a. It reads the lower triangle, and a must be positive definite.
+    // -> (L and U in one matrix, int32 [batch..., K]: the row that each step swapped its own with)
+    kLu,
+    kQr,    // -> (Q [M, K], R [K, N])
+    kSvd,   // -> (U [M, K], descending singular values [K], V' [K, N])
+    kEigh,  // -> (ascending eigenvalues, eigenvectors as columns). It reads the lower triangle.
+  };
+  Kind kind;
+  bool full = false;  // Q, U and V' are square, and R has M rows.
+};
+
+// The discrete Fourier transform of `size` points, without any scaling. A line of real numbers is
+// the last axis; one of complex numbers is the last two, [..., points, 2].
+struct Fourier {
+  static constexpr std::string_view kName = "fourier";
+  enum class Kind {
+    kForward,   // Complex to complex, with exp(-i...).
+    kFromReal,  // The first size / 2 + 1 points of kForward.
+    kToReal,    // From those points back to `size` real numbers, with exp(+i...).
+  };
+  Kind kind;
+  Dim size;
+};
+
 // The axes are ascending, and stay in the result with extent 1.
 struct Reduce {
   static constexpr std::string_view kName = "reduce";
@@ -242,11 +303,19 @@ struct TopK {
   bool largest = true;
 };
 
+// (ascending [lines, N], values [lines, M]) -> int64 [lines, M]: for each value, how many elements
+// of its line are less than it, or with `right` not greater. NaN is the largest value.
+struct Search {
+  static constexpr std::string_view kName = "search";
+  bool right = false;
+};
+
 // ---- Detection
 
 // (boxes [N, M, 4], scores [N, C, M]) -> (rows [bound, 6], int32 indices [bound, 1], int32 counts
 // [N]). A row is label, score and box, and its index is image * M + box. Rows are ordered by image,
-// class and score; those past the sum of the counts are zeros.
+// class and score; those past the sum of the counts are zeros. A box of 8, 16, 24 or 32 coordinates
+// is a polygon, and makes the rows that much longer.
 struct Nms {
   static constexpr std::string_view kName = "nms";
   int64_t background = -1;
@@ -321,10 +390,11 @@ struct Recur : Nested {
   bool reverse = false;
 };
 
-using Op = std::variant<Constant, Extents, ReadExtents, Iota, Elementwise, Cast, Reshape, Transpose,
-                        Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv, Pool,
-                        AdaptivePool, Resize, MatMul, Attention, Inverse, Reduce, Scan, Softmax,
-                        LayerNorm, TopK, Nms, MatrixNms, RegionPool, If, While, Recur>;
+using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Special, Cast,
+                        Reshape, Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather,
+                        Scatter, Conv, Pool, AdaptivePool, Resize, MatMul, Attention, Inverse,
+                        LinearAlgebra, Fourier, Reduce, Scan, Softmax, LayerNorm, TopK, Search, Nms,
+                        MatrixNms, RegionPool, If, While, Recur>;
 
 // The inner graphs of control flow; null for any other primitive.
 const Nested* NestedOf(const Op& op);

@@ -27,6 +27,19 @@ class Rules {
   Types operator()(const ReadExtents&) { return {}; }
   Types operator()(const Iota& op) { return {{op.dtype, NonNegative({op.count})}}; }
 
+  Types operator()(const Random& op) {
+    Check(IsFloat(op.dtype), "random numbers must be floats, not {}", NameOf(op.dtype));
+    for (const Value* parameter : in_)
+      SameShape(parameter->shape, op.shape, "a parameter's extent");
+    return {{op.dtype, NonNegative(op.shape)}};
+  }
+
+  Types operator()(const Special&) {
+    SameType(in_);
+    for (const Value* other : in_) SameShape(other->shape, x().shape, "an operand's extent");
+    return {x()};
+  }
+
   Types operator()(const Elementwise& op) {
     const Fn fn = op.function.fn;
     Check(std::ssize(in_) == ArityOf(fn), "{} takes {} operands", NameOf(fn), ArityOf(fn));
@@ -180,6 +193,48 @@ class Rules {
     return {x()};
   }
 
+  Types operator()(const LinearAlgebra& op) {
+    using enum LinearAlgebra::Kind;
+    Check(x().rank() >= 2, "a matrix must have 2 axes or more, not {}", x().rank());
+    Check(IsFloat(x().dtype), "the matrix must be of floats, not {}", NameOf(x().dtype));
+    SameType(in_);
+    const Dim& m = x().shape[x().rank() - 2];
+    const Dim& n = x().shape.back();
+    const Dim k = Min(m, n);
+    const auto each = [&](const Shape& extents) {
+      Type type{x().dtype, {x().shape.begin(), x().shape.end() - 2}};
+      type.shape.insert(type.shape.end(), extents.begin(), extents.end());
+      return type;
+    };
+    const Dim& columns = op.full ? m : k;
+    if (op.kind == kLu) return {x(), {DType::kInt32, each({k}).shape}};
+    if (op.kind == kQr) return {each({m, columns}), each({columns, n})};
+    if (op.kind == kSvd) return {each({m, columns}), each({k}), each({op.full ? n : k, n})};
+    b_.RequireEqual(n, m, "the width of a square matrix");
+    if (op.kind == kEigh) return {each({n}), x()};
+    if (op.kind == kCholesky) return {x()};
+    Check(in_[1]->rank() > 0, "the right-hand side is a scalar");
+    SameShape(in_[1]->shape, each({n, in_[1]->shape.back()}).shape,
+              "an extent of the right-hand side");
+    return {*in_[1]};
+  }
+
+  Types operator()(const Fourier& op) {
+    using enum Fourier::Kind;
+    const int line_rank = op.kind == kFromReal ? 1 : 2;
+    Check(IsFloat(x().dtype) && x().rank() >= line_rank, "there is no line of floats to transform");
+    b_.RequireAtLeast(op.size, 1, "the number of points to transform");
+    const auto with = [&](const Shape& line) {
+      Shape shape(x().shape.begin(), x().shape.end() - line_rank);
+      shape.insert(shape.end(), line.begin(), line.end());
+      return shape;
+    };
+    const Shape real = with({op.size});
+    const Shape complex = with({op.kind == kForward ? op.size : FloorDiv(op.size, 2) + 1, 2});
+    SameShape(x().shape, op.kind == kFromReal ? real : complex, "an extent to transform");
+    return Result(op.kind == kToReal ? real : complex);
+  }
+
   Types operator()(const Reduce& op) {
     Shape shape = x().shape;
     for (int axis : op.axes) shape[axis] = 1;
@@ -200,24 +255,38 @@ class Rules {
     return {{x().dtype, shape}, {DType::kInt64, shape}};
   }
 
+  Types operator()(const Search&) {
+    SameType(in_);
+    Check(x().rank() == 2 && in_[1]->rank() == 2, "the operands must have 2 axes");
+    b_.RequireEqual(in_[1]->shape[0], x().shape[0], "the number of lines of values");
+    return {{DType::kInt64, in_[1]->shape}};
+  }
+
   Types operator()(const Nms& op) {
     const Shape& boxes = x().shape;
     const Shape& scores = in_[1]->shape;
     Check(boxes.size() == 3 && scores.size() == 3, "boxes and scores must have 3 axes");
     SameType(in_);
     Check(x().dtype == DType::kFloat32, "boxes must be float32");
-    b_.RequireEqual(boxes[2], 4, "the number of coordinates");
+    const bool are_polygons = boxes[2] == 8 || boxes[2] == 16 || boxes[2] == 24 || boxes[2] == 32;
+    const Dim coordinates = are_polygons ? boxes[2] : Dim(4);
+    b_.RequireEqual(boxes[2], coordinates, "the number of coordinates");
     b_.RequireEqual(scores[0], boxes[0], "the scores' batch size");
     b_.RequireEqual(scores[2], boxes[1], "the number of scores for each class");
     const auto limited = [](const Dim& count, int64_t limit) {
       return limit < 0 ? count : Min(count, limit);
     };
     const Dim bound = boxes[0] * limited(scores[1] * limited(boxes[1], op.candidates), op.keep);
-    return {
-        {DType::kFloat32, {bound, 6}}, {DType::kInt32, {bound, 1}}, {DType::kInt32, {boxes[0]}}};
+    return {{DType::kFloat32, {bound, coordinates + 2}},
+            {DType::kInt32, {bound, 1}},
+            {DType::kInt32, {boxes[0]}}};
   }
 
-  Types operator()(const MatrixNms& op) { return (*this)(op.limits); }
+  Types operator()(const MatrixNms& op) {
+    Types types = (*this)(op.limits);
+    b_.RequireEqual(x().shape[2], 4, "the number of coordinates");
+    return types;
+  }
 
   Types operator()(const RegionPool& op) {
     Check(x().rank() == 4 && in_[2]->rank() == 1, "the images must have 4 axes");

@@ -1,4 +1,5 @@
-// The reference kernels that work along an axis: reductions, scans, softmax, LayerNorm and top-k.
+// The reference kernels that work along an axis: reductions, scans, softmax, LayerNorm, top-k
+// and search.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -40,6 +41,12 @@ W Combine(Kind kind, W a, W b) {
       break;
   }
   return static_cast<W>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
+}
+
+// Orders numbers with NaN as the largest.
+template <typename T>
+bool IsAbove(T a, T b) {
+  return a > b || (std::isnan(a) && !std::isnan(b));
 }
 
 // Calls visit(offset, extent, stride) for each line along `axis`.
@@ -123,7 +130,6 @@ void Run(const ir::TopK& op, const Call& call) {
     const T* in = call.in[0].data<T>();
     T* values = call.out[0].data<T>();
     auto* indices = call.out[1].data<int64_t>();
-    const auto above = [](T a, T b) { return a > b || (std::isnan(a) && !std::isnan(b)); };
     Ints order;
     ForEachLine(call.in[0].shape(), op.axis, [&](int64_t at, int64_t extent, int64_t stride) {
       if (k == 1) {  // An arg max may run for every pixel of an image, so it does not sort.
@@ -131,7 +137,7 @@ void Run(const ir::TopK& op, const Call& call) {
         T top = in[at];
         for (int64_t i = 1; i < extent; ++i) {
           const T value = in[at + i * stride];
-          const bool is_better = op.largest ? above(value, top) : above(top, value);
+          const bool is_better = op.largest ? IsAbove(value, top) : IsAbove(top, value);
           best = is_better ? i : best;
           top = is_better ? value : top;
         }
@@ -144,7 +150,7 @@ void Run(const ir::TopK& op, const Call& call) {
       std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t i, int64_t j) {
         const T a = in[at + i * stride];
         const T b = in[at + j * stride];
-        return above(a, b) ? op.largest : above(b, a) ? !op.largest : i < j;
+        return IsAbove(a, b) ? op.largest : IsAbove(b, a) ? !op.largest : i < j;
       });
       const int64_t to = at / (extent * stride) * k * stride + at % stride;
       for (int64_t i = 0; i < k; ++i) {
@@ -152,6 +158,22 @@ void Run(const ir::TopK& op, const Call& call) {
         indices[to + i * stride] = order[i];
       }
     });
+  });
+}
+
+void Run(const ir::Search& op, const Call& call) {
+  const int64_t extent = call.in[0].shape()[1];
+  const int64_t count = call.in[1].shape()[1];
+  VisitType(call.in[0].dtype(), [&]<typename T>(T) {
+    const T* values = call.in[1].data<T>();
+    auto* places = call.out[0].data<int64_t>();
+    for (int64_t i = 0; i < call.out[0].size(); ++i) {
+      const std::span<const T> line(call.in[0].data<T>() + i / count * extent, extent);
+      const auto is_before = [&](T element) {
+        return op.right ? !IsAbove(element, values[i]) : IsAbove(values[i], element);
+      };
+      places[i] = std::ranges::partition_point(line, is_before) - line.begin();
+    }
   });
 }
 
