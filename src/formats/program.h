@@ -29,6 +29,9 @@ enum class Dialect {
   kPir,    // Paddle 3 gives operands by position.
 };
 
+// Numbers a release of Paddle as its protobuf programs do.
+constexpr int64_t Release(int64_t major, int64_t minor) { return (major * 1000 + minor) * 1000; }
+
 // A weight stays in its file until `load` is called.
 struct Weight {
   DType dtype;
@@ -86,6 +89,7 @@ struct Port {
 
 struct Program {
   Dialect dialect = Dialect::kFluid;
+  int64_t release = 0;  // This Release wrote the file. It is 0 in many files of Paddle 1 and 2.
   std::vector<Variable> variables;
   std::vector<Block> blocks;  // The first is the model.
   std::vector<Port> inputs;

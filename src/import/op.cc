@@ -88,7 +88,7 @@ const std::vector<int>* Op::FindSlot(const std::vector<formats::Slot>& slots,
   return nullptr;
 }
 
-Op::Argument Op::Find(Name names) const {
+Op::Argument Op::Peek(Name names) const {
   while (!names.empty()) {
     const Name name = TakeWord(names, '|');
     if (const auto* variables = FindSlot(source_.inputs, rule_.slots, name)) return {variables};
@@ -98,8 +98,18 @@ Op::Argument Op::Find(Name names) const {
   return {};
 }
 
+Op::Argument Op::Find(Name names) const {
+  for (Name rest = names; !rest.empty();) {
+    const Name name = TakeWord(rest, '|');
+    read_.insert(FindSlot(source_.inputs, rule_.slots, name));
+    const auto attribute = std::ranges::find(source_.attributes, name, &formats::Attribute::name);
+    if (attribute != source_.attributes.end()) read_.insert(&*attribute);
+  }
+  return Peek(names);
+}
+
 bool Op::Has(Name name) const {
-  const Argument found = Find(name);
+  const Argument found = Peek(name);
   return found.variables != nullptr || found.attribute != nullptr;
 }
 
@@ -144,17 +154,36 @@ int64_t Op::DeclaredExtent(Name name, int64_t axis) const {
   return declared && std::ssize(*declared) == x.rank() ? (*declared)[x.Axis(axis)] : -1;
 }
 
-Expr Op::WithStaticShape(const Expr& x) const {
-  if (ir::IsConstant(x.shape())) return x;
+Expr Op::WithStaticExtents(const Expr& x, int first_axis) const {
+  if (first_axis >= x.rank() || ir::IsConstant(x.Extents(first_axis, x.rank()))) return x;
+  Ints declared(x.rank(), -1);
   for (const formats::Slot& slot : source_.inputs) {
     for (int variable : slot.variables) {
-      const std::optional<Ints>& declared = scope_.program().variables[variable].shape;
-      if (declared && std::ranges::count(*declared, -1) == 0 &&
+      const std::optional<Ints>& shape = scope_.program().variables[variable].shape;
+      if (shape && shape->size() == declared.size() && scope_.IsSet(variable) &&
           scope_.Read(variable).tensor.value() == x.value())
-        return x.Reshape(ir::ToShape(*declared));
+        declared = *shape;
     }
   }
-  return x;
+  // Paddle-Lite reuses its variables, so their declared shapes mean nothing.
+  const bool trusts = scope_.program().dialect != formats::Dialect::kLite;
+  Shape shape = x.shape();
+  for (int axis = first_axis; axis < x.rank(); ++axis) {
+    const std::string subject = Format("the extent of axis {}", axis);
+    Dim& extent = shape[axis];
+    if (!extent.is_constant() && trusts && declared[axis] >= 0) {
+      builder().RequireEqual(extent, declared[axis], subject);
+      extent = declared[axis];
+    }
+    extent = scope_.AssumeExtent(extent, subject);
+  }
+  return x.Reshape(shape);
+}
+
+Expr Op::WithStaticShape(const Expr& x) const { return WithStaticExtents(x, 0); }
+
+Expr Op::StaticInput(Name name, int first_axis) const {
+  return WithStaticExtents(Input(name), first_axis);
 }
 
 Expr Op::Input(Name name) const {

@@ -4,12 +4,15 @@
 // Paddle renames things between releases, and lets a tensor override most attributes. So a name
 // here may list alternatives, as in "ShapeTensor|Shape|shape". The first that is present counts,
 // whether it is an operand or an attribute.
+//
+// Op notes what the function reads. All else that the operator has must be listed in unread.cc.
 #pragma once
 
 #include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "base/check.h"
@@ -33,9 +36,15 @@ class Op {
   const std::string& type() const { return source_.type; }
   const formats::Operator& source() const { return source_; }
   bool is_pir() const { return scope_.program().dialect == formats::Dialect::kPir; }
+  // Tells whether this release of Paddle or a later one wrote the program. A rule that has changed
+  // follows the release, not the format: Paddle 3 can write protobuf programs too.
+  bool IsSince(int major, int minor) const {
+    return scope_.program().release >= formats::Release(major, minor);
+  }
   Scope& scope() const { return scope_; }
   ir::Builder& builder() const { return scope_.builder(); }
 
+  // This does not count as reading.
   bool Has(Name name) const;
 
   // ---- Operands
@@ -51,9 +60,11 @@ class Op {
   // Some extents decide a rank, and so cannot stay symbolic. This returns the extent if it is
   // constant, or else the one that the program declares, or else -1.
   int64_t DeclaredExtent(Name name, int64_t axis) const;
-  // Reshapes the operand x to its declared shape, if that has no unknown extent. A list of numbers,
-  // such as a shape, needs a known length even when it is an input of the model.
+  // Gives the operand x a constant shape: the declared one, or else that of the request. A list of
+  // numbers, such as a shape, needs a known length even when it is an input of the model.
   Expr WithStaticShape(const Expr& x) const;
+  // Returns an operand whose extents are made constant in that way, from `first_axis` on.
+  Expr StaticInput(Name name, int first_axis = 0) const;
 
   // ---- Attributes, and operands that stand for them. Without a default, they must be present.
 
@@ -111,7 +122,11 @@ class Op {
   const std::vector<int>* FindSlot(const std::vector<formats::Slot>& slots, std::string_view order,
                                    Name name) const;
   std::string_view ResultNames() const;
+  Argument Peek(Name name) const;
+  // Notes each alternative as read, since the one that is found overrides the others.
   Argument Find(Name name) const;
+  void CheckUnread() const;
+  Expr WithStaticExtents(const Expr& x, int first_axis) const;
   Expr Read(int variable) const;
   Expr InheritedOffsets(const Expr& result) const;
   void Write(int variable, Expr value, Expr offsets) const;
@@ -119,6 +134,8 @@ class Op {
   Scope& scope_;
   const formats::Operator& source_;
   const Rule& rule_;
+  // These are the attributes that have been read, and the variable lists of such operands.
+  mutable std::unordered_set<const void*> read_;
 };
 
 // Some protobuf attributes hold numbers as text.

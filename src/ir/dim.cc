@@ -263,10 +263,11 @@ Dim IfNegative(const Dim& test, const Dim& then, const Dim& otherwise) {
                          then.IsNonNegative() && otherwise.IsNonNegative());
 }
 
-Dim ScaleExtent(const Dim& extent, float factor) {
-  Check(factor > 0 && factor < 1e6F, "the scale {} is out of range", factor);
+Dim ScaleExtent(const Dim& extent, double factor, bool in_double) {
+  Check(factor > 0 && factor < 1e6, "the scale {} is out of range", factor);
   if (factor == std::floor(factor)) return extent * static_cast<int64_t>(factor);
-  return Symbols::Intern(Symbols::Kind::kScale, {extent, std::bit_cast<int32_t>(factor)}, true);
+  return Symbols::Intern(Symbols::Kind::kScale,
+                         {extent, std::bit_cast<int64_t>(factor), int64_t{in_double}}, true);
 }
 
 Ints ToInts(std::span<const Dim> shape) {
@@ -314,9 +315,11 @@ int64_t Symbols::Apply(Kind kind, std::span<const int64_t> operands) {
     case Kind::kIfNegative:
       return operands[0] < 0 ? operands[1] : operands[2];
     default: {
-      const float scaled =
-          static_cast<float>(operands[0]) * std::bit_cast<float>(static_cast<int32_t>(operands[1]));
-      Check(std::abs(scaled) < 0x1p62F, "a size overflows 64 bits");
+      const auto factor = std::bit_cast<double>(operands[1]);
+      const double scaled = operands[2] != 0
+                                ? static_cast<double>(operands[0]) * factor
+                                : static_cast<float>(operands[0]) * static_cast<float>(factor);
+      Check(std::abs(scaled) < 0x1p62, "a size overflows 64 bits");
       return static_cast<int64_t>(scaled);
     }
   }

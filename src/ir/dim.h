@@ -54,7 +54,7 @@ class Dim {
   friend Dim Min(const Dim& a, const Dim& b);
   friend Dim Broadcast(const Dim& a, const Dim& b);
   friend Dim IfNegative(const Dim& test, const Dim& then, const Dim& otherwise);
-  friend Dim ScaleExtent(const Dim& extent, float factor);
+  friend Dim ScaleExtent(const Dim& extent, double factor, bool in_double);
 
  private:
   friend class Symbols;
@@ -91,8 +91,8 @@ inline Dim Max(const Dim& a, const Dim& b) { return a + b - Min(a, b); }
 // The extent that a and b broadcast to, provided that they do.
 Dim Broadcast(const Dim& a, const Dim& b);
 Dim IfNegative(const Dim& test, const Dim& then, const Dim& otherwise);
-// Returns trunc(float(extent) * factor), as Paddle sizes an interpolation.
-Dim ScaleExtent(const Dim& extent, float factor);
+// Returns trunc(extent * factor), as Paddle sizes an interpolation: in float, or else in double.
+Dim ScaleExtent(const Dim& extent, double factor, bool in_double = false);
 using skiff::CeilDiv;
 using skiff::FloorDiv;
 
@@ -125,12 +125,12 @@ class Symbols {
   friend Dim Min(const Dim& a, const Dim& b);
   friend Dim Broadcast(const Dim& a, const Dim& b);
   friend Dim IfNegative(const Dim& test, const Dim& then, const Dim& otherwise);
-  friend Dim ScaleExtent(const Dim& extent, float factor);
+  friend Dim ScaleExtent(const Dim& extent, double factor, bool in_double);
 
   enum class Kind { kSymbol, kFloorDiv, kMin, kBroadcast, kIfNegative, kScale };
   struct Atom {
     Kind kind = Kind::kSymbol;
-    std::vector<Dim> operands;  // kScale's second one holds the bits of the factor.
+    std::vector<Dim> operands;  // kScale has the arguments of ScaleExtent, the factor as its bits.
     std::string name;
     int newest_symbol = -1;
     int64_t typical = 0;

@@ -208,8 +208,7 @@ struct AdaptivePool {
 struct Resize {
   static constexpr std::string_view kName = "resize";
   enum class Filter { kNearest, kLinear, kCubic };
-  // Where output cell i lies in the input. `ratio` is 1 / scale if there is a scale, else in / out,
-  // and 0 if out is 1.
+  // Where output cell i lies in the input. `ratio` is 1 / scale if there is a scale, else in / out.
   enum class Grid {
     kAsymmetric,  // ratio * i
     kHalfPixel,   // ratio * (i + 0.5) - 0.5
@@ -218,7 +217,11 @@ struct Resize {
   Filter filter;
   Grid grid;
   Shape output;
-  std::vector<float> scale;  // For each spatial axis, or empty.
+  std::vector<double> scale;  // For each spatial axis, or empty.
+  // Zero if every axis keeps its extent, and then the result is a copy. Otherwise an axis that
+  // keeps its extent is still sampled at its scale.
+  Dim change;
+  bool samples_lone_cell = false;  // If not, the ratio is 0 where out is 1.
 };
 
 // ---- Matrix multiplication and reductions

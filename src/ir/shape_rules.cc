@@ -157,8 +157,8 @@ class Rules {
   Types operator()(const Resize& op) {
     Check(op.scale.empty() || op.scale.size() == op.output.size(),
           "there must be a scale for each axis");
-    for (float scale : op.scale)
-      Check(scale > 1e-6F && scale < 1e6F, "the scale {} is out of range", scale);
+    for (double scale : op.scale)
+      Check(scale > 1e-6 && scale < 1e6, "the scale {} is out of range", scale);
     return Resampled(op.output);
   }
 

@@ -19,7 +19,7 @@ bool RepeatsEachCellTwice(const Value* x) {
   return resize.filter == ir::Resize::Filter::kNearest &&
          resize.grid == ir::Resize::Grid::kAsymmetric &&
          resize.output == ir::Shape{small[1] * 2, small[2] * 2} &&
-         std::ranges::all_of(resize.scale, [](float scale) { return scale == 2; });
+         std::ranges::all_of(resize.scale, [](double scale) { return scale == 2; });
 }
 
 // Tells whether `layer` is better applied to `part` of its input before that part is upsampled.

@@ -69,18 +69,19 @@ AxisTaps TapsOf(const ir::AdaptivePool&, int, int64_t in, int64_t out, const ir:
 
 // Positions are computed in float, as Paddle does. In double, the nearest filter would pick other
 // cells.
-AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const ir::Bindings&) {
+AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind) {
   using Filter = ir::Resize::Filter;
   using Grid = ir::Resize::Grid;
   float ratio = 0;
-  if (out > 1) {
-    if (op.grid == Grid::kCorners)
-      ratio = static_cast<float>(in - 1) / (out - 1);
-    else
-      ratio = op.scale.empty() ? static_cast<float>(in) / out : 1 / op.scale[axis];
+  if (op.grid == Grid::kCorners) {
+    if (out > 1) ratio = static_cast<float>(in - 1) / (out - 1);
+  } else if (out > 1 || op.samples_lone_cell) {
+    ratio =
+        op.scale.empty() ? static_cast<float>(in) / out : static_cast<float>(1 / op.scale[axis]);
   }
+  const bool copies = in == out && (in == 1 || ratio == 1 || bind(op.change) == 0);
   return ForEachCell(in, out, [&](int64_t cell, auto add) {
-    if (in == out) return add(cell, 1);
+    if (copies) return add(cell, 1);
     float position =
         op.grid == Grid::kHalfPixel ? static_cast<float>(ratio * (cell + 0.5) - 0.5) : ratio * cell;
     if (op.filter == Filter::kNearest)
