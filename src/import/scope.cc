@@ -92,7 +92,7 @@ Content Scope::Fetch(int id) {
     Content content = outer_->Read(id);
     std::vector<Expr*> parts = {&content.tensor, &content.offsets};
     if (content.array) {
-      parts = {&content.array->rows, &content.array->lengths};
+      parts = {&content.array->rows, &content.array->ends};
       for (Expr& item : content.array->items) parts.push_back(&item);
     }
     for (Expr* part : parts) *part = subgraph_->Capture(*part);

@@ -142,7 +142,8 @@ void Run(const ir::Gather& op, const Call& call) {
 void Run(const ir::Scatter& op, const Call& call) {
   const AroundAxis x(call.in[0].shape(), op.axis);
   const Tensor& indices = call.in[1];
-  std::copy_n(BytesOf(call.in[0]), call.in[0].bytes(), BytesOf(call.out[0]));
+  if (call.out[0].raw() != call.in[0].raw())  // A loop scatters into its state in place.
+    std::copy_n(BytesOf(call.in[0]), call.in[0].bytes(), BytesOf(call.out[0]));
   VisitType(call.in[0].dtype(), [&]<typename T>(T) {
     const T* update = call.in[2].data<T>();
     for (int64_t outer = 0; outer < x.outer; ++outer) {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include "runtime/loop_states.h"
 #include "runtime/plan.h"
 
 namespace skiff::runtime {
@@ -17,8 +18,9 @@ struct Binding {
 };
 
 struct InnerGraph {
-  InnerGraph(const ir::Graph& graph, std::span<const Backend* const> backends, int bound_symbols)
-      : plan(graph, backends, bound_symbols), input_count(graph.inputs.size()) {}
+  InnerGraph(const ir::Graph& graph, const Selection& selection,
+             std::span<const Backend* const> backends, int bound_symbols)
+      : plan(graph, selection, backends, bound_symbols), input_count(graph.inputs.size()) {}
 
   Plan plan;
   size_t input_count;
@@ -29,7 +31,7 @@ struct Compiled {
   std::deque<InnerGraph> graphs;
   std::vector<Binding> bindings;
   std::vector<ir::Type> results;
-  size_t states = 0;
+  std::vector<StateUpdate> states;
   size_t sequences = 0;
   bool reverse = false;
 };
@@ -38,17 +40,12 @@ void CopyBytes(const void* source, size_t bytes, void* target) {
   std::copy_n(static_cast<const std::byte*>(source), bytes, static_cast<std::byte*>(target));
 }
 
-void CopyTensor(const Tensor& source, Tensor& target) {
-  target.Reset(source.dtype(), source.shape());
-  CopyBytes(source.raw(), source.bytes(), target.raw());
-}
-
 bool Holds(const Tensor& condition) { return *condition.data<bool>(); }
 
 class InnerExecution : public Execution {
  public:
   InnerExecution(const Compiled& compiled, Workspaces& workspaces)
-      : node_(compiled), next_states_(compiled.states) {
+      : node_(compiled), states_(compiled.states) {
     for (const InnerGraph& graph : compiled.graphs) runners_.emplace_back(graph.plan, workspaces);
   }
 
@@ -65,9 +62,8 @@ class InnerExecution : public Execution {
   }
 
   size_t ReleaseMemory() final {
-    size_t bytes = 0;
+    size_t bytes = states_.ReleaseMemory();
     for (PlanRunner& runner : runners_) bytes += runner.ReleaseMemory();
-    for (Tensor& state : next_states_) bytes += std::exchange(state, {}).bytes();
     return bytes;
   }
 
@@ -92,22 +88,12 @@ class InnerExecution : public Execution {
       request.bindings.Set(binding.symbol, request.outputs[binding.tensor]->shape()[binding.axis]);
   }
 
-  // The states live in the node's first outputs. A next state may be any of the present ones, so
-  // they all move through a second set of buffers.
-  void Iterate(PlanRunner& body, const Request& request, size_t first_output) {
-    for (size_t i = 0; i < node_.states; ++i) body.SetInput(i, *request.outputs[i]);
-    RunGraph(body, request);
-    for (size_t i = 0; i < node_.states; ++i)
-      CopyTensor(body.output(first_output + i), next_states_[i]);
-    for (size_t i = 0; i < node_.states; ++i) std::swap(*request.outputs[i], next_states_[i]);
-  }
-
   const Compiled& node_;
   std::deque<PlanRunner> runners_;
+  LoopStates states_;
 
  private:
   const Tensor none_;
-  std::vector<Tensor> next_states_;
   std::vector<StepProfile> totals_;
 };
 
@@ -137,13 +123,17 @@ class WhileExecution final : public InnerExecution {
   void Execute(const Request& request) override {
     PlanRunner& body = runners_[0];
     const auto operands = request.inputs.subspan(1);
-    for (size_t i = 0; i < node_.states; ++i) CopyTensor(*operands[i], *request.outputs[i]);
-    for (size_t i = node_.states; i < operands.size(); ++i) body.SetInput(i, *operands[i]);
+    states_.Start(operands, request.outputs);
+    for (size_t i = node_.states.size(); i < operands.size(); ++i) body.SetInput(i, *operands[i]);
     BindExtents(request);
-    for (bool goes_on = Holds(*request.inputs[0]); goes_on; goes_on = Holds(body.output(0))) {
-      Iterate(body, request, 1);
+    for (bool goes_on = Holds(*request.inputs[0]); goes_on;) {
+      states_.PassTo(body);
+      RunGraph(body, request);
+      goes_on = Holds(body.output(0));
+      states_.Advance(body, request.bindings);
       BindExtents(request);
     }
+    states_.Finish();
   }
 };
 
@@ -154,34 +144,38 @@ class RecurExecution final : public InnerExecution {
  private:
   void Execute(const Request& request) override {
     PlanRunner& body = runners_[0];
-    const auto sequences = request.inputs.subspan(node_.states, node_.sequences);
-    for (size_t i = 0; i < node_.states; ++i) CopyTensor(*request.inputs[i], *request.outputs[i]);
-    for (size_t i = node_.states; i < request.outputs.size(); ++i)
+    const size_t states = node_.states.size();
+    const auto sequences = request.inputs.subspan(states, node_.sequences);
+    states_.Start(request.inputs, request.outputs);
+    for (size_t i = states; i < request.outputs.size(); ++i)
       request.outputs[i]->Reset(node_.results[i].dtype, request.bindings(node_.results[i].shape));
-    for (size_t i = node_.states + node_.sequences; i < request.inputs.size(); ++i)
+    for (size_t i = states + node_.sequences; i < request.inputs.size(); ++i)
       body.SetInput(i, *request.inputs[i]);
     items_.resize(sequences.size());
     for (size_t i = 0; i < sequences.size(); ++i) {
       const Ints& shape = sequences[i]->shape();
       items_[i].Reset(sequences[i]->dtype(), {shape.begin() + 1, shape.end()});
-      body.SetInput(node_.states + i, items_[i]);
+      body.SetInput(states + i, items_[i]);
     }
 
-    const int64_t steps = sequences[0]->shape()[0];
-    for (int64_t step = 0; step < steps; ++step) {
-      const int64_t index = node_.reverse ? steps - 1 - step : step;
+    const int64_t length = sequences[0]->shape()[0];
+    for (int64_t time = 0; time < length; ++time) {
+      const int64_t index = node_.reverse ? length - 1 - time : time;
       for (size_t i = 0; i < sequences.size(); ++i) {
         const size_t bytes = items_[i].bytes();
         CopyBytes(static_cast<const std::byte*>(sequences[i]->raw()) + index * bytes, bytes,
                   items_[i].raw());
       }
-      Iterate(body, request, 0);
-      for (size_t i = node_.states; i < request.outputs.size(); ++i) {
+      states_.PassTo(body);
+      RunGraph(body, request);
+      for (size_t i = states; i < request.outputs.size(); ++i) {
         const Tensor& item = body.output(i);
         CopyBytes(item.raw(), item.bytes(),
                   static_cast<std::byte*>(request.outputs[i]->raw()) + index * item.bytes());
       }
+      states_.Advance(body, request.bindings);
     }
+    states_.Finish();
   }
 
   std::vector<Tensor> items_;
@@ -244,16 +238,20 @@ std::unique_ptr<Executable> CompileControlFlow(const ir::Node& node,
   }
   if (node.As<ir::If>() == nullptr && IsCheaperOnHost(*nested.graphs[0]))
     backends = backends.last(1);
-  for (const auto& graph : nested.graphs)
-    compiled.graphs.emplace_back(*graph, backends, bound_symbols);
+  // A While's body gives its condition first, and a branch has no states.
+  const size_t first_state = recur != nullptr ? 0 : 1;
+  const size_t states = recur != nullptr                  ? recur->states
+                        : node.As<ir::While>() != nullptr ? node.outputs.size()
+                                                          : 0;
+  for (const auto& graph : nested.graphs) {
+    LoopBody body = PlanLoopBody(*graph, states, first_state);
+    compiled.graphs.emplace_back(*graph, body.selection, backends, bound_symbols);
+    compiled.states = std::move(body.updates);
+  }
 
   if (node.As<ir::If>() != nullptr)
     return std::make_unique<ControlFlow<IfExecution>>(std::move(compiled));
-  if (recur == nullptr) {
-    compiled.states = node.outputs.size();
-    return std::make_unique<ControlFlow<WhileExecution>>(std::move(compiled));
-  }
-  compiled.states = recur->states;
+  if (recur == nullptr) return std::make_unique<ControlFlow<WhileExecution>>(std::move(compiled));
   compiled.sequences = recur->sequences;
   compiled.reverse = recur->reverse;
   return std::make_unique<ControlFlow<RecurExecution>>(std::move(compiled));

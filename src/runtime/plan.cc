@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -62,7 +63,8 @@ const Backend* ChooseBackend(const ir::Node& node, std::span<const Backend* cons
 
 // Cuts the graph into partitions of consecutive nodes that go to one back end. A value that is read
 // outside the partition that makes it becomes an output there, and an input where it is read.
-std::vector<Assignment> Assign(const ir::Graph& graph, std::span<const Backend* const> backends) {
+std::vector<Assignment> Assign(const Selection& selection,
+                               std::span<const Backend* const> backends) {
   std::vector<Assignment> assignments;
   std::unordered_map<const ir::Value*, size_t> made_in;
   std::unordered_set<const ir::Value*> exported;
@@ -73,14 +75,14 @@ std::vector<Assignment> Assign(const ir::Graph& graph, std::span<const Backend* 
       assignments[maker->second].partition.outputs.push_back(value);
     }
   };
-  for (const auto& node : graph.nodes) {
+  for (const ir::Node* node : selection.nodes) {
     if (node->is_constant()) continue;
     const Backend* backend = ChooseBackend(*node, backends);
     if (backend == nullptr || assignments.empty() || assignments.back().backend != backend)
       assignments.push_back({backend});
     const size_t current = assignments.size() - 1;
     Partition& partition = assignments.back().partition;
-    partition.nodes.push_back(node.get());
+    partition.nodes.push_back(node);
     for (const ir::Value* input : node->inputs) {
       const bool is_local =
           input->is_constant || (made_in.contains(input) && made_in.at(input) == current);
@@ -96,13 +98,40 @@ std::vector<Assignment> Assign(const ir::Graph& graph, std::span<const Backend* 
       if (backend == nullptr) export_value(output.get());
     }
   }
-  for (const ir::Value* output : graph.outputs) export_value(output);
+  for (const ir::Value* output : selection.outputs) export_value(output);
   return assignments;
 }
 
 }  // namespace
 
-Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int bound_symbols) {
+Selection Select(const ir::Graph& graph, std::vector<const ir::Value*> outputs) {
+  // A value is no longer needed once all its uses have been dropped.
+  std::unordered_map<const ir::Value*, int> dropped_uses;
+  for (const ir::Value* output : graph.outputs) ++dropped_uses[output];
+  for (const ir::Value* output : outputs) --dropped_uses[output];
+  const auto is_dropped = [&](const auto& value) {
+    const auto dropped = dropped_uses.find(value.get());
+    return dropped != dropped_uses.end() && dropped->second == value->uses;
+  };
+  Selection selection{{}, std::move(outputs)};
+  for (const auto& node : graph.nodes | std::views::reverse) {
+    if (node->outputs.size() == 1 && ir::NestedOf(node->op) == nullptr &&
+        is_dropped(node->outputs[0])) {
+      for (const ir::Value* input : node->inputs) ++dropped_uses[input];
+    } else {
+      selection.nodes.push_back(node.get());
+    }
+  }
+  std::ranges::reverse(selection.nodes);
+  return selection;
+}
+
+Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int bound_symbols)
+    : Plan(graph, Select(graph, {graph.outputs.begin(), graph.outputs.end()}), backends,
+           bound_symbols) {}
+
+Plan::Plan(const ir::Graph& graph, const Selection& selection,
+           std::span<const Backend* const> backends, int bound_symbols) {
   std::unordered_map<const ir::Value*, int> slots;
   const auto slot_of = [&](const ir::Value* value) {
     const auto [entry, is_new] = slots.try_emplace(value, static_cast<int>(slots.size()));
@@ -132,7 +161,7 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
     for (size_t index : indices) decided.push_back(requirements[index]);
     return decided;
   };
-  for (const auto& [backend, partition] : Assign(graph, backends)) {
+  for (const auto& [backend, partition] : Assign(selection, backends)) {
     Stage& stage = stages_.emplace_back();
     stage.bound_symbols = bound_symbols;
     stage.requirements = take_decided(bound_symbols);
@@ -153,7 +182,7 @@ Plan::Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int
     }
   }
   last_requirements_ = take_decided(INT32_MAX);
-  for (const ir::Value* output : graph.outputs) {
+  for (const ir::Value* output : selection.outputs) {
     outputs_.push_back({slot_of(output), output->producer != nullptr && !output->is_constant});
   }
 }

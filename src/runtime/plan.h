@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "ir/graph.h"
@@ -11,11 +12,22 @@
 
 namespace skiff::runtime {
 
+// The nodes of a graph that are to run, in order, and the values that they are to give.
+struct Selection {
+  std::vector<const ir::Node*> nodes;
+  std::vector<const ir::Value*> outputs;
+};
+
+// Selects what the graph needs to give these values in place of its own outputs.
+Selection Select(const ir::Graph& graph, std::vector<const ir::Value*> outputs);
+
 class Plan {
  public:
   // Each node goes to the first back end that takes it. `bound_symbols` is the number of symbols
   // that are bound before the graph runs.
   Plan(const ir::Graph& graph, std::span<const Backend* const> backends, int bound_symbols);
+  Plan(const ir::Graph& graph, const Selection& selection, std::span<const Backend* const> backends,
+       int bound_symbols);
 
   std::vector<StepInfo> Steps() const;
 
@@ -57,6 +69,10 @@ class PlanRunner {
   void SetInput(size_t index, const Tensor& tensor) { slots_[index] = tensor; }
   void RunStages(ir::Bindings& bindings, std::vector<StepProfile>* profile);
   const Tensor& output(size_t index) const { return slots_[plan_.outputs_[index].slot]; }
+  // If the output is computed, trades it for `spare`, whose memory the next run then reuses.
+  void Recycle(size_t index, Tensor& spare) {
+    if (plan_.outputs_[index].is_computed) std::swap(slots_[plan_.outputs_[index].slot], spare);
+  }
 
  private:
   struct StageState {

@@ -1,6 +1,9 @@
 // Cases with If, While and Recur, whose inner graphs run on the same back end as the outer one.
+#include <gtest/gtest.h>
+
 #include <memory>
 
+#include "api/compiled_graph.h"
 #include "harness.h"
 
 namespace skiff::testing {
@@ -52,6 +55,41 @@ Values Decode(Net& n) {
   return {n.Add(loop, {HasFewerRows(n, prompt, 24), prompt})};
 }
 
+// Each round appends a column to one state, and overwrites a row of another, until the first is as
+// wide as the second is high.
+Values Collect(Net& n) {
+  Value* first = n.Input(0);
+  Value* table = n.Input(1);
+  const int first_symbol = SymbolCount(n);
+  const ir::Shape shape = {first->shape[0], n.graph().symbols->New("width", 8)};
+  const auto goes_on = [&](Net& m, const ir::Dim& width) {
+    return m.Squeeze(m.Binary(Fn::kLess, m.Extents({width}), m.Extents({table->shape[0]})), 0);
+  };
+  const auto body = InnerGraph(n, {{DType::kFloat32, shape}, *table}, [&](Net& m) -> Values {
+    Value* row = m.Unary(Fn::kTanh, m.Slice(m.Input(1), 0, shape[1] - 1, 1));
+    Value* column = m.Expand(m.Slice(row, 1, 0, 1), {shape[0], 1});
+    return {goes_on(m, shape[1] + 1), m.Concat({m.Input(0), column}, 1),
+            m.Add(ir::Scatter{}, {m.Input(1), m.Extents({shape[1]}), row})};
+  });
+  const ir::While loop{{{body}, first_symbol, SymbolCount(n), {shape, table->shape}}};
+  const ir::Node* node = n.AddNode(loop, {goes_on(n, first->shape[1]), first, table});
+  return {node->output(0), node->output(1)};
+}
+
+TEST(Loops, TrafficGrowsInProportionToTheRounds) {
+  const Case test = {"collect", {{{64, 1}, {100, 64}}}, Collect};
+  const CompiledGraph compiled(BuildGraph(test), ResolveOptions({}));
+  const auto traffic = [&](int64_t rounds) {
+    std::vector<StepProfile> profile;
+    GraphRunner(compiled).Run(RandomInputs({{64, 1}, {rounds + 1, 64}}, 1), &profile);
+    double bytes = 0;
+    for (const StepProfile& step : profile) bytes += step.bytes;
+    return bytes;
+  };
+  EXPECT_GT(traffic(100), 0);
+  EXPECT_LE(traffic(400), 4 * traffic(100));
+}
+
 // A plain recurrent layer, in both directions.
 Values Recurrence(Net& n) {
   Value* items = n.Dense(n.Input(), 10, 10);
@@ -75,6 +113,9 @@ Values Recurrence(Net& n) {
 void AddControlFlowCases(std::vector<Case>& cases) {
   cases.push_back({"if", {{{19, 12}}, {{20, 12}}, {{1, 12}}}, Branch});
   cases.push_back({"while_with_a_growing_cache", {{{9, 16}}, {{1, 16}}, {{30, 16}}}, Decode});
+  cases.push_back({"while_that_changes_states_in_place",
+                   {{{3, 1}, {20, 4}}, {{1, 5}, {5, 2}}, {{2, 2}, {9, 1}}},
+                   Collect});
   cases.push_back({"recur", {{{7, 5, 10}}, {{1, 1, 10}}, {{2, 9, 10}}}, Recurrence});
 }
 

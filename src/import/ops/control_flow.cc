@@ -30,7 +30,7 @@ struct Crossing {
     if (!content.array) return {{content.tensor}};
     const TensorArray array = content.array->Packed();
     if (!array.is_packed()) return {};
-    return {{array.rows, array.lengths}, array.holds_scalars};
+    return {{array.rows, array.ends}, array.holds_scalars};
   }
 
   void WriteTo(Scope& scope, int variable) const {
@@ -385,6 +385,13 @@ Expr While(Op& op) {
   return {};
 }
 
+// Only the forward block of a layer with a gradient of its own matters for inference.
+Expr PyLayer(Op& op) {
+  op.scope().Emit(BlockOf(op, 0));
+  if (op.is_pir()) Assign(op.scope(), VariablesOf(op.source().outputs), BlockOf(op, 0).results);
+  return {};
+}
+
 Expr Assert(Op& op) {
   op.builder().RequireAtLeast(op.scope().ReadExtents(Condition(op.Input("Cond")))[0], 1,
                               "the asserted condition");
@@ -396,6 +403,7 @@ constexpr Rule kRules[] = {
     {"conditional_block conditional_block_infer", "", "", ConditionalBlock},
     {"select_input", "", "", SelectInput},
     {"while", "while", "Condition", While},
+    {"pylayer", "pylayer", "", PyLayer},
     {"assert", "assert", "Cond", Assert},
 };
 

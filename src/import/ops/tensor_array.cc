@@ -9,8 +9,6 @@ namespace {
 
 Expr AsRows(const Expr& item) { return item.rank() == 0 ? item.Flat() : item; }
 
-Expr LengthOf(const Expr& rows) { return rows.Sibling(rows.builder().Extents({rows.extent(0)})); }
-
 TensorArray ArrayInput(const Op& op, const std::vector<int>& variables) {
   Check(variables.size() == 1, "the array is missing");
   const Content& content = op.scope().Read(variables[0]);
@@ -27,7 +25,9 @@ Expr SetArray(const Op& op, const TensorArray& array) {
 Dim FirstRow(const Op& op, const TensorArray& array, const Dim& index) {
   if (index == array.size()) return array.rows.extent(0);
   if (index == 0) return 0;
-  return op.scope().ReadExtents(array.lengths.Slice(0, 0, index).Sum(0), true)[0];
+  // The slice is the end of the item before, and is empty for the first item.
+  const Dim count = ir::Min(index, 1);
+  return op.scope().ReadExtents(array.ends.Slice(0, index - count, count).Sum(0), true)[0];
 }
 
 // Returns the items of a packed array from `begin` up to `end`.
@@ -35,36 +35,58 @@ TensorArray Between(const Op& op, const TensorArray& array, const Dim& begin, co
   const Dim first = FirstRow(op, array, begin);
   return {{},
           array.rows.Slice(0, first, FirstRow(op, array, end) - first),
-          array.lengths.Slice(0, begin, end - begin),
+          array.ends.Slice(0, begin, end - begin) - first,
           array.holds_scalars};
 }
 
+// Replaces the items of a packed array from `begin` up to `end` with `item`, or with none if that
+// is undefined. Both results begin with the start of the old tensor, so a loop changes them in
+// place.
+TensorArray Splice(const Op& op, const TensorArray& array, const Dim& begin, const Dim& end,
+                   const Expr& item) {
+  const Dim first_row = FirstRow(op, array, begin);
+  const Dim end_row = FirstRow(op, array, end);
+  const Expr added = item.defined() ? AsRows(item).ExpectRank(array.rows.rank()) : Expr();
+  // An array that is still empty has not learnt its other extents yet.
+  const Expr old =
+      added.defined() ? array.rows.Reshape(added.ShapeWith(0, array.rows.extent(0))) : array.rows;
+  std::vector<Expr> rows = {old.Slice(0, 0, first_row)};
+  std::vector<Expr> ends = {array.ends.Slice(0, 0, begin)};
+  Dim next_row = first_row;
+  if (added.defined()) {
+    next_row = next_row + added.extent(0);
+    rows.push_back(added);
+    ends.push_back(op.Extents({next_row}));
+  }
+  if (end != array.size()) {
+    rows.push_back(old.Slice(0, end_row, old.extent(0) - end_row));
+    ends.push_back(array.ends.Slice(0, end, array.size() - end) + (next_row - end_row));
+  }
+  return {{},
+          Concat(rows, 0),
+          Concat(ends, 0),
+          item.defined() ? item.rank() == 0 : array.holds_scalars};
+}
+
 Expr Write(Op& op) {
+  // An array that nothing reads is no state of a loop, so it would be empty in each iteration.
+  if (!op.is_pir() && !op.Wants("Out")) return {};
   TensorArray array =
       ArrayInput(op, op.is_pir() ? op.InputVariables("Array") : op.OutputVariables("Out"));
   const Expr item = op.Input();
-  if (!array.is_packed() && (op.IsKnown("I") || array.items.empty())) {
-    const Dim index = op.OneDim("I");
-    op.builder().RequireAtLeast(index, 0, "the index");
-    op.builder().RequireAtLeast(array.size(), index, "the length of the array");
-    if (array.items.empty() || index == array.size()) {
-      array.items.push_back(item);
-    } else {
-      array.items[index.value()] = item;
-    }
-    return SetArray(op, array);
-  }
-  array = array.Packed();
   const Dim index = op.OneDim("I");
-  const Expr rows = AsRows(item).ExpectRank(array.rows.rank());
-  // An empty array does not know its other extents yet, so it takes the item's.
-  array.rows = array.rows.Reshape(rows.ShapeWith(0, array.rows.extent(0)));
-  const TensorArray before = Between(op, array, 0, index);
-  const TensorArray after = Between(op, array, ir::Min(index + 1, array.size()), array.size());
-  return SetArray(op, {{},
-                       Concat({before.rows, rows, after.rows}, 0),
-                       Concat({before.lengths, LengthOf(rows), after.lengths}, 0),
-                       item.rank() == 0});
+  op.builder().RequireAtLeast(index, 0, "the index");
+  op.builder().RequireAtLeast(array.size(), index, "the length of the array");
+  if (array.is_packed() || !(array.items.empty() || index.is_constant())) {
+    array = array.Packed();
+    return SetArray(op, Splice(op, array, index, ir::Min(index + 1, array.size()), item));
+  }
+  if (array.items.empty() || index == array.size()) {
+    array.items.push_back(item);
+  } else {
+    array.items[index.value()] = item;
+  }
+  return SetArray(op, array);
 }
 
 Expr ItemAt(const Op& op, TensorArray array, Dim index) {
@@ -88,10 +110,7 @@ Expr Pop(Op& op) {
   const Expr item = ItemAt(op, array, index);
   index = ir::IfNegative(index, index + array.size(), index);
   if (array.is_packed()) {
-    const TensorArray before = Between(op, array, 0, index);
-    const TensorArray after = Between(op, array, index + 1, array.size());
-    array.rows = Concat({before.rows, after.rows}, 0);
-    array.lengths = Concat({before.lengths, after.lengths}, 0);
+    array = Splice(op, array, index, index + 1, {});
   } else {
     array.items.erase(array.items.begin() + index.value());
   }
@@ -112,12 +131,13 @@ Expr ToTensor(Op& op) {
     return stacks ? Stack(array.items, axis) : Concat(array.items, axis);
   }
   const Expr& rows = array.rows;
+  const Expr lengths = array.ends - array.ends.Pad(0, 1, 0).Slice(0, 0, array.size());
   if (array.holds_scalars || (!stacks && rows.Axis(axis) == 0)) {
-    op.Set("OutIndex", array.lengths.Cast(DType::kInt32));
+    op.Set("OutIndex", lengths.Cast(DType::kInt32));
     return rows;
   }
   const Dim length = ir::FloorDiv(rows.extent(0), array.size());
-  const Expr strays = Not(Equal(array.lengths, length)).Cast(DType::kInt64).Sum(0);
+  const Expr strays = Not(Equal(lengths, length)).Cast(DType::kInt64).Sum(0);
   op.builder().RequireEqual(op.scope().ReadExtents(strays, true)[0], 0,
                             "the number of items of another length");
   const Expr items = rows.Unmerge(0, {array.size(), length});
@@ -142,10 +162,15 @@ constexpr Rule kRules[] = {
 TensorArray TensorArray::Packed() const {
   if (items.empty()) return *this;
   std::vector<Expr> parts;
-  std::vector<Expr> counts;
-  counts.reserve(items.size());
-  for (const Expr& item : items) counts.push_back(LengthOf(parts.emplace_back(AsRows(item))));
-  return {{}, Concat(parts, 0), Concat(counts, 0), items[0].rank() == 0};
+  Shape item_ends;
+  Dim end = 0;
+  for (const Expr& item : items) {
+    end = end + parts.emplace_back(AsRows(item)).extent(0);
+    item_ends.push_back(end);
+  }
+  const Expr& first = items[0];
+  return {
+      {}, Concat(parts, 0), first.Sibling(first.builder().Extents(item_ends)), first.rank() == 0};
 }
 
 Expr SliceArray(Op& op) {

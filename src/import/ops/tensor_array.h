@@ -13,11 +13,11 @@ struct TensorArray {
 
   // A packed array has its items joined along their first axis, so their other extents must agree.
   Expr rows;
-  Expr lengths;  // This has the number of rows of each item.
+  Expr ends;  // This vector holds the row at which each item ends.
   bool holds_scalars = false;
 
   bool is_packed() const { return rows.defined(); }
-  Dim size() const { return is_packed() ? lengths.extent(0) : Dim(std::ssize(items)); }
+  Dim size() const { return is_packed() ? ends.extent(0) : Dim(std::ssize(items)); }
   // Returns the packed form. An empty list stays as it is, since its type is not known yet.
   TensorArray Packed() const;
 };

@@ -79,7 +79,7 @@ def scales_from_inputs(t):
 def coordinates_from_inputs(t):
     t.requests = 4
     index = t.input("2 n", "int64", lambda size, _: np.ones(size))
-    yield paddle.gather_nd(t.floats("3 3 3 2"), index).flatten()
+    yield paddle.gather_nd(t.floats("3 3 3 2"), index)
 
 
 def overwrite(buffer, value):
@@ -95,4 +95,5 @@ def buffers(t):
     last = overwrite(last, x)
     total = overwrite(total, total + x)
     seen = overwrite(seen, paddle.where(flag, seen * x, seen))
-    yield total * 1, seen + paddle.squeeze(t.floats("n 3")).max(0), last + 0
+    # Paddle 3 may add in place into the first operand, even if that is a buffer.
+    yield total * 1, paddle.squeeze(t.floats("n 3")).max(0) + seen, last + 0
