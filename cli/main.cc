@@ -96,6 +96,7 @@ void AddLimits(CLI::App& command, SessionOptions& options) {
   command.add_option("--memory-limit", options.memory_limit, "Of a run's tensors, as in 500MB")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("SIZE");
+  command.add_option("--seed", options.seed, "Make random operators repeatable");
   command.add_option("--time-limit", options.time_limit, "Stop a run that takes longer")
       ->type_name("SECONDS");
 }

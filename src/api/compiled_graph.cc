@@ -6,6 +6,7 @@
 
 #include "base/affinity.h"
 #include "passes/passes.h"
+#include "runtime/random.h"
 
 namespace skiff {
 
@@ -41,6 +42,7 @@ GraphRunner::GraphRunner(const CompiledGraph& graph, const SessionOptions& optio
       outputs_on_gpu_(gpu_ != nullptr && options.outputs_on_gpu),
       bindings_(*graph.symbols_),
       runner_([&] {
+        runtime::SeedRandomNumbers(*workspaces_, options.seed);
         const PinnedThread pinned(graph.cores_);  // The workers start here, and inherit the cores.
         return runtime::PlanRunner(*graph.plan_, *workspaces_, outputs_on_gpu_);
       }()) {}

@@ -41,6 +41,8 @@ int64_t CodeOf(std::string_view name) {
     if (name == spelling.in_type || name == spelling.in_attribute)
       return static_cast<int64_t>(VarTypeOf(spelling.dtype));
   }
+  if (name == "complex64") return static_cast<int64_t>(VarType::kComplex64);
+  if (name == "complex128") return static_cast<int64_t>(VarType::kComplex128);
   return name.starts_with("Undefined") ? kUndefinedType : kUnknownType;
 }
 
@@ -74,6 +76,9 @@ std::optional<Value> ReadNumber(Element attribute) {
   if (attribute["D"].get(data) != simdjson::SUCCESS) return {};
   if (tag == "1.a_scalar") data = data.at(1);
   if (data.is_bool()) return int64_t{data.get_bool().value()};
+  // A complex number is read as a list of its two parts.
+  if (data.is_array() && tag.starts_with("0.a_c"))
+    return std::vector<double>{data.at(0).get_double(), data.at(1).get_double()};
   if (!data.is_number()) return {};
   // A JSON tool may have rewritten 1.0 as 1.
   if (data.is_int64() && !tag.starts_with("0.a_f")) return data.get_int64().value();
@@ -86,6 +91,10 @@ std::optional<Value> ReadNumbers(Array items) {
   for (Element item : items) {
     const std::optional<Value> number = ReadNumber(item);
     if (!number) return {};
+    if (const auto* parts = std::get_if<std::vector<double>>(&*number)) {
+      reals.insert(reals.end(), parts->begin(), parts->end());
+      continue;
+    }
     const auto* integer = std::get_if<int64_t>(&*number);
     if (integer != nullptr) integers.push_back(*integer);
     reals.push_back(integer != nullptr ? static_cast<double>(*integer) : std::get<double>(*number));

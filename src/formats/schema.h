@@ -32,6 +32,8 @@ enum class VarType : int32_t {
   kUInt8 = 20,
   kInt8 = 21,
   kBFloat16 = 22,
+  kComplex64 = 23,
+  kComplex128 = 24,
 };
 
 inline constexpr std::pair<VarType, DType> kElementTypes[] = {

@@ -74,6 +74,8 @@ void AddOutputs(Scope& scope, ImportedModel& model) {
     const formats::Variable& variable = scope.program().variables[port.variable];
     Expr output = scope.Read(port.variable).tensor;
     Check(output.defined(), "the output '{}' is an array of tensors", port.name);
+    Check(!scope.HoldsComplex(port.variable),
+          "the output '{}' is complex: convert it with paddle.as_real", port.name);
     if (variable.dtype && ComputeType(*variable.dtype) == output.dtype())
       output = output.Cast(*variable.dtype);
     Ints shape;

@@ -24,13 +24,38 @@ Index IndexBy(std::span<const Family> families, std::string_view Rule::* names) 
 }  // namespace
 
 std::span<const Family> Families() {
-  static const std::array kFamilies = {
-      Activations(), Functions(),   Arithmetic(),    Convolutions(),
-      Windows(),     Resampling(),  Normalization(), MatrixMultiplication(),
-      Reductions(),  Ordering(),    Creation(),      Shaping(),
-      Slicing(),     Indexing(),    Boxes(),         NmsAndProposals(),
-      Regions(),     Recurrent(),   Sequences(),     Quantization(),
-      ControlFlow(), TensorArrays()};
+  static const std::array kFamilies = {Activations(),
+                                       Functions(),
+                                       SpecialFunctions(),
+                                       Arithmetic(),
+                                       ComplexNumbers(),
+                                       Convolutions(),
+                                       Windows(),
+                                       Resampling(),
+                                       Normalization(),
+                                       MatrixMultiplication(),
+                                       LinearAlgebra(),
+                                       Transformers(),
+                                       FourierTransforms(),
+                                       Reductions(),
+                                       Statistics(),
+                                       Ordering(),
+                                       Losses(),
+                                       Creation(),
+                                       Randomness(),
+                                       Shaping(),
+                                       Slicing(),
+                                       Rearrangements(),
+                                       Indexing(),
+                                       Segments(),
+                                       Boxes(),
+                                       NmsAndProposals(),
+                                       Regions(),
+                                       Recurrent(),
+                                       Sequences(),
+                                       Quantization(),
+                                       ControlFlow(),
+                                       TensorArrays()};
   return kFamilies;
 }
 

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "base/dtype.h"
 #include "import/op.h"
+#include "import/ops/complex_numbers.h"
 #include "ir/tracked_extents.h"
 #include "reference/evaluate.h"
 #include "reference/kernels.h"
@@ -82,6 +83,12 @@ bool Scope::IsSet(int id) const {
   return program().variables[id].weight || program().variables[id].is_array;
 }
 
+bool Scope::HoldsComplex(int id) const {
+  const auto found = contents_.find(id);
+  if (found != contents_.end()) return found->second.imaginary.defined();
+  return outer_ != nullptr && outer_->HoldsComplex(id);
+}
+
 const Content& Scope::Read(int variable) {
   if (const auto found = contents_.find(variable); found != contents_.end()) return found->second;
   return contents_[variable] = Fetch(variable);
@@ -90,7 +97,7 @@ const Content& Scope::Read(int variable) {
 Content Scope::Fetch(int id) {
   if (outer_ != nullptr) {
     Content content = outer_->Read(id);
-    std::vector<Expr*> parts = {&content.tensor, &content.offsets};
+    std::vector<Expr*> parts = {&content.tensor, &content.offsets, &content.imaginary};
     if (content.array) {
       parts = {&content.array->rows, &content.array->ends};
       for (Expr& item : content.array->items) parts.push_back(&item);
@@ -116,7 +123,8 @@ void Scope::Emit(const formats::Operator& source) try {
   Check(--translation_.emissions_left >= 0, "the program's loops are nested too deeply");
   builder_.set_origin(source.type);
   if (outer_ == nullptr) translation_.outermost_symbols = builder_.graph().symbols->count();
-  Op(*this, source, *FindRule(program().dialect, source.type)).Emit();
+  const Rule& rule = *FindRule(program().dialect, source.type);
+  if (!EmitWithComplexNumbers(*this, source, rule)) Op(*this, source, rule).Emit();
   PayForNewNodes();
 } catch (const Error& error) {
   const auto result = std::ranges::find_if(

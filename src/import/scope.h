@@ -59,6 +59,7 @@ class Scope {
   ir::Builder& builder() const { return builder_; }
 
   bool IsSet(int variable) const;
+  bool HoldsComplex(int variable) const;
   // Throws unless the variable is set. An array starts empty.
   const Content& Read(int variable);
   void Write(int variable, Content content) { contents_[variable] = std::move(content); }

@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "reference/kernels.h"
+#include "reference/polygons.h"
 
 namespace skiff::reference {
 namespace {
@@ -43,9 +44,9 @@ inline float Iou(const float* a, const float* b, float extra) {
   return shared / (Area(a, extra) + Area(b, extra) - shared);
 }
 
-// Appends the survivors among one class's candidates, best first.
-void GreedyNms(const ir::Nms& op, const float* boxes, const std::vector<Detection>& candidates,
-               std::vector<Detection>& kept) {
+// Appends the survivors among one class's candidates, best first. A box has `width` coordinates.
+void GreedyNms(const ir::Nms& op, size_t width, const float* boxes,
+               const std::vector<Detection>& candidates, std::vector<Detection>& kept) {
   const int64_t first = std::ssize(kept);
   const float extra = op.normalized ? 0 : 1;
   float threshold = op.overlap_threshold;
@@ -55,8 +56,9 @@ void GreedyNms(const ir::Nms& op, const float* boxes, const std::vector<Detectio
     if (std::ssize(kept) - first == op.keep) break;
     const bool survives =
         std::all_of(kept.begin() + first, kept.end(), [&](const Detection& other) {
-          return Iou(boxes + int64_t{4} * candidate.box, boxes + int64_t{4} * other.box, extra) <=
-                 threshold;
+          const float* a = boxes + width * candidate.box;
+          const float* b = boxes + width * other.box;
+          return (width == 4 ? Iou(a, b, extra) : PolygonIou({a, width}, {b, width})) <= threshold;
         });
     if (!survives) continue;
     kept.push_back(candidate);
@@ -93,6 +95,7 @@ template <typename Nms, typename Order>
 void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
   const Ints& shape = call.in[1].shape();
   const int64_t count = shape[2];
+  const int64_t width = call.in[0].shape()[2];
   Check(CountCells(shape) <= INT32_MAX, "there are too many boxes");
   for (Tensor& result : call.out)
     std::fill_n(static_cast<std::byte*>(result.raw()), result.bytes(), std::byte{});
@@ -101,7 +104,7 @@ void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
   std::vector<Detection> candidates;
   std::vector<Detection> kept;
   for (int64_t image = 0; image < shape[0]; ++image) {
-    const float* boxes = call.in[0].data<float>() + image * count * 4;
+    const float* boxes = call.in[0].data<float>() + image * count * width;
     kept.clear();
     for (int32_t label = 0; label < shape[1]; ++label) {
       if (label == op.background) continue;
@@ -119,7 +122,7 @@ void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
     for (const Detection& detection : kept) {
       *row++ = static_cast<float>(detection.label);
       *row++ = detection.score;
-      row = std::copy_n(boxes + int64_t{4} * detection.box, 4, row);
+      row = std::copy_n(boxes + width * detection.box, width, row);
       *index++ = static_cast<int32_t>(image * count + detection.box);
     }
     call.out[2].data<int32_t>()[image] = static_cast<int32_t>(kept.size());
@@ -129,9 +132,10 @@ void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
 }  // namespace
 
 void Run(const ir::Nms& op, const Call& call) {
-  Detect(op, call, std::bind_front(GreedyNms, op), [](const Detection& a, const Detection& b) {
-    return a.label != b.label ? a.label < b.label : ScoresHigher(a, b);
-  });
+  Detect(op, call, std::bind_front(GreedyNms, op, call.in[0].shape()[2]),
+         [](const Detection& a, const Detection& b) {
+           return a.label != b.label ? a.label < b.label : ScoresHigher(a, b);
+         });
 }
 
 void Run(const ir::MatrixNms& op, const Call& call) {

@@ -12,6 +12,7 @@
 #include "reference/evaluate.h"
 #include "reference/kernels.h"
 #include "runtime/control_flow.h"
+#include "runtime/random.h"
 
 namespace skiff::runtime {
 namespace {
@@ -54,7 +55,9 @@ struct Assignment {
 };
 
 const Backend* ChooseBackend(const ir::Node& node, std::span<const Backend* const> backends) {
-  if (node.As<ir::ReadExtents>() != nullptr || ir::NestedOf(node.op) != nullptr) return nullptr;
+  if (node.As<ir::ReadExtents>() != nullptr || node.As<ir::Random>() != nullptr ||
+      ir::NestedOf(node.op) != nullptr)
+    return nullptr;
   const auto backend =
       std::ranges::find_if(backends, [&](const Backend* b) { return b->Takes(node); });
   Check(backend != backends.end(), "{}: no device runs {}", node.origin, NameOf(node.op));
@@ -173,6 +176,8 @@ Plan::Plan(const ir::Graph& graph, const Selection& selection,
     } else if (const ir::Nested* nested = ir::NestedOf(partition.nodes[0]->op)) {
       stage.executable = CompileControlFlow(*partition.nodes[0], backends, bound_symbols);
       bound_symbols = std::max(bound_symbols, nested->end_symbol);
+    } else if (partition.nodes[0]->As<ir::Random>() != nullptr) {
+      stage.executable = CompileRandom(*partition.nodes[0]);
     } else {
       const ir::Node& node = *partition.nodes[0];
       stage.executable = std::make_unique<ExtentReader>(node);

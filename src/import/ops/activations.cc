@@ -1,4 +1,4 @@
-// Imports activation functions, softmax and dropout.
+// Imports activation functions and softmax.
 #include "import/ops/image.h"
 
 namespace skiff::import {
@@ -14,12 +14,6 @@ Expr Softmax(Op& op) {
   const Expr x = op.Input();
   if (x.rank() == 0) return x.Flat().Apply(ir::Softmax{0}).Reshape({});
   return x.Apply(ir::Softmax{x.Axis(op.Int("axis", -1))});
-}
-
-Expr Dropout(Op& op) {
-  const bool scales =
-      op.Choice("dropout_implementation|mode", {"downgrade_in_infer", "upscale_in_train"}) == 0;
-  return scales ? Affine(op.Input(), 1 - op.Float("dropout_prob|p", 0.5)) : op.Input();
 }
 
 Expr LogSoftmax(Op& op) {
@@ -60,11 +54,6 @@ Expr SoftShrink(Op& op) {
   return op.Input() - op.Input().Apply(Fn::kClamp, -lambda, lambda);
 }
 
-Expr RandomRelu(Op& op) {
-  Check(op.Flag("is_test"), "it is random: export the model in evaluation mode");
-  return op.Input().Apply(Fn::kLeakyRelu, (op.Float("lower") + op.Float("upper")) / 2);
-}
-
 Expr Maxout(Op& op) {
   const Expr x = op.Input();
   const int axis = x.Axis(op.Int("axis", 1));
@@ -93,7 +82,6 @@ constexpr Rule kRules[] = {
      }},
     {"hard_swish", "hardswish", "X", HardSwish},
     {"softmax", "softmax", "X", Softmax},
-    {"dropout dropout_nd", "dropout", "X Seed p", Dropout},
     {"log_softmax", "log_softmax", "X", LogSoftmax},
     {"relu6", "relu6", "X",
      [](Op& op) { return op.Input().Apply(Fn::kClamp, 0, op.Float("threshold", 6)); }},
@@ -106,7 +94,6 @@ constexpr Rule kRules[] = {
        return op.Input().Apply(Fn::kLeakyRelu, op.Float("alpha|negative_slope", 0.02));
      }},
     {"prelu", "prelu", "X Alpha", PRelu},
-    {"rrelu", "rrelu", "X", RandomRelu},
     {"thresholded_relu", "thresholded_relu", "X",
      [](Op& op) {
        return Select(op.Input() > op.Float("threshold", 1), op.Input(), op.Float("value", 0));

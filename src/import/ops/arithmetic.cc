@@ -1,4 +1,6 @@
 // Imports the elementwise operators of arithmetic, comparison and logic, and casts.
+#include "import/ops/arithmetic.h"
+
 #include <cmath>
 #include <numbers>
 #include <string>
@@ -97,11 +99,7 @@ Expr ArcTangent(Op& op) {
   const DType dtype = IsFloat(x.dtype()) ? x.dtype() : DType::kFloat64;
   y = y.Cast(dtype);
   x = x.Cast(dtype);
-  // Zero over zero and infinity over infinity still have an angle.
-  const Expr ratio = Select(Equal(Abs(y), Abs(x)), Min(Abs(y) * 1e30 * 1e30, 1), Abs(y / x));
-  const Expr acute = ratio.Apply(Fn::kAtan);
-  const Expr angle = Select(HasMinusSign(x), std::numbers::pi - acute, acute);
-  return Select(HasMinusSign(y), -angle, angle);
+  return Atan2(y, x);
 }
 
 Expr Heaviside(Op& op) {
@@ -190,6 +188,14 @@ constexpr Rule kRules[] = {
 };
 
 }  // namespace
+
+Expr Atan2(const Expr& y, const Expr& x) {
+  // Zero over zero and infinity over infinity still have an angle.
+  const Expr ratio = Select(Equal(Abs(y), Abs(x)), Min(Abs(y) * 1e30 * 1e30, 1), Abs(y / x));
+  const Expr acute = ratio.Apply(Fn::kAtan);
+  const Expr angle = Select(HasMinusSign(x), std::numbers::pi - acute, acute);
+  return Select(HasMinusSign(y), -angle, angle);
+}
 
 Family Arithmetic() { return {"Arithmetic, comparison and logic", kRules}; }
 

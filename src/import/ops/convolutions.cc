@@ -62,6 +62,7 @@ Expr PowerPool(Op& op) {
 constexpr Rule kRules[] = {
     {"conv2d depthwise_conv2d conv3d", "conv2d depthwise_conv2d conv3d", "Input Filter > Output",
      Conv},
+    {"", "depthwise_conv2d_bias depthwise_conv3d_bias", "Input Filter Bias > Output", Conv},
     {"conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
      "conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
      "Input Filter output_size > Output", ConvTranspose},

@@ -91,6 +91,24 @@ Expr Linspace(Op& op) {
       .Cast(dtype);
 }
 
+// Unlike arange, this includes an end that the steps reach.
+Expr ClosedRange(Op& op) {
+  const Expr start = op.Scalar("Start", DType::kFloat64);
+  const Expr step = op.Scalar("Step", DType::kFloat64);
+  const Dim count =
+      op.scope().ReadExtents((op.Scalar("End", DType::kFloat64) - start) / step + 1)[0];
+  return (start.Iota(count, DType::kFloat64) * step + start)
+      .Cast(op.Type("dtype", DType::kFloat32));
+}
+
+Expr Logspace(Op& op) {
+  const Dim count = op.OneDim("Num");
+  const Expr start = op.Scalar("Start", DType::kFloat64);
+  const Expr step = (op.Scalar("Stop", DType::kFloat64) - start) / ir::Max(count - 1, 1);
+  return Pow(op.Scalar("Base", DType::kFloat64), start.Iota(count, DType::kFloat64) * step + start)
+      .Cast(op.Type("dtype", DType::kFloat32));
+}
+
 // Returns column - row for each element of a matrix of these extents.
 Expr Diagonals(Op& op, const Dim& rows, const Dim& columns) {
   const Expr any = op.Fill({}, 0, DType::kInt64);
@@ -189,6 +207,8 @@ constexpr Rule kRules[] = {
      [](Op& op) { return Not(op.Extents({op.Input().size()}).Reshape({})); }},
     {"range", "arange", "Start End Step", Range},
     {"linspace", "linspace", "Start Stop Num", Linspace},
+    {"", "range_v2", "Start End Step", ClosedRange},
+    {"logspace", "logspace", "Start Stop Num Base", Logspace},
     {"eye", "eye", "num_rows num_columns", Eye},
     {"tril_triu", "tril triu", "X", Triangle},
     {"diag_v2", "diag", "X", Diag},

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "import/ops/wide_filters.h"
+
 namespace skiff::import {
 
 Expr ImageInput(const Op& op, Op::Name name) {
@@ -98,7 +100,7 @@ Expr Pool(const Op& op, const Expr& x, bool max) {
   const ir::Pool::Kind kind = max                          ? kMax
                               : op.Flag("exclusive", true) ? kAverage
                                                            : kAverageWithPadding;
-  return x.Apply(ir::Pool{kind, PoolWindow(op, SpatialExtents(x))});
+  return SlidePool(x, {kind, PoolWindow(op, SpatialExtents(x))});
 }
 
 }  // namespace skiff::import

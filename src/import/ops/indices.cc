@@ -42,6 +42,11 @@ Expr TruePlaces(const Op& op, const Expr& mask) {
   return places.Slice(0, 1, count);
 }
 
+void RequireAll(const Op& op, const Expr& mask, std::string_view subject) {
+  const Expr failures = Not(mask).Flat().Cast(DType::kInt64).Sum(0);
+  op.builder().RequireEqual(op.scope().ReadExtents(failures, true)[0], 0, subject);
+}
+
 Ranked TopK(const Expr& x, int64_t axis, const Dim& k, bool largest) {
   const std::vector<Expr> results = x.ApplyAll(ir::TopK{x.Axis(axis), k, largest});
   return {results[0], results[1]};

@@ -28,6 +28,9 @@ Expr CountEach(const Expr& ids, const Dim& count);
 // Returns the positions of the true elements in the flattened mask.
 Expr TruePlaces(const Op& op, const Expr& mask);
 
+// Makes a run fail unless all the elements are true. `subject` describes a count of the false ones.
+void RequireAll(const Op& op, const Expr& mask, std::string_view subject);
+
 struct Ranked {
   Expr values;
   Expr indices;

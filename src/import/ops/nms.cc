@@ -62,7 +62,8 @@ Detections DetectWithClassBoxes(Op& op, ir::Nms nms, const Expr& boxes, const Ex
 }
 
 Expr MulticlassNms(Op& op) {
-  const Expr boxes = op.Input("BBoxes");
+  // The number of coordinates tells boxes from polygons.
+  const Expr boxes = op.StaticInput("BBoxes", 2);
   const Expr scores = op.Input("Scores");
   const Detections found = scores.rank() == 2
                                ? DetectWithClassBoxes(op, ReadLimits(op), boxes, scores)
@@ -74,7 +75,7 @@ Expr MulticlassNms(Op& op) {
     const Dim count = rows.extent(0);
     rows = rows.Pad(0, 0, 1, -1)
                .Slice(0, 0, ir::Max(count, 1))
-               .Slice(1, 0, ir::IfNegative(count - 1, 1, 6));
+               .Slice(1, 0, ir::IfNegative(count - 1, 1, rows.extent(1)));
   }
   op.Set("Out", rows, op.type() == "multiclass_nms3" ? Expr() : OffsetsOf(found.counts));
   return {};
@@ -92,7 +93,12 @@ Expr MatrixNms(Op& op) {
 
 // The input's boxes are already sorted, best first.
 Expr PlainNms(Op& op) {
-  const Expr boxes = op.Input("Boxes").ExpectRank(2).Cast(DType::kFloat32);
+  const Expr given = op.Input("Boxes").ExpectRank(2).Cast(DType::kFloat32);
+  // Unlike the other kinds of NMS, this one lets no box without a finite area suppress another or
+  // be suppressed. Such a box is replaced by one that is apart from all, even from its like.
+  const Expr size = BoxSize(given, 0);
+  const Expr boxes = Select(((size > 0) & (size < kInfinity)).Reduce(Reduction::kMin, {1}), given,
+                            op.Constant(std::vector<double>{1, 1, -1, -1}) * kInfinity);
   const ir::Nms nms{
       .score_threshold = -kInfinity,
       .overlap_threshold = static_cast<float>(op.Float("iou_threshold|threshold", 1))};

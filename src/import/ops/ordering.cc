@@ -1,6 +1,7 @@
-// Imports the operators that sort or search: arg max, top-k, unique, median and their kin.
+// Imports the operators that sort or search: arg max, top-k, unique, mode and their kin.
 #include "base/dtype.h"
 #include "import/ops/indices.h"
+#include "import/subgraph.h"
 
 namespace skiff::import {
 namespace {
@@ -44,54 +45,88 @@ Expr KthValue(Op& op) {
   return Deliver(op, {last(lowest.values), last(lowest.indices)});
 }
 
-// Groups equal neighbours of a vector.
+// Moves the elements one place on along an axis, with a zero in front.
+Expr Previous(const Expr& x, int axis) { return x.Pad(axis, 1, 0).Slice(axis, 0, x.extent(axis)); }
+
+// Groups equal neighbours among the rows of a matrix.
 struct Runs {
-  Runs(Op& op, const Expr& x) {
-    const Dim& size = x.extent(0);
-    const Expr previous = x.Pad(0, 1, 0).Slice(0, 0, size);
-    const Expr is_first = Not(Equal(x, previous)) | Equal(x.Positions(0), 0);
+  Runs(Op& op, const Expr& rows) {
+    const Expr is_first = Not(Equal(rows, Previous(rows, 0)).Reduce(Reduction::kMin, {1}, false)) |
+                          Equal(rows.Iota(rows.extent(0)), 0);
     starts = TruePlaces(op, is_first);
-    of_element = RunningSum(is_first.Cast(DType::kInt64)) - 1;
-    lengths = CountEach(of_element, starts.extent(0));
+    of_row = RunningSum(is_first.Cast(DType::kInt64)) - 1;
+    lengths = CountEach(of_row, starts.extent(0));
   }
 
   Expr starts;
-  Expr of_element;
+  Expr of_row;
   Expr lengths;
 };
 
-Expr UniqueInput(Op& op) {
-  Check(op.IntList("axis").empty() || op.Input().rank() == 1,
-        "unique slices along an axis are not supported");
-  return op.Input().Flat();
+// What is compared to find the unique ones: the slices along an axis, or else the elements.
+struct Items {
+  explicit Items(const Op& op) : x(op.Input()) {
+    if (op.IntList("axis").empty()) x = x.Flat();
+    axis = x.Axis(op.Int("axis", 0));
+    rows = x.MoveAxis(axis, 0).Merge(1, x.rank());
+  }
+
+  Expr x;
+  int axis;
+  Expr rows;
+};
+
+// Sorts by each column in turn, the first one last. The sorts are stable.
+Expr LexicalOrder(const Expr& rows) {
+  if (rows.extent(1) == 1) return Sort(rows.Flat(), 0).indices;
+  return Recur({rows.Iota(rows.extent(0))}, {rows.SwapLastAxes()}, true,
+               [](Subgraph&, const std::vector<Expr>& order, const std::vector<Expr>& column) {
+                 return std::vector{order[0].Gather(Sort(column[0].Gather(order[0]), 0).indices)};
+               })[0];
 }
 
 Expr Unique(Op& op) {
-  Check(op.Flag("is_sorted", op.is_pir()), "results in the order of appearance are not supported");
-  const Ranked sorted = Sort(UniqueInput(op), 0);
-  const Runs runs(op, sorted.values);
+  const Items items(op);
+  const Expr order = LexicalOrder(items.rows);
+  const Runs runs(op, items.rows.Gather(order));
+  Expr firsts = order.Gather(runs.starts);
+  Expr inverse = Scatter(runs.of_row, order, runs.of_row);
+  Expr counts = runs.lengths;
+  // Paddle 1 lists them in the order of their appearance.
+  if (!op.Flag("is_sorted", op.is_pir())) {
+    const Ranked appearance = Sort(firsts, 0);
+    firsts = appearance.values;
+    inverse = Sort(appearance.indices, 0).indices.Gather(inverse);
+    counts = counts.Gather(appearance.indices);
+  }
   const DType dtype = op.Type("dtype", DType::kInt64);
-  op.Set("Indices", sorted.indices.Gather(runs.starts).Cast(dtype));
-  op.Set("Index", Scatter(runs.of_element, sorted.indices, runs.of_element).Cast(dtype));
-  op.Set("Counts", runs.lengths.Cast(dtype));
-  return sorted.values.Gather(runs.starts);
+  op.Set("Indices", firsts.Cast(dtype));
+  op.Set("Index", inverse.Cast(dtype));
+  op.Set("Counts|Count", counts.Cast(dtype));
+  return items.x.Gather(firsts, items.axis);
 }
 
 Expr UniqueConsecutive(Op& op) {
-  const Expr x = UniqueInput(op);
-  const Runs runs(op, x);
+  const Items items(op);
+  const Runs runs(op, items.rows);
   const DType dtype = op.Type("dtype", DType::kInt64);
-  op.Set("Index", runs.of_element.Cast(dtype));
+  op.Set("Index", runs.of_row.Cast(dtype));
   op.Set("Counts", runs.lengths.Cast(dtype));
-  return x.Gather(runs.starts);
+  return items.x.Gather(runs.starts, items.axis);
 }
 
 Expr SearchSorted(Op& op) {
-  Expr sorted = op.Input("SortedSequence");
-  const Expr values = op.Input("Values").Cast(sorted.dtype()).Unsqueeze(-1);
-  if (sorted.rank() > 1) sorted = sorted.Unsqueeze(-2);
-  const Expr is_before = Not(op.Flag("right") ? values < sorted : values <= sorted);
-  return is_before.Cast(op.Flag("out_int32") ? DType::kInt32 : DType::kInt64).Sum(-1, false);
+  const Expr sorted = AtLeastVector(op.Input("SortedSequence"));
+  const Expr values = op.Input("Values");
+  const DType dtype = CommonType(sorted.dtype(), values.dtype());
+  const Expr lines = sorted.Merge(0, sorted.rank() - 1).Cast(dtype);
+  const Expr sought =
+      sorted.rank() == 1 ? values.Flat().Unsqueeze(0) : values.Merge(0, values.Axis(-1));
+  Expr places =
+      lines.Apply(ir::Search{op.Flag("right")}, {sought.Cast(dtype)}).Reshape(values.shape());
+  // Paddle puts an infinity of either sign after all the boundaries.
+  if (IsFloat(values.dtype())) places = Select(Abs(values) < kInfinity, places, sorted.extent(-1));
+  return places.Cast(op.Flag("out_int32") ? DType::kInt32 : DType::kInt64);
 }
 
 Expr BinCount(Op& op) {
@@ -108,26 +143,28 @@ Expr BinCount(Op& op) {
       .Cast(weights.dtype() == DType::kFloat32 ? DType::kFloat32 : DType::kFloat64);
 }
 
-Expr Median(Op& op) {
-  const Expr x = op.Input();
-  Axes axes = op.AxisList("axis");
-  if (axes.empty()) axes = x.AllAxes();
-  Check(axes.size() == 1 || std::ssize(axes) == x.rank(),
-        "a median over some of the axes is not supported");
-  const Expr line = axes.size() == 1 ? x.MoveAxis(axes[0], -1) : x.Flat();
-  const Dim& size = line.extent(-1);
-  const Ranked sorted = Sort(line, -1);
-  const Shape shape = x.Reduce(Reduction::kMax, axes, op.Flag("keepdim")).shape();
-  const Dim lower = ir::FloorDiv(size - 1, 2);
-  Expr middle = sorted.values.At(-1, lower);
-  if (op.Choice("mode", {"avg", "min"}) == 0) {
-    const DType dtype = IsFloat(x.dtype()) ? x.dtype() : DType::kFloat32;
-    middle = (middle.Cast(dtype) + sorted.values.At(-1, ir::FloorDiv(size, 2)).Cast(dtype)) / 2;
-    Check(!op.Wants("Indices"), "the indices of an averaged median are not supported");
-  }
-  const Expr last = sorted.values.At(-1, size - 1).Cast(middle.dtype());
-  op.Set("Indices", sorted.indices.At(-1, lower).Reshape(shape));
-  return Select(IsNan(last), last, middle).Reshape(shape);
+// Of the values that are most frequent, Paddle takes the lowest, at its last place.
+Expr Mode(Op& op) {
+  const Ranked sorted = Sort(AtLeastVector(op.Input()), op.Int("axis", -1));
+  const int axis = sorted.values.Axis(op.Int("axis", -1));
+  const Expr place = sorted.values.Positions(axis);
+  const Expr starts =
+      Select(Equal(sorted.values, Previous(sorted.values, axis)), place.Like(0), place);
+  const Expr best = TopK(place - starts.Apply(ir::Scan{Reduction::kMax, axis}), axis, 1).indices;
+  const auto at_best = [&](const Expr& x) {
+    return op.Flag("keepdim") ? TakeAlong(x, best, axis) : TakeAlong(x, best, axis).Squeeze(axis);
+  };
+  return Deliver(op, {at_best(sorted.values), at_best(sorted.indices)});
+}
+
+template <bool kLargest>
+Expr BestWithIndex(Op& op) {
+  const Expr x = op.Flag("flatten") ? op.Input().Flat() : AtLeastVector(op.Input());
+  const int64_t axis = op.Int("dim");
+  const Ranked best = TopK(x, axis, 1, kLargest);
+  return Deliver(op, op.Flag("keepdim")
+                         ? best
+                         : Ranked{best.values.Squeeze(axis), best.indices.Squeeze(axis)});
 }
 
 constexpr Rule kRules[] = {
@@ -140,7 +177,9 @@ constexpr Rule kRules[] = {
                       Sort(AtLeastVector(op.Input()), op.Int("axis", -1), op.Flag("descending")));
      }},
     {"kthvalue", "kthvalue", "X > Out Indices", KthValue},
-    {"", "median", "X > Out Indices", Median},
+    {"mode", "mode", "X > Out Indices", Mode},
+    {"", "max_with_index", "X dim > Out Indices", BestWithIndex<true>},
+    {"", "min_with_index", "X dim > Out Indices", BestWithIndex<false>},
     {"unique", "unique", "X > Out Indices Index Counts", Unique},
     {"unique_consecutive", "unique_consecutive", "X > Out Index Counts", UniqueConsecutive},
     {"searchsorted", "searchsorted", "SortedSequence Values", SearchSorted},

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "import/ops/image.h"
+#include "import/ops/wide_filters.h"
 
 namespace skiff::import {
 namespace {
@@ -46,6 +47,15 @@ Expr Interpolate(Op& op) {
                                                             : kAsymmetric};
   ReadOutputSize(op, x, resize);
   return ImageResult(op, resize.output == SpatialExtents(x) ? x : x.Apply(resize));
+}
+
+Expr InterpolateWithAntialiasing(Op& op) {
+  const Expr x = ImageInput(op, "X");
+  ir::Resize resize{
+      op.Choice("interp_method", {"bilinear", "bicubic"}) == 0 ? Filter::kLinear : Filter::kCubic,
+      op.Flag("align_corners", true) ? ir::Resize::Grid::kCorners : ir::Resize::Grid::kHalfPixel};
+  ReadOutputSize(op, x, resize);
+  return ImageResult(op, ResizeWithAntialiasing(x, resize));
 }
 
 // Reads images [N, axes..., C] at points whose coordinates, in cells, are [N, P] for each axis.
@@ -178,6 +188,7 @@ constexpr Rule kRules[] = {
      Interpolate<Filter::kLinear>},
     {"bicubic_interp bicubic_interp_v2", "bicubic_interp", kInterpolateSlots,
      Interpolate<Filter::kCubic>},
+    {"", "interp_antialias", "X OutSize SizeTensor Scale", InterpolateWithAntialiasing},
     {"grid_sampler", "grid_sample", "X Grid > Output", GridSample},
     {"affine_grid", "affine_grid", "Theta OutputShape > Output", AffineGrid},
     {"deformable_conv deformable_conv_v1", "deformable_conv", "Input Offset Filter Mask > Output",
