@@ -2,10 +2,11 @@ target_sources(skiff_core PRIVATE
   backend.cc host.cc
   exec/bands.cc exec/epilogue.cc exec/executable.cc exec/int8_storage.cc exec/kernel.cc
   exec/operand.cc
-  gemm/im2col.cc gemm/layer_weights.cc gemm/packed_matrix.cc gemm/quantized.cc gemm/work_grid.cc
+  gemm/im2col.cc gemm/layer_weights.cc gemm/packed_matrix.cc gemm/quantized.cc
+  gemm/weight_survey.cc gemm/work_grid.cc
   ops/argmax.cc ops/attention.cc ops/batched_gemm.cc ops/copy.cc ops/depthwise.cc ops/direct.cc
   ops/fallback.cc ops/image.cc ops/linear.cc ops/lookup.cc ops/map.cc ops/reduce.cc ops/sampling.cc
-  ops/winograd.cc ops/winograd_plan.cc)
+  ops/winograd.cc ops/winograd_guard.cc ops/winograd_plan.cc)
 target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
 
 # Compiles the vector kernels for one instruction set, into a namespace of that name.

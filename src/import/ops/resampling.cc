@@ -58,9 +58,15 @@ Expr InterpolateWithAntialiasing(Op& op) {
   return ImageResult(op, ResizeWithAntialiasing(x, resize));
 }
 
+// The two bilinear kinds differ only at position -1, where a grid reads cell 0 with a weight of
+// zero and a deformable convolution reads nothing.
+enum class Sampling { kNearest, kGrid, kDeformable };
+
 // Reads images [N, axes..., C] at points whose coordinates, in cells, are [N, P] for each axis.
-// Gives [N, P, C]. Outside, the images are zero.
-Expr Sample(const Expr& images, const std::vector<Expr>& coordinates, bool nearest = false) {
+// Gives [N, P, C]. Outside, the images are zero. A corner there reads a real cell of zeros, since
+// any other cell might hold NaN, which a weight of zero would let through.
+Expr Sample(const Expr& images, const std::vector<Expr>& coordinates, Sampling sampling) {
+  const bool nearest = sampling == Sampling::kNearest;
   struct Corner {
     Expr row;
     Expr weight;
@@ -73,15 +79,19 @@ Expr Sample(const Expr& images, const std::vector<Expr>& coordinates, bool neare
     std::vector<Corner> next;
     for (int side = 0; side < (nearest ? 1 : 2); ++side) {
       const Expr cell = Affine(low, 1, side);
-      const Expr inside = (cell >= 0) & (cell < extent);
+      const Expr inside =
+          (side == 1 && sampling == Sampling::kDeformable ? position > -1 : cell >= 0) &
+          (cell < extent);
       const Expr weight = Select(inside, side == 0 ? 1 - (position - low) : position - low, 0);
-      const Expr index = Select(inside, cell, 0).Cast(DType::kInt64);
+      const Expr index = Select(inside, cell, cell.Like(extent)).Cast(DType::kInt64);
       for (const Corner& corner : corners)
-        next.push_back({corner.row * extent + index, corner.weight * weight});
+        next.push_back({corner.row * (extent + 1) + index, corner.weight * weight});
     }
     corners = std::move(next);
   }
-  const Expr rows = images.Merge(0, images.rank() - 1);
+  ir::Pad margin{Shape(images.rank(), 0), Shape(images.rank(), 1)};
+  margin.after.front() = margin.after.back() = 0;
+  const Expr rows = images.Apply(margin).Merge(0, images.rank() - 1);
   Expr sum;
   for (const Corner& corner : corners) {
     const Expr term = rows.Gather(corner.row) * corner.weight.Unsqueeze(-1);
@@ -121,7 +131,8 @@ Expr GridSample(Op& op) {
                                                 : RoundHalfAway(position)
                                   : position);
   }
-  return ImageResult(op, Sample(x, coordinates, nearest).Unmerge(1, SpatialExtents(grid)));
+  return ImageResult(op, Sample(x, coordinates, nearest ? Sampling::kNearest : Sampling::kGrid)
+                             .Unmerge(1, SpatialExtents(grid)));
 }
 
 Expr AffineGrid(Op& op) {
@@ -163,8 +174,9 @@ Expr DeformableConv(Op& op) {
     coordinates.push_back((offset + place.Cast(x.dtype())).Merge(1, 5));
   }
   const Dim channels = filter.extent(1) * groups;
-  Expr samples = Sample(
-      x.Unmerge(-1, {sets, ir::FloorDiv(channels, sets)}).MoveAxis(3, 1).Merge(0, 2), coordinates);
+  Expr samples =
+      Sample(x.Unmerge(-1, {sets, ir::FloorDiv(channels, sets)}).MoveAxis(3, 1).Merge(0, 2),
+             coordinates, Sampling::kDeformable);
   if (op.Has("Mask")) samples = samples * by_tap("Mask", 1).Merge(1, 5);
   const Shape cells = Join({{x.extent(0)}, window.output});
   const Expr columns = samples.Unmerge(0, {x.extent(0), sets})

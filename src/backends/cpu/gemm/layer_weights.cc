@@ -12,9 +12,10 @@ namespace skiff::cpu {
 int64_t JoinedGroups(const ir::Node& conv) {
   const int64_t groups = conv.As<ir::Conv>()->groups;
   const int64_t filters = conv.inputs[1]->shape[0].value() / groups;
-  const int64_t narrowest = Kernels().lanes / (Kernels().gemm_narrow != nullptr ? 2 : 1);
-  int64_t joined = std::clamp<int64_t>(narrowest / filters, 1, groups);
-  while (groups % joined != 0) --joined;
+  const int64_t channels = conv.inputs[1]->shape[1].value();
+  int64_t joined = std::clamp<int64_t>(Kernels().lanes / 2 / filters, 1, groups);
+  // The grouped format takes two depths at a time.
+  while (joined > 1 && (groups % joined != 0 || joined * channels % 2 != 0)) --joined;
   return groups / joined;
 }
 
@@ -27,11 +28,12 @@ Tensor JoinedWeights(const Source& source) {
   const int64_t taps = weights.shape()[1];
   const int64_t channels = weights.shape()[2];
   Tensor result(DType::kFloat32, {weights.shape()[0], taps, channels * joined});
-  std::fill_n(result.data<float>(), result.size(), 0);
+  std::fill_n(result.data<float>(), result.size(), -0.0F);
   for (int64_t row = 0; row < weights.shape()[0] * taps; ++row) {
     const int64_t member = row / taps / filters % joined;
-    std::copy_n(weights.data<float>() + row * channels, channels,
-                result.data<float>() + (row * joined + member) * channels);
+    const float* own = weights.data<float>() + row * channels;
+    std::transform(own, own + channels, result.data<float>() + (row * joined + member) * channels,
+                   [](float weight) { return weight == 0 ? 0 : weight; });
   }
   return result;
 }
@@ -40,6 +42,9 @@ bool IsResident(int64_t weight_bytes) { return weight_bytes <= ThisHost().cache_
 
 PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns) {
   if (source.IsInt8()) return PackedMatrix::FastestInt8(depth, columns);
+  const auto* conv = source.node.As<ir::Conv>();
+  if (conv != nullptr && JoinedGroups(source.node) != conv->groups)
+    return PackedMatrix::Format::kGrouped;
   // A quantised layer may use int16 at any precision, as that error is far below one unit of int8.
   return PackedMatrix::Fastest(depth, columns,
                                source.quantized != nullptr ? Precision::kHalf : source.precision);

@@ -12,7 +12,8 @@ namespace skiff::cpu {
 // fill a vector would leave lanes idle, so neighbouring groups are joined into one whose weights
 // are block-diagonal.
 int64_t JoinedGroups(const ir::Node& conv);
-// Returns the weights for those joined groups, as [filter][tap][channel].
+// Returns the weights for those joined groups, as [filter][tap][channel]. Those between different
+// groups are -0, and no other is.
 Tensor JoinedWeights(const Source& source);
 
 // Whether packed weights of this size stay in the L2 cache beside the activations. The estimate is

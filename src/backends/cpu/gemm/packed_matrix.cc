@@ -33,6 +33,23 @@ int64_t DeepestBlock(PackedMatrix::Format format) {
 // The narrow microkernels take up to a vector and a half of columns.
 bool FitsNarrow(int64_t columns) { return columns <= Kernels().lanes * 3 / 2; }
 
+// An element of a row is large from this share of the row's length, and a weight is tiny below this
+// share of its column's root mean square. A row needs kSpareLarge large elements beyond those that
+// tiny weights could hide. Higher values would send ordinary rows of trained networks the slow way.
+constexpr float kLargeShare = 0x1p-7F;
+constexpr float kTinyShare = 0x1p-8F;
+constexpr int32_t kSpareLarge = 3;
+
+// Returns the arguments for only these rows of the result.
+kernels::GemmArgs ForRows(kernels::GemmArgs args, Range rows) {
+  kernels::RegisterEpilogue& epilogue = args.out.epilogue;
+  args.upcoming_bytes = args.upcoming_bytes * rows.size() / args.rows;
+  args.rows = rows.size();
+  args.out.data += rows.begin * args.out.pitch;
+  if (epilogue.residual != nullptr) epilogue.residual += rows.begin * epilogue.residual_pitch;
+  return args;
+}
+
 }  // namespace
 
 // A format pays only if its faster loop makes up for its fixed work, which is scaling the rows
@@ -61,7 +78,8 @@ PackedMatrix::Format PackedMatrix::FastestInt8(int64_t depth, int64_t columns) {
 
 const char* PackedMatrix::Suffix(Format format) {
   return std::array{
-      "", " narrow", " paired", " int16", " int8", " narrow int8"}[static_cast<size_t>(format)];
+      "", " narrow", " grouped", " paired", " int16", " int8", " narrow int8"}[static_cast<size_t>(
+      format)];
 }
 
 PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, Format format)
@@ -92,8 +110,7 @@ int64_t PackedMatrix::row_unit() const {
 }
 
 int64_t PackedMatrix::Iterations(int64_t depth) const {
-  constexpr std::array<int64_t, 6> kDepthOfIteration = {1, 2, 3,
-                                                        2, 4, 8};  // In the order of Format.
+  constexpr std::array kDepthOfIteration = {1, 2, 2, 3, 2, 4, 8};  // In the order of Format.
   return CeilDiv(depth, kDepthOfIteration[static_cast<size_t>(format_)]);
 }
 
@@ -156,7 +173,7 @@ void PackedMatrix::PackNarrow(const MatrixView& source, int64_t depth, float* pa
 
 // Packs a block in the paired or int16 format. Each column is scaled just as a row of the left
 // operand is.
-void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* memory) const {
+void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* memory) {
   const kernels::Table& table = Kernels();
   const int64_t depth = Block(block).size();
   const int64_t widest = PanelStart(1);
@@ -171,21 +188,38 @@ void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* me
   float* factors = memory + block * block_size_;
   table.add_unit_squares({columns.data, columns.column_stride, factors, 0, columns_, depth});
   std::vector<float> inverses(factors_size_);
+  int32_t live_depths = 0;
   for (int64_t k = 0; k < depth; ++k) {
+    // Where all weights are zero, so is the factor, and even a huge element then does no harm.
+    if (!std::isnormal(factors[k] / columns_)) {
+      factors[k] = 0;
+      continue;
+    }
+    ++live_depths;
     // A depth's factor is about the root mean square of its weights, as a power of two so that it
     // is exact. Pseudo-random signs keep the paired format's sum of a0 a1 small where all values
     // are positive.
-    const float size = std::ldexp(1.0F, std::ilogb(std::max(factors[k] / columns_, 0x1p-60F)) / 2);
+    const float size =
+        std::ldexp(1 / kernels::kUnitLength, (std::ilogb(factors[k] / columns_) + 1) >> 1);
     factors[k] = std::popcount(static_cast<uint32_t>(k) * 0x9e3779b1U) % 2 == 0 ? size : -size;
     inverses[k] = 1 / factors[k];
   }
 
   std::vector<float> scratch(PrepareSize(widest));
+  std::vector<float> remainders(format_ == Format::kInt16 ? scratch.size() : 0);
   for (int64_t panel = 0; panel < panels_; ++panel) {
     const int64_t count = Panel(panel).size();
     const LeftBlock scaled =
-        Scale(columns.data + PanelStart(panel) * columns.column_stride, columns.column_stride,
-              count, depth, inverses.data(), scratch.data());
+        Scale({.move = {.in = columns.data + PanelStart(panel) * columns.column_stride,
+                        .in_pitch = columns.column_stride,
+                        .rows = count,
+                        .columns = depth},
+               .factors = inverses.data(),
+               .large = kTinyShare / std::sqrt(static_cast<float>(depth)),
+               .enough = live_depths,
+               .remainders = remainders.empty() ? nullptr : remainders.data()},
+              scratch.data());
+    needed_counts_.push_back(live_depths - scaled.least_large_count + kSpareLarge);
     float* out = memory + PanelOffset(block, panel);
     const int64_t width = RoundUp(count, lanes_);
     const int64_t pieces = format_ == Format::kPaired ? 3 : 1;
@@ -193,6 +227,9 @@ void PackedMatrix::PackScaled(const MatrixView& source, int64_t block, float* me
       table.transpose({scratch.data() + piece * kernels::kPairedThird, scaled.pitch,
                        out + piece * width, pieces * width, count, Iterations(depth)});
     }
+    if (!remainders.empty())
+      table.transpose(
+          {remainders.data(), scaled.pitch, out + hot_size(), width, count, Iterations(depth)});
     std::copy_n(scaled.scales, count, out + (panel_rows_ - 2) * width);
     std::copy_n(scaled.offsets, count, out + (panel_rows_ - 1) * width);
   }
@@ -225,15 +262,25 @@ void PackedMatrix::PackInt8(const MatrixView& source, const kernels::Quantizatio
 }
 
 int64_t PackedMatrix::PrepareSize(int64_t rows) const {
-  return IsScaled() ? rows * (scaled_pitch_ + 2) + kMaxLanes : 0;
+  return IsScaled() ? rows * (scaled_pitch_ + 3) + kMaxLanes : 0;
 }
 
-LeftBlock PackedMatrix::Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
-                              const float* factors, float* scratch) const {
-  float* scales = scratch + count * scaled_pitch_;
-  const auto scale = format_ == Format::kPaired ? Kernels().scale_paired : Kernels().scale_int16;
-  scale({{rows, pitch, scratch, scaled_pitch_, count, depth}, factors, scales, scales + count});
-  return {scratch, scaled_pitch_, scales, scales + count};
+LeftBlock PackedMatrix::Scale(kernels::ScaleArgs args, float* scratch) const {
+  const int64_t rows = args.move.rows;
+  args.move.out = scratch;
+  args.move.out_pitch = scaled_pitch_;
+  args.scales = scratch + rows * scaled_pitch_;
+  args.offsets = args.scales + rows;
+  args.large_counts = reinterpret_cast<int32_t*>(args.offsets + rows);
+  (format_ == Format::kPaired ? Kernels().scale_paired : Kernels().scale_int16)(args);
+  return {.data = scratch,
+          .pitch = scaled_pitch_,
+          .scales = args.scales,
+          .offsets = args.offsets,
+          .large_counts = args.large_counts,
+          .least_large_count = *std::min_element(args.large_counts, args.large_counts + rows),
+          .floats = args.move.in,
+          .floats_pitch = args.move.in_pitch};
 }
 
 LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, int64_t block,
@@ -246,7 +293,12 @@ LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, 
                        quantization_);
     return {scratch, scaled_pitch_};
   }
-  return Scale(left, pitch, rows, Block(block).size(), data_ + block * block_size_, scratch);
+  return Scale(
+      {.move = {.in = left, .in_pitch = pitch, .rows = rows, .columns = Block(block).size()},
+       .factors = data_ + block * block_size_,
+       .large = kLargeShare,
+       .enough = std::ranges::max(std::span(needed_counts_).subspan(block * panels_, panels_))},
+      scratch);
 }
 
 void PackedMatrix::FetchNextPanel(int64_t block, int64_t panel, kernels::GemmArgs& args) const {
@@ -256,22 +308,79 @@ void PackedMatrix::FetchNextPanel(int64_t block, int64_t panel, kernels::GemmArg
 
 void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
                             kernels::GemmArgs args) const {
-  args.a = left.data;
+  if (!needed_counts_.empty() && left.least_large_count < needed_counts_[block * panels_ + panel])
+    return MultiplyMixedRows(left, block, panel, args);
+  RunMicrokernel(left, 0, block, panel, args);
+}
+
+// Multiplies the rows that have enough large elements as usual, and the others by weights that are
+// unpacked, a few depths at a time. A row's result does not depend on which rows are beside it.
+void PackedMatrix::MultiplyMixedRows(const LeftBlock& left, int64_t block, int64_t panel,
+                                     const kernels::GemmArgs& args) const {
+  const auto for_each_run = [&](bool is_plain, auto visit) {
+    const auto belongs = [&](int64_t row) {
+      return (left.large_counts[row] < needed_counts_[block * panels_ + panel]) == is_plain;
+    };
+    for (int64_t row = 0; row < args.rows; ++row) {
+      const int64_t first = row;
+      while (row < args.rows && belongs(row)) ++row;
+      if (row > first) visit(Range{first, row});
+    }
+  };
+  for_each_run(false, [&](Range rows) {
+    RunMicrokernel(left, rows.begin, block, panel, ForRows(args, rows));
+  });
+
+  constexpr int64_t kUnpackedDepth = 96;
+  alignas(kAlignment) float
+      weights[kUnpackedDepth *
+              kernels::kMaxPanelColumns];  // NOLINT(*-c-arrays): it needs no initial value.
+  const int64_t depth = Block(block).size();
+  const int64_t width = PanelStart(panel + 1) - PanelStart(panel);
+  const float* packed = PanelData(block, panel);
+  for (int64_t first = 0; first < depth; first += kUnpackedDepth) {
+    kernels::GemmArgs plain = args;
+    plain.a_pitch = left.floats_pitch;
+    plain.b = weights;
+    plain.depth = std::min(kUnpackedDepth, depth - first);
+    plain.columns = Panel(panel).size();
+    plain.upcoming_bytes = 0;
+    if (first > 0) {
+      plain.bias = nullptr;
+      plain.accumulate = true;
+    }
+    if (first + plain.depth < depth) {
+      plain.gain = nullptr;
+      plain.out.epilogue = {};
+    }
+    Kernels().unpack({packed, format_ == Format::kInt16 ? packed + hot_size() : nullptr,
+                      Iterations(depth), width, data_ + block * block_size_,
+                      packed + (panel_rows_ - 2) * width, first, plain.depth, weights});
+    for_each_run(true, [&](Range rows) {
+      plain.a = left.floats + rows.begin * left.floats_pitch + first;
+      Kernels().gemm(ForRows(plain, rows));
+    });
+  }
+}
+
+void PackedMatrix::RunMicrokernel(const LeftBlock& left, int64_t first_row, int64_t block,
+                                  int64_t panel, kernels::GemmArgs args) const {
+  args.a = static_cast<const float*>(left.data) + first_row * left.pitch;
   args.a_pitch = left.pitch;
   args.b = PanelData(block, panel);
   args.depth = Iterations(Block(block).size()) / args.runs;
   args.columns = Panel(panel).size();
   if (IsScaled()) {
     const int64_t width = PanelStart(panel + 1) - PanelStart(panel);
-    args.row_scales = left.scales;
-    args.row_offsets = left.offsets;
+    args.row_scales = left.scales + first_row;
+    args.row_offsets = left.offsets + first_row;
     args.column_scales = PanelData(block, panel + 1) - 2 * width;
     args.column_offsets = args.column_scales + width;
   }
   using kernels::Table;
-  static constexpr std::array kGemms = {&Table::gemm,        &Table::gemm_narrow,
-                                        &Table::gemm_paired, &Table::gemm_int16,
-                                        &Table::gemm_int8,   &Table::gemm_narrow_int8};
+  static constexpr std::array kGemms = {
+      &Table::gemm,       &Table::gemm_narrow, &Table::gemm_grouped,    &Table::gemm_paired,
+      &Table::gemm_int16, &Table::gemm_int8,   &Table::gemm_narrow_int8};
   (Kernels().*kGemms[static_cast<size_t>(format_)])(args);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "backends/cpu/exec/kernel.h"
 #include "backends/cpu/kernels/table.h"
@@ -25,6 +26,12 @@ struct LeftBlock {
   int64_t pitch;
   const float* scales = nullptr;
   const float* offsets = nullptr;
+  // The paired and int16 formats need these to find the rows that they cannot multiply accurately,
+  // and to multiply them plainly.
+  const int32_t* large_counts = nullptr;
+  int32_t least_large_count = INT32_MAX;
+  const float* floats = nullptr;
+  int64_t floats_pitch = 0;
 };
 
 class PackedMatrix {
@@ -34,9 +41,14 @@ class PackedMatrix {
   // kPaired and kInt16 scale each row and column to a standard Euclidean length, and their error is
   // relative to that length. A channel with large values and small weights would then drown the
   // others, so the magnitude of each channel's weights is first moved over to the left operand.
+  // A result is still wrong if all of its row's large elements meet weights that are zero or tiny.
+  // So a row must have more large elements than any column of the panel has such weights. Any other
+  // row, such as a one-hot one or one with NaN or a huge element, is multiplied plainly.
+  //
+  // kGrouped is kNarrow for block-diagonal weights, in which -0 marks the terms that do not exist.
   //
   // The int8 formats are exact for quantised operands, and have a single block.
-  enum class Format { kPlain, kNarrow, kPaired, kInt16, kInt8, kNarrowInt8 };
+  enum class Format { kPlain, kNarrow, kGrouped, kPaired, kInt16, kInt8, kNarrowInt8 };
   static Format Fastest(int64_t depth, int64_t columns, Precision precision);
   static Format FastestInt8(int64_t depth, int64_t columns);
 
@@ -46,7 +58,9 @@ class PackedMatrix {
   PackedMatrix(int64_t depth, int64_t columns, Format format = Format::kPlain);
 
   // How many floats of memory Pack needs. For a scaled format they must be zeros.
-  int64_t size() const { return blocks_ * block_size_; }
+  int64_t size() const { return hot_size() * (format_ == Format::kInt16 ? 2 : 1); }
+  // How many of them the microkernel reads. The rest are the remainders of rounding to int16.
+  int64_t hot_size() const { return blocks_ * block_size_; }
   void Pack(const MatrixView& source, float* memory);
   void PackInt8(const MatrixView& source, const kernels::QuantizationParams& input,
                 std::span<const float> column_scales, float* memory);
@@ -91,7 +105,10 @@ class PackedMatrix {
 
  private:
   bool IsScaled() const { return format_ >= Format::kPaired; }
-  bool IsNarrow() const { return format_ == Format::kNarrow || format_ == Format::kNarrowInt8; }
+  bool IsNarrow() const {
+    return format_ == Format::kNarrow || format_ == Format::kGrouped ||
+           format_ == Format::kNarrowInt8;
+  }
   // How many iterations of the microkernel's loop this depth takes.
   int64_t Iterations(int64_t depth) const;
   int64_t PanelStart(int64_t panel) const {
@@ -100,12 +117,16 @@ class PackedMatrix {
   int64_t PanelOffset(int64_t block, int64_t panel) const {
     return block * block_size_ + factors_size_ + PanelStart(panel) * panel_rows_;
   }
-  LeftBlock Scale(const float* rows, int64_t pitch, int64_t count, int64_t depth,
-                  const float* factors, float* scratch) const;
+  // Scales rows into `scratch`. The caller sets their source, and the factors and thresholds.
+  LeftBlock Scale(kernels::ScaleArgs args, float* scratch) const;
   // The offset of a 32-bit word within the panel. `depth` counts words.
   int64_t WordOffset(int64_t depth, int64_t column, int64_t panel) const;
   void PackNarrow(const MatrixView& source, int64_t depth, float* panel) const;
-  void PackScaled(const MatrixView& source, int64_t block, float* memory) const;
+  void PackScaled(const MatrixView& source, int64_t block, float* memory);
+  void RunMicrokernel(const LeftBlock& left, int64_t first_row, int64_t block, int64_t panel,
+                      kernels::GemmArgs args) const;
+  void MultiplyMixedRows(const LeftBlock& left, int64_t block, int64_t panel,
+                         const kernels::GemmArgs& args) const;
 
   Format format_;
   int64_t depth_;
@@ -124,6 +145,8 @@ class PackedMatrix {
   int64_t scaled_pitch_;
   kernels::QuantizationParams quantization_;
   const float* data_ = nullptr;
+  // How many large elements a row needs, for each block and panel of a paired or int16 matrix.
+  std::vector<int32_t> needed_counts_;
 };
 
 }  // namespace skiff::cpu

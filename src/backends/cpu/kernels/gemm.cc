@@ -366,6 +366,7 @@ void AddGemm(Table& table, [[maybe_unused]] Features features) {
   table.gemm = Gemm<WordByWord<FloatMultiplyAdd>>;
 #if HWY_TARGET != HWY_SCALAR
   table.gemm_narrow = NarrowGemm<FloatMultiplyAdd>;
+  table.gemm_grouped = Panel<Narrow<GroupedMultiplyAdd, 1>, 1>;
 #endif
 #if SKIFF_HAS_INT16_GEMM
   table.gemm_int16 =

@@ -28,6 +28,19 @@ struct FloatMultiplyAdd {
 #endif
 };
 
+// This leaves out each term whose weight is -0.
+struct GroupedMultiplyAdd : FloatMultiplyAdd {
+  static HWY_INLINE void Add(Vector a, Vector b, Vector& sum) {
+    const auto is_absent =
+        hn::RebindMask(kFloats, hn::BitCast(kWords, b) == hn::Set(kWords, INT32_MIN));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    sum.raw = _mm512_mask3_fmadd_ps(a.raw, b.raw, sum.raw, hn::Not(is_absent).raw);
+#else
+    sum = hn::MulAdd(hn::IfThenZeroElse(is_absent, a), b, sum);
+#endif
+  }
+};
+
 #if SKIFF_HAS_INT16_GEMM
 // Without AVX-512, the assembler must be told to use AVX-VNNI's encoding.
 #if HWY_TARGET <= HWY_AVX3

@@ -7,6 +7,8 @@ namespace {
 
 // A row that is shorter counts as zeros: the inverse of its length would overflow.
 constexpr float kShortest = 1e-33F;
+// The sums of a longer row could overflow before its columns' scales bring them down again.
+constexpr float kLongest = 1e30F;
 // This many rows stay in the L1 cache between being measured and being scaled.
 constexpr int64_t kBatch = 8;
 
@@ -38,43 +40,83 @@ HWY_INLINE float Length(int64_t count, Element element) {
          zoom;
 }
 
-// Calls write(row, scaled) for each row, where scaled(part, at) gives its vectors at `length`.
-template <typename Writer>
-HWY_INLINE void ScaleRows(const ScaleArgs args, float length, Writer write) {
+// Counts the elements that are at least `least` in size, but may stop at `enough`.
+template <typename Element>
+HWY_INLINE int32_t CountLarge(int64_t count, float least, int32_t enough, Element element) {
+  // Most rows have enough in their first few vectors, so this loop is short and predictable.
+  constexpr int64_t kStretch = 4 * kMaxLanes;
+  int32_t found = 0;
+  for (int64_t first = 0; first < count && found < enough; first += kStretch) {
+    ForEachVector(Least(kStretch, count - first), [&](const auto& part, int64_t at) SKIFF_INLINE {
+      found += static_cast<int32_t>(
+          hn::CountTrue(kFloats, hn::Abs(element(part, first + at)) >= Splat(least)));
+    });
+  }
+  return found;
+}
+
+// Calls write(row, scaled) for each row, where scaled(part, at) gives its vectors divided by
+// scale_of(the row's length).
+template <typename ScaleOf, typename Writer>
+HWY_INLINE void ScaleRows(const ScaleArgs args, ScaleOf scale_of, Writer write) {
   const MoveArgs& move = args.move;
-  const auto element = [&](int64_t row, const auto& part, int64_t at) SKIFF_INLINE {
-    return part.Load(move.in + row * move.in_pitch + at) * Load(args.factors + at);
+  const auto elements_of = [&](int64_t row) SKIFF_INLINE {
+    return
+        [in = move.in + row * move.in_pitch, factors = args.factors](const auto& part, int64_t at)
+            SKIFF_INLINE { return part.Load(in + at) * Load(factors + at); };
   };
   for (int64_t first = 0; first < move.rows; first += kBatch) {
     const int64_t count = Least(kBatch, move.rows - first);
+    float lengths[kBatch];
     float gains[kBatch];
     for (int64_t i = 0; i < count; ++i) {
-      const float own = Length(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-        return element(first + i, part, at);
-      });
-      gains[i] = own < kShortest ? 0 : length / own;
-      args.scales[first + i] = own * (1 / length);
+      lengths[i] = Length(move.columns, elements_of(first + i));
+      const float scale = lengths[i] < kShortest ? 0 : scale_of(lengths[i]);
+      gains[i] = scale == 0 ? 0 : 1 / scale;
+      args.scales[first + i] = scale;
     }
     for (int64_t i = 0; i < count; ++i) {
+      const auto element = elements_of(first + i);
       const Vector gain = Splat(gains[i]);
-      write(first + i, [&](const auto& part, int64_t at)
-                           SKIFF_INLINE { return element(first + i, part, at) * gain; });
+      write(first + i,
+            [&](const auto& part, int64_t at) SKIFF_INLINE { return element(part, at) * gain; });
+      args.large_counts[first + i] =
+          lengths[i] < kShortest ? args.enough
+          : lengths[i] < kLongest
+              ? CountLarge(move.columns, lengths[i] * args.large, args.enough, element)
+              : -1;
     }
   }
 }
 
-void ScaleToInt16(const ScaleArgs& args) {
+template <bool KeepsRemainders>
+void RoundToInt16(const ScaleArgs& args) {
   // Rounding lengthens a row by at most half the root of its depth, and 46340 squared fits 32 bits.
   constexpr float kLength = 32767;
-  const hn::Rebind<uint16_t, Floats> narrow;
   const MoveArgs move = args.move;
-  ScaleRows(args, kLength, [&](int64_t row, auto scaled) SKIFF_INLINE {
-    auto* out = reinterpret_cast<uint16_t*>(move.out + row * move.out_pitch);
-    ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      const auto bits = hn::BitCast(Unsigned(), scaled(part, at) + Splat(kToInteger));
-      hn::StoreU(hn::TruncateTo(narrow, bits), narrow, out + at);
-    });
-  });
+  const auto store = [&](hn::Vec<Unsigned> bits, float* rows, int64_t row,
+                         int64_t at) SKIFF_INLINE {
+    const hn::Rebind<uint16_t, Floats> narrow;
+    hn::StoreU(hn::TruncateTo(narrow, bits), narrow,
+               reinterpret_cast<uint16_t*>(rows + row * move.out_pitch) + at);
+  };
+  ScaleRows(
+      args, [](float length) SKIFF_INLINE { return length * (1 / kLength); },
+      [&](int64_t row, auto scaled) SKIFF_INLINE {
+        ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+          const Vector exact = scaled(part, at);
+          const Vector rounded = exact + Splat(kToInteger);
+          store(hn::BitCast(Unsigned(), rounded), move.out, row, at);
+          if constexpr (KeepsRemainders) {
+            const auto rest = hn::BitCast(Unsigned(), exact - (rounded - Splat(kToInteger)));
+            store(hn::ShiftRight<16>(rest + hn::Set(Unsigned(), 0x8000)), args.remainders, row, at);
+          }
+        });
+      });
+}
+
+void ScaleToInt16(const ScaleArgs& args) {
+  args.remainders != nullptr ? RoundToInt16<true>(args) : RoundToInt16<false>(args);
 }
 
 // Quantises four vectors at a time for as long as it can, and returns how many elements it has
@@ -133,7 +175,11 @@ void QuantizePlanes(const MoveArgs& shared, const QuantizationParams& shared_qua
 void ScaleToThirds(const ScaleArgs& args) {
   const MoveArgs move = args.move;
   const int64_t third = (move.columns + 2) / 3;
-  ScaleRows(args, 1, [&](int64_t row, auto scaled) SKIFF_INLINE {
+  const auto nearest_power_of_two = [](float length) SKIFF_INLINE {
+    constexpr uint32_t kExponentBits = 0x7f800000;
+    return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, length * 1.414F) & kExponentBits);
+  };
+  ScaleRows(args, nearest_power_of_two, [&](int64_t row, auto scaled) SKIFF_INLINE {
     float* out = move.out + row * kPairedPitch;
     Vector products = Zeros();
     ForEachVector(third, [&](const auto& part, int64_t at) SKIFF_INLINE {
@@ -152,17 +198,47 @@ void ScaleToThirds(const ScaleArgs& args) {
   });
 }
 
+float LengthOf(const float* elements, int64_t count) {
+  return Length(
+      count, [&](const auto& part, int64_t at) SKIFF_INLINE { return part.Load(elements + at); });
+}
+
 void AddUnitSquares(const MoveArgs& shared) {
   const MoveArgs args = shared;
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* in = args.in + row * args.in_pitch;
-    const float length = Length(args.columns, [&](const auto& part, int64_t at)
-                                                  SKIFF_INLINE { return part.Load(in + at); });
+    const float length = LengthOf(in, args.columns);
     if (!(length >= kShortest && length < __builtin_inff())) continue;
     const Vector gain = Splat(1 / length);
     ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      const Vector x = part.Load(in + at) * gain;
+      const Vector x = part.Load(in + at) * gain * Splat(kUnitLength);
       part.Store(hn::MulAdd(x, x, part.Load(args.out + at)), args.out + at);
+    });
+  }
+}
+
+void Unpack(const UnpackArgs& shared) {
+  const UnpackArgs args = shared;
+  float* out = args.out;
+  const auto store = [&](int64_t k, auto scaled) SKIFF_INLINE {
+    const Vector factor = Splat(args.factors[k]);
+    for (int64_t at = 0; at < args.width; at += kLanes, out += kLanes)
+      Store(scaled(at) * Load(args.scales + at) * factor, out);
+  };
+  for (int64_t k = args.first; k < args.first + args.count; ++k) {
+    if (args.remainders == nullptr) {
+      const int64_t piece = (k >= args.third) + (k >= 2 * args.third);
+      const float* row = args.panel + ((k - piece * args.third) * 3 + piece) * args.width;
+      store(k, [&](int64_t at) SKIFF_INLINE { return Load(row + at); });
+      continue;
+    }
+    store(k, [&](int64_t at) SKIFF_INLINE {
+      const auto half_of = [&](const float* words) SKIFF_INLINE {
+        const auto both = hn::BitCast(kWords, Load(words + k / 2 * args.width + at));
+        return hn::ShiftRight<16>(k % 2 == 0 ? hn::ShiftLeft<16>(both) : both);
+      };
+      return hn::ConvertTo(kFloats, half_of(args.panel)) +
+             hn::BitCast(kFloats, hn::ShiftLeft<16>(half_of(args.remainders)));
     });
   }
 }
@@ -175,6 +251,8 @@ void AddScaling(Table& table) {
   table.quantize_planes = QuantizePlanes;
   table.scale_paired = ScaleToThirds;
   table.add_unit_squares = AddUnitSquares;
+  table.length = LengthOf;
+  table.unpack = Unpack;
 }
 
 }  // namespace skiff::cpu::kernels::SKIFF_ISA

@@ -14,6 +14,7 @@
 namespace skiff::cpu::kernels {
 
 inline constexpr int kMaxLanes = 16;
+inline constexpr int kMaxPanelColumns = 4 * kMaxLanes;
 
 // Optional features, in which CPUs of one instruction set differ.
 struct Features {
@@ -217,7 +218,32 @@ struct ScaleArgs {
   float* scales = nullptr;         // This receives each row's factor back to its true length.
   // For the paired format, this receives each row's sum of -a0 a1.
   float* offsets = nullptr;
+  // This receives how many elements of each row are at least `large` times its length, though the
+  // count may stop at `enough`. It is `enough` for a row of zeros, and -1 for one that is not
+  // finite, or so long that its sums might overflow.
+  int32_t* large_counts = nullptr;
+  float large = 0;
+  int32_t enough = 0;
+  // If this is set, it receives what rounding to int16 took away, as bf16, laid out like the
+  // result.
+  float* remainders = nullptr;
 };
+
+// Turns some depths of a paired or int16 panel back into a plain panel.
+struct UnpackArgs {
+  const float* panel = nullptr;
+  const float* remainders = nullptr;  // Only for int16.
+  int64_t third = 0;                  // Only for the paired format: a third of the panel's depth.
+  int64_t width = 0;                  // The columns, padded to whole vectors.
+  const float* factors = nullptr;     // One for each depth.
+  const float* scales = nullptr;      // One for each column.
+  int64_t first = 0;
+  int64_t count = 0;
+  float* out = nullptr;
+};
+
+// Table::add_unit_squares brings rows to this length, so that no square of interest underflows.
+inline constexpr float kUnitLength = 0x1p50F;
 
 struct Table {
   const char* name;
@@ -231,6 +257,9 @@ struct Table {
   // each at two neighbouring depths. So fewer lanes are idle, and half as many broadcasts are
   // needed. `depth` counts pairs. It is null on a CPU without vectors.
   void (*gemm_narrow)(const GemmArgs&);
+  // The same for up to half a vector of columns, where a weight of -0 stands for no term at all:
+  // not even NaN passes it.
+  void (*gemm_grouped)(const GemmArgs&);
 
   // A GEMM on int16 operands. It is null where that is no faster than floats.
   void (*gemm_int16)(const GemmArgs&);
@@ -257,14 +286,23 @@ struct Table {
   void (*gemm_paired)(const GemmArgs&);
   int paired_vectors;  // These two are the size of its microkernel's tile.
   int paired_rows;
-  // Scales each row to length 1, so that neither a nor b drowns the other in those sums.
+  // Scales each row to about length 1, so that neither a nor b drowns the other in those sums. The
+  // scale is a power of two, and so loses nothing.
   void (*scale_paired)(const ScaleArgs&);
-  // Adds the squares of each row, brought to length 1, to the one row of `out`.
+  // Adds the squares of each row, brought to kUnitLength, to the one row of `out`.
   void (*add_unit_squares)(const MoveArgs&);
+  // Returns the Euclidean length, which is finite only if all the elements are.
+  float (*length)(const float* elements, int64_t count);
+  void (*unpack)(const UnpackArgs&);
 
   void (*depthwise)(const DepthwiseArgs&);
   void (*winograd_input)(int tile, const WinogradInputArgs&);
   void (*winograd_output)(int tile, int outputs, const WinogradOutputArgs&);
+  // Finds the squared length of each of `rows` cells, with each channel times its factor, and
+  // widens the range from out[cell] to out[out_pitch + cell] to hold it. NaN counts as infinity.
+  // `factors` and both rows of `out` are padded to whole vectors, and that padding of `out` is
+  // overwritten.
+  void (*widen_energy_ranges)(const MoveArgs&, const float* factors);
   void (*apply)(const ApplyArgs&);
   void (*blend)(const BlendArgs&);
   // Row i of the result is the weighted sum of the taps from starts[i] to starts[i + 1]. Here

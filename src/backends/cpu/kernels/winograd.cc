@@ -136,6 +136,53 @@ void TransformOutput(const WinogradOutputArgs& args) {
   }
 }
 
+// Adds up neighbouring lanes. The sums of `low` fill the lower half of the result.
+HWY_INLINE Vector AddPairs([[maybe_unused]] Vector low, Vector high) {
+#if HWY_TARGET == HWY_SCALAR
+  return high;
+#else
+  return hn::ConcatEven(kFloats, high, low) + hn::ConcatOdd(kFloats, high, low);
+#endif
+}
+
+// Returns the squared lengths of `Cells` cells, each spread over kLanes / Cells lanes. The last
+// cell stands in for any beyond it.
+template <int Cells>
+HWY_INLINE Vector Energies(const MoveArgs& args, const float* factors, int64_t first) {
+  if constexpr (Cells > 4) {
+    return AddPairs(Energies<Cells / 2>(args, factors, first),
+                    Energies<Cells / 2>(args, factors, first + Cells / 2));
+  } else {
+    const float* cells[Cells];
+    Vector sums[Cells];
+    SKIFF_UNROLL for (int i = 0; i < Cells; ++i) {
+      cells[i] = args.in + Least(first + i, args.rows - 1) * args.in_pitch;
+      sums[i] = Zeros();
+    }
+    ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      SKIFF_UNROLL for (int i = 0; i < Cells; ++i) {
+        const Vector x = part.Load(cells[i] + at) * Load(factors + at);
+        sums[i] = hn::MulAdd(x, x, sums[i]);
+      }
+    });
+    if constexpr (Cells == 1)
+      return sums[0];
+    else
+      return AddPairs(AddPairs(sums[0], sums[1]), AddPairs(sums[2], sums[3]));
+  }
+}
+
+void WidenEnergyRanges(const MoveArgs& shared, const float* factors) {
+  const MoveArgs args = shared;
+  for (int64_t first = 0; first < args.rows; first += kLanes) {
+    Vector energies = Energies<kLanes>(args, factors, first);
+    energies = hn::IfThenElse(hn::IsNaN(energies), Splat(__builtin_inff()), energies);
+    float* least = args.out + first;
+    Store(hn::Min(Load(least), energies), least);
+    Store(hn::Max(Load(least + args.out_pitch), energies), least + args.out_pitch);
+  }
+}
+
 void Input(int tile, const WinogradInputArgs& args) {
   if (tile == 4) return TransformInput<4>(args);
   if (tile == 6) return TransformInput<6>(args);
@@ -153,6 +200,7 @@ void Output(int tile, int outputs, const WinogradOutputArgs& args) {
 void AddWinograd(Table& table) {
   table.winograd_input = Input;
   table.winograd_output = Output;
+  table.widen_energy_ranges = WidenEnergyRanges;
 }
 
 }  // namespace skiff::cpu::kernels::SKIFF_ISA

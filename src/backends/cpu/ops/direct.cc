@@ -66,7 +66,7 @@ class DirectTask final : public Task {
                          tap % slides_.x.size * slides_.x.dilation * cell_words_);
     }
     const int64_t cache = ThisHost().cache_bytes;
-    const int64_t weight_bytes = matrix_.size() * layer.runs.groups * sizeof(float);
+    const int64_t weight_bytes = matrix_.hot_size() * layer.runs.groups * sizeof(float);
     is_resident_ = IsResident(weight_bytes);
     band_rows_ = ChooseBandRows();
     // The extra vector is there because quantising writes past the end of a line, and the narrow
@@ -276,7 +276,7 @@ std::unique_ptr<Kernel> TryDirect(const Source& source) {
     if (runs.groups > 1 && runs.channels % 4 != 0) return nullptr;
     if (format == Format::kNarrowInt8) runs.words = RoundUp(runs.words, 2);
   } else {
-    const bool is_scaled = format != Format::kPlain && format != Format::kNarrow;
+    const bool is_scaled = format == Format::kPaired || format == Format::kInt16;
     // Beyond two vectors of filters, im2col is a small part of the cost (an estimate).
     if (!IsStem(conv) && (is_scaled || columns > 2 * Kernels().lanes || !IsOneBlock(runs)))
       return nullptr;

@@ -7,6 +7,7 @@
 #include "backends/cpu/gemm/im2col.h"
 #include "backends/cpu/gemm/layer_weights.h"
 #include "backends/cpu/gemm/packed_matrix.h"
+#include "backends/cpu/gemm/weight_survey.h"
 #include "backends/cpu/gemm/work_grid.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/operations.h"
@@ -53,7 +54,7 @@ class LinearTask final : public Task {
     }
 
     const int64_t cache = ThisHost().cache_bytes;
-    const int64_t weight_bytes = matrix_.size() * std::ssize(layer.groups) * sizeof(float);
+    const int64_t weight_bytes = matrix_.hot_size() * std::ssize(layer.groups) * sizeof(float);
     const int64_t depth = std::max<int64_t>(1, matrix_.Block(0).size());
     is_resident_ = IsResident(weight_bytes);
     block_rows_ = RoundUp(BlockRows(depth, is_resident_), matrix_.row_unit());
@@ -191,17 +192,6 @@ class LinearTask final : public Task {
   int64_t row_cells_ = 0;
 };
 
-// Whether a sample finds over a quarter of the weights to be nonzero. The error of the paired and
-// int16 formats is relative to a whole row of the input. So is that of a plain GEMM if each result
-// draws on most of the row, but not if the weights pick a few elements out of it.
-bool IsDense(const Tensor& weights) {
-  constexpr int64_t kSamples = 509;
-  int64_t zeros = 0;
-  for (int64_t i = 0; i < kSamples; ++i)
-    zeros += weights.data<float>()[i * 7919 % weights.size()] == 0;
-  return zeros < kSamples * 3 / 4;
-}
-
 }  // namespace
 
 std::unique_ptr<Kernel> MakeLinear(const Source& source) {
@@ -212,11 +202,12 @@ std::unique_ptr<Kernel> MakeLinear(const Source& source) {
   const Tensor weights = conv != nullptr ? JoinedWeights(source) : source.Constant(1);
   const int64_t depth = weights.size() / filters;
   Format format = FormatOf(source, depth, filters / groups);
-  if ((format == Format::kPaired || format == Format::kInt16) && !IsDense(weights))
-    format = Format::kPlain;
-
   const MatrixView view = conv != nullptr ? MatrixView{weights.data<float>(), 1, depth}
                                           : MatrixView{weights.data<float>(), filters, 1};
+  if ((format == Format::kPaired || format == Format::kInt16) &&
+      !SuitsScaledGemm(view, depth, filters))
+    format = Format::kPlain;
+
   Linear layer{.epilogue = Epilogue::StartingInRegisters(
                    source, filters, {.gain = true, .int8_result = source.IsInt8() && groups == 1})};
   layer.groups = PackGroups(source, view, groups, {depth, filters / groups, format});

@@ -6,10 +6,12 @@
 
 #include "backends/cpu/exec/epilogue.h"
 #include "backends/cpu/gemm/packed_matrix.h"
+#include "backends/cpu/gemm/weight_survey.h"
 #include "backends/cpu/gemm/work_grid.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/image.h"
 #include "backends/cpu/ops/operations.h"
+#include "backends/cpu/ops/winograd_guard.h"
 #include "backends/cpu/ops/winograd_plan.h"
 
 namespace skiff::cpu {
@@ -19,6 +21,7 @@ using kernels::kMaxLanes;
 using winograd::DepthBlock;
 using winograd::Method;
 using winograd::Segment;
+using winograd::TileRun;
 using winograd::Tiling;
 
 struct Winograd {
@@ -28,6 +31,7 @@ struct Winograd {
   Epilogue epilogue;
   const float* zeros;  // A cell of padding.
   std::vector<DepthBlock> depth_blocks;
+  winograd::GuardWeights guard_weights;
 };
 
 // How many tiles are transformed together. Their transforms may fill a quarter of the L2 cache
@@ -51,6 +55,7 @@ class WinogradTask final : public Task {
         shape_(call.outputs[0].shape),
         out_(layer.epilogue, call),
         slides_(layer.window, call.bind),
+        guard_(layer.guard_weights, method_, call.inputs[0], shape_, slides_),
         across_(shape_.width, slides_.x.dilation, method_),
         down_(shape_.height, slides_.y.dilation, method_),
         tiles_(shape_.batch * down_.count() * across_.count()),
@@ -59,7 +64,7 @@ class WinogradTask final : public Task {
     int64_t weight_bytes = 0;
     double cost = 0;
     for (const DepthBlock& depth_block : layer.depth_blocks) {
-      weight_bytes += method_.positions() * depth_block.matrices[0].size() * sizeof(float);
+      weight_bytes += method_.positions() * depth_block.matrices[0].hot_size() * sizeof(float);
       cost += method_.positions() *
               (depth_block.matrices[0].Cycles(tiles_) +
                winograd::kTransformCycles * tiles_ * depth_block.channels / Kernels().lanes);
@@ -75,7 +80,9 @@ class WinogradTask final : public Task {
     };
     in_position_pitch_ = position_pitch(in_pitch_);
     out_position_pitch_ = position_pitch(out_pitch_);
-    in_at_ = AddScratch(method_.positions() * in_position_pitch_);
+    // The guard runs when the transformed input has been used, and takes over its memory.
+    in_at_ = AddScratch(
+        std::max(method_.positions() * in_position_pitch_, guard_.ScratchSize(block_tiles_)));
     out_at_ = AddScratch(method_.positions() * out_position_pitch_);
     int64_t prepare_size = 0;
     for (const DepthBlock& depth_block : layer.depth_blocks)
@@ -118,15 +125,6 @@ class WinogradTask final : public Task {
   }
 
  private:
-  // Neighbouring tiles of one row and phase.
-  struct TileRun {
-    int64_t image;
-    int64_t y;  // y and x are those of the first output cell.
-    int64_t x;
-    int64_t count;
-    int64_t slot;  // The first tile's row in the scratch memory of its block.
-  };
-
   // Calls visit(run) for each run of the tiles, and returns the slot after the last tile.
   template <typename Visitor>
   int64_t ForEachTileRun(Range tiles, Visitor visit) const {
@@ -144,7 +142,6 @@ class WinogradTask final : public Task {
 
   void Run(Range tiles, Range panels, const ThreadContext& context) const {
     const int64_t blocks = CeilDiv(tiles.size(), block_tiles_);
-    const Range columns{matrix_.Panel(panels.begin).begin, matrix_.Panel(panels.end - 1).end};
     for (int64_t i = 0; i < blocks; ++i) {
       const Range block = tiles.Part(i, blocks, block_tiles_ % 2 == 0 ? 2 : 1);
       for (const DepthBlock& depth_block : layer_.depth_blocks) {
@@ -155,7 +152,12 @@ class WinogradTask final : public Task {
                                   : 0;
         Multiply(depth_block, slots, panels, {block.end, block.end + ahead}, context);
       }
-      ForEachTileRun(block, [&](const TileRun& run) { TransformOutput(run, columns, context); });
+      ForEachTileRun(block, [&](const TileRun& run) {
+        guard_.Split(run, context, context.ScratchAt(in_at_),
+                     [&](const TileRun& part, bool is_safe) {
+                       StoreResults(part, is_safe, panels, context);
+                     });
+      });
     }
   }
 
@@ -234,7 +236,10 @@ class WinogradTask final : public Task {
     }
   }
 
-  void TransformOutput(const TileRun& run, Range columns, const ThreadContext& context) const {
+  // Transforms the tiles back if they are safe, and otherwise computes them again the plain way.
+  void StoreResults(const TileRun& run, bool is_safe, Range panels,
+                    const ThreadContext& context) const {
+    const Range columns{matrix_.Panel(panels.begin).begin, matrix_.Panel(panels.end - 1).end};
     const int64_t dilation = slides_.x.dilation;
     kernels::WinogradOutputArgs args{
         context.ScratchAt(out_at_) + run.slot * out_pitch_ + columns.begin,
@@ -244,7 +249,7 @@ class WinogradTask final : public Task {
         columns.size(),
         std::min(method_.outputs, CeilDiv(shape_.height - run.y, slides_.y.dilation)),
         std::min(run.count * method_.outputs, CeilDiv(shape_.width - run.x, dilation))};
-    if (args.width == 0) return;
+    if (args.width <= 0) return;
     const auto first_cell = [&](int64_t i) {
       return (run.image * shape_.height + run.y + i * slides_.y.dilation) * shape_.width + run.x;
     };
@@ -252,9 +257,13 @@ class WinogradTask final : public Task {
       kernels::Target& row = args.rows[i] = out_.At(context, first_cell(i), columns.begin).target;
       row.pitch *= dilation;
       row.epilogue.residual_pitch *= dilation;
+      if (!is_safe)
+        guard_.ComputePlainly(first_cell(i), args.width, panels, out_, context,
+                              context.ScratchAt(in_at_));
     }
-    Kernels().winograd_output(static_cast<int>(method_.tile), static_cast<int>(method_.outputs),
-                              args);
+    if (is_safe)
+      Kernels().winograd_output(static_cast<int>(method_.tile), static_cast<int>(method_.outputs),
+                                args);
     const int64_t together = dilation == 1 ? args.width : 1;
     for (int64_t i = 0; i < args.height; ++i) {
       for (int64_t x = 0; x < args.width; x += together)
@@ -271,6 +280,7 @@ class WinogradTask final : public Task {
   ImageShape shape_;
   Output out_;
   Slides slides_;
+  winograd::Guard guard_;
   Tiling across_;
   Tiling down_;
   int64_t tiles_;
@@ -295,13 +305,20 @@ std::unique_ptr<Kernel> TryWinograd(const Source& source) {
   const std::optional<Method> method = winograd::ChooseMethod(source);
   if (!method) return nullptr;
 
-  const Ints weights_shape = ir::ToInts(source.node.inputs[1]->shape);
+  const Tensor weights = TapsBeforeChannels(source.Constant(1));
+  const std::vector<float> channel_weights = ChannelWeights(weights);
+  if (!SuitsWinograd(weights, channel_weights)) return nullptr;
+
+  std::vector<DepthBlock> depth_blocks = winograd::PackWeights(source, weights, *method);
+  winograd::GuardWeights guard_weights(weights, channel_weights, depth_blocks[0].matrices[0],
+                                       source.store);
   Winograd layer{.window = conv.window,
                  .method = *method,
                  .sharing_pieces = method->SharingPieces(conv.window.size[1]),
-                 .epilogue = Epilogue::StartingInRegisters(source, weights_shape[0]),
-                 .zeros = source.store.Allocate(weights_shape[1]),
-                 .depth_blocks = winograd::PackWeights(source, *method)};
+                 .epilogue = Epilogue::StartingInRegisters(source, weights.shape()[0]),
+                 .zeros = source.store.Allocate(weights.shape()[2]),
+                 .depth_blocks = std::move(depth_blocks),
+                 .guard_weights = std::move(guard_weights)};
   return MakeLayerKernel<WinogradTask>(
       std::move(layer), Format("conv {} winograd{}", WindowName(conv.window), method->tile));
 }

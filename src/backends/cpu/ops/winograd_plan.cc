@@ -7,7 +7,6 @@
 
 #include "backends/cpu/gemm/layer_weights.h"
 #include "backends/cpu/host.h"
-#include "backends/cpu/ops/image.h"
 
 namespace skiff::cpu::winograd {
 namespace {
@@ -82,7 +81,7 @@ std::vector<DepthBlock> CutIntoDepthBlocks(const Ints& size, int64_t channels,
 
 // Transforms and packs the block's weights for each position. `weights` are [filter][tap][channel].
 void PackDepthBlock(const Tensor& weights, const Ints& size, const Method& method,
-                    const Source& source, DepthBlock& depth_block) {
+                    PackedMatrix::Format format, WeightStore& store, DepthBlock& depth_block) {
   const auto transform = KernelTransform(method);
   const int64_t filters = weights.shape()[0];
   const int64_t channels = weights.shape()[2];
@@ -121,9 +120,8 @@ void PackDepthBlock(const Tensor& weights, const Ints& size, const Method& metho
         out += segment.channels.size();
       }
     }
-    PackedMatrix& matrix = depth_block.matrices.emplace_back(
-        depth, filters, TileFormat(method, depth, filters, source.precision));
-    matrix.Pack({transformed.data(), 1, depth}, source.store.Allocate(matrix.size()));
+    PackedMatrix& matrix = depth_block.matrices.emplace_back(depth, filters, format);
+    matrix.Pack({transformed.data(), 1, depth}, store.Allocate(matrix.size()));
   }
 }
 
@@ -147,7 +145,7 @@ std::optional<Method> ChooseMethod(const Source& source) {
   const int64_t lanes = Kernels().lanes;
   const auto gemm = [&](int64_t rows, int64_t depth, PackedMatrix::Format format) {
     const PackedMatrix matrix(depth, kernel[0], format);
-    return std::max(matrix.Cycles(rows), matrix.size() * sizeof(float) / kBytesPerCycle);
+    return std::max(matrix.Cycles(rows), matrix.hot_size() * sizeof(float) / kBytesPerCycle);
   };
   const int64_t batch = std::max<int64_t>(1, shape[0].Typical());
   const int64_t height = std::max<int64_t>(1, shape[1].Typical());
@@ -176,12 +174,21 @@ std::optional<Method> ChooseMethod(const Source& source) {
   return best;
 }
 
-std::vector<DepthBlock> PackWeights(const Source& source, const Method& method) {
+std::vector<DepthBlock> PackWeights(const Source& source, const Tensor& weights,
+                                    const Method& method) {
   const Ints& size = source.node.As<ir::Conv>()->window.size;
-  const Tensor weights = TapsBeforeChannels(source.Constant(1));
   std::vector<DepthBlock> depth_blocks = CutIntoDepthBlocks(size, weights.shape()[2], method);
+  // The blocks must have the same panels, and so the same format. The narrow one needs even depths.
+  const auto format_of = [&](const DepthBlock& depth_block) {
+    return TileFormat(method, method.SharingPieces(size[1]) * depth_block.channels,
+                      weights.shape()[0], source.precision);
+  };
+  PackedMatrix::Format format = format_of(depth_blocks[0]);
+  for (const DepthBlock& depth_block : depth_blocks) {
+    if (format_of(depth_block) != format) format = PackedMatrix::Format::kPlain;
+  }
   for (DepthBlock& depth_block : depth_blocks)
-    PackDepthBlock(weights, size, method, source, depth_block);
+    PackDepthBlock(weights, size, method, format, source.store, depth_block);
   return depth_blocks;
 }
 

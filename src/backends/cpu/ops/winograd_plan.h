@@ -76,6 +76,8 @@ struct Tiling {
 std::optional<Method> ChooseMethod(const Source& source);
 
 // Cuts the channels and the pieces of the window into blocks, and packs the weights of each.
-std::vector<DepthBlock> PackWeights(const Source& source, const Method& method);
+// `weights` are [filter][tap][channel].
+std::vector<DepthBlock> PackWeights(const Source& source, const Tensor& weights,
+                                    const Method& method);
 
 }  // namespace skiff::cpu::winograd
