@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -45,10 +46,13 @@ struct Options {
   // Where compiled OpenCL programs are kept. Empty means skiff/opencl in $XDG_CACHE_HOME or
   // ~/.cache.
   std::string cache_folder = {};
-  // Loading throws if it passes one of these limits, in bytes and seconds. Each counts only what
-  // goes beyond an allowance that grows with the size of the model's files. Zero is the default.
+  // Loading throws if it passes one of these limits, in bytes of tensors and seconds of CPU time.
+  // Each counts only what goes beyond an allowance that grows with the size of the model's files.
+  // Zero means 2 GB and 6 seconds. They also apply whenever a run has to compile the model again.
   size_t memory_limit = 0;
   double time_limit = 0;
+  // If set, the loading thread calls this about ten times a second, and throws if it returns true.
+  std::function<bool()> should_stop = {};
 };
 
 // The cores that CPU affinity and the container's quota leave to this process.

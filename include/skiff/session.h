@@ -31,11 +31,10 @@ struct SessionOptions {
   // The memory limit is in bytes of host memory for a run's tensors. It counts the results, but not
   // the weights or the inputs.
   size_t memory_limit = 0;
-  // The time limit is in seconds for each run. The clock is read between steps, and between the
-  // iterations of a loop.
+  // The time limit is in seconds for each run.
   double time_limit = 0;
-  // If set, the thread that runs the model calls this whenever it could read the clock. If it
-  // returns true, the run throws, and the session stays usable.
+  // If set, the running thread calls this about ten times a second, and so never in a short run. If
+  // it returns true, the run throws, and the session stays usable.
   std::function<bool()> should_stop = {};
 
   // Random operators draw the same numbers in every session that has the same seed and requests.
@@ -65,7 +64,8 @@ class SKIFF_API Session {
   // How long the GPU took over the kernels of the last run, without the copies in and out.
   double device_seconds() const;
 
-  // Gives back working memory, and returns how many bytes. Results stay valid.
+  // Gives back working memory, and returns how many bytes. Results and buffers stay valid. A
+  // session also does this by itself, once a large request is followed by small ones or by none.
   size_t ReleaseMemory();
   // Gives the model's buffers (see Model::has_buffers) their stored values again.
   void ResetBuffers();

@@ -48,6 +48,7 @@ std::shared_ptr<void> Allocate(size_t bytes) {
 }
 
 std::byte* Buffer::Reserve(size_t bytes) {
+  NoteBlock(bytes);
   if (bytes > capacity_ || !data_) {
     const size_t capacity = Release() > 0 && !IsMemoryLimited() ? WithRoomToGrow(bytes) : bytes;
     data_ = Allocate(capacity);

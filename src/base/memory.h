@@ -10,8 +10,9 @@ namespace skiff {
 // A cache line, and the widest vector.
 inline constexpr size_t kAlignment = 64;
 
-// Aligned, unset memory. Large blocks come from the system in huge pages and go straight back to
-// it, so changing shapes leave no holes in the heap. Throws Error when memory runs out.
+// Aligned memory. Blocks from 2 MB up come from the system as zeros, in huge pages, and go straight
+// back to it, so changing shapes leave no holes in the heap. Smaller ones are unset. Throws Error
+// when memory runs out.
 std::shared_ptr<void> Allocate(size_t bytes);
 
 // How much to ask for when a block has been outgrown and will likely be again. Each move makes the

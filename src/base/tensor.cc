@@ -35,6 +35,13 @@ int64_t CountElements(const Ints& shape) {
   return 0;
 }
 
+// A tensor that was once huge must not hold that memory for ever. The margins are wide, so that
+// ordinary changes of shape keep their block.
+bool IsOversized(size_t capacity, size_t bytes) {
+  constexpr size_t kHarmless = size_t{32} << 20;
+  return capacity > kHarmless && capacity - kHarmless > WithRoomToGrow(2 * bytes);
+}
+
 }  // namespace
 
 size_t SizeOf(DType dtype) { return kTypes.at(static_cast<size_t>(dtype)).size; }
@@ -61,8 +68,10 @@ void Tensor::ResetIn(DType dtype, const Ints& shape, int gpu,
                      std::shared_ptr<void> (*allocate)(int gpu, size_t bytes)) {
   const int64_t size = CountElements(shape);
   const size_t bytes = CheckedMultiply(size, SizeOf(dtype));
-  if (data_.use_count() != 1 || bytes > capacity_ || gpu != gpu_) {
-    const bool is_outgrown = data_.use_count() == 1 && gpu == gpu_;
+  NoteBlock(bytes);
+  const bool is_oversized = gpu < 0 && IsOversized(capacity_, bytes);
+  if (data_.use_count() != 1 || bytes > capacity_ || gpu != gpu_ || is_oversized) {
+    const bool is_outgrown = data_.use_count() == 1 && gpu == gpu_ && !is_oversized;
     const size_t roomy = gpu < 0 ? WithRoomToGrow(bytes) : WithRoomToGrowOnGpu(bytes);
     const size_t capacity = is_outgrown && !IsMemoryLimited() ? roomy : bytes;
     // Let go first, so that both blocks are never held at once.

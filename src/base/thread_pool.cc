@@ -1,9 +1,11 @@
 #include "base/thread_pool.h"
 
 #include <exception>
+#include <utility>
 
 #include "base/check.h"
 #include "base/float_mode.h"
+#include "base/limits.h"
 #include "base/stopwatch.h"
 
 namespace skiff {
@@ -52,11 +54,30 @@ void ThreadPool::Stop() {
 }
 
 void ThreadPool::Run(int64_t parts, const Job& job) {
-  const int64_t threads = std::ssize(queues_);
-  if (parts == 1 || threads == 1) {
-    for (int64_t part = 0; part < parts; ++part) job(part, 0);
-    return;
+  if (parts == 1 || queues_.size() == 1) {
+    for (int64_t part = 0; part < parts && (part == 0 || !IsCancelled(0)); ++part) job(part, 0);
+  } else {
+    Share(parts, job);
   }
+  if (!cancellation_) return;
+  cancelled_ = false;
+  std::rethrow_exception(std::exchange(cancellation_, nullptr));
+}
+
+bool ThreadPool::IsCancelled(int thread) {
+  if (thread == 0 && !cancellation_) {
+    try {
+      CheckDeadline();
+    } catch (...) {
+      cancellation_ = std::current_exception();
+      cancelled_ = true;
+    }
+  }
+  return cancelled_.load(std::memory_order_relaxed);
+}
+
+void ThreadPool::Share(int64_t parts, const Job& job) {
+  const int64_t threads = std::ssize(queues_);
   job_ = &job;
   unfinished_.store(parts, std::memory_order_relaxed);
   const auto start_of = [&](int64_t thread) { return (parts * thread + threads - 1) / threads; };
@@ -70,8 +91,8 @@ void ThreadPool::Run(int64_t parts, const Job& job) {
     alarm_.notify_all();
   }
   Work(0);
-  while (!SpinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
-  }
+  while (!SpinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; }))
+    IsCancelled(0);
 }
 
 void ThreadPool::Work(int thread) {
@@ -84,7 +105,8 @@ void ThreadPool::Work(int thread) {
                                        std::memory_order_acquire))
         continue;
       // The job cannot end before this part is counted, so job_ is the one that it belongs to.
-      (*job_)(static_cast<int64_t>(is_own ? parts % kEndUnit : parts / kEndUnit - 1), thread);
+      if (finished == 0 || !IsCancelled(thread))
+        (*job_)(static_cast<int64_t>(is_own ? parts % kEndUnit : parts / kEndUnit - 1), thread);
       ++finished;
       parts = queue.load(std::memory_order_relaxed);
     }

@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <thread>
 #include <vector>
@@ -28,14 +29,18 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  // A single part runs on the calling thread, and only then may the job throw.
+  // A single part runs on the calling thread, and only then may the job throw. If the calling
+  // thread's deadline (limits.h) passes, the parts that are left are skipped, and Run throws.
   void Run(int64_t parts, const Job& job);
+  // A long part asks this now and then, and returns early if it is true.
+  bool IsCancelled(int thread);
 
  private:
   struct alignas(kAlignment) WorkQueue {
     std::atomic<uint64_t> parts;  // The low half is the next part, and the high half is the end.
   };
 
+  void Share(int64_t parts, const Job& job);
   void Serve(int thread);
   void Work(int thread);
   void Stop();
@@ -48,6 +53,8 @@ class ThreadPool {
   alignas(kAlignment) std::atomic<int> sleepers_ = 0;
   std::atomic<int> alarm_ = 0;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> cancelled_ = false;
+  std::exception_ptr cancellation_;  // Only the calling thread touches this.
 };
 
 }  // namespace skiff

@@ -110,7 +110,7 @@ Content Scope::Fetch(int id) {
   Check(variable.weight.has_value(), "the variable '{}' is read before it is set", variable.name);
   const formats::Weight& weight = *variable.weight;
   const Expr stored(builder_,
-                    builder_.Add(ir::Constant{weight.dtype, weight.shape, weight.load}, {}));
+                    builder_.Add(ir::Constant{weight.dtype, weight.shape, weight.load, id}, {}));
   return {stored.Cast(ComputeType(weight.dtype))};
 }
 

@@ -29,6 +29,7 @@ struct Constant {
   DType dtype;
   Ints shape;
   std::function<Tensor()> load;
+  int weight = -1;  // Constants with the same number, unless it is -1, are one stored weight.
 };
 
 // A small integer tensor that is computed from shapes.

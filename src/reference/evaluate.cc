@@ -104,4 +104,18 @@ Tensor Evaluate(const ir::Value* value) {
   }
 }
 
+void Forget(const ir::Value* value) {
+  // A weight and its scales are rarely more than a few primitives away.
+  constexpr size_t kMostVisits = 64;
+  std::vector<const ir::Value*> found = {value};
+  for (size_t i = 0; i < std::min(found.size(), kMostVisits); ++i) {
+    const ir::Node& node = *found[i]->producer;
+    if (found[i]->evaluated.bytes() > kAlwaysKeptBytes) found[i]->evaluated = {};
+    for (const ir::Value* input : node.inputs) {
+      if (Volume(ir::ToInts(input->shape)) <= Volume(ir::ToInts(value->shape)))
+        found.push_back(input);
+    }
+  }
+}
+
 }  // namespace skiff::reference

@@ -1,7 +1,7 @@
 target_sources(skiff_core PRIVATE
   backend.cc host.cc
   exec/bands.cc exec/epilogue.cc exec/executable.cc exec/int8_storage.cc exec/kernel.cc
-  exec/operand.cc
+  exec/operand.cc exec/weight_store.cc
   gemm/im2col.cc gemm/layer_weights.cc gemm/packed_matrix.cc gemm/quantized.cc
   gemm/weight_survey.cc gemm/work_grid.cc
   ops/argmax.cc ops/attention.cc ops/batched_gemm.cc ops/copy.cc ops/depthwise.cc ops/direct.cc

@@ -11,7 +11,6 @@
 #include "backends/cpu/ops/lookup.h"
 #include "backends/cpu/ops/operations.h"
 #include "ir/depthwise.h"
-#include "reference/evaluate.h"
 #include "runtime/layout.h"
 
 namespace skiff::cpu {
@@ -162,13 +161,14 @@ DType PreferredInputType(const ir::Node& node, const QuantizationPlan& plan) {
 
 // Evaluates the operation's constant inputs, except those of which the kernel has its own copy.
 void EvaluateConstants(const runtime::Operation& operation, const Kernel& kernel,
-                       const runtime::Layout& layout, std::vector<Tensor>& constants) {
+                       const runtime::Layout& layout, WeightStore& store,
+                       std::vector<Tensor>& constants) {
   for (int i = 0; i < std::ssize(operation.inputs); ++i) {
     const int storage = operation.inputs[i].storage;
     const ir::Value* constant = layout.storages[storage].constant;
     const bool is_packed = std::ranges::count(kernel.packed_inputs, i) > 0;
     if (constant != nullptr && !is_packed && !constants[storage].defined())
-      constants[storage] = reference::Evaluate(constant);
+      constants[storage] = store.Keep(constant);
   }
 }
 
@@ -214,7 +214,7 @@ class Backend final : public runtime::Backend {
         int8_storages.Convert(operation, source.wanted_type);
         kernel->name += " to bytes";
       }
-      EvaluateConstants(operation, *kernel, layout, program.constants);
+      EvaluateConstants(operation, *kernel, layout, *store_, program.constants);
       runtime::StepRecord record = RecordOf(operation, "cpu", kernel->name);
       ir::Shape repeated = MayRepeat(operation) ? node.shape_before_epilogue : ir::Shape();
       program.steps.push_back({std::move(kernel), std::move(operation.inputs),

@@ -224,6 +224,7 @@ class Execution final : public runtime::Execution {
     pool.Run(std::ssize(chain.strips), [&](int64_t strip, int thread) {
       const ThreadContext context = ContextOf(thread, band_memory_[thread].data());
       for (const Band& band : chain.strips[strip]) {
+        if (pool.IsCancelled(thread)) return;
         const Task& task = *steps_[band.step].tasks[0];
         if (seconds.empty() || strip > 0) {
           task.RunRows(band.rows, context);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "backends/cpu/exec/operand.h"
+#include "backends/cpu/exec/weight_store.h"
 #include "base/memory.h"
 #include "ir/graph.h"
 #include "skiff/options.h"
@@ -53,19 +54,23 @@ class Task {
  protected:
   // Records the task's cost in cycles, and chooses its number of parts:
   //
-  //   shares = clamp(cost / threads / kLargeCycles, 1, kMostShares)
+  //   shares = max(clamp(cost / threads / kLargeCycles, 1, kMostShares),
+  //                cost / threads / kMostCycles)
   //   parts = min(threads * shares, cost / kLeastCycles, most)
   //
   // Handing a part to another core takes about 1,000 cycles, so a part should be several times
   // that. A thread's share of a large task is cut further, so that a fast core can relieve a slow
-  // one. The constants are estimates.
+  // one. A run can be stopped only between parts, so none should take long. The constants are
+  // estimates.
   void Divide(double cost, int threads, int64_t most) {
     constexpr double kLeastCycles = 4e3;
     constexpr double kLargeCycles = 2e5;
     constexpr double kMostShares = 8;
+    constexpr double kMostCycles = 1e8;
     cycles = cost;
     const double shares =
-        threads == 1 ? 1 : std::clamp(cost / threads / kLargeCycles, 1.0, kMostShares);
+        std::max(threads == 1 ? 1 : std::clamp(cost / threads / kLargeCycles, 1.0, kMostShares),
+                 cost / threads / kMostCycles);
     parts = std::min<int64_t>(threads * static_cast<int64_t>(shares),
                               static_cast<int64_t>(cost / kLeastCycles));
     parts = std::max<int64_t>(1, std::min(parts, most));
@@ -138,18 +143,6 @@ template <typename TaskType, typename Settings>
 std::unique_ptr<Kernel> MakeKernel(Settings settings, std::string name = {}) {
   return std::make_unique<KernelOf<TaskType, Settings>>(std::move(settings), std::move(name));
 }
-
-// Hands out zeroed memory for packed weights, so that they lie on huge pages in the order in which
-// a run reads them.
-class WeightStore {
- public:
-  float* Allocate(int64_t floats);
-
- private:
-  std::vector<std::shared_ptr<void>> blocks_;
-  std::span<float> free_;
-  int64_t total_ = 0;
-};
 
 struct QuantizedLayer;
 
