@@ -61,8 +61,11 @@ Tensor::Tensor(std::shared_ptr<detail::Slots> slots, detail::Slot& slot)
 
 const std::string& Tensor::name() const { return slot_->declared->name; }
 
+std::unique_lock<std::recursive_mutex> Tensor::Lock() const { return slots_->Enter(); }
+
 std::vector<int> Tensor::shape() const {
   const auto lock = slots_->Enter();
+  if (!slot_->is_input) ExpectOwn(*slot_, slot_->claim);
   const skiff::Tensor* tensor = slots_->Find(*slot_);
   const std::vector<int64_t>& shape = tensor         ? tensor->shape()
                                       : slot_->shape ? *slot_->shape
@@ -98,6 +101,14 @@ void Tensor::Reshape(const std::vector<int>& shape) {
     throw skiff::Error("the shape given to '" + name() + "' has a negative extent");
   }
   const bool keeps_elements = slots_->Find(*slot_) && HasSize(shape, input.size());
+  if (slot_->shape && std::ranges::equal(*slot_->shape, shape)) {
+    slot_->shape_claim.Join();
+  } else {
+    const detail::Thread thread = detail::Thread::Current();
+    slot_->shape_claim.Replace(thread);
+    // Elements that wait for a run are no longer what their thread gave.
+    if (!slot_->claim.IsHeld(thread)) slot_->claim.Replace({});
+  }
   slot_->shape.emplace(shape.begin(), shape.end());
   if (keeps_elements && input.shape() != slot_->shape) input = input.Reshaped(*slot_->shape);
 }
@@ -105,6 +116,7 @@ void Tensor::Reshape(const std::vector<int>& shape) {
 void Tensor::CopyFromCpu(DataType type, const void* data) {
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
+  slots_->ClaimElements(*slot_);
   try {
     const std::vector<int64_t>& shape = GivenShape(*slot_);
     if (GoesToGpu(*slots_, ToNative(type), shape))
@@ -122,10 +134,12 @@ void* Tensor::mutable_data(DataType type, PlaceType place) {
   const int gpu = GpuOf(place, slots_->model());
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
-  if (!slots_->Find(*slot_) || input.dtype() != ToNative(type) || input.gpu() != gpu) {
+  const bool is_in_use = slots_->ClaimElements(*slot_);
+  if (is_in_use || !slots_->Find(*slot_) || input.dtype() != ToNative(type) || input.gpu() != gpu) {
     gpu < 0 ? input.Reset(ToNative(type), GivenShape(*slot_))
             : input.ResetOnGpu(ToNative(type), GivenShape(*slot_), gpu);
   }
+  slots_->Lend(*slot_);
   return input.raw();
 }
 
@@ -136,6 +150,8 @@ void Tensor::ShareExternalData(DataType type, const void* data, const std::vecto
   const auto lock = slots_->Enter();
   skiff::Tensor& input = slots_->Storage(*slot_);
   const std::vector<int64_t> extents(shape.begin(), shape.end());
+  slot_->shape_claim.Replace(detail::Thread::Current());
+  slots_->ClaimElements(*slot_);
   input = gpu < 0 ? skiff::Tensor::Borrow(ToNative(type), extents, data)
                   : skiff::Tensor::BorrowOnGpu(ToNative(type), extents, data, gpu);
   slot_->shape = input.shape();
@@ -143,26 +159,38 @@ void Tensor::ShareExternalData(DataType type, const void* data, const std::vecto
 
 void Tensor::CopyToCpu(DataType type, void* data) const {
   const auto lock = slots_->Enter();
+  ExpectOwn(*slot_, slot_->claim);
   const skiff::Tensor& tensor = slots_->Get(*slot_);
   if (detail::ElementsOf(tensor, name(), type) != data) tensor.CopyTo(data);
+  if (!slot_->is_input) slot_->claim.Settle();
 }
 
 void* Tensor::data(DataType type, PlaceType* place, int* size) const {
   const auto lock = slots_->Enter();
+  ExpectOwn(*slot_, slot_->claim);
   const skiff::Tensor& tensor = slots_->Get(*slot_);
   if (place) *place = this->place();
   if (size) *size = ToInt(tensor.size());
-  return detail::ElementsOf(tensor, name(), type);
+  void* elements = detail::ElementsOf(tensor, name(), type);
+  if (!slot_->is_input) {
+    slots_->Lend(*slot_);
+    slot_->claim.Settle();
+  }
+  return elements;
 }
 
 void Tensor::SetLoD(const std::vector<std::vector<size_t>>& offsets) {
   const auto lock = slots_->Enter();
   slots_->Storage(*slot_);
-  slot_->lod = ConvertLevels<int64_t>(offsets);
+  std::vector<std::vector<int64_t>> lod = ConvertLevels<int64_t>(offsets);
+  if (lod == slot_->lod) return slot_->lod_claim.Join();
+  slot_->lod_claim.Replace(detail::Thread::Current());
+  slot_->lod = std::move(lod);
 }
 
 std::vector<std::vector<size_t>> Tensor::lod() const {
   const auto lock = slots_->Enter();
+  if (!slot_->is_input) ExpectOwn(*slot_, slot_->claim);
   const skiff::Tensor* output = slot_->is_input ? nullptr : slots_->Find(*slot_);
   return ConvertLevels<size_t>(output ? output->lod() : slot_->lod);
 }

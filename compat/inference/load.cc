@@ -1,9 +1,11 @@
 #include "load.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
 
 #include "skiff/error.h"
 
@@ -23,6 +25,19 @@ void OverridePrecision(skiff::Options& options) {
     throw skiff::Error("SKIFF_PRECISION is '" + name + "', but must be fp32 or half");
   options.precision = name == "half" ? skiff::Precision::kHalf : skiff::Precision::kFp32;
   for (skiff::Place& place : options.places) place.precision = options.precision;
+}
+
+// Reads a limit from the environment, since Paddle's Config has no setting for one and many
+// clients' code cannot change.
+double LimitIn(const std::string& variable) {
+  const char* text = std::getenv(variable.c_str());
+  if (text == nullptr) return 0;
+  std::istringstream stream(text);
+  stream.imbue(std::locale::classic());
+  double limit = 0;
+  stream >> limit;
+  if (*text == '\0' || (stream && stream.eof() && limit >= 0 && limit <= 1e9)) return limit;
+  throw skiff::Error(variable + " is '" + text + "', but must be a number from 0 to 1e9");
 }
 
 skiff::Precision PrecisionOf(const Config& config) {
@@ -49,6 +64,9 @@ skiff::Options OptionsOf(const Config& config) {
   options.threads = std::max(config.cpu_math_library_num_threads(), 1);
   options.optimize = config.ir_optim();
   options.gpu = config.gpu_device_id();
+  options.memory_limit =
+      static_cast<size_t>(std::ceil(LimitIn("SKIFF_MEMORY_LIMIT_MB") * (1 << 20)));
+  options.time_limit = LimitIn("SKIFF_TIME_LIMIT");
   return options;
 }
 

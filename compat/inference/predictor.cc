@@ -50,18 +50,28 @@ void CallHooks(const std::vector<OutputTensorHookFunc>& hooks, const char* op,
   }
 }
 
+std::shared_ptr<detail::Slots> Load(const Config& config,
+                                    const std::function<void(skiff::Options&)>& adjust) {
+  std::function<bool()> should_stop;
+  const skiff::Model model = detail::LoadModel(config, [&](skiff::Options& options) {
+    adjust(options);
+    should_stop = options.should_stop;
+  });
+  return std::make_shared<detail::Slots>(model, config.GetExecStream(), should_stop);
+}
+
 }  // namespace
 
 Predictor::Predictor(const Config& config) : Predictor(config, [](skiff::Options&) {}) {}
 
 Predictor::Predictor(const Config& config, const std::function<void(skiff::Options&)>& adjust)
-    : slots_(std::make_shared<detail::Slots>(detail::LoadModel(config, adjust),
-                                             config.GetExecStream())),
+    : slots_(Load(config, adjust)),
       stream_(config.external_stream_enabled() ? config.GetExecStream() : slots_->stream()),
       external_stream_(config.external_stream_enabled()) {}
 
 Predictor::Predictor(const Predictor& original, void* stream)
-    : slots_(std::make_shared<detail::Slots>(original.slots_->model(), stream)),
+    : slots_(std::make_shared<detail::Slots>(original.slots_->model(), stream,
+                                             original.slots_->should_stop())),
       stream_(stream != nullptr ? stream : slots_->stream()),
       external_stream_(original.external_stream_) {}
 
@@ -126,6 +136,7 @@ bool Predictor::Run(const std::vector<paddle::Tensor>& inputs,
   for (size_t i = 0; i < inputs.size(); ++i) {
     ordered[by_name ? slots_->Input(inputs[i].name()).position : i] = inputs[i].native();
   }
+  slots_->ClaimResults(outputs ? detail::Thread() : detail::Thread::Current());
   const std::vector<skiff::Tensor>& results = RunWithHooks(ordered);
   if (outputs) *outputs = WithNames(slots_->model().outputs(), results);
   return true;
@@ -139,6 +150,11 @@ uint64_t Predictor::TryShrinkMemory() {
 void Predictor::ClearIntermediateTensor() {
   const auto lock = slots_->Enter();
   slots_->Clear();
+}
+
+void Predictor::ResetBuffers() {
+  const auto lock = slots_->Enter();
+  slots_->ResetBuffers();
 }
 
 std::shared_ptr<Predictor> CreatePredictor(const Config& config) {

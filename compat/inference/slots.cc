@@ -1,37 +1,23 @@
 #include "slots.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
-#include <sstream>
+#include <utility>
 
 #include "skiff/error.h"
 
 namespace paddle_infer::detail {
 namespace {
 
-// Reads a limit from the environment, since Paddle's Config has no setting for one and many
-// clients' code cannot change.
-double LimitIn(const std::string& variable) {
-  const char* text = std::getenv(variable.c_str());
-  if (text == nullptr) return 0;
-  std::istringstream stream(text);
-  stream.imbue(std::locale::classic());
-  double limit = 0;
-  stream >> limit;
-  if (*text == '\0' || (stream && stream.eof() && limit >= 0 && limit <= 1e9)) return limit;
-  throw skiff::Error(variable + " is '" + text + "', but must be a number from 0 to 1e9");
-}
-
 // Of the APIs that make a predictor, only Paddle-Lite's lists places.
 bool IsForPaddleLite(const skiff::Model& model) { return !model.options().places.empty(); }
 
-skiff::SessionOptions OptionsFor(void* stream, bool outputs_on_gpu) {
-  return {
-      .stream = stream,
-      .outputs_on_gpu = outputs_on_gpu,
-      .memory_limit = static_cast<size_t>(std::ceil(LimitIn("SKIFF_MEMORY_LIMIT_MB") * (1 << 20))),
-      .time_limit = LimitIn("SKIFF_TIME_LIMIT")};
+skiff::SessionOptions OptionsFor(const skiff::Model& model, void* stream,
+                                 const std::function<bool()>& should_stop) {
+  return {.stream = stream,
+          .outputs_on_gpu = !IsForPaddleLite(model),
+          .memory_limit = model.options().memory_limit,
+          .time_limit = model.options().time_limit,
+          .should_stop = should_stop};
 }
 
 std::vector<Slot> SlotsFor(const std::vector<skiff::TensorInfo>& tensors, bool are_inputs) {
@@ -52,11 +38,30 @@ Slot& Named(std::vector<Slot>& slots, const std::string& name, const char* kind)
   throw skiff::Error(message);
 }
 
+// Ends the loans to this thread, and to those that have ended.
+void EndLoans(Slot& slot, const Thread& thread) {
+  std::erase_if(slot.loans,
+                [&](const Loan& loan) { return loan.thread == thread || loan.thread.has_ended(); });
+}
+
+// Ends the loans of this memory.
+void EndLoans(Slot& slot, const skiff::Tensor& tensor) {
+  std::erase_if(slot.loans, [&](const Loan& loan) { return loan.tensor.raw() == tensor.raw(); });
+}
+
 }  // namespace
 
-Slots::Slots(const skiff::Model& model, void* stream)
+void ExpectOwn(const Slot& slot, Claim& claim) {
+  if (!claim.IsLost()) return;
+  throw skiff::Error(std::string("another thread has replaced this thread's ") +
+                     (slot.is_input ? "input '" : "result '") + slot.declared->name +
+                     "' in their shared predictor: give each thread a Clone");
+}
+
+Slots::Slots(const skiff::Model& model, void* stream, std::function<bool()> should_stop)
     : allows_gpu_tensors_(!IsForPaddleLite(model)),
-      session_(model, OptionsFor(stream, allows_gpu_tensors_)),
+      should_stop_(std::move(should_stop)),
+      session_(model, OptionsFor(model, stream, should_stop_)),
       input_slots_(SlotsFor(model.inputs(), true)),
       output_slots_(SlotsFor(model.outputs(), false)),
       inputs_(model.inputs().size()) {}
@@ -91,11 +96,56 @@ skiff::Tensor& Slots::Storage(const Slot& slot) {
   return inputs_[slot.position];
 }
 
+bool Slots::ClaimElements(Slot& slot) {
+  ExpectOwn(slot, slot.shape_claim);
+  const Thread thread = Thread::Current();
+  const skiff::Tensor& input = inputs_[slot.position];
+  EndLoans(slot, thread);
+  // Without a Reshape of its own, a thread goes on with the same request, and in the same memory.
+  if (!slot.shape_claim.IsHeld(thread)) EndLoans(slot, input);
+  slot.shape_claim.Settle();
+  slot.claim.Replace(thread);
+  requester_ = thread;
+  return std::ranges::any_of(slot.loans,
+                             [&](const Loan& loan) { return loan.tensor.raw() == input.raw(); });
+}
+
+void Slots::Lend(Slot& slot) {
+  const Thread thread = Thread::Current();
+  if (!slot.claim.IsHeld(thread)) return;
+  EndLoans(slot, thread);
+  slot.loans.push_back({thread, Get(slot)});
+}
+
+void Slots::ClaimResults(const Thread& requester) {
+  const Thread runner = Thread::Current();
+  for (Slot& slot : output_slots_) {
+    slot.claim.Replace(requester);
+    slot.claim.Forgive(runner);
+    EndLoans(slot, requester);
+    EndLoans(slot, runner);
+  }
+}
+
 const std::vector<skiff::Tensor>& Slots::Inputs() {
+  // A thread that has lost its request must leave the other's results alone.
+  for (Slot& slot : input_slots_) {
+    ExpectOwn(slot, slot.claim);
+    ExpectOwn(slot, slot.lod_claim);
+  }
   outputs_ = nullptr;
-  for (const Slot& slot : input_slots_) {
-    Get(slot);
+  for (const Slot& slot : input_slots_) Get(slot);
+  for (Slot& slot : input_slots_) {
     inputs_[slot.position].set_lod(slot.lod);
+    slot.lod_claim.Settle();
+    slot.claim.Settle();
+    EndLoans(slot, inputs_[slot.position]);
+  }
+  if (const std::optional<Thread> requester = std::exchange(requester_, {})) {
+    ClaimResults(*requester);
+  } else {
+    // A run on unchanged inputs answers the same request again, in the same memory.
+    for (Slot& slot : output_slots_) slot.loans.clear();
   }
   return inputs_;
 }
@@ -107,7 +157,12 @@ const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& i
   latest_request_ = 0;
   for (const skiff::Tensor& input : inputs) latest_request_ += input.bytes();
   largest_request_ = std::max(largest_request_, latest_request_);
-  outputs_ = &session_.Run(inputs);
+  try {
+    outputs_ = &session_.Run(inputs);
+  } catch (const skiff::Error&) {
+    for (Slot& slot : output_slots_) slot.claim.Settle();  // Nobody waits for these results now.
+    throw;
+  }
   return *outputs_;
 }
 
@@ -125,6 +180,9 @@ size_t Slots::TryShrinkMemory() {
 
 void Slots::Clear() {
   outputs_ = nullptr;
+  for (std::vector<Slot>* slots : {&input_slots_, &output_slots_}) {
+    for (Slot& slot : *slots) EndLoans(slot, Thread::Current());
+  }
   inputs_.assign(inputs_.size(), {});
   session_.ReleaseMemory();
 }

@@ -2,14 +2,22 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "claim.h"
 #include "skiff/session.h"
 
 namespace paddle_infer::detail {
+
+// Memory that a thread has a pointer to. It is kept from reuse by other threads' requests.
+struct Loan {
+  Thread thread;
+  skiff::Tensor tensor;
+};
 
 struct Slot {
   const skiff::TensorInfo* declared;
@@ -19,14 +27,23 @@ struct Slot {
   // separate calls.
   std::optional<std::vector<int64_t>> shape;
   std::vector<std::vector<int64_t>> lod;
+
+  Claim shape_claim;
+  Claim lod_claim;
+  Claim claim;  // This one is on the elements.
+  std::vector<Loan> loans;
 };
+
+// Throws if another thread has replaced what this one set or was to read.
+void ExpectOwn(const Slot& slot, Claim& claim);
 
 class Slots {
  public:
-  Slots(const skiff::Model& model, void* stream);
+  Slots(const skiff::Model& model, void* stream, std::function<bool()> should_stop);
 
   const skiff::Model& model() const { return session_.model(); }
   void* stream() const { return session_.stream(); }
+  const std::function<bool()>& should_stop() const { return should_stop_; }
   // Tells whether inputs and outputs may stay in GPU memory. Paddle-Lite's must be host memory.
   bool allows_gpu_tensors() const { return allows_gpu_tensors_; }
   Slot& Input(const std::string& name);
@@ -43,19 +60,31 @@ class Slots {
   // Returns the tensor that keeps an input's elements. Throws for an output.
   skiff::Tensor& Storage(const Slot& slot);
 
-  // Returns the inputs as the handles have set them. Throws if one is missing.
+  // Call this before giving an input new elements. Returns whether it must not reuse its memory,
+  // because another thread may still be filling that.
+  bool ClaimElements(Slot& slot);
+  // Records that the current thread gets a pointer to the slot's elements.
+  void Lend(Slot& slot);
+  // Call this before a run on a new request. `requester` is to read the results from the handles.
+  void ClaimResults(const Thread& requester);
+
+  // Returns the inputs as the handles have set them. Throws if one is missing or lost.
   const std::vector<skiff::Tensor>& Inputs();
   const std::vector<skiff::Tensor>& Run(const std::vector<skiff::Tensor>& inputs);
   size_t TryShrinkMemory();
   void Clear();
+  void ResetBuffers() { session_.ResetBuffers(); }
 
  private:
   bool allows_gpu_tensors_;
+  std::function<bool()> should_stop_;
   skiff::Session session_;
   std::recursive_mutex mutex_;  // It is recursive because a hook may use the handles.
   std::vector<Slot> input_slots_;
   std::vector<Slot> output_slots_;
   std::vector<skiff::Tensor> inputs_;
+  // The thread that last changed an input, if any has since the last run. The results will be its.
+  std::optional<Thread> requester_;
   // These belong to the session, and are null unless the last run succeeded.
   const std::vector<skiff::Tensor>* outputs_ = nullptr;
 

@@ -5,7 +5,9 @@
 #include <cstring>
 #include <memory>
 #include <optional>
+#include <utility>
 
+#include "interpreter.h"
 #include "skiff/error.h"
 
 namespace skiff::python {
@@ -31,11 +33,13 @@ std::optional<DType> FromDlpack(nb::dlpack::dtype type) {
   return static_cast<DType>(found - kNumpyTypes.begin());
 }
 
-// Converts lists, and the arrays that DLPack cannot describe: another byte order, or fields of a
-// record.
-nb::object PlainNumpyArray(nb::handle object) {
-  const nb::object array = nb::module_::import_("numpy").attr("asarray")(object);
-  return array.attr("astype")(array.attr("dtype").attr("newbyteorder")("="), "C");
+// Calls a function of skiff._arrays. Python code and NumPy's copies can both let go of the GIL.
+nb::object CallHelper(const char* name, nb::handle object) {
+  const nb::object helper = nb::module_::import_("skiff._arrays").attr(name);
+  PyObject* result =
+      SleepingIfExiting([&] { return PyObject_CallOneArg(helper.ptr(), object.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
 }
 
 // Copies a strided array into row-major order, and returns the end of what it wrote. Strides count
@@ -58,8 +62,11 @@ std::byte* Gather(const std::byte* source, const int64_t* shape, const int64_t* 
 }  // namespace
 
 InputArray::InputArray(nb::handle object, const std::string& name) {
-  const bool direct = nb::try_cast(object, array_, false) && array_.is_valid();
-  const nb::object source = direct ? nb::borrow(object) : PlainNumpyArray(object);
+  // nanobind asks for DLPack inside a `noexcept` function, where no Python code may run.
+  const bool is_numpy = std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") == 0;
+  const nb::object exported = is_numpy ? nb::borrow(object) : CallHelper("export", object);
+  const bool direct = nb::try_cast(exported, array_, false) && array_.is_valid();
+  const nb::object source = direct ? nb::borrow(object) : CallHelper("plain", object);
   const bool is_array = direct || nb::try_cast(source, array_, false);
   const std::optional<DType> dtype = is_array ? FromDlpack(array_.dtype()) : std::nullopt;
   if (!dtype) {
@@ -71,11 +78,6 @@ InputArray::InputArray(nb::handle object, const std::string& name) {
   const int device = array_.device_type();
   if (gpu() < 0 && device != nb::device::cpu::value && device != nb::device::cuda_host::value) {
     throw Error("the input '" + name + "' is on a device that Skiff cannot read");
-  }
-  // The array is requested again on stream 1, which is CUDA's default stream. That stream then
-  // waits for whatever is still computing the array, and a session waits for that stream.
-  if (gpu() >= 0 && nb::hasattr(object, "__dlpack__")) {
-    array_ = nb::cast<nb::ndarray<nb::ro>>(object.attr("__dlpack__")(nb::arg("stream") = 1), false);
   }
 }
 
@@ -138,14 +140,13 @@ Tensor InputArray::ToTensor() const {
   return tensor;
 }
 
-nb::object ToNumpy(const Tensor& tensor) {
-  auto kept = std::make_unique<Tensor>(tensor);
+nb::object ToNumpy(Tensor tensor) {
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const nb::dlpack::dtype dtype = kNumpyTypes.at(static_cast<size_t>(tensor.dtype()));
+  auto kept = std::make_unique<Tensor>(std::move(tensor));
   void* data = kept->raw();
   const nb::capsule owner(kept.release(), [](void* t) noexcept { delete static_cast<Tensor*>(t); });
-  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr,
-                                kNumpyTypes.at(static_cast<size_t>(tensor.dtype())))
-      .cast();
+  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, dtype).cast();
 }
 
 }  // namespace skiff::python

@@ -42,6 +42,6 @@ class InputArray {
 };
 
 // Returns an array that shares the tensor's elements.
-nb::object ToNumpy(const Tensor& tensor);
+nb::object ToNumpy(Tensor tensor);
 
 }  // namespace skiff::python

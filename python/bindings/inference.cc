@@ -6,10 +6,12 @@
 
 #include <climits>
 #include <optional>
+#include <utility>
 
 #include "arrays.h"
 #include "bindings.h"
 #include "inference/types.h"
+#include "interpreter.h"
 #include "paddle_inference_api.h"
 #include "skiff/model.h"
 
@@ -34,8 +36,10 @@ std::vector<int> IntShape(const InputArray& array) {
 }
 
 struct Handle {
-  void CopyFromCpu(nb::handle object) {
-    const InputArray array(object, tensor->name());
+  void CopyFromCpu(nb::handle object) { Fill(InputArray(object, tensor->name())); }
+
+  void Fill(const InputArray& array) {
+    const auto lock = tensor->Lock();
     const DataType type = FromNative(array.dtype());
     if (shared) Unshare(type);
     tensor->Reshape(IntShape(array));
@@ -62,14 +66,18 @@ struct Handle {
     shared.reset();
   }
 
-  nb::object CopyToCpu() {
+  nb::object CopyToCpu() { return ToNumpy(Read()); }
+
+  Tensor Read() {
+    const auto lock = tensor->Lock();
     const DataType type = tensor->type();
     std::vector<int64_t> shape;
     // An unknown extent means that there is no result yet, which CopyToCpu will say.
     for (const int extent : tensor->shape()) shape.push_back(std::max(extent, 0));
     copy.Reset(paddle_infer::detail::ToNative(type), shape);
     tensor->CopyToCpu(type, copy.raw());
-    return ToNumpy(copy);
+    constexpr size_t kLargestKept = size_t{32} << 20;
+    return copy.bytes() > kLargestKept ? std::exchange(copy, {}) : copy;
   }
 
   std::unique_ptr<paddle_infer::Tensor> tensor;
@@ -78,6 +86,35 @@ struct Handle {
   // This is the last result. Once Python has dropped its array, the next result reuses the memory.
   Tensor copy;
 };
+
+bool Run(Predictor& predictor) {
+  WithoutGil([&] { predictor.Run(); });
+  return true;
+}
+
+// Fills the inputs, runs and reads the outputs as one step, which no other thread can enter.
+nb::list RunOn(Predictor& predictor, const std::vector<Handle*>& inputs, const nb::tuple& objects,
+               const std::vector<Handle*>& outputs) {
+  std::vector<InputArray> arrays;
+  arrays.reserve(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i)
+    arrays.emplace_back(objects[i], inputs[i]->tensor->name());
+  const auto lock = outputs.at(0)->tensor->Lock();
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i]->Fill(arrays[i]);
+  Run(predictor);
+  nb::list results;
+  for (Handle* output : outputs) results.append(output->CopyToCpu());
+  return results;
+}
+
+std::unique_ptr<Predictor> Create(const Config& config) {
+  std::unique_ptr<Predictor> predictor;
+  WithoutGil([&] {
+    predictor = std::make_unique<Predictor>(
+        config, [](Options& options) { options.should_stop = IsInterrupted; });
+  });
+  return predictor;
+}
 
 void BindEnums(nb::module_& module) {
   nb::enum_<DataType>(module, "DataType")
@@ -186,9 +223,8 @@ void BindInferenceApi(nb::module_& module) {
            [](Handle& h, const std::vector<std::vector<size_t>>& lod) { h.tensor->SetLoD(lod); })
       .def("lod", [](const Handle& h) { return h.tensor->lod(); });
 
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Predictor>(module, "Predictor")
-      .def(nb::init<Config>(), Unlocked())
+      .def_static("create", &Create)
       .def("input_names", &Predictor::GetInputNames)
       .def("output_names", &Predictor::GetOutputNames)
       .def("input_handle",
@@ -199,7 +235,9 @@ void BindInferenceApi(nb::module_& module) {
            })
       .def("output_handle",
            [](Predictor& p, const std::string& name) { return Handle{p.GetOutputHandle(name)}; })
-      .def("run", nb::overload_cast<>(&Predictor::Run), Unlocked())
+      .def("run", &Run)
+      .def("run_on", &RunOn)
+      .def("reset_buffers", &Predictor::ResetBuffers)
       .def("clone", [](const Predictor& p) { return p.Clone(); })
       .def("try_shrink_memory", &Predictor::TryShrinkMemory)
       .def("clear_intermediate_tensor", &Predictor::ClearIntermediateTensor);

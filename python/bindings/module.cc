@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "bindings.h"
+#include "interpreter.h"
 #include "skiff/error.h"
 
 namespace {
@@ -30,6 +31,7 @@ NB_MODULE(_native, module) {
   module.attr("Error") = nanobind::handle(error);
   nanobind::register_exception_translator(TranslateError, error);
 
+  skiff::python::WatchInterpreter();
   skiff::python::BindNativeApi(module);
   skiff::python::BindInferenceApi(module);
 }

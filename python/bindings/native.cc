@@ -2,6 +2,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include <map>
@@ -10,6 +11,8 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "interpreter.h"
+#include "session_pool.h"
 #include "skiff/skiff.h"
 
 namespace skiff::python {
@@ -28,7 +31,7 @@ T Choose(const std::string& option, const std::string& name,
 
 Options MakeOptions(const std::vector<std::string>& devices, const std::string& precision,
                     int threads, bool optimize, int gpu, const std::string& cores,
-                    const std::string& cache_folder) {
+                    const std::string& cache_folder, size_t memory_limit, double time_limit) {
   Options options;
   options.precision = Choose<Precision>("precision", precision,
                                         {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}});
@@ -51,6 +54,9 @@ Options MakeOptions(const std::vector<std::string>& devices, const std::string& 
   options.threads = threads;
   options.optimize = optimize;
   options.gpu = gpu;
+  options.memory_limit = memory_limit;
+  options.time_limit = time_limit;
+  options.should_stop = IsInterrupted;
   return options;
 }
 
@@ -59,62 +65,30 @@ struct Sequences {
   std::vector<int64_t> offsets;
 };
 
-// Holds a model and a pool of sessions, which grows to the number of threads that run it at once.
-class Engine {
- public:
-  explicit Engine(Model model) : model_(std::move(model)) {}
-  Engine(Engine&&) = default;
+template <typename Load>
+std::unique_ptr<SessionPool> LoadWithoutGil(const Load& load) {
+  std::unique_ptr<SessionPool> pool;
+  WithoutGil([&] { pool = std::make_unique<SessionPool>(load()); });
+  return pool;
+}
 
-  const Model& model() const { return model_; }
-
-  void Limit(size_t bytes, double seconds) {
-    options_ = {.memory_limit = bytes, .time_limit = seconds};
+nb::list Run(SessionPool& pool, const nb::tuple& objects) {
+  const std::vector<TensorInfo>& declared = pool.model().inputs();
+  std::vector<InputArray> arrays;
+  std::vector<Tensor> inputs(objects.size());
+  arrays.reserve(inputs.size());
+  for (size_t i = 0; i < std::min(inputs.size(), declared.size()); ++i) {
+    const nb::handle object = objects[i];
+    const auto* sequences =
+        nb::isinstance<Sequences>(object) ? nb::inst_ptr<Sequences>(object) : nullptr;
+    arrays.emplace_back(sequences ? sequences->rows : object, declared[i].name);
+    inputs[i] = arrays.back().ToTensor();
+    if (sequences) inputs[i].set_lod({sequences->offsets});
   }
-
-  nb::list Run(const nb::tuple& objects) {
-    const std::vector<TensorInfo>& declared = model_.inputs();
-    std::vector<InputArray> arrays;
-    std::vector<Tensor> inputs(objects.size());
-    arrays.reserve(inputs.size());
-    for (size_t i = 0; i < std::min(inputs.size(), declared.size()); ++i) {
-      const nb::handle object = objects[i];
-      const auto* sequences =
-          nb::isinstance<Sequences>(object) ? nb::inst_ptr<Sequences>(object) : nullptr;
-      arrays.emplace_back(sequences ? sequences->rows : object, declared[i].name);
-      inputs[i] = arrays.back().ToTensor();
-      if (sequences) inputs[i].set_lod({sequences->offsets});
-    }
-
-    const Loan session = Borrow();
-    const std::vector<Tensor>* outputs = nullptr;
-    {
-      const nb::gil_scoped_release unlocked;
-      outputs = &session->Run(inputs);
-    }
-    nb::list results;
-    for (const Tensor& output : *outputs) results.append(ToNumpy(output));
-    return results;
-  }
-
- private:
-  struct GiveBack {
-    void operator()(Session* session) const { engine->idle_.emplace_back(session); }
-    Engine* engine;
-  };
-  using Loan = std::unique_ptr<Session, GiveBack>;
-
-  Loan Borrow() {
-    if (idle_.empty()) idle_.push_back(std::make_unique<Session>(model_, options_));
-    Loan loan(idle_.back().release(), {this});
-    idle_.pop_back();
-    return loan;
-  }
-
-  Model model_;
-  SessionOptions options_;
-  // The GIL guards this. A mutex could be left locked by a fork.
-  std::vector<std::unique_ptr<Session>> idle_;
-};
+  nb::list results;
+  for (Tensor& output : pool.Run(inputs)) results.append(ToNumpy(std::move(output)));
+  return results;
+}
 
 }  // namespace
 
@@ -135,35 +109,35 @@ void BindNativeApi(nb::module_& module) {
 
   nb::class_<Options>(module, "Options")
       .def(nb::new_(&MakeOptions), "devices"_a, "precision"_a, "threads"_a, "optimize"_a, "gpu"_a,
-           "cores"_a = "any", "cache_folder"_a = "");
+           "cores"_a, "cache_folder"_a, "memory_limit"_a, "time_limit"_a);
 
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   using Path = std::filesystem::path;
-  nb::class_<Engine>(module, "Engine")
-      .def_static(
-          "load",
-          [](const Path& path, const Options& options) {
-            return Engine(Model::Load(path, options));
-          },
-          Unlocked())
-      .def_static(
-          "load_files",
-          [](const Path& program, const Path& weights, const Options& options) {
-            return Engine(Model::Load(program, weights, options));
-          },
-          Unlocked())
+  nb::class_<SessionPool>(module, "Engine")
+      .def_static("load",
+                  [](const Path& path, const Options& options) {
+                    return LoadWithoutGil([&] { return Model::Load(path, options); });
+                  })
+      .def_static("load_files",
+                  [](const Path& program, const Path& weights, const Options& options) {
+                    return LoadWithoutGil([&] { return Model::Load(program, weights, options); });
+                  })
       .def_static("from_memory",
                   [](const nb::bytes& program, const nb::bytes& weights, const Options& options) {
                     const std::string_view program_bytes(program.c_str(), program.size());
                     const std::string_view weight_bytes(weights.c_str(), weights.size());
-                    const nb::gil_scoped_release unlocked;
-                    return Engine(Model::FromMemory(program_bytes, weight_bytes, options));
+                    return LoadWithoutGil(
+                        [&] { return Model::FromMemory(program_bytes, weight_bytes, options); });
                   })
-      .def_prop_ro("inputs", [](const Engine& engine) { return engine.model().inputs(); })
-      .def_prop_ro("outputs", [](const Engine& engine) { return engine.model().outputs(); })
-      .def_prop_ro("files", [](const Engine& engine) { return engine.model().files(); })
-      .def("limit", &Engine::Limit)
-      .def("run", &Engine::Run);
+      .def_prop_ro("inputs", [](const SessionPool& pool) { return pool.model().inputs(); })
+      .def_prop_ro("outputs", [](const SessionPool& pool) { return pool.model().outputs(); })
+      .def_prop_ro("files", [](const SessionPool& pool) { return pool.model().files(); })
+      .def_prop_ro("has_buffers",
+                   [](const SessionPool& pool) { return pool.model().has_buffers(); })
+      .def("run", &Run)
+      .def("reset_buffers", &SessionPool::ResetBuffers)
+      .def("release_memory", &SessionPool::ReleaseMemory)
+      .def("take_trim_delay", &SessionPool::TakeTrimDelay)
+      .def("trim", &SessionPool::Trim);
 }
 
 }  // namespace skiff::python

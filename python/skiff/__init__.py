@@ -4,7 +4,7 @@ model = skiff.load("ch_PP-OCRv4_det_infer")
 [probabilities] = model(pixels)
 """
 
-from . import _native
+from . import _arrays, _native  # noqa: F401  # The extension module needs _arrays.
 from ._model import Model, load
 from ._native import Error, Sequences, TensorInfo, gpu_count
 

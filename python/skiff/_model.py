@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ._native import Engine, Error, Options, Sequences, TensorInfo
+from ._turns import Turns
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -22,21 +26,27 @@ Contents = tuple[bytes, bytes]
 
 
 class Model:
-    """A loaded model, from `skiff.load`. Any number of threads may call it at once."""
+    """A loaded model, from `skiff.load`. Any number of threads may call it at once.
+
+    If `has_buffers`, the model keeps values from one call to the next. Calls then take turns, and
+    each sees what all the earlier ones left, whichever threads made them.
+    """
 
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
+    has_buffers: bool
 
     def __init__(
         self, engine: Engine, settings: Settings, limits: Limits, read: Callable[[], Contents]
     ) -> None:
-        engine.limit(*limits)
         self._engine = engine
         self._settings = settings
         self._limits = limits
         self._read = read
         self.inputs = engine.inputs
         self.outputs = engine.outputs
+        self.has_buffers = engine.has_buffers
+        self._turns = Turns()
         self._names = [info.name for info in self.inputs]
 
     def __call__(
@@ -48,7 +58,24 @@ class Model:
             if named.keys() != set(rest):
                 raise Error(f"the inputs left to give are {rest}, not {list(named)}")
             arrays += tuple(named[name] for name in rest)
-        return self._engine.run(arrays)
+        if self.has_buffers:
+            with self._turns.lock():
+                return self._engine.run(arrays)
+        try:
+            return self._engine.run(arrays)
+        finally:
+            if delay := self._engine.take_trim_delay():
+                _trim_later(weakref.ref(self), delay)
+
+    def reset_buffers(self) -> None:
+        """Gives the model's buffers their stored values again, as at the start of a new stream."""
+        with self._turns.lock():
+            self._engine.reset_buffers()
+
+    def release_memory(self) -> None:
+        """Gives back working memory now, which otherwise happens once calls stop needing it."""
+        with self._turns.lock():
+            self._engine.release_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model itself, so it also works on a machine without the files."""
@@ -56,6 +83,17 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<skiff.Model {self.inputs} -> {self.outputs}>"
+
+
+def _trim_later(reference: weakref.ref[Model], delay: float) -> None:
+    def trim() -> None:
+        if model := reference():
+            model._engine.trim()
+
+    timer = threading.Timer(delay, trim)
+    timer.name, timer.daemon = "skiff-trim", True
+    with contextlib.suppress(RuntimeError):  # No thread can start once the interpreter is exiting.
+        timer.start()
 
 
 def load(
@@ -81,13 +119,14 @@ def load(
     `cache_folder` is where compiled OpenCL programs are kept.
 
     A call raises `Error` if its tensors need more than `memory_limit` bytes, or if it takes more
-    than `time_limit` seconds. Zero is no limit.
+    than `time_limit` seconds. Zero is no limit. Loading has the same limits, plus an allowance
+    that grows with the size of the files.
     """
     limits = (int(memory_limit), float(time_limit))
     if not all(0 <= limit < 2**63 for limit in limits):
         raise Error(f"memory_limit is {memory_limit} and time_limit is {time_limit}: out of range")
     settings = (device, precision, threads, optimize, gpu, cores, os.fspath(cache_folder))
-    options = _options(settings)
+    options = _options(settings, limits)
     if isinstance(path, str) and path.startswith("hf://"):
         path = _download(path)
     if weights is None:
@@ -97,13 +136,13 @@ def load(
     return Model(engine, settings, limits, _reader([file.absolute() for file in engine.files]))
 
 
-def _options(settings: Settings) -> Options:
+def _options(settings: Settings, limits: Limits) -> Options:
     device = settings[0]
-    return Options([device] if isinstance(device, str) else list(device), *settings[1:])
+    return Options([device] if isinstance(device, str) else list(device), *settings[1:], *limits)
 
 
 def _from_memory(contents: Contents, settings: Settings, limits: Limits = (0, 0)) -> Model:
-    engine = Engine.from_memory(*contents, _options(settings))
+    engine = Engine.from_memory(*contents, _options(settings, limits))
     return Model(engine, settings, limits, lambda: contents)
 
 

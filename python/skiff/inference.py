@@ -16,6 +16,7 @@ from ._native import (
     get_num_bytes_of_data_type,
     get_version,
 )
+from ._turns import Turns
 
 __all__ = [
     "Config",
@@ -96,7 +97,7 @@ class Array(np.ndarray[Any, Any]):
 
 
 class Predictor:
-    """Serves one thread at a time. Give each thread a clone."""
+    """Serves one thread at a time. Give each thread a clone, so that they run in parallel."""
 
     def __init__(self, native: _native.Predictor) -> None:
         self._native = native
@@ -104,6 +105,7 @@ class Predictor:
         self._inputs = {name: native.input_handle(name) for name in native.input_names()}
         self._outputs = {name: native.output_handle(name) for name in native.output_names()}
         self._output_names = native.output_names()  # A name can occur twice.
+        self._turns = Turns()
 
     def get_input_names(self) -> list[str]:
         return list(self._inputs)
@@ -122,15 +124,22 @@ class Predictor:
     @overload
     def run(self, inputs: Sequence[ArrayLike]) -> list[Array]: ...
     def run(self, inputs: Sequence[ArrayLike] | None = None) -> bool | list[Array]:
-        """Runs on what the handles hold; or on `inputs`, in order, and returns the outputs."""
+        """Runs on what the handles hold; or on `inputs`, in order, and returns the outputs.
+
+        The second form is one step, and threads that share the predictor take turns at it.
+        """
         if inputs is None:
             return self._native.run()
         if len(inputs) != len(self._inputs):
             raise Error(f"the model takes {len(self._inputs)} inputs, not {len(inputs)}")
-        for handle, array in zip(self._inputs.values(), inputs, strict=True):
-            handle.copy_from_cpu(array)
-        self._native.run()
-        return [self._outputs[name].copy_to_cpu().view(Array) for name in self._output_names]
+        outputs = [self._outputs[name] for name in self._output_names]
+        with self._turns.lock():
+            results = self._native.run_on(list(self._inputs.values()), tuple(inputs), outputs)
+        return [result.view(Array) for result in results]
+
+    def reset_buffers(self) -> None:
+        """Gives the model's buffers their stored values again. Paddle lacks this."""
+        self._native.reset_buffers()
 
     def clone(self) -> "Predictor":
         return Predictor(self._native.clone())
@@ -143,7 +152,7 @@ class Predictor:
 
 
 def create_predictor(config: Config) -> Predictor:
-    return Predictor(_native.Predictor(config))
+    return Predictor(_native.Predictor.create(config))
 
 
 class PredictorPool:

@@ -1,12 +1,17 @@
 // scripts/sanitize also runs these under ThreadSanitizer.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cfenv>
+#include <functional>
 #include <memory>
 #include <random>
+#include <semaphore>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "paddle_inference_api.h"
@@ -83,6 +88,131 @@ TEST(Threads, ResultsMayBeFreedElsewhereUnderAMemoryLimit) {
       EXPECT_EQ(Floats(scores.data<float>(), scores.data<float>() + scores.size()), expected);
     });
   }
+}
+
+// A thread that does what it is told, while the caller waits.
+class Helper {
+ public:
+  ~Helper() { Do({}); }
+
+  // Returns the message of the error, if there is one.
+  std::string Do(std::function<void()> job) {
+    job_ = std::move(job);
+    start_.release();
+    done_.acquire();
+    return std::exchange(error_, {});
+  }
+
+ private:
+  void Serve() {
+    for (bool goes_on = true; goes_on; done_.release()) {
+      start_.acquire();
+      goes_on = job_ != nullptr;
+      try {
+        if (goes_on) job_();
+      } catch (const skiff::Error& error) {
+        error_ = error.what();
+      }
+    }
+  }
+
+  std::function<void()> job_;
+  std::string error_;
+  std::binary_semaphore start_{0};
+  std::binary_semaphore done_{0};
+  std::jthread thread_{[this] { Serve(); }};
+};
+
+class SharedPredictor : public testing::Test {
+ protected:
+  using Step = std::function<void()>;
+
+  SharedPredictor() {
+    for (const Floats& batch : batches) serial.push_back(Predict(predictor, batch));
+  }
+
+  Step Reshape(size_t k) {
+    return [this, k] { input->Reshape({static_cast<int>(batches[k].size()) / kPixels, 1, 8, 8}); };
+  }
+  Step Copy(size_t k) {
+    return [this, k] { input->CopyFromCpu(batches[k].data()); };
+  }
+  Step Infer() {
+    return [this] { predictor.Run(); };
+  }
+  Step Read(size_t k) {
+    return [this, k] {
+      Floats scores(serial[k].size());
+      output->CopyToCpu(scores.data());
+      EXPECT_EQ(scores, serial[k]);
+    };
+  }
+  static void Succeed(Helper& helper, const std::vector<Step>& steps) {
+    for (const Step& step : steps) EXPECT_EQ(helper.Do(step), "");
+  }
+  static bool Loses(Helper& helper, const Step& step) {
+    return helper.Do(step).starts_with("another thread has replaced");
+  }
+
+  paddle_infer::Predictor predictor{paddle_infer::Config(kDigits)};
+  std::unique_ptr<paddle_infer::Tensor> input =
+      predictor.GetInputHandle(predictor.GetInputNames()[0]);
+  std::unique_ptr<paddle_infer::Tensor> output =
+      predictor.GetOutputHandle(predictor.GetOutputNames()[0]);
+  std::vector<Floats> batches = Batches();
+  std::vector<Floats> serial;
+  Helper a;
+  Helper b;
+};
+
+TEST_F(SharedPredictor, MayBeHandedFromAnyThreadToAnyOther) {
+  std::array<Helper, 3> helpers;
+  std::mt19937 random(1);
+  for (int request = 0; request < 300; ++request) {
+    const size_t k = random() % batches.size();
+    for (const Step& step : {Reshape(k), Copy(k), Infer(), Read(k), Read(k)})
+      Succeed(helpers.at(random() % helpers.size()), {step});
+  }
+}
+
+TEST_F(SharedPredictor, RefusesAThreadWhoseShapeWasReplaced) {
+  Succeed(a, {Reshape(0)});
+  Succeed(b, {Reshape(0), Copy(2), Infer(), Read(2), Reshape(1)});
+  EXPECT_TRUE(Loses(a, Copy(0)));
+  Succeed(b, {Copy(1), Infer(), Read(1)});
+}
+
+TEST_F(SharedPredictor, RefusesAThreadWhoseInputWasReplaced) {
+  Succeed(a, {Reshape(0), Copy(0)});
+  Succeed(b, {Reshape(2), Copy(2), Infer()});
+  EXPECT_TRUE(Loses(a, Infer()));
+  EXPECT_TRUE(Loses(a, Infer()));
+  Succeed(b, {Read(2)});
+  Succeed(a, {Reshape(0), Copy(0), Infer(), Read(0)});
+}
+
+TEST_F(SharedPredictor, RefusesAThreadWhoseResultWasReplaced) {
+  Helper executor;
+  Succeed(a, {Reshape(0), Copy(0)});
+  Succeed(executor, {Infer()});
+  Succeed(b, {Reshape(2), Copy(2)});
+  Succeed(executor, {Infer()});
+  EXPECT_TRUE(Loses(a, Read(0)));
+  Succeed(b, {Read(2)});
+}
+
+TEST_F(SharedPredictor, NeverLendsTwoThreadsTheSameMemory) {
+  constexpr auto kCpu = paddle_infer::PlaceType::kCPU;
+  float* first = nullptr;
+  float* second = nullptr;
+  const float* scores = nullptr;
+  Succeed(a, {Reshape(0), [&] { first = input->mutable_data<float>(kCpu); }});
+  Succeed(b, {Reshape(2), [&] { second = input->mutable_data<float>(kCpu); }});
+  std::ranges::copy(batches[2], second);
+  std::ranges::copy(batches[0], first);
+  Succeed(b, {Infer(), [&] { scores = output->data<float>(nullptr, nullptr); }});
+  Succeed(a, {Reshape(0), Copy(0), Infer(), Read(0)});
+  EXPECT_EQ(Floats(scores, scores + serial[2].size()), serial[2]);
 }
 
 TEST(FloatMode, OfTheCallerIsKeptAndChangesNoResult) {

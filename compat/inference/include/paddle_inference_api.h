@@ -24,11 +24,13 @@ using OutputTensorHookFunc =
     std::function<void(const std::string&, const std::string&, const paddle::Tensor&)>;
 using InputTensorHookFunc = OutputTensorHookFunc;
 
-// Serves one thread at a time, and throws if two are inside it. Give each thread a Clone.
+// Serves one thread at a time. A call throws if another thread is inside, or has replaced this
+// thread's input or result before it was used. Give each thread a Clone.
 class PD_INFER_DECL Predictor {
  public:
   explicit Predictor(const Config& config);
-  // `adjust` may change the native options that the Config stands for. Paddle lacks this.
+  // `adjust` may change the native options that the Config stands for. Their `should_stop` applies
+  // to runs too. Paddle lacks this.
   Predictor(const Config& config, const std::function<void(skiff::Options&)>& adjust);
   Predictor(const Predictor&) = delete;
   Predictor& operator=(const Predictor&) = delete;
@@ -49,7 +51,7 @@ class PD_INFER_DECL Predictor {
   bool Run(const std::vector<paddle::Tensor>& inputs, std::vector<paddle::Tensor>* outputs);
 
   // Shares the weights, and may be called from any thread. It takes a stream if, and only if, the
-  // Config had one.
+  // Config had one. The clone's buffers start from their stored values.
   std::unique_ptr<Predictor> Clone(void* stream = nullptr) const;
   void* GetExecStream() const { return stream_; }
 
@@ -63,6 +65,8 @@ class PD_INFER_DECL Predictor {
   void RegisterInputHook(const InputTensorHookFunc& hook) { input_hooks_.push_back(hook); }
   void RegisterOutputHook(const OutputTensorHookFunc& hook) { output_hooks_.push_back(hook); }
 
+  // Gives the model's buffers their stored values again. Paddle lacks this.
+  void ResetBuffers();
   // Gives access to the native API. Paddle lacks this.
   const skiff::Model& native_model() const;
 

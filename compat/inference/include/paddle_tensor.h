@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -121,6 +122,9 @@ class PD_INFER_DECL Tensor {
                          PlaceType place, DataLayout layout);
   void CopyToCpu(DataType type, void* data) const;
   void* data(DataType type, PlaceType* place, int* size) const;
+  // Keeps other threads out of the predictor, so that several calls are one step. Throws if one is
+  // inside. Paddle lacks this.
+  std::unique_lock<std::recursive_mutex> Lock() const;
 
  private:
   friend class Predictor;
