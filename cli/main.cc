@@ -93,7 +93,7 @@ void AddInputOptions(CLI::App& command, Arguments& arguments) {
 }
 
 void AddLimits(CLI::App& command, SessionOptions& options) {
-  command.add_option("--memory-limit", options.memory_limit, "Of a run's tensors, as in 500MB")
+  command.add_option("--memory-limit", options.memory_limit, "For a load or a run, as in 500MB")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("SIZE");
   command.add_option("--seed", options.seed, "Make random operators repeatable");
@@ -131,6 +131,7 @@ bool Main(int argc, char** argv) {
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Show inputs, outputs, operators and plan");
   AddModelOptions(inspect, arguments);
+  AddLimits(inspect, arguments.session);
 
   CLI::App& convert =
       *app.add_subcommand("convert", "Write a model in another of Paddle's formats");
@@ -150,6 +151,8 @@ bool Main(int argc, char** argv) {
     return app.exit(error) == 0;
   }
   for (Place& place : arguments.options.places) place.precision = arguments.options.precision;
+  arguments.options.memory_limit = arguments.session.memory_limit;
+  arguments.options.time_limit = arguments.session.time_limit;
   bool succeeded = true;
   if (run) succeeded = Run(arguments);
   if (bench) Bench(arguments);

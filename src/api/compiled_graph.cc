@@ -1,10 +1,12 @@
 #include "api/compiled_graph.h"
 
 #include <algorithm>
+#include <optional>
 #include <ranges>
 #include <utility>
 
 #include "base/affinity.h"
+#include "base/limits.h"
 #include "passes/passes.h"
 #include "runtime/random.h"
 
@@ -13,8 +15,7 @@ namespace skiff {
 CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
     : options_(resolved_options),
       cores_(ChooseCores(options_.cores, options_.threads)),
-      symbols_(graph.symbols),
-      backends_(MakeBackends(resolved_options)) {
+      symbols_(graph.symbols) {
   int input_symbols = 0;
   for (const auto& input : graph.inputs) {
     inputs_.push_back(*input);
@@ -26,6 +27,10 @@ CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
   for (ir::Graph* each : graphs | std::views::reverse)
     passes::RunPasses(*each, resolved_options.optimize);
 
+  // A device's driver may take any time to start and to compile kernels, whatever the model.
+  std::optional<Limits::Pause> untimed;
+  if (!UsesOnlyHost(options_)) untimed.emplace();
+  backends_ = MakeBackends(options_);
   std::vector<const runtime::Backend*> backends;
   backends.reserve(backends_.size());
   for (const auto& backend : backends_) backends.push_back(backend.get());

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/limits.h"
+#include "api/load_limits.h"
 
 namespace skiff {
 namespace {
@@ -20,8 +20,10 @@ Variant::Variant(import::ImportedModel imported, const Options& resolved_options
       sequence_outputs(std::move(imported.sequence_outputs)),
       graph(std::move(imported.graph), resolved_options) {}
 
-CompiledProgram::CompiledProgram(formats::Program program, Options resolved_options)
-    : options_(std::move(resolved_options)) {
+CompiledProgram::CompiledProgram(formats::Program program, Options resolved_options,
+                                 size_t file_bytes)
+    : options_(std::move(resolved_options)), file_bytes_(file_bytes) {
+  options_.should_stop = {};  // It need not outlive the load.
   import::ImportedModel imported = import::Import(program);
   signature_ = std::move(imported.signature);
   first_ = std::make_shared<Variant>(std::move(imported), options_);
@@ -33,10 +35,11 @@ CompiledProgram::CompiledProgram(formats::Program program, Options resolved_opti
 std::shared_ptr<const Variant> CompiledProgram::Find(const import::Answers& answers) const {
   if (first_->answers == answers) return first_;
   if (auto kept = FindKept(answers)) return kept;
-  // The weights belong to the model, and so do not count against the limits of this run. No lock is
-  // held, so that other sessions go on with the variants that exist.
-  Limits none(0, 0);
-  const Limits::Scope scope(none);
+  // This is loading, and so has those limits in place of the run's, though it can be stopped like
+  // the run. No lock is held, so that other sessions go on with the variants that exist.
+  const Limits::Pause run_is_untimed;
+  Limits limits = LoadLimits(options_, file_bytes_);
+  const Limits::Scope scope(limits);
   auto variant = std::make_shared<const Variant>(import::Import(*program_, answers), options_);
   Keep(variant);
   return variant;

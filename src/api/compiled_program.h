@@ -30,7 +30,9 @@ struct Variant {
 // Any number of threads may share one.
 class CompiledProgram {
  public:
-  CompiledProgram(formats::Program program, Options resolved_options);
+  // The caller sets the limits on this call. Those on later variants follow from the options and
+  // from the size of the model's files.
+  CompiledProgram(formats::Program program, Options resolved_options, size_t file_bytes = 0);
 
   const Options& options() const { return options_; }
   const import::Signature& signature() const { return signature_; }
@@ -46,6 +48,7 @@ class CompiledProgram {
   void Keep(const std::shared_ptr<const Variant>& variant) const;
 
   Options options_;
+  size_t file_bytes_;
   import::Signature signature_;
   std::shared_ptr<const Variant> first_;
   std::optional<formats::Program> program_;

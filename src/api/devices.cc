@@ -76,6 +76,10 @@ bool Uses(const Options& options, Device device) {
   return std::ranges::count(PlacesOf(options), device, &Place::device) > 0;
 }
 
+bool UsesOnlyHost(const Options& options) {
+  return std::ranges::all_of(PlacesOf(options), IsHost, &Place::device);
+}
+
 std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options& options) {
   std::vector<Place> places = PlacesOf(options);
   if (!IsHost(places.back().device)) places.push_back({Device::kCpu, options.precision});

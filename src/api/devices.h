@@ -13,8 +13,9 @@ namespace skiff {
 // or one lacks the precision.
 Options ResolveOptions(Options options);
 
-// These two take resolved options.
+// These take resolved options.
 bool Uses(const Options& options, Device device);
+bool UsesOnlyHost(const Options& options);
 // The back ends come in order of preference. The last one takes every node.
 std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options& options);
 

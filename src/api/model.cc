@@ -1,34 +1,54 @@
 #include "skiff/model.h"
 
+#include <sys/stat.h>
+
 #include <utility>
 
+#include "api/load_limits.h"
 #include "api/model_impl.h"
 #include "api/out_of_memory.h"
 #include "formats/load.h"
 
 namespace skiff {
+namespace {
 
-Model::Impl::Impl(formats::Program source, const Options& options)
+// `memory_bytes` is the size of a program that has no files.
+std::shared_ptr<const Model::Impl> Compile(formats::Program program, const Options& options,
+                                           size_t memory_bytes = 0) {
+  size_t bytes = memory_bytes;
+  for (const std::string& file : program.files) {
+    struct stat status{};
+    if (stat(file.c_str(), &status) == 0) bytes += status.st_size;
+  }
+  Options resolved = ResolveOptions(options);
+  Limits limits = LoadLimits(resolved, bytes);
+  const Limits::Scope scope(limits);
+  return std::make_shared<Model::Impl>(std::move(program), std::move(resolved), bytes);
+}
+
+}  // namespace
+
+Model::Impl::Impl(formats::Program source, Options resolved_options, size_t file_bytes)
     : files(source.files.begin(), source.files.end()),
-      program(std::move(source), ResolveOptions(options)) {}
+      program(std::move(source), std::move(resolved_options), file_bytes) {}
 
 Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Model Model::Load(const std::filesystem::path& path, const Options& options) {
-  return Model(ReportingOutOfMemory(
-      [&] { return std::make_shared<Impl>(formats::LoadProgram(path), options); }));
+  return Model(ReportingOutOfMemory([&] { return Compile(formats::LoadProgram(path), options); }));
 }
 
 Model Model::Load(const std::filesystem::path& program, const std::filesystem::path& weights,
                   const Options& options) {
   return Model(ReportingOutOfMemory(
-      [&] { return std::make_shared<Impl>(formats::LoadProgram(program, weights), options); }));
+      [&] { return Compile(formats::LoadProgram(program, weights), options); }));
 }
 
 Model Model::FromMemory(std::string_view program, std::string_view weights,
                         const Options& options) {
   return Model(ReportingOutOfMemory([&] {
-    return std::make_shared<Impl>(formats::ProgramFromMemory(program, weights), options);
+    return Compile(formats::ProgramFromMemory(program, weights), options,
+                   program.size() + weights.size());
   }));
 }
 

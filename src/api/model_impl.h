@@ -10,7 +10,7 @@
 namespace skiff {
 
 struct Model::Impl {
-  Impl(formats::Program source, const Options& options);
+  Impl(formats::Program source, Options resolved_options, size_t file_bytes);
 
   std::vector<std::filesystem::path> files;
   CompiledProgram program;

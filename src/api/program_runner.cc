@@ -6,6 +6,7 @@
 
 #include "api/sequences.h"
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace skiff {
 
@@ -51,6 +52,7 @@ const std::vector<Tensor>& ProgramRunner::RunFittingVariant(const std::vector<Te
       return current_runner_->Run(inputs, profile);
     } catch (const Error& error) {
       if (!program_.has_variants()) throw;
+      CheckDeadline();
       failure = error.what();
     }
   }

@@ -5,7 +5,7 @@
 
 #include "api/model_impl.h"
 #include "api/out_of_memory.h"
-#include "api/program_runner.h"
+#include "api/thrifty_runner.h"
 #include "base/check.h"
 #include "base/limits.h"
 #include "base/per_process.h"
@@ -13,19 +13,21 @@
 namespace skiff {
 namespace {
 
-// Turns a second thread inside a session into an error.
+// Turns a second thread inside a session into an error. The mark differs in a forked child, which
+// has none of its parent's other threads.
 class ExclusiveUse {
  public:
-  explicit ExclusiveUse(std::atomic_flag& busy) : busy_(busy) {
-    Check(!busy.test_and_set(std::memory_order_acquire),
+  explicit ExclusiveUse(std::atomic<int>& user) : user_(user) {
+    const int mark = ForkCount() + 1;
+    Check(user.exchange(mark, std::memory_order_acquire) != mark,
           "two threads are using one session or predictor: give each thread its own");
   }
   ExclusiveUse(const ExclusiveUse&) = delete;
   ExclusiveUse& operator=(const ExclusiveUse&) = delete;
-  ~ExclusiveUse() { busy_.clear(std::memory_order_release); }
+  ~ExclusiveUse() { user_.store(0, std::memory_order_release); }
 
  private:
-  std::atomic_flag& busy_;
+  std::atomic<int>& user_;
 };
 
 void CheckInput(const TensorInfo& declared, const Tensor& input) {
@@ -45,9 +47,9 @@ void CheckInput(const TensorInfo& declared, const Tensor& input) {
 struct Session::Impl {
   Impl(Model loaded, const SessionOptions& options)
       : model(std::move(loaded)),
-        limits(options.memory_limit, options.time_limit),
+        limits(options.memory_limit, options.time_limit, options.should_stop),
         runner([this, options] {
-          return std::make_unique<ProgramRunner>(model.impl_->program, options);
+          return std::make_unique<ThriftyRunner>(model.impl_->program, options);
         }) {
     ResetBuffers();
   }
@@ -80,7 +82,7 @@ struct Session::Impl {
     while (true) {
       const bool may_hold_memory = std::exchange(has_run, true);
       try {
-        return runner->Run(inputs, buffers, profile);
+        return runner->Run(inputs, buffers, profile, limits);
       } catch (const Error&) {
         if (!limits.ResetIfRefused()) throw;
         runner->ReleaseMemory();
@@ -94,9 +96,9 @@ struct Session::Impl {
   Model model;
   Limits limits;
   bool has_run = false;  // Whether it has run since its memory was last freed.
-  PerProcess<ProgramRunner> runner;
+  PerProcess<ThriftyRunner> runner;
   std::vector<Tensor> buffers;
-  std::atomic_flag busy;
+  std::atomic<int> busy = 0;
 };
 
 Session::Session(Model model, const SessionOptions& options)

@@ -15,7 +15,7 @@ int Program::AddVariable(Variable variable) {
 void RetainWeights(Program& program) {
   for (Variable& variable : program.variables) {
     if (!variable.weight || variable.weight->is_held) continue;
-    variable.weight->load = [copy = variable.weight->load()] { return copy; };
+    variable.weight->load = [copy = variable.weight->load()] { return copy.Clone(); };
     variable.weight->is_held = true;
   }
 }

@@ -32,7 +32,7 @@ enum class Dialect {
 // Numbers a release of Paddle as its protobuf programs do.
 constexpr int64_t Release(int64_t major, int64_t minor) { return (major * 1000 + minor) * 1000; }
 
-// A weight stays in its file until `load` is called.
+// A weight stays in its file until `load` is called, which gives a new copy each time.
 struct Weight {
   DType dtype;
   Ints shape;

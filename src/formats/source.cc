@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/limits.h"
 
 namespace skiff::formats {
 namespace {
@@ -49,7 +50,10 @@ void Source::Read(int64_t offset, int64_t count, void* target) const {
     return;
   }
   for (int64_t done = 0; done < count;) {
-    const ssize_t got = pread(descriptor_, to + done, count - done, offset + done);
+    CheckDeadline();
+    constexpr int64_t kLongestRead = 16 << 20;
+    const ssize_t got =
+        pread(descriptor_, to + done, std::min(count - done, kLongestRead), offset + done);
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) Fail("cannot read {}: {}", name_, std::generic_category().message(errno));
     Check(got > 0, "{} was cut short while it was being read", name_);

@@ -1,66 +1,146 @@
 #include "import/folding.h"
 
 #include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <set>
+#include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "base/check.h"
 #include "base/limits.h"
+#include "import/constant_slices.h"
+#include "import/folding_cost.h"
+#include "ir/builder.h"
+#include "ir/constant_ids.h"
+#include "reference/evaluate.h"
 
 namespace skiff::import {
 namespace {
 
-// Work is counted in elements that are read or written. The fixed allowance covers masks and
-// tables. Dequantising and packing a weight take a fifth of the allowance for each of its elements.
+// The fixed allowance of steps covers masks and tables. Dequantising and packing a weight take a
+// quarter of the allowance for each of its elements.
 constexpr double kAlwaysAllowed = 1 << 29;
 constexpr double kAllowedForEachWeight = 256;
+// Once the budget is exceeded, a node that takes more than this of its own is the first to go.
+constexpr double kStepsOfCheapNode = 1 << 22;
+// Slices of a generated constant are computed by themselves if it has more elements than these.
+constexpr double kLargeWithinBudget = 1 << 24;
+constexpr double kLargeOverBudget = 1 << 18;
 
-double Cells(const ir::Value& value) { return CountCells(ir::ToInts(value.shape)); }
+double LimitFor(double weights) { return kAlwaysAllowed + kAllowedForEachWeight * weights; }
 
-// Returns a node's work beyond reading its operands and writing its results.
-double InnerWork(const ir::Node& node) {
-  const ir::Value& result = *node.output();
-  if (node.As<ir::MatMul>() != nullptr) return Cells(result) * node.inputs[0]->shape.back().value();
-  if (node.As<ir::Inverse>() != nullptr) return Cells(result) * result.shape.back().value();
-  if (node.As<ir::Conv>() != nullptr)
-    return Cells(result) * Cells(*node.inputs[1]) /
-           std::max<int64_t>(result.shape.back().value(), 1);
-  const auto* pool = node.As<ir::Pool>();
-  if (pool == nullptr && node.As<ir::AdaptivePool>() == nullptr && node.As<ir::Resize>() == nullptr)
-    return 0;
-  // Pools and resizes go through one axis after another, so an intermediate image may have the
-  // larger of the input's and the output's extent on every axis.
-  double work = pool != nullptr ? std::ranges::max(pool->window.size) : 1;
-  for (int axis = 0; axis < result.rank(); ++axis)
-    work *= std::max(result.shape[axis].value(), node.inputs[0]->shape[axis].value());
-  return work;
+// Holds how many elements of stored weights each constant derives from, at most.
+class WeightsBehind {
+ public:
+  WeightsBehind(const std::vector<ir::Graph*>& graphs, double all_weights) {
+    for (const ir::Graph* graph : graphs) {
+      for (const auto& node : graph->nodes) {
+        if (!node->is_constant()) continue;
+        const auto* constant = node->As<ir::Constant>();
+        double count = constant != nullptr && constant->weight >= 0 ? Cells(*node->output()) : 0;
+        for (const ir::Value* input : node->inputs) count += Of(*input->producer);
+        if (count > 0) counts_[node.get()] = std::min(count, all_weights);
+      }
+    }
+  }
+
+  double Of(const ir::Node& node) const {
+    const auto found = counts_.find(&node);
+    return found == counts_.end() ? 0 : found->second;
+  }
+
+ private:
+  std::unordered_map<const ir::Node*, double> counts_;
+};
+
+// Sums the work on constants and the packing of weights. With `weights`, what derives from them
+// counts once however often it is repeated, as in an unrolled loop.
+double StepsAtLoad(const std::vector<ir::Graph*>& graphs, const WeightsBehind* weights = nullptr) {
+  ir::ConstantIds ids;
+  std::set<std::pair<int, bool>> counted;
+  const auto is_new = [&](const ir::Value* value, bool is_packed) {
+    return weights == nullptr || weights->Of(*value->producer) == 0 ||
+           counted.emplace(ids.Of(value), is_packed).second;
+  };
+  double steps = 0;
+  for (const ir::Graph* graph : graphs) {
+    for (const auto& node : graph->nodes) {
+      CheckDeadline();
+      if (node->is_constant()) {
+        if (is_new(node->output(), false)) steps += StepsOf(*node);
+      } else if ((node->As<ir::Conv>() != nullptr || node->As<ir::MatMul>() != nullptr) &&
+                 node->inputs[1]->is_constant && is_new(node->inputs[1], true)) {
+        steps += Cells(*node->inputs[1]);
+      }
+    }
+  }
+  return steps;
 }
 
-double WorkAtLoad(const ir::Node& node) {
-  if (!node.is_constant()) {
-    const bool packs = node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr;
-    return packs && node.inputs[1]->is_constant ? Cells(*node.inputs[1]) : 0;
+// Leaves the costly constant nodes, and all that follows from them, to the run.
+void Defer(ir::Graph& graph, const WeightsBehind& weights, double share) {
+  ir::Builder builder(graph);
+  for (auto& node : std::exchange(graph.nodes, {})) {
+    if (node->is_constant() && node->As<ir::Constant>() == nullptr) {
+      const bool follows = !std::ranges::all_of(node->inputs, &ir::Value::is_constant);
+      const bool is_costly =
+          StepsOf(*node) > share * (kStepsOfCheapNode + kAllowedForEachWeight * weights.Of(*node));
+      if (is_costly && !follows && !node->inputs.empty()) {
+        // A pass that built this node anew from constants would make it constant again. So its
+        // first operand goes through a copy, which no pass looks into.
+        ir::Value*& first = node->inputs[0];
+        builder.set_origin(node->origin);
+        ir::Value* copy = builder.Add(ir::Cast{first->dtype}, {first});
+        copy->is_constant = false;
+        ++copy->uses;
+        --std::exchange(first, copy)->uses;
+      }
+      for (const auto& output : node->outputs) output->is_constant = !follows && !is_costly;
+    }
+    graph.nodes.push_back(std::move(node));
   }
-  double work = InnerWork(node);
-  for (const auto& output : node.outputs) work += Cells(*output);
-  // Slices and gathers read only the elements that they return.
-  if (node.As<ir::Slice>() == nullptr && node.As<ir::Gather>() == nullptr) {
-    for (const ir::Value* input : node.inputs) work += Cells(*input);
-  }
-  return work;
 }
 
 }  // namespace
 
-FoldingBudget::FoldingBudget(const formats::Program& program) : limit_(kAlwaysAllowed) {
+FoldingBudget::FoldingBudget(const formats::Program& program) {
   for (const formats::Variable& variable : program.variables) {
-    if (variable.weight) limit_ += kAllowedForEachWeight * Volume(variable.weight->shape);
+    if (variable.weight) weights_ += Volume(variable.weight->shape);
   }
 }
 
-void FoldingBudget::Spend(std::span<const std::unique_ptr<ir::Node>> nodes) {
-  for (const auto& node : nodes) spent_ += WorkAtLoad(*node);
-  Check(spent_ <= limit_,
-        "the model's constants take {:.3g} steps to compute; the limit for its weights is {:.3g}",
-        spent_, limit_);
+Tensor FoldingBudget::Evaluate(const ir::Value* constant) {
+  spent_ += CostToEvaluate(constant).steps;
+  Check(spent_ <= LimitFor(weights_),
+        "the model's shapes take {:.3g} steps to compute; the limit for its weights is {:.3g}",
+        spent_, LimitFor(weights_));
+  return reference::Evaluate(constant);
+}
+
+void FoldingBudget::Fit(ir::Graph& graph) const {
+  const std::vector<ir::Graph*> graphs = ir::AllGraphs(graph);
+  const double limit = LimitFor(weights_);
+  const double steps = StepsAtLoad(graphs);
+  if (steps <= kLargeWithinBudget) return;
+
+  const double large = steps > limit ? kLargeOverBudget : kLargeWithinBudget;
+  // An inner graph comes before the one that owns it, which could drop it.
+  for (ir::Graph* each : graphs | std::views::reverse) {
+    const WeightsBehind weights({each}, weights_);
+    NarrowSlicedConstants(*each, [&](const ir::Value& constant) {
+      return Cells(constant) > std::max(large, 4 * weights.Of(*constant.producer));
+    });
+  }
+  if (steps <= limit) return;
+
+  const std::vector<ir::Graph*> narrowed = ir::AllGraphs(graph);
+  const WeightsBehind weights(narrowed, weights_);
+  // By the last round, only the weights themselves are left.
+  for (int round = 0; round < 24 && StepsAtLoad(narrowed, &weights) > limit; ++round) {
+    for (ir::Graph* each : narrowed) Defer(*each, weights, std::pow(0.25, round));
+  }
 }
 
 }  // namespace skiff::import

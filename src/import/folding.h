@@ -1,10 +1,7 @@
 // Limits the work of constant folding. Loading computes whatever derives from constants alone, and
 // a few bytes of program can ask for any amount of that. So the work is counted from the shapes,
-// before any of it is done.
+// before any of it is done, and what is over the budget is left to the run.
 #pragma once
-
-#include <memory>
-#include <span>
 
 #include "formats/program.h"
 #include "ir/graph.h"
@@ -15,11 +12,14 @@ class FoldingBudget {
  public:
   explicit FoldingBudget(const formats::Program& program);
 
-  // Throws if these nodes and the earlier ones together are past the limit.
-  void Spend(std::span<const std::unique_ptr<ir::Node>> nodes);
+  // Computes a constant that building the graph depends on, such as a shape. Throws if this and the
+  // earlier ones together are past the limit.
+  Tensor Evaluate(const ir::Value* constant);
+  // Changes the finished graph, and those in it, so that their constants fit the budget.
+  void Fit(ir::Graph& graph) const;
 
  private:
-  double limit_;
+  double weights_ = 0;  // This counts their elements.
   double spent_ = 0;
 };
 

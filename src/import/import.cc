@@ -168,11 +168,9 @@ ImportedModel Import(const formats::Program& program, const std::optional<Answer
   }
   model.answers = translation.assumptions.answers();
   model.graph.RemoveUnusedNodes();
-  FoldingBudget folding(program);
-  for (const ir::Graph* graph : ir::AllGraphs(model.graph)) {
-    folding.Spend(graph->nodes);
+  for (const ir::Graph* graph : ir::AllGraphs(model.graph))
     RefuseContradictions(graph->requirements);
-  }
+  translation.folding.Fit(model.graph);
   return model;
 }
 

@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "base/dtype.h"
-#include "reference/evaluate.h"
 
 namespace skiff::import {
 namespace {
@@ -253,7 +252,7 @@ std::vector<double> Op::FloatList(Name name) const {
       std::ranges::copy(scope_.AssumeElements(input), std::back_inserter(values));
       continue;
     }
-    const Tensor tensor = reference::Evaluate(input.Cast(DType::kFloat64).value());
+    const Tensor tensor = scope_.Evaluate(input.Cast(DType::kFloat64));
     values.insert(values.end(), tensor.data<double>(), tensor.data<double>() + tensor.size());
   }
   return values;

@@ -6,10 +6,10 @@
 
 #include "base/check.h"
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "import/op.h"
 #include "import/ops/complex_numbers.h"
 #include "ir/tracked_extents.h"
-#include "reference/evaluate.h"
 #include "reference/kernels.h"
 
 namespace skiff::import {
@@ -72,11 +72,6 @@ Translation::Translation(const formats::Program& source, std::optional<Answers> 
     emissions_left += kEmissionsOfEach * std::ssize(block.operators);
 }
 
-void Scope::PayForNewNodes() {
-  const auto& nodes = builder_.graph().nodes;
-  translation_.folding.Spend(std::span(nodes).subspan(std::exchange(paid_nodes_, nodes.size())));
-}
-
 bool Scope::IsSet(int id) const {
   if (contents_.contains(id)) return true;
   if (outer_ != nullptr) return outer_->IsSet(id);
@@ -121,11 +116,11 @@ Expr Scope::OffsetsOf(int variable) const {
 
 void Scope::Emit(const formats::Operator& source) try {
   Check(--translation_.emissions_left >= 0, "the program's loops are nested too deeply");
+  CheckDeadline();
   builder_.set_origin(source.type);
   if (outer_ == nullptr) translation_.outermost_symbols = builder_.graph().symbols->count();
   const Rule& rule = *FindRule(program().dialect, source.type);
   if (!EmitWithComplexNumbers(*this, source, rule)) Op(*this, source, rule).Emit();
-  PayForNewNodes();
 } catch (const Error& error) {
   const auto result = std::ranges::find_if(
       source.outputs, [](const formats::Slot& slot) { return !slot.variables.empty(); });
@@ -140,14 +135,12 @@ void Scope::Emit(const formats::Block& block) {
 
 std::vector<Dim> Scope::ReadExtents(const Expr& x, bool non_negative) {
   if (auto tracked = ir::TrackedExtents(x.value())) return *tracked;
-  PayForNewNodes();
   std::vector<Dim> extents;
   for (const Expr& part : JoinedParts(x)) {
     std::vector<Dim>& known = read_extents_[part.value()];
     if (known.empty()) {
       known = part.value()->is_constant
-                  ? ir::ToShape(
-                        reference::ToInts(reference::Evaluate(part.Cast(DType::kInt64).value())))
+                  ? ir::ToShape(reference::ToInts(Evaluate(part.Cast(DType::kInt64))))
                   : builder_.ReadExtents(part.value(), non_negative);
     }
     extents.insert(extents.end(), known.begin(), known.end());

@@ -69,6 +69,8 @@ class Scope {
   void Emit(const formats::Operator& op);
   void Emit(const formats::Block& block);
 
+  // Returns the elements of a constant, and charges the work to the folding budget.
+  Tensor Evaluate(const Expr& x) { return translation_.folding.Evaluate(x.value()); }
   // Returns the elements of a small integer tensor as extents. Those that depend on data become
   // symbols.
   std::vector<Dim> ReadExtents(const Expr& x, bool non_negative = false);
@@ -92,14 +94,11 @@ class Scope {
   // Returns a value of the outermost graph with x's elements, or else an undefined one.
   Expr InOutermost(Expr x) const;
   Content Fetch(int variable);
-  // Charges the new nodes to the folding budget. This must happen before any of them is evaluated.
-  void PayForNewNodes();
 
   Translation& translation_;
   ir::Builder& builder_;
   Scope* outer_ = nullptr;
   Subgraph* subgraph_ = nullptr;
-  size_t paid_nodes_ = 0;
   std::unordered_map<int, Content> contents_;
   std::unordered_map<const ir::Value*, std::vector<Dim>> read_extents_;
 };

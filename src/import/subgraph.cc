@@ -2,9 +2,25 @@
 
 #include <utility>
 
+#include "import/folding_cost.h"
 #include "reference/evaluate.h"
 
 namespace skiff::import {
+namespace {
+
+// A large constant is built again in the inner graph, so that it stays lazy, and back ends see that
+// it is the same as outside. Another is computed if that is quick, and is otherwise an input.
+constexpr double kLargeConstant = 1024;
+constexpr size_t kMostNodesRebuilt = 64;
+constexpr double kMostStepsComputed = 1 << 26;
+
+bool IsWorthRebuilding(const ir::Value* constant) {
+  return Cells(*constant) > kLargeConstant && !constant->evaluated.defined() &&
+         constant->producer->outputs.size() == 1 &&
+         CostToEvaluate(constant).nodes <= kMostNodesRebuilt;
+}
+
+}  // namespace
 
 Subgraph::Subgraph(ir::Builder& outer) {
   graph_->symbols = outer.graph().symbols;
@@ -22,7 +38,11 @@ Expr Subgraph::Capture(const Expr& outer) {
   if (inner.defined()) return inner;
   if (value->From<ir::Constant>() != nullptr || value->From<ir::Extents>() != nullptr) {
     inner = {builder_, builder_.Add(value->producer->op, {})};
-  } else if (value->is_constant) {
+  } else if (value->is_constant && IsWorthRebuilding(value)) {
+    std::vector<ir::Value*> inputs = value->producer->inputs;
+    for (ir::Value*& input : inputs) input = Capture(outer.Sibling(input)).value();
+    inner = {builder_, builder_.Add(value->producer->op, std::move(inputs))};
+  } else if (value->is_constant && CostToEvaluate(value).steps <= kMostStepsComputed) {
     inner = {builder_, builder_.Constant(reference::Evaluate(value))};
   } else {
     inner = AddInput(outer.dtype(), outer.shape());

@@ -104,6 +104,7 @@ Value* Builder::AddToEpilogue(Value* x, Function function, Value* operand, bool 
     result = InferTypes(Elementwise{function}, std::vector{x, operand}, *this)[0];
   }
   Node* node = Append(producer.op, std::move(inputs), {std::move(result)});
+  node->output()->is_constant &= x->is_constant;  // Import may have left x to the run.
   node->arity = producer.arity;
   node->shape_before_epilogue = producer.shape_before_epilogue;
   node->origin = producer.origin;

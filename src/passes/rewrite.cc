@@ -3,6 +3,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/limits.h"
+
 namespace skiff::passes {
 namespace {
 
@@ -37,6 +39,7 @@ bool Rewrite(ir::Graph& graph, const Rule& rule) {
     ir::Node& node = *graph.nodes.emplace_back(std::move(owned));
     replace(node.inputs);
     if (node.outputs.size() != 1 || node.is_constant()) continue;
+    CheckDeadline();
     builder.set_origin(node.origin);
     const size_t first_added = graph.nodes.size();
     ir::Value* replacement = rule(builder, node);

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "base/strided.h"
 #include "reference/kernels.h"
 
@@ -238,7 +239,9 @@ void MapTwo(const Call& call, Function function) {
 template <typename T>
 void Map(const ir::Function& function, const Call& call) {
   const Fn fn = function.fn;
+  DeadlineTicker ticker;
   const auto formula = [&](T x, T y = 0) {
+    ticker.Tick();
     if constexpr (std::is_integral_v<T>) {
       return IntegerFormula(function, x, y);
     } else {

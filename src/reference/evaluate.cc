@@ -104,6 +104,26 @@ Tensor Evaluate(const ir::Value* value) {
   }
 }
 
+Tensor EvaluateOwnCopy(const ir::Value* value) {
+  const ir::Node& node = *value->producer;
+  const auto* constant = node.As<ir::Constant>();
+  Tensor elements;
+  if (constant != nullptr && constant->weight >= 0) {
+    elements = constant->load();
+  } else if (value->From<ir::Reshape>() != nullptr &&
+             value->Operand(0)->From<ir::Reshape>() == nullptr) {
+    elements = EvaluateOwnCopy(value->Operand(0)).Reshaped(ir::ToInts(value->shape));
+  } else if (node.outputs.size() == 1) {
+    std::vector<Tensor> inputs(node.inputs.size());
+    std::ranges::transform(node.inputs, inputs.begin(), Evaluate);
+    elements = Computation(node).Run(inputs, {})[0];
+  } else {
+    elements = Evaluate(value).Clone();
+  }
+  Forget(value);
+  return elements;
+}
+
 void Forget(const ir::Value* value) {
   // A weight and its scales are rarely more than a few primitives away.
   constexpr size_t kMostVisits = 64;

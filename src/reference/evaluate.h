@@ -33,6 +33,8 @@ class Computation {
 // only if the value has other uses, so evaluating each weight in turn never holds two copies of the
 // model.
 Tensor Evaluate(const ir::Value* value);
+// Returns the elements in memory that nothing else refers to.
+Tensor EvaluateOwnCopy(const ir::Value* value);
 // Drops the large results that were cached on the way to a value, for a caller that keeps its own
 // form of it. What the value is only a part of stays, since other parts will be wanted.
 void Forget(const ir::Value* value);

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "base/dtype.h"
+#include "base/limits.h"
 #include "base/strided.h"
 #include "reference/kernels.h"
 
@@ -53,9 +54,12 @@ bool IsAbove(T a, T b) {
 template <typename Visitor>
 void ForEachLine(const Ints& shape, int axis, Visitor visit) {
   const AroundAxis x(shape, axis);
+  DeadlineTicker ticker;
   for (int64_t outer = 0; outer < x.outer; ++outer) {
-    for (int64_t inner = 0; inner < x.inner; ++inner)
+    for (int64_t inner = 0; inner < x.inner; ++inner) {
+      ticker.Tick(x.extent);
       visit(outer * x.extent * x.inner + inner, x.extent, x.inner);
+    }
   }
 }
 
@@ -131,6 +135,7 @@ void Run(const ir::TopK& op, const Call& call) {
     T* values = call.out[0].data<T>();
     auto* indices = call.out[1].data<int64_t>();
     Ints order;
+    DeadlineTicker ticker;
     ForEachLine(call.in[0].shape(), op.axis, [&](int64_t at, int64_t extent, int64_t stride) {
       if (k == 1) {  // An arg max may run for every pixel of an image, so it does not sort.
         int64_t best = 0;
@@ -148,6 +153,7 @@ void Run(const ir::TopK& op, const Call& call) {
       order.resize(extent);
       std::iota(order.begin(), order.end(), 0);
       std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t i, int64_t j) {
+        ticker.Tick();
         const T a = in[at + i * stride];
         const T b = in[at + j * stride];
         return IsAbove(a, b) ? op.largest : IsAbove(b, a) ? !op.largest : i < j;

@@ -82,7 +82,7 @@ void CompileAndRun(formats::Program program, const Trailer& trailer) {
     if (!variable.is_stored || variable.weight || !variable.dtype || !variable.shape) continue;
     const Tensor weight = elements.Make(
         *variable.dtype, WithUnknownAs(*variable.shape, extent(trailer.extent)), trailer.values);
-    variable.weight = {weight.dtype(), weight.shape(), [weight] { return Tensor(weight); }};
+    variable.weight = {weight.dtype(), weight.shape(), [weight] { return weight.Clone(); }};
   }
 
   static const std::array kSettings = {

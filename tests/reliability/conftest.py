@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from bench.common.programs import Program
+
 
 @pytest.fixture
 def command_line(build, tmp_path):
@@ -27,3 +29,35 @@ def command_line(build, tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def countdown(tmp_path):
+    """Subtracts 1 until it reaches 0, which a negative number never does."""
+    p = Program()
+    x, zero = p.input("x", [1]), p.op("full", shape=[1], value=0.0)
+
+    def step(x):
+        x = p.op("scale", x, bias=-1.0)
+        return [p.op("not_equal", x, zero), x]
+
+    return p.save(tmp_path / "countdown", *p.loop(p.op("not_equal", x, zero), [x], step))
+
+
+@pytest.fixture
+def costly_constant():
+    """Builds a number that takes a second or so and 100 MB, which is within the folding budget."""
+
+    def build(p):
+        angles = p.op("cumsum", p.op("full", shape=[2**23], value=1e30), axis=0)
+        divisor = p.op("full", shape=[1], value=1e-37)
+        remainders = p.op("remainder", p.op("full", shape=[2**21], value=3e38), divisor)
+        return p.op("add", p.op("sum", remainders), p.op("sum", angles))
+
+    return build
+
+
+@pytest.fixture
+def slow_to_load(tmp_path, costly_constant):
+    p = Program()
+    return p.save(tmp_path / "slow", p.op("add", p.input("x", [1]), costly_constant(p)))

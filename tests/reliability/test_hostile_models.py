@@ -11,32 +11,9 @@ from bench.common.programs import Program
 HUGE = 2**62
 
 
-def huge_constant(p, x):
-    return p.op("add", x, p.op("sum", p.op("full", shape=[2**16, 2**16], value=1.0)))
-
-
 def huge_shape_source(p, x):
     count = p.op("sum", p.op("full", shape=[2**32], value=1.0, dtype="int64"))
     return p.op("reshape", x, count)
-
-
-def doubled_constant(p, x):
-    y = p.weight(4)
-    for _ in range(36):
-        y = p.op("concat", [y, y])
-    return y
-
-
-def long_product(p, x):
-    square = p.op("full", shape=[4000, 4000], value=1.0)
-    return p.op("matmul", square, square)
-
-
-def weight_packed_again_and_again(p, x):
-    square = p.op("full", shape=[4096, 4096], value=1.0)
-    for _ in range(500):
-        x = p.op("matmul", x, square)
-    return x
 
 
 def too_many_elements(p, x):
@@ -77,11 +54,7 @@ def contradiction(p, x):
 
 
 REFUSALS = {
-    huge_constant: "steps to compute",
     huge_shape_source: "steps to compute",
-    doubled_constant: "steps to compute",
-    long_product: "steps to compute",
-    weight_packed_again_and_again: "steps to compute",
     too_many_elements: "the limit is 2^40",
     too_many_axes: "the limit is 12",
     endless_list_of_axes: "lists 100000 axes",

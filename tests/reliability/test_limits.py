@@ -14,19 +14,6 @@ MB = 2**20
 
 
 @pytest.fixture
-def countdown(tmp_path):
-    """Subtracts 1 until it reaches 0, which a negative number never does."""
-    p = Program()
-    x, zero = p.input("x", [1]), p.op("full", shape=[1], value=0.0)
-
-    def step(x):
-        x = p.op("scale", x, bias=-1.0)
-        return [p.op("not_equal", x, zero), x]
-
-    return p.save(tmp_path / "countdown", *p.loop(p.op("not_equal", x, zero), [x], step))
-
-
-@pytest.fixture
 def doubling(tmp_path):
     """Joins x to itself as many times as `times` says."""
     p = Program()

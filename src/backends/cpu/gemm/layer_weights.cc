@@ -2,10 +2,12 @@
 #include "backends/cpu/gemm/layer_weights.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "backends/cpu/gemm/quantized.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/image.h"
+#include "reference/evaluate.h"
 
 namespace skiff::cpu {
 
@@ -38,6 +40,21 @@ Tensor JoinedWeights(const Source& source) {
   return result;
 }
 
+WeightMatrix MatrixOf(const Source& source) {
+  const auto by_filters = [](const Tensor& weights) {
+    return WeightMatrix{weights, {weights.data<float>(), 1, weights.size() / weights.shape()[0]}};
+  };
+  if (source.node.As<ir::Conv>() != nullptr) return by_filters(JoinedWeights(source));
+  const ir::Value* matrix = source.node.inputs[1];
+  if (const auto* transpose = matrix->From<ir::Transpose>(); transpose && transpose->order[0] == 1)
+    return by_filters(source.store.Evaluate(matrix->Operand(0)));
+  // One layer may be most of a model, and must then not be held twice.
+  constexpr int64_t kLargeMatrix = 4 << 20;
+  const bool is_large = ir::Volume(matrix->shape).value() >= kLargeMatrix;
+  const Tensor weights = is_large ? reference::EvaluateOwnCopy(matrix) : source.Constant(1);
+  return {weights, {weights.data<float>(), weights.shape()[1], 1, is_large}};
+}
+
 bool IsResident(int64_t weight_bytes) { return weight_bytes <= ThisHost().cache_bytes / 4; }
 
 PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns) {
@@ -50,13 +67,15 @@ PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t colum
                                source.quantized != nullptr ? Precision::kHalf : source.precision);
 }
 
-std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
-                                     int64_t groups, const PackedMatrix& shape) {
+namespace {
+
+std::vector<PackedMatrix> PackAnew(const Source& source, const MatrixView& weights, int64_t groups,
+                                   const PackedMatrix& shape) {
   std::vector<PackedMatrix> matrices(groups, shape);
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t first = group * shape.columns();
     const MatrixView own{weights.data + first * weights.column_stride, weights.depth_stride,
-                         weights.column_stride};
+                         weights.column_stride, weights.is_consumed};
     float* memory = source.store.Allocate(shape.size());
     if (source.IsInt8()) {
       matrices[group].PackInt8(own, source.quantized->input,
@@ -66,6 +85,29 @@ std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& wei
     }
   }
   return matrices;
+}
+
+}  // namespace
+
+Ints PackingSettings(const Source& source) {
+  const auto* conv = source.node.As<ir::Conv>();
+  Ints settings = {conv != nullptr ? conv->groups : 0, source.quantized != nullptr};
+  if (!source.IsInt8()) return settings;
+  const kernels::QuantizationParams& input = source.quantized->input;
+  for (const float number : {input.inverse_scale, input.low, input.high, input.scale})
+    settings.push_back(std::bit_cast<int32_t>(number));
+  // A direct convolution pads its runs of taps, whose length depends on the dilation.
+  if (conv != nullptr)
+    settings.insert(settings.end(), conv->window.dilation.begin(), conv->window.dilation.end());
+  return settings;
+}
+
+std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
+                                     int64_t groups, const PackedMatrix& shape) {
+  Ints settings = PackingSettings(source);
+  settings.insert(settings.end(), {groups, shape.depth(), static_cast<int64_t>(shape.format())});
+  return source.store.PackOnce(source.node.inputs[1], settings,
+                               [&] { return PackAnew(source, weights, groups, shape); });
 }
 
 }  // namespace skiff::cpu

@@ -16,6 +16,14 @@ int64_t JoinedGroups(const ir::Node& conv);
 // groups are -0, and no other is.
 Tensor JoinedWeights(const Source& source);
 
+// A layer's weights as a matrix whose column i is filter i, and the elements that it refers to.
+struct WeightMatrix {
+  Tensor elements;
+  MatrixView view;
+};
+// Returns it for a MatMul or a Conv, with as few copies as it can. It may be packed only once.
+WeightMatrix MatrixOf(const Source& source);
+
 // Whether packed weights of this size stay in the L2 cache beside the activations. The estimate is
 // that they do up to a quarter of it.
 bool IsResident(int64_t weight_bytes);
@@ -23,8 +31,11 @@ bool IsResident(int64_t weight_bytes);
 // Returns the fastest format for the node, given the size of one group's matrix.
 PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns);
 
+// Returns what the packed form depends on besides the weights, for WeightStore::PackOnce.
+Ints PackingSettings(const Source& source);
+
 // Packs a matrix for each group, with the size and format of `shape`. Column i of `weights` is
-// filter i.
+// filter i. Layers that share their weights share the result.
 std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
                                      int64_t groups, const PackedMatrix& shape);
 

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "backends/cpu/host.h"
+#include "base/limits.h"
+#include "base/pages.h"
 
 namespace skiff::cpu {
 namespace {
@@ -137,6 +139,10 @@ void PackedMatrix::Pack(const MatrixView& source, float* memory) {
   for (int64_t block = 0; block < blocks_; ++block) {
     const Range depths = Block(block);
     const float* start = source.data + depths.begin * source.depth_stride;
+    if (source.is_consumed) {
+      CheckDeadline();
+      DiscardPages(source.data, (start - source.data) * sizeof(float));
+    }
     const MatrixView rest{start, source.depth_stride, source.column_stride};
     if (format_ != Format::kPlain) {
       IsScaled() ? PackScaled(rest, block, memory)

@@ -18,6 +18,8 @@ struct MatrixView {
   const float* data;
   int64_t depth_stride;
   int64_t column_stride;
+  // If set, the matrix is dense and row-major, and packing frees its rows as it goes.
+  bool is_consumed = false;
 };
 
 // Rows of a left operand over one block of depth, in the form that the kernel reads.
@@ -68,6 +70,7 @@ class PackedMatrix {
   bool IsInt8() const { return format_ >= Format::kInt8; }
   // The parameters with which an int8 format quantises its left operand.
   const kernels::QuantizationParams& quantization() const { return quantization_; }
+  Format format() const { return format_; }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t blocks() const { return blocks_; }

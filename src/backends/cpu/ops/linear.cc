@@ -192,25 +192,28 @@ class LinearTask final : public Task {
   int64_t row_cells_ = 0;
 };
 
-}  // namespace
-
-std::unique_ptr<Kernel> MakeLinear(const Source& source) {
+std::vector<PackedMatrix> PackLayer(const Source& source, int64_t filters, int64_t groups) {
   using Format = PackedMatrix::Format;
-  const auto* conv = source.node.As<ir::Conv>();
-  const int64_t filters = source.node.shape_before_epilogue.back().value();
-  const int64_t groups = conv != nullptr ? JoinedGroups(source.node) : 1;
-  const Tensor weights = conv != nullptr ? JoinedWeights(source) : source.Constant(1);
+  const auto [weights, view] = MatrixOf(source);
   const int64_t depth = weights.size() / filters;
   Format format = FormatOf(source, depth, filters / groups);
-  const MatrixView view = conv != nullptr ? MatrixView{weights.data<float>(), 1, depth}
-                                          : MatrixView{weights.data<float>(), filters, 1};
   if ((format == Format::kPaired || format == Format::kInt16) &&
       !SuitsScaledGemm(view, depth, filters))
     format = Format::kPlain;
+  return PackGroups(source, view, groups, {depth, filters / groups, format});
+}
 
+}  // namespace
+
+std::unique_ptr<Kernel> MakeLinear(const Source& source) {
+  const auto* conv = source.node.As<ir::Conv>();
+  const int64_t filters = source.node.shape_before_epilogue.back().value();
+  const int64_t groups = conv != nullptr ? JoinedGroups(source.node) : 1;
   Linear layer{.epilogue = Epilogue::StartingInRegisters(
                    source, filters, {.gain = true, .int8_result = source.IsInt8() && groups == 1})};
-  layer.groups = PackGroups(source, view, groups, {depth, filters / groups, format});
+  layer.groups = source.store.PackOnce(source.node.inputs[1], PackingSettings(source),
+                                       [&] { return PackLayer(source, filters, groups); });
+  const PackedMatrix::Format format = layer.groups[0].format();
   if (conv != nullptr) layer.window = conv->window;
   const std::string name = conv != nullptr ? "conv " + WindowName(conv->window) : "matmul";
   return MakeLayerKernel<LinearTask>(std::move(layer), name + PackedMatrix::Suffix(format));

@@ -305,20 +305,25 @@ std::unique_ptr<Kernel> TryWinograd(const Source& source) {
   const std::optional<Method> method = winograd::ChooseMethod(source);
   if (!method) return nullptr;
 
-  const Tensor weights = TapsBeforeChannels(source.Constant(1));
-  const std::vector<float> channel_weights = ChannelWeights(weights);
-  if (!SuitsWinograd(weights, channel_weights)) return nullptr;
+  using Packed = std::optional<std::pair<std::vector<DepthBlock>, winograd::GuardWeights>>;
+  const ir::Value* filters = source.node.inputs[1];
+  Packed packed = source.store.PackOnce(filters, {method->tile, method->outputs}, [&]() -> Packed {
+    const Tensor weights = TapsBeforeChannels(source.Constant(1));
+    const std::vector<float> channel_weights = ChannelWeights(weights);
+    if (!SuitsWinograd(weights, channel_weights)) return {};
+    const std::vector<DepthBlock> blocks = winograd::PackWeights(source, weights, *method);
+    return std::pair(blocks, winograd::GuardWeights(weights, channel_weights, blocks[0].matrices[0],
+                                                    source.store));
+  });
+  if (!packed) return nullptr;
 
-  std::vector<DepthBlock> depth_blocks = winograd::PackWeights(source, weights, *method);
-  winograd::GuardWeights guard_weights(weights, channel_weights, depth_blocks[0].matrices[0],
-                                       source.store);
   Winograd layer{.window = conv.window,
                  .method = *method,
                  .sharing_pieces = method->SharingPieces(conv.window.size[1]),
-                 .epilogue = Epilogue::StartingInRegisters(source, weights.shape()[0]),
-                 .zeros = source.store.Allocate(weights.shape()[2]),
-                 .depth_blocks = std::move(depth_blocks),
-                 .guard_weights = std::move(guard_weights)};
+                 .epilogue = Epilogue::StartingInRegisters(source, filters->shape[0].value()),
+                 .zeros = source.store.Allocate(filters->shape[1].value()),
+                 .depth_blocks = std::move(packed->first),
+                 .guard_weights = std::move(packed->second)};
   return MakeLayerKernel<WinogradTask>(
       std::move(layer), Format("conv {} winograd{}", WindowName(conv.window), method->tile));
 }
