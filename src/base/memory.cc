@@ -40,11 +40,17 @@ std::shared_ptr<void> Allocate(size_t bytes) {
   const std::shared_ptr<void> charge = ChargeMemory(bytes);
   if (bytes > kLargestBlock) OutOfMemory(bytes);
   if (bytes >= kHugePage) return Map(bytes, charge);
-  const size_t rounded = RoundUp(bytes + 1, kAlignment);
-  void* block = std::aligned_alloc(kAlignment, rounded);
+  // aligned_alloc cannot reuse a freed block for one of the same size, so a series of weights would
+  // leave a hole in the heap for each.
+  const size_t length = RoundUp(bytes + 1, kAlignment) + kAlignment;
+  void* block = std::malloc(length);
   if (block == nullptr) OutOfMemory(bytes);
-  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(block) + bytes, rounded - bytes);
-  return {block, [charge](void* start) { std::free(start); }};
+  void* start = block;
+  size_t space = length;
+  std::align(kAlignment, bytes, start, space);
+  ASAN_POISON_MEMORY_REGION(block, length);
+  ASAN_UNPOISON_MEMORY_REGION(start, bytes);
+  return {start, [block, charge](void*) { std::free(block); }};
 }
 
 std::byte* Buffer::Reserve(size_t bytes) {

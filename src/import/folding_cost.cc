@@ -15,14 +15,15 @@ namespace {
 constexpr double kCallSteps = 16;
 constexpr double kMissSteps = 8;
 
-double StepsOf(ir::Fn fn) {
+double StepsOf(ir::Fn fn, DType dtype) {
   using enum ir::Fn;
   constexpr std::array kArithmetic = {kAbs,   kAdd,   kAnd,       kCeil,      kClamp, kDiv,
                                       kEqual, kFloor, kLess,      kLessEqual, kMax,   kMin,
                                       kMul,   kOr,    kRoundEven, kSelect,    kSub,   kXor};
   if (std::ranges::count(kArithmetic, fn) > 0) return 0;
-  // A remainder of floats is found bit by bit.
-  return fn == kMod || fn == kFloorDiv ? 4 * kCallSteps : kCallSteps;
+  if (fn != kMod && fn != kFloorDiv) return kCallSteps;
+  // A remainder of floats takes a step for each power of two between its operands.
+  return dtype == DType::kFloat64 ? 1024 : dtype == DType::kFloat32 ? 128 : kCallSteps;
 }
 
 double Extent(const ir::Value* value, int axis) {
@@ -50,7 +51,8 @@ double InnerSteps(const ir::Node& node) {
   using namespace ir;  // NOLINT(google-build-using-namespace): the primitives' names.
   const double results = Cells(*node.output());
   if (IsAny<Constant, Extents, Iota, Cast, Reshape, Slice, Expand, Concat>(node)) return 0;
-  if (const auto* op = node.As<Elementwise>()) return results * StepsOf(op->function.fn);
+  if (const auto* op = node.As<Elementwise>())
+    return results * StepsOf(op->function.fn, node.output()->dtype);
   if (IsAny<Transpose, DepthToSpace>(node)) return results * kMissSteps / 2;
   if (IsAny<Pad>(node)) return results * 2 * node.output()->rank();
   if (IsAny<Gather>(node)) return results * kMissSteps;

@@ -46,13 +46,14 @@ def countdown(tmp_path):
 
 @pytest.fixture
 def costly_constant():
-    """Builds a number that takes a second or so and 100 MB, which is within the folding budget."""
+    """Builds a number that takes 48 MB and many seconds to import, as each loop sums a constant."""
 
     def build(p):
-        angles = p.op("cumsum", p.op("full", shape=[2**23], value=1e30), axis=0)
-        divisor = p.op("full", shape=[1], value=1e-37)
-        remainders = p.op("remainder", p.op("full", shape=[2**21], value=3e38), divisor)
-        return p.op("add", p.op("sum", remainders), p.op("sum", angles))
+        total, never = p.input("start", [1]), p.op("full", shape=[1], value=0.0, dtype="bool")
+        for _ in range(300):
+            term = p.op("sum", p.op("full", shape=[3, 2**22], value=1.0))
+            [total] = p.loop(never, [total], lambda x, term=term: [never, p.op("add", x, term)])
+        return total
 
     return build
 
@@ -60,4 +61,4 @@ def costly_constant():
 @pytest.fixture
 def slow_to_load(tmp_path, costly_constant):
     p = Program()
-    return p.save(tmp_path / "slow", p.op("add", p.input("x", [1]), costly_constant(p)))
+    return p.save(tmp_path / "slow", costly_constant(p))

@@ -215,7 +215,7 @@ def test_a_tiny_file_loads_quickly_whatever_it_asks_for(command_line, tmp_path, 
 
 def test_loading_obeys_the_memory_limit(command_line, slow_to_load, monkeypatch):
     run = command_line("inspect", slow_to_load, "--memory-limit", "1MB")
-    assert run.status == 1 and "loading needs at least" in run.error and run.mb < 60, run
+    assert run.status == 1 and "loading needs at least" in run.error and run.mb < 40, run
     with pytest.raises(skiff.Error, match="loading needs at least"):
         skiff.load(slow_to_load, memory_limit=2**20)
     monkeypatch.setenv("SKIFF_MEMORY_LIMIT_MB", "1")

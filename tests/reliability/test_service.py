@@ -77,7 +77,7 @@ def expect_interruption():
 
 def one_long_gemm(p):
     x = p.input("x", [-1, -1])
-    return p.op("matmul", x, x), (8000, 8000)
+    return p.op("matmul", x, x), (6000, 6000)
 
 
 def one_long_chain(p):
@@ -276,10 +276,10 @@ def test_compiling_a_variant_obeys_the_limits_and_ctrl_c(tmp_path, costly_consta
     y = summed_along_an_input(p, p.input("x", [1]))
     folder = p.save(tmp_path, p.op("add", y, costly_constant(p)))
     with pytest.raises(skiff.Error, match="loading needs at least"):
-        skiff.load(folder, memory_limit=1000)(ones(1), [0])
+        skiff.load(folder, memory_limit=1000)(ones(1), [0], ones(1))
     model = skiff.load(folder)
     with expect_interruption():
-        model(ones(1), [0])
+        model(ones(1), [0], ones(1))
 
 
 # ---- Memory
