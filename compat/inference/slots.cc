@@ -72,6 +72,8 @@ Slot& Slots::Output(const std::string& name) { return Named(output_slots_, name,
 std::unique_lock<std::recursive_mutex> Slots::Enter() {
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) throw skiff::Error("two threads are using one predictor: give each thread a Clone");
+  if (is_running_)
+    throw skiff::Error("a signal's handler cannot use the predictor that is running");
   return lock;
 }
 
@@ -157,12 +159,15 @@ const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& i
   latest_request_ = 0;
   for (const skiff::Tensor& input : inputs) latest_request_ += input.bytes();
   largest_request_ = std::max(largest_request_, latest_request_);
+  is_running_ = true;
   try {
     outputs_ = &session_.Run(inputs);
-  } catch (const skiff::Error&) {
+  } catch (...) {
+    is_running_ = false;
     for (Slot& slot : output_slots_) slot.claim.Settle();  // Nobody waits for these results now.
     throw;
   }
+  is_running_ = false;
   return *outputs_;
 }
 

@@ -85,6 +85,7 @@ class Slots {
   std::vector<skiff::Tensor> inputs_;
   // The thread that last changed an input, if any has since the last run. The results will be its.
   std::optional<Thread> requester_;
+  bool is_running_ = false;
   // These belong to the session, and are null unless the last run succeeded.
   const std::vector<skiff::Tensor>* outputs_ = nullptr;
 

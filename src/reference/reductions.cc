@@ -173,7 +173,9 @@ void Run(const ir::Search& op, const Call& call) {
   VisitType(call.in[0].dtype(), [&]<typename T>(T) {
     const T* values = call.in[1].data<T>();
     auto* places = call.out[0].data<int64_t>();
+    DeadlineTicker ticker;
     for (int64_t i = 0; i < call.out[0].size(); ++i) {
+      ticker.Tick();
       const std::span<const T> line(call.in[0].data<T>() + i / count * extent, extent);
       const auto is_before = [&](T element) {
         return op.right ? !IsAbove(element, values[i]) : IsAbove(values[i], element);

@@ -134,6 +134,13 @@ def test_a_handler_may_call_the_model_and_let_the_run_go_on(countdown):
     assert seen == [0, 0]
 
 
+def test_a_handler_cannot_change_the_inputs_of_a_running_predictor(countdown):
+    call = caller("predictor", countdown)
+    with alarm(lambda *_: call(ones(1))), pytest.raises(skiff.Error, match="signal's handler"):
+        call(-ones(1))
+    assert call(ones(1))[0] == 0
+
+
 # ---- Exit
 
 DAEMONS = """
