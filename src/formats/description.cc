@@ -70,6 +70,7 @@ class Describer {
     }
     AddPorts(VarType::kFetchList, program_.outputs, top);
     for (auto& entry : declared_) top.variables.push_back(std::move(entry.second));
+    description.release = program_.release;
     return description;
   }
 

@@ -56,6 +56,7 @@ struct Description {
   };
 
   std::vector<Block> blocks;
+  int64_t release = 0;  // As in Program.
 };
 
 // Does the reverse of NamedProgram, so the program must not be in Paddle 3's dialect. All variables

@@ -186,6 +186,10 @@ class Reader {
     Check(root["base_code"]["magic"].get(magic) == simdjson::SUCCESS && magic == "pir",
           "it is JSON, but not a Paddle program");
     program_.dialect = Dialect::kPir;
+    // The format's version has risen with each release: 1 is Paddle 3.0, and 4 is 3.3.
+    int64_t version = 1;
+    if (root["base_code"]["version"].get(version) != simdjson::SUCCESS) version = 1;
+    program_.release = Release(3, std::clamp<int64_t>(version, 1, 1000) - 1);
     const Element model = root["program"]["regions"].at(0);
     Census().Count(model, 0);
     ReadRegion(model);

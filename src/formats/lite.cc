@@ -161,6 +161,7 @@ class Reader {
       version == 1 ? ReadJoinedFlatWeights(file) : ReadFlatWeights(file);
     }
     Program program = program_.Finish();
+    program.release = release_;
     for (Variable& variable : program.variables) {
       const auto weight = weights_.find(variable.name);
       if (weight != weights_.end()) variable.weight = weight->second;
@@ -326,7 +327,10 @@ class Reader {
 
   void ReadFlatProgram(const Source& topology) {
     FlatBuffer buffer(topology, 0, topology.size());
-    for (const FlatTable& block : FlatTable(buffer).Tables(fbs::ProgramDesc::kBlocks)) {
+    const FlatTable root(buffer);
+    if (const std::optional<FlatTable> version = root.Table(fbs::ProgramDesc::kVersion))
+      release_ = version->Scalar<int64_t>(fbs::Version::kVersion);
+    for (const FlatTable& block : root.Tables(fbs::ProgramDesc::kBlocks)) {
       program_.StartBlock(block.Scalar<int32_t>(fbs::BlockDesc::kParentIndex));
       program_.Announce(block.Elements(fbs::BlockDesc::kVars).count,
                         block.Elements(fbs::BlockDesc::kOps).count);
@@ -369,6 +373,7 @@ class Reader {
   std::deque<std::string> names_;
   std::map<std::string, Weight> weights_;
   int64_t weight_bytes_ = 0;
+  int64_t release_ = 0;
 };
 
 }  // namespace

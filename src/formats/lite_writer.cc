@@ -39,8 +39,9 @@ class Writer {
           At(fbs::BlockDesc::kIndex, block.index), At(fbs::BlockDesc::kParentIndex, block.parent),
           At(fbs::BlockDesc::kVars, block.variables), At(fbs::BlockDesc::kOps, block.operators)));
     }
-    return Table(At(fbs::ProgramDesc::kBlocks, blocks),
-                 At(fbs::ProgramDesc::kVersion, Table(At(fbs::Version::kVersion, int64_t{0}))));
+    return Table(
+        At(fbs::ProgramDesc::kBlocks, blocks),
+        At(fbs::ProgramDesc::kVersion, Table(At(fbs::Version::kVersion, description.release))));
   }
 
   Reference Write(const std::string& name, const Tensor& tensor) {

@@ -44,7 +44,15 @@ bool IsProgramFile(const fs::path& file) {
          name == "model";
 }
 
+void RefuseOldestLiteLayout(const fs::path& folder) {
+  Check(!IsFile(folder / "__model__.nb") || !IsFile(folder / "param.nb"),
+        "'{}' and 'param.nb' are in Paddle-Lite's oldest layout, which is not supported: load the "
+        "Paddle model that they were made from, or convert that to a single .nb file",
+        (folder / "__model__.nb").string());
+}
+
 fs::path FindProgram(const fs::path& folder) {
+  RefuseOldestLiteLayout(folder);
   // The key is the file's stem, since one model may be there in several formats.
   std::map<fs::path, fs::path> models;
   bool has_checkpoint = false;
@@ -135,6 +143,8 @@ Program LoadProgram(const fs::path& path) {
 }
 
 Program LoadProgram(const fs::path& program_file, const fs::path& weights) {
+  if (program_file.filename() == "__model__.nb" || program_file.filename() == "param.nb")
+    RefuseOldestLiteLayout(program_file.parent_path());
   Program program = ReadProgram(std::make_shared<Source>(program_file));
   program.files = {program_file};
   if (!LacksWeights(program)) return program;

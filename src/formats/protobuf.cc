@@ -220,6 +220,22 @@ size_t CountFields(Message message, protozero::pbf_tag_type tag) {
   return count;
 }
 
+// A development build writes no version, but it does list the operators that it has revised.
+int64_t ReadRelease(const Message& program) {
+  if (Message fields = program; fields.next(proto::ProgramDesc::kVersion)) {
+    Message version = fields.get_message();
+    const int64_t release = version.next(proto::Version::kVersion) ? version.get_int64() : 0;
+    if (release > 0) return release;
+  }
+  if (Message fields = program; fields.next(proto::ProgramDesc::kOpVersionMap)) {
+    for (Message pairs = fields.get_message(); pairs.next(proto::OpVersionMap::kPair);) {
+      Message pair = pairs.get_message();
+      if (pair.next(proto::OpVersionPair::kOpName) && Text(pair) == "round") return Release(3, 0);
+    }
+  }
+  return 0;
+}
+
 template <typename Read>
 auto Decode(std::string_view bytes, Read read) try {
   return read(Message(bytes.data(), bytes.size()));
@@ -239,8 +255,11 @@ Program ReadProtobufProgram(std::string_view bytes) {
       program.Announce(CountFields(block, proto::BlockDesc::kVars),
                        CountFields(block, proto::BlockDesc::kOps));
     }
-    while (message.next(proto::ProgramDesc::kBlocks)) ReadBlock(message.get_message(), program);
-    return program.Finish();
+    for (Message blocks = message; blocks.next(proto::ProgramDesc::kBlocks);)
+      ReadBlock(blocks.get_message(), program);
+    Program finished = program.Finish();
+    finished.release = ReadRelease(message);
+    return finished;
   });
 }
 

@@ -90,6 +90,10 @@ std::string ProtobufProgramOf(const Description& description, VariableEncoding e
   pbf_writer message(bytes);
   for (const Description::Block& block : description.blocks)
     Put(message, proto::ProgramDesc::kBlocks, ProtobufBlockOf(block, encoding));
+  if (description.release != 0) {
+    pbf_writer version(message, proto::ProgramDesc::kVersion);
+    Put(version, proto::Version::kVersion, description.release);
+  }
   return bytes;
 }
 

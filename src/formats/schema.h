@@ -83,7 +83,16 @@ enum class AttrType : int32_t {
 namespace proto {
 
 struct ProgramDesc {
-  enum { kBlocks = 1 };
+  enum { kBlocks = 1, kVersion = 4, kOpVersionMap = 5 };
+};
+struct Version {
+  enum { kVersion = 1 };
+};
+struct OpVersionMap {
+  enum { kPair = 1 };
+};
+struct OpVersionPair {
+  enum { kOpName = 1 };
 };
 struct BlockDesc {
   enum { kIndex = 1, kParentIndex = 2, kVars = 3, kOps = 4 };

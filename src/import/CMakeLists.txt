@@ -8,7 +8,7 @@ set(sources
   ops/tensor_array.cc ops/windows.cc
   ops/complex_numbers.cc ops/fourier.cc ops/linear_algebra.cc ops/losses.cc ops/randomness.cc
   ops/rearrangements.cc ops/segments.cc ops/special_functions.cc ops/statistics.cc
-  ops/transformers.cc ops/wide_filters.cc)
+  ops/transformers.cc ops/wide_filters.cc unread.cc)
 target_sources(skiff_core PRIVATE ${sources})
 # Each function runs once for each operator of a model, so size counts for more than speed.
 set_source_files_properties(${sources} TARGET_DIRECTORY skiff_core PROPERTIES COMPILE_OPTIONS -Os)

@@ -35,6 +35,13 @@ void RefuseUnsupported(formats::Dialect dialect, const std::map<std::string, int
   Check(missing.empty(), "the model uses operators that Skiff does not support: {}", missing);
 }
 
+void RefuseUnread(const std::set<std::string>& unread) {
+  std::string list;
+  for (const std::string& what : unread) list += (list.empty() ? "" : ", ") + what;
+  Check(list.empty(), "the model uses attributes or operands that Skiff does not support: {}",
+        list);
+}
+
 // Many programs declare sequence offsets (LoD) and never read them. Their callers need not give
 // any.
 bool ReadsSequences(const std::map<std::string, int>& operators) {
@@ -166,6 +173,7 @@ ImportedModel Import(const formats::Program& program, const std::optional<Answer
     DeclareOutputs(program, model.signature);
     model.graph.AddOutput(stop.question.Flat().Cast(DType::kFloat64).value());
   }
+  RefuseUnread(translation.unread);
   model.answers = translation.assumptions.answers();
   model.graph.RemoveUnusedNodes();
   for (const ir::Graph* graph : ir::AllGraphs(model.graph))

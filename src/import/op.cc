@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/dtype.h"
+#include "import/unread.h"
 
 namespace skiff::import {
 namespace {
@@ -70,6 +71,26 @@ void Op::Emit() {
   const Expr result = rule_.emit(*this);
   std::string_view names = ResultNames();
   if (result.defined()) Set(TakeWord(names, ' '), result);
+  CheckUnread();
+}
+
+void Op::CheckUnread() const {
+  const auto check = [&](Name name, const formats::Attribute* attribute) {
+    if (MustBeRead(scope_.program(), type(), name, attribute))
+      scope_.NoteUnread(Format("'{}' of {}", name, type()));
+  };
+  for (const formats::Attribute& attribute : source_.attributes) {
+    if (!read_.contains(&attribute)) check(attribute.name, &attribute);
+  }
+  // Paddle 3's control flow takes any number of operands, and hands them all to its blocks.
+  if (is_pir() && !source_.blocks.empty()) return;
+  std::string_view order = rule_.slots.substr(0, rule_.slots.find('>'));
+  for (size_t i = 0; i < source_.inputs.size(); ++i) {
+    const formats::Slot& slot = source_.inputs[i];
+    const Name name = is_pir() ? TakeWord(order, ' ') : slot.name;
+    if (!slot.variables.empty() && !read_.contains(&slot.variables))
+      check(name.empty() ? Format("operand {}", i) : std::string(name), nullptr);
+  }
 }
 
 std::string_view Op::ResultNames() const {
@@ -179,7 +200,18 @@ Expr Op::WithStaticExtents(const Expr& x, int first_axis) const {
   return x.Reshape(shape);
 }
 
-Expr Op::WithStaticShape(const Expr& x) const { return WithStaticExtents(x, 0); }
+Expr Op::WithStaticShape(const Expr& x) const {
+  if (ir::IsConstant(x.shape())) return x;
+  // Where a list of numbers is given as several tensors, each holds one.
+  const auto is_x = [&](int variable) {
+    return scope_.IsSet(variable) && scope_.Read(variable).tensor.value() == x.value();
+  };
+  for (const formats::Slot& slot : source_.inputs) {
+    if (slot.variables.size() > 1 && std::ranges::any_of(slot.variables, is_x))
+      return x.Reshape(Shape(x.rank(), 1));
+  }
+  return WithStaticExtents(x, 0);
+}
 
 Expr Op::StaticInput(Name name, int first_axis) const {
   return WithStaticExtents(Input(name), first_axis);
@@ -291,12 +323,12 @@ DType Op::DeclaredType(Name result, DType fallback) const {
 bool Op::ChannelsLast() const {
   // Some releases write both attributes, and leave at its default the one that they do not read.
   constexpr int kLayoutsWithChannelsLast = 4;
-  return std::ranges::any_of(std::array{"data_layout", "data_format"}, [&](Name name) {
-    return Choice(name,
-                  {"NHWC", "NDHWC", "NLC", "NWC", "NCHW", "NCDHW", "NCL", "NCW", "NC", "AnyLayout",
-                   "ANYLAYOUT", "Undefined(AnyLayout)", ""},
-                  kLayoutsWithChannelsLast) < kLayoutsWithChannelsLast;
-  });
+  return std::ranges::count_if(std::array{"data_layout", "data_format"}, [&](Name name) {
+           return Choice(name,
+                         {"NHWC", "NDHWC", "NLC", "NWC", "NCHW", "NCDHW", "NCL", "NCW", "NC",
+                          "AnyLayout", "ANYLAYOUT", "Undefined(AnyLayout)", ""},
+                         kLayoutsWithChannelsLast) < kLayoutsWithChannelsLast;
+         }) > 0;
 }
 
 std::vector<Dim> Op::Dims(Name name) const {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -39,6 +41,8 @@ struct Translation {
   // so the total is limited.
   int64_t emissions_left;
   FoldingBudget folding;
+  // These attributes and operands would have been ignored (see unread.h).
+  std::set<std::string> unread;
 };
 
 class Scope {
@@ -57,6 +61,8 @@ class Scope {
   const formats::Program& program() const { return translation_.program; }
   const Usage& usage() const { return translation_.usage; }
   ir::Builder& builder() const { return builder_; }
+
+  void NoteUnread(std::string what) { translation_.unread.insert(std::move(what)); }
 
   bool IsSet(int variable) const;
   bool HoldsComplex(int variable) const;

@@ -1,7 +1,7 @@
 """Builds each case with real Paddle, and saves it with requests and Paddle's answers.
 
 Usage: python generate.py FOLDER SEED [CASE...]
-Paddle 2.6 writes protobuf programs, and Paddle 3 JSON ones.
+Paddle 2.6 writes protobuf programs. Paddle 3 writes JSON ones, unless FLAGS_enable_pir_api is 0.
 """
 
 import importlib
@@ -11,11 +11,12 @@ import sys
 import traceback
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import paddle
 from paddle import inference
-from sketch import CASES, PIR, Sketch
+from sketch import CASES, PIR, RELEASE, Sketch
 
 
 def load(program):
@@ -33,7 +34,10 @@ def predict(predictor, request):
         if offsets:
             predictor.get_input_handle(name).set_lod([offsets])
     predictor.run()
-    return [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+    results = [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+    # Paddle 2.6's index_put starts from its last result, if it finds one.
+    predictor.try_shrink_memory()
+    return results
 
 
 def write_request(folder, request, results):
@@ -47,11 +51,18 @@ def write_request(folder, request, results):
         np.save(folder / f"out/{position}.npy", result)
 
 
-def build_and_answer(sketch, build, program):
-    # Paddle cannot save a model without weights.
-    outputs = paddle.utils.flatten([*build(sketch), sketch.weight(1) + 0])
-    executor = paddle.static.Executor(paddle.CPUPlace())
+def initialize(executor):
+    paddle.seed(1)  # Layers draw their weights, and must draw the same ones each time.
     executor.run(paddle.static.default_startup_program())
+
+
+def build_and_answer(sketch, build, program):
+    # From 3.3 on, a GPU build exports other operators for some functions. A CPU can run those too.
+    with mock.patch("paddle.is_compiled_with_cuda", lambda: RELEASE >= (3, 3)):
+        # Paddle cannot save a model without weights.
+        outputs = paddle.utils.flatten([*build(sketch), sketch.weight(1) + 0])
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    initialize(executor)
     main = paddle.static.default_main_program()
     for turn in range(sketch.requests if PIR else 0):
         # Paddle 3's predictor cannot read some of the files that it writes, such as those with NaN.
@@ -59,7 +70,7 @@ def build_and_answer(sketch, build, program):
         feed = {name: array for name, (array, _) in request.items()}
         results = map(np.array, executor.run(main, feed, outputs, return_numpy=False))
         write_request(program.parent / f"cases/{turn:02}", request, results)
-    executor.run(paddle.static.default_startup_program())  # The requests may have changed buffers.
+    initialize(executor)  # The requests may have changed buffers.
     feeds = [feed.variable for feed in sketch.feeds]
     stem = str(program.with_suffix(""))
     paddle.static.save_inference_model(stem, feeds, outputs, executor, clip_extra=False)

@@ -5,7 +5,8 @@ from collections import namedtuple
 import numpy as np
 import paddle
 
-PIR = paddle.__version__.startswith("3")
+RELEASE = tuple(map(int, paddle.__version__.split(".")[:2]))
+PIR = RELEASE >= (3, 0) and paddle.framework.use_pir_api()
 CASES = {}
 
 # A letter in a shape is an extent that each request draws from this range.

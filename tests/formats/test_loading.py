@@ -206,3 +206,10 @@ def test_damaged_lite_files_do_not_crash(zoo, inspect, refusal, tmp_path):
     assert "downloaded in full" in refusal(file)
     file.write_bytes(contents)
     expect_no_crash(inspect, file, int.from_bytes(contents[18:26], "little"))
+
+
+def test_lites_oldest_layout_is_named(refusal, tmp_path):
+    for name in ["__model__.nb", "param.nb"]:
+        (tmp_path / name).write_bytes((1).to_bytes(8, "little") + bytes(64))
+    for path in [tmp_path, tmp_path / "__model__.nb", tmp_path / "param.nb"]:
+        assert "Paddle-Lite's oldest layout" in refusal(path)

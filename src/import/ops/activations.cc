@@ -1,5 +1,6 @@
 // Imports activation functions and softmax.
 #include "import/ops/image.h"
+#include "import/ops/releases.h"
 
 namespace skiff::import {
 namespace {
@@ -54,6 +55,13 @@ Expr SoftShrink(Op& op) {
   return op.Input() - op.Input().Apply(Fn::kClamp, -lambda, lambda);
 }
 
+Expr HardShrink(Op& op) {
+  const Expr x = op.Input();
+  const double threshold = op.Float("threshold", 0.5);
+  return Select(KeepsValuesAtThreshold(op) ? Abs(x) < threshold : Abs(x) <= threshold, x.Like(0),
+                x);
+}
+
 Expr Maxout(Op& op) {
   const Expr x = op.Input();
   const int axis = x.Axis(op.Int("axis", 1));
@@ -96,7 +104,8 @@ constexpr Rule kRules[] = {
     {"prelu", "prelu", "X Alpha", PRelu},
     {"thresholded_relu", "thresholded_relu", "X",
      [](Op& op) {
-       return Select(op.Input() > op.Float("threshold", 1), op.Input(), op.Float("value", 0));
+       return Select(op.Input() <= op.Float("threshold", 1), op.Input().Like(op.Float("value", 0)),
+                     op.Input());
      }},
     {"elu", "elu", "X", [](Op& op) { return Exponential(op.Input(), op.Float("alpha", 1)); }},
     {"celu", "celu", "X",
@@ -115,8 +124,7 @@ constexpr Rule kRules[] = {
     {"logsigmoid", "logsigmoid", "X", LogSigmoid},
     {"softsign", "softsign", "X", [](Op& op) { return op.Input() / (Abs(op.Input()) + 1); }},
     {"softshrink", "softshrink", "X", SoftShrink},
-    {"hard_shrink", "hardshrink", "X",
-     [](Op& op) { return Select(Abs(op.Input()) > op.Float("threshold", 0.5), op.Input(), 0); }},
+    {"hard_shrink", "hardshrink", "X", HardShrink},
     {"tanh_shrink", "tanh_shrink", "X", [](Op& op) { return op.Input() - Tanh(op.Input()); }},
     {"stanh", "stanh", "X",
      [](Op& op) {

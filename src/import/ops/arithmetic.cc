@@ -42,9 +42,11 @@ Expr Scale(Op& op) {
     if (!op.IsKnown("ScaleTensor")) return y * op.Scalar("ScaleTensor", x.dtype());
     return Affine(y, as_element(op.Float("ScaleTensor|scale", 1)));
   };
-  const double bias = as_element(op.Float("bias", 0));
-  return op.Flag("bias_after_scale", true) ? Affine(scaled(x), 1, bias)
-                                           : scaled(Affine(x, 1, bias));
+  const auto shifted = [&](const Expr& y) {
+    if (!op.IsKnown("BiasTensor")) return y + op.Scalar("BiasTensor", x.dtype());
+    return Affine(y, 1, as_element(op.Float("BiasTensor|bias", 0)));
+  };
+  return op.Flag("bias_after_scale", true) ? shifted(scaled(x)) : scaled(shifted(x));
 }
 
 Expr Clip(Op& op) {
@@ -82,8 +84,20 @@ Expr IgnoringNan(Op& op) {
 Expr Divide(Op& op) {
   const auto [x, y] = Operands(op);
   const DType dtype =
-      op.is_pir() ? CommonType(x.dtype(), op.DeclaredType("Out", x.dtype())) : x.dtype();
+      op.IsSince(3, 0) ? CommonType(x.dtype(), op.DeclaredType("Out", x.dtype())) : x.dtype();
   return x.Cast(dtype) / y.Cast(dtype);
+}
+
+// As in Python, floats are divided by way of their exact remainder: 1 // 0.1 is 9, though the
+// rounded quotient is 10.
+Expr FloorDivide(Op& op) {
+  const auto [x, y] = Operands(op);
+  if (!IsFloat(x.dtype())) return Binary(Fn::kFloorDiv, x, y);
+  const Expr remainder = Binary(Fn::kMod, Abs(x), Abs(y));
+  const Expr whole = ((Abs(x) - remainder) / Abs(y)).Apply(Fn::kRoundEven);
+  const Expr floored =
+      Select(Binary(Fn::kXor, x < 0, y < 0), Select(remainder > 0, -1 - whole, -whole), whole);
+  return Select(Equal(y, 0), x / y, floored);
 }
 
 // This is true for negative zero too.
@@ -150,7 +164,7 @@ constexpr Rule kRules[] = {
     {"scale", "scale", "X ScaleTensor", Scale},
     {"clip", "clip", "X Min Max", Clip},
     {"cast", "cast", "X", Cast},
-    {"elementwise_floordiv", "floor_divide", "X Y", Elementwise<Fn::kFloorDiv>},
+    {"elementwise_floordiv", "floor_divide", "X Y", FloorDivide},
     {"elementwise_mod", "remainder", "X Y", Elementwise<Fn::kMod>},
     {"elementwise_pow", "elementwise_pow", "X Y", Elementwise<Fn::kPow>},
     {"elementwise_max", "maximum", "X Y", Elementwise<Fn::kMax>},

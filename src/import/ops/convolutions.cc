@@ -15,7 +15,7 @@ Expr WithBias(Op& op, const Expr& y) {
 
 Expr Conv(Op& op) {
   const Expr x = ImageInput(op, "Input");
-  const Expr filter = op.Input("Filter").Cast(x.dtype());
+  const Expr filter = op.StaticInput("Filter", 2).Cast(x.dtype());
   const Shape input = SpatialExtents(x);
   const ir::Window window = Slide(ReadWindow(op, input, KernelSize(filter)), input);
   return ImageResult(op, WithBias(op, x.Apply(ir::Conv{window, op.Int("groups", 1)}, {filter})));
@@ -23,7 +23,7 @@ Expr Conv(Op& op) {
 
 Expr ConvTranspose(Op& op) {
   const Expr x = ImageInput(op, "Input");
-  const Expr filter = op.Input("Filter").Cast(x.dtype());
+  const Expr filter = op.StaticInput("Filter").Cast(x.dtype());
   const Shape input = SpatialExtents(x);
   PaddedWindow window = ReadWindow(op, input, KernelSize(filter));
   window.output = op.Dims("output_size");

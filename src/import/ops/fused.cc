@@ -16,6 +16,8 @@ Expr Standard(Op& op, std::string_view type) {
 // Applies a fused activation. Each operator has its own names for the parameters.
 Expr Activate(Op& op, const std::string& kind, const Expr& x) {
   if (kind.empty()) return x;
+  op.Flag("fuse_" + kind);  // Most fusers also set this flag, which says the same.
+  if (kind == "gelu") return x.Apply(Fn::kGelu);
   if (kind == "relu") return Relu(x);
   if (kind == "relu6")
     return x.Apply(Fn::kClamp, 0, op.Float("fuse_brelu_threshold|alpha|threshold", 6));
@@ -59,12 +61,13 @@ Expr Conv(Op& op) {
                                  : op.Flag("fuse_relu") ? "relu"
                                                         : "";
   Expr y = Activate(op, activation, Standard(op, op.type()));
+  // A scale that followed has been folded into the weights, all but its activation.
+  if (op.Choice("scale_activation_type", {"", "relu6"}) == 1) y = y.Apply(Fn::kClamp, 0, 6);
   if (op.Has("SecondInput")) {
     const bool rectifies = op.Choice("fuse_elementwise_op_type",
                                      {"elementwise_add", "fusion_elementwise_add_activation"}) == 1;
     y = Activate(op, rectifies ? "relu" : "", y + op.Input("SecondInput"));
   }
-  Check(op.String("scale_activation_type").empty(), "a fused scale is not supported");
   return Requantize(op, y);
 }
 
@@ -84,12 +87,20 @@ Expr FullyConnected(Op& op) {
   return Requantize(op, Activate(op, op.String("activation_type"), y));
 }
 
+// A product may have taken in the scale that followed it, and later an activation as well.
+Expr WithScale(Op& op, const Expr& y) {
+  if (!op.Flag("fuse_scale")) return y;
+  return Activate(op, op.String("activation_type"), Affine(y, op.Float("scale"), op.Float("bias")));
+}
+
 Expr ElementwiseActivation(Op& op) {
   // The standard operator's name is the middle of one such as "fusion_elementwise_add_activation".
   const std::string_view type = op.type();
-  return Activate(
-      op, op.String("act_type"),
-      Standard(op, type.substr(type.find('_') + 1, type.rfind('_') - type.find('_') - 1)));
+  const Expr y = WithScale(
+      op, Standard(op, type.substr(type.find('_') + 1, type.rfind('_') - type.find('_') - 1)));
+  // This activation has no parameters. An `alpha` belongs to the scale's.
+  const std::string kind = op.String("act_type");
+  return kind == "relu6" ? y.Apply(Fn::kClamp, 0, 6) : Activate(op, kind, y);
 }
 
 Expr WithActivation(Op& op) {
@@ -97,11 +108,17 @@ Expr WithActivation(Op& op) {
   return op.Flag("fuse_scaleact") ? Affine(y, op.Float("scale1"), op.Float("bias1")) : y;
 }
 
-Expr MultiplyAndScale(Op& op) {
+// The flag stands for a cast of the result to float.
+Expr GreaterThan(Op& op) {
   const Expr y = Standard(op, op.type());
-  return op.Flag("fuse_scale") ? Activate(op, op.String("activation_type"),
-                                          Affine(y, op.Float("scale"), op.Float("bias")))
-                               : y;
+  return op.Flag("fuse_greater_than") ? y.Cast(DType::kFloat32) : y;
+}
+
+// Without a result for the norm, this has replaced x / max(norm, epsilon), from F.normalize.
+Expr Normalize(Op& op) {
+  if (!op.OutputVariables("Norm").empty()) return Standard(op, op.type());
+  const Expr x = op.Input();
+  return x / Max(Sqrt((x * x).Sum(x.Axis(op.Int("axis")))), op.Float("epsilon", 1e-10));
 }
 
 Expr Convert(Op& op) {
@@ -114,7 +131,10 @@ Expr Convert(Op& op) {
 
 Expr Transfer(Op& op) {
   Check(op.Int("process_type", 0) != 1, "image processing inside the model is not supported");
-  return op.Input("Input");
+  if (!op.Has("InputArray")) return op.Input("Input");
+  const Content array = op.scope().Read(op.InputVariables("InputArray")[0]);
+  for (int target : op.OutputVariables("OutArray")) op.scope().Write(target, array);
+  return {};
 }
 
 // The block holds the operators that Paddle handed to TensorRT.
@@ -137,7 +157,9 @@ constexpr Rule kRules[] = {
      Conv},
     {"scale", "", "", WithActivation},
     {"instance_norm", "", "X > Y", WithActivation},
-    {"elementwise_mul", "", "", MultiplyAndScale},
+    {"elementwise_mul", "", "", [](Op& op) { return WithScale(op, Standard(op, op.type())); }},
+    {"greater_than", "", "", GreaterThan},
+    {"norm", "", "", Normalize},
     {"mul matmul matmul_v2", "", "",
      [](Op& op) { return Requantize(op, Standard(op, op.type())); }},
 };

@@ -6,6 +6,37 @@
 #include "import/ops/wide_filters.h"
 
 namespace skiff::import {
+namespace {
+
+// Tells whether a pool's window can lie wholly outside some input.
+bool CanMissTheImage(const Op& op, const PaddedWindow& window) {
+  if (op.String("padding_algorithm") == "SAME") return false;
+  for (size_t i = 0; i < window.size.size(); ++i) {
+    const Dim overhang = window.pad_after[i] + (op.Flag("ceil_mode") ? window.stride[i] - 1 : 0);
+    if (!(window.Span(i) - 1 - ir::Max(window.pad_before[i], overhang)).IsNonNegative())
+      return true;
+  }
+  return false;
+}
+
+// Paddle divides the sum of such a window, 0, by the product of end - start along each axis. That
+// gives NaN if the window just touches the edge, and 0 if it lies farther out.
+Expr WithEmptyWindows(const Expr& means, const Expr& x, const PaddedWindow& window,
+                      bool is_exclusive) {
+  Expr is_empty = means.Like(0).Cast(DType::kBool);
+  Expr divisor = means.Like(1);
+  for (int i = 0; i < std::ssize(window.size); ++i) {
+    const Dim& extent = x.extent(i + 1);
+    const Expr start = means.Positions(i + 1) * Dim(window.stride[i]) - window.pad_before[i];
+    const Expr end = Min(start + window.Span(i), extent + window.pad_before[i]);
+    const Expr inside = Min(end, extent) - Max(start, 0);
+    is_empty = is_empty | (inside <= 0);
+    divisor = divisor * (is_exclusive ? inside : end - start).Cast(means.dtype());
+  }
+  return Select(is_empty, 0 / divisor, means);
+}
+
+}  // namespace
 
 Expr ImageInput(const Op& op, Op::Name name) {
   const Expr x = op.Input(name);
@@ -71,12 +102,12 @@ ir::Window Slide(PaddedWindow window, const Shape& input) {
   return window;
 }
 
-ir::Window PoolWindow(const Op& op, const Shape& input) {
+PaddedWindow PoolWindow(const Op& op, const Shape& input) {
   PaddedWindow window = ReadWindow(op, input, PerAxis(op, "ksize|kernel_size", input.size()));
   const bool rounds_up = op.Flag("ceil_mode");
   for (size_t i = 0; i < input.size(); ++i) {
     const int64_t stride = window.stride[i];
-    const Dim room = input[i] + window.pad_before[i] + window.pad_after[i] - window.size[i] +
+    const Dim room = input[i] + window.pad_before[i] + window.pad_after[i] - window.Span(i) +
                      (rounds_up ? stride - 1 : 0);
     // Paddle divides towards zero, so an input a little smaller than the window still gives one
     // cell. The simpler floor division is used where it agrees for every input that is not empty.
@@ -97,10 +128,11 @@ Expr Pool(const Op& op, const Expr& x, bool max) {
   }
   if (is_adaptive) return x.Apply(ir::AdaptivePool{max, op.Dims("ksize|kernel_size")});
   using enum ir::Pool::Kind;
-  const ir::Pool::Kind kind = max                          ? kMax
-                              : op.Flag("exclusive", true) ? kAverage
-                                                           : kAverageWithPadding;
-  return SlidePool(x, {kind, PoolWindow(op, SpatialExtents(x))});
+  const PaddedWindow window = PoolWindow(op, SpatialExtents(x));
+  if (max) return SlidePool(x, {kMax, window});
+  const bool is_exclusive = op.Flag("exclusive", true);
+  const Expr means = SlidePool(x, {is_exclusive ? kAverage : kAverageWithPadding, window});
+  return CanMissTheImage(op, window) ? WithEmptyWindows(means, x, window, is_exclusive) : means;
 }
 
 }  // namespace skiff::import

@@ -31,7 +31,7 @@ PaddedWindow ReadWindow(const Op& op, const Shape& input, Ints size);
 // Returns the window with `output` set to the extents that a convolution gives.
 ir::Window Slide(PaddedWindow window, const Shape& input);
 
-ir::Window PoolWindow(const Op& op, const Shape& input);
+PaddedWindow PoolWindow(const Op& op, const Shape& input);
 // Pools globally, adaptively or with a sliding window, as the attributes say.
 Expr Pool(const Op& op, const Expr& x, bool max);
 

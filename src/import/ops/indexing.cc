@@ -1,5 +1,7 @@
 // Imports the operators that gather or scatter by indices or masks, embeddings among them.
+#include "base/dtype.h"
 #include "import/ops/indices.h"
+#include "import/ops/releases.h"
 
 namespace skiff::import {
 namespace {
@@ -36,15 +38,7 @@ Expr RowsAt(const Expr& x, const Expr& index) {
 
 // Returns the indices with a constant last extent. That of a model's input is symbolic, but the
 // rank of the result depends on it.
-Expr CoordinateInput(Op& op) {
-  const Expr index = op.Input("Index");
-  const int64_t declared = op.DeclaredExtent("Index", -1);
-  const int64_t depth = declared >= 0 ? declared
-                                      : op.scope().AssumeExtent(op.Input("Index").extent(-1),
-                                                                "the number of coordinates");
-  op.builder().RequireEqual(index.extent(-1), depth, "the number of coordinates");
-  return index.Reshape(index.ShapeWith(-1, depth));
-}
+Expr CoordinateInput(Op& op) { return op.StaticInput("Index", op.Input("Index").Axis(-1)); }
 
 Expr GatherNd(Op& op) {
   const Expr x = op.Input();
@@ -91,8 +85,11 @@ Expr PutAlongAxis(Op& op) {
     y = Scatter(y, places, neutral);
   }
   y = Scatter(y, places, values, kCombine[how]);
-  if (how == kMean)
-    y = y / Max(CountEach(places, x.size()) + (includes_self ? 1 : 0), 1).Cast(x.dtype());
+  if (how == kMean) {
+    const Expr counts = Max(CountEach(places, x.size()) + (includes_self ? 1 : 0), 1);
+    const bool floors = !IsFloat(x.dtype()) && FloorsScatteredMeans(op);
+    y = Binary(floors ? Fn::kFloorDiv : Fn::kDiv, y, counts.Cast(x.dtype()));
+  }
   return y.Reshape(x.shape());
 }
 

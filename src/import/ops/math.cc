@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "base/dtype.h"
-#include "import/op.h"
+#include "import/ops/releases.h"
 
 namespace skiff::import {
 namespace {
@@ -19,24 +19,22 @@ Expr Plain(Op& op) {
 }
 
 template <Fn kFunction>
-Expr OfAnyType(Op& op) {
-  return op.Input().Apply(kFunction);
+Expr ToWhole(Op& op) {
+  return (FloorsToFloat(op) ? Real(op) : op.Input()).Apply(kFunction);
 }
 
 Expr Truncate(const Expr& x) { return Select(x < 0, x.Apply(Fn::kCeil), Floor(x)); }
 
 Expr Sign(const Expr& x) { return Select(x > 0, x.Like(1), Select(x < 0, x.Like(-1), x)); }
 
-// Paddle 2 rounds halves away from zero, and Paddle 3 to even.
 Expr Round(Op& op) {
   const Expr x = op.Input();
   if (!IsFloat(x.dtype())) return x;
-  if (!op.is_pir()) return RoundHalfAway(x);
   const int64_t decimals = op.Int("decimals", 0);
   const double power = std::pow(10, std::abs(static_cast<double>(decimals)));
-  if (decimals == 0) return x.Apply(Fn::kRoundEven);
-  return decimals > 0 ? (x * power).Apply(Fn::kRoundEven) / power
-                      : (x / power).Apply(Fn::kRoundEven) * power;
+  if (decimals == 0) return RoundAsRoundDoes(op, x);
+  return decimals > 0 ? RoundAsRoundDoes(op, x * power) / power
+                      : RoundAsRoundDoes(op, x / power) * power;
 }
 
 Expr Power(Op& op) {
@@ -58,9 +56,9 @@ Expr Logit(Op& op) {
 }
 
 constexpr Rule kRules[] = {
-    {"abs", "abs", "X", OfAnyType<Fn::kAbs>},
-    {"ceil", "ceil", "X", OfAnyType<Fn::kCeil>},
-    {"floor", "floor", "X", OfAnyType<Fn::kFloor>},
+    {"abs", "abs", "X", [](Op& op) { return Abs(op.Input()); }},
+    {"ceil", "ceil", "X", ToWhole<Fn::kCeil>},
+    {"floor", "floor", "X", ToWhole<Fn::kFloor>},
     {"round", "round", "X", Round},
     {"", "rint", "X", Plain<Fn::kRoundEven>},
     {"trunc", "trunc", "X", [](Op& op) { return Truncate(op.Input()); }},

@@ -49,7 +49,10 @@ Expr Cross(Op& op) {
   const Expr y = op.Input("Y");
   int64_t axis = op.Int("dim|axis", kFirstOfThree);
   if (axis == kFirstOfThree) {
-    for (axis = 0; op.DeclaredExtent("X", axis) != 3;) ++axis;
+    axis = 0;
+    while (!op.scope().AssumeIsOne(x.extent(axis) - 2, op.DeclaredExtent("X", axis) == 3,
+                                   Format("the extent of axis {}, less 2,", axis)))
+      ++axis;
   }
   op.builder().RequireEqual(x.extent(axis), 3, "the length of the vectors");
   const Expr next = op.Constant(Ints{1, 2, 0});

@@ -85,9 +85,11 @@ Expr Linear(Op& op) {
   return kQuantizes ? Quantize(op, x, scale, 0) : x * (scale / LargestInteger(op));
 }
 
+constexpr std::string_view kLinearSlots = "X Scale ZeroPoint InAccum InState > Y";
+
 constexpr Rule kRules[] = {
-    {"quantize_linear", "quantize_linear", "X Scale > Y", Linear<true>},
-    {"dequantize_linear", "dequantize_linear", "X Scale > Y", Linear<false>},
+    {"quantize_linear", "quantize_linear", kLinearSlots, Linear<true>},
+    {"dequantize_linear", "dequantize_linear", kLinearSlots, Linear<false>},
     {"fake_quantize_abs_max", "fake_quantize_abs_max", "X > Out OutScale",
      FakeQuantize<Scale::kOfTensor, false>},
     {"fake_quantize_dequantize_abs_max", "fake_quantize_dequantize_abs_max", "X > Out OutScale",
@@ -100,7 +102,7 @@ constexpr Rule kRules[] = {
     {"fake_quantize_moving_average_abs_max fake_quantize_range_abs_max", "",
      "X InScale > Out OutScale", FakeQuantize<Scale::kStored, false>},
     {"fake_quantize_dequantize_moving_average_abs_max",
-     "fake_quantize_dequantize_moving_average_abs_max", "X InScale > Out OutScale",
+     "fake_quantize_dequantize_moving_average_abs_max", "X InScale InAccum InState > Out OutScale",
      FakeQuantize<Scale::kStored, true>},
     {"fake_dequantize_max_abs dequantize_abs_max", "fake_dequantize_max_abs", "X Scale",
      [](Op& op) { return Integers(op) * (op.Input("Scale").Reshape({}) / op.Float("max_range")); }},

@@ -224,7 +224,8 @@ Expr GatherTree(Op& op) {
 }
 
 constexpr Rule kRules[] = {
-    {"rnn", "rnn", "Input PreState WeightList SequenceLength > Out DropoutState State", Rnn},
+    {"rnn", "rnn",
+     "Input PreState WeightList SequenceLength DropoutStateIn > Out DropoutState State", Rnn},
     {"gru", "", "Input > Hidden", SequenceGru},
     {"lstm", "", "Input > Hidden", SequenceLstm},
     {"viterbi_decode", "viterbi_decode", "Input Transition Length > Scores Path", ViterbiDecode},

@@ -3,6 +3,7 @@
 
 #include "base/dtype.h"
 #include "import/ops/indices.h"
+#include "import/subgraph.h"
 
 namespace skiff::import {
 namespace {
@@ -74,11 +75,24 @@ Expr Accumulate(Op& op, Expr x, Reduction kind) {
   return is_scalar ? x.Reshape({}) : reverse ? x.Reverse(axis) : x;
 }
 
-// This computes in float64, whose range makes a running maximum unnecessary.
+// No one shift suits a whole axis, whose early terms may be far below its maximum. So the terms are
+// added one at a time.
 Expr LogCumulativeSumExp(Op& op) {
-  const Expr x = (op.Flag("flatten") ? op.Input().Flat() : op.Input()).Cast(DType::kFloat64);
-  const Expr peak = Peak(x, x.rank() == 0 ? Axes{} : Axes{x.Axis(op.Int("axis", -1))});
-  return (Log(Accumulate(op, Exp(x - peak), Reduction::kSum)) + peak).Cast(op.Input().dtype());
+  const Expr input = op.Input();
+  const bool flattens = op.Flag("flatten");
+  const bool reverse = op.Flag("reverse");
+  const bool is_exclusive = op.Flag("exclusive");
+  const Expr x = flattens || input.rank() == 0 ? input.Flat() : input;
+  const int axis = x.Axis(op.Int("axis", -1));
+  const Expr terms = x.MoveAxis(axis, 0).Cast(DType::kFloat64);
+  const auto add = [&](Subgraph&, const std::vector<Expr>& sums, const std::vector<Expr>& items) {
+    const Expr gap = Select(Equal(sums[0], items[0]), sums[0].Like(0), Abs(sums[0] - items[0]));
+    const Expr sum = Max(sums[0], items[0]) + Exp(-gap).Apply(Fn::kLog1p);
+    return std::vector{sum, is_exclusive ? sums[0] : sum};
+  };
+  const Expr nothing = op.Fill(terms.Extents(1, terms.rank()), -kInfinity, terms.dtype());
+  const Expr y = Recur({nothing}, {terms}, reverse, add)[1].Cast(x.dtype()).MoveAxis(0, axis);
+  return flattens ? y : y.Reshape(input.shape());
 }
 
 template <Reduction kKind>
@@ -93,7 +107,8 @@ Expr RunningBest(Op& op) {
 }
 
 Expr Trace(Op& op) {
-  return Diagonal(op.Input("Input"), op.Int("axis1", 0), op.Int("axis2", 1), op.Int("offset", 0))
+  return Diagonal(op.Input("Input"), op.Int("axis1|dim1", 0), op.Int("axis2|dim2", 1),
+                  op.Int("offset", 0))
       .Sum(-1, false);
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "import/ops/image.h"
+#include "import/ops/releases.h"
 #include "import/ops/wide_filters.h"
 
 namespace skiff::import {
@@ -32,7 +33,7 @@ void ReadOutputSize(Op& op, const Expr& x, ir::Resize& resize) {
   for (size_t i = 0; i < input.size(); ++i) {
     resize.output.push_back(scale.empty()
                                 ? op.Int(kSizes[kSizes.size() - input.size() + i])
-                                : ir::ScaleExtent(input[i], static_cast<float>(scale[i])));
+                                : ir::ScaleExtent(input[i], scale[i], ScalesInDouble(op)));
   }
 }
 
@@ -46,7 +47,13 @@ Expr Interpolate(Op& op) {
                              : half_pixel                   ? kHalfPixel
                                                             : kAsymmetric};
   ReadOutputSize(op, x, resize);
-  return ImageResult(op, resize.output == SpatialExtents(x) ? x : x.Apply(resize));
+  const Shape input = SpatialExtents(x);
+  Check(resize.output.size() == input.size(), "there must be a size for each axis");
+  for (size_t i = 0; i < resize.scale.size(); ++i)
+    resize.change =
+        resize.change + ir::Max(resize.output[i] - input[i], input[i] - resize.output[i]);
+  resize.samples_lone_cell = SamplesLoneCell(op, input.size());
+  return ImageResult(op, resize.output == input ? x : x.Apply(resize));
 }
 
 Expr InterpolateWithAntialiasing(Op& op) {
@@ -127,9 +134,7 @@ Expr GridSample(Op& op) {
   for (int axis = 1; axis <= count; ++axis) {
     const Expr position =
         GridPosition(op, grid.Merge(1, count + 1).At(-1, count - axis), x.extent(axis));
-    coordinates.push_back(nearest ? op.is_pir() ? position.Apply(Fn::kRoundEven)
-                                                : RoundHalfAway(position)
-                                  : position);
+    coordinates.push_back(nearest ? RoundAsGridSampleDoes(op, position) : position);
   }
   return ImageResult(op, Sample(x, coordinates, nearest ? Sampling::kNearest : Sampling::kGrid)
                              .Unmerge(1, SpatialExtents(grid)));
@@ -155,7 +160,7 @@ Expr AffineGrid(Op& op) {
 // Samples each tap of each window where its offset says, and multiplies as a 1 x 1 convolution.
 Expr DeformableConv(Op& op) {
   const Expr x = ImageInput(op, "Input").ExpectRank(4);
-  const Expr filter = op.Input("Filter").ExpectRank(4);
+  const Expr filter = op.StaticInput("Filter").ExpectRank(4);
   const Shape input = SpatialExtents(x);
   const ir::Window window = Slide(ReadWindow(op, input, ir::ToInts(filter.Extents(2, 4))), input);
   const int64_t sets = op.Int("deformable_groups", 1);

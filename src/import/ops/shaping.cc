@@ -3,6 +3,7 @@
 #include <array>
 
 #include "import/ops/image.h"
+#include "import/ops/releases.h"
 
 namespace skiff::import {
 namespace {
@@ -21,7 +22,7 @@ Expr Reshape(Op& op) {
     Dim& code = codes[axis];
     if (!may_be_code(code)) {
       code = 1;
-    } else if (axis < x.rank() && (x.size() != 0 || !op.is_pir())) {
+    } else if (axis < x.rank() && (x.size() != 0 || !ReshapesToZero(op))) {
       shape[axis] = ir::IfNegative(code - 1, x.extent(axis), code);
     }
     known = known * ir::IfNegative(code, 1, shape[axis]);
@@ -30,7 +31,10 @@ Expr Reshape(Op& op) {
     for (size_t axis = 0; axis < shape.size(); ++axis)
       shape[axis] = ir::IfNegative(codes[axis], ir::FloorDiv(x.size(), known), shape[axis]);
   }
-  return x.Reshape(shape);
+  // The sequence offsets stay even if the rows change, since another reshape may restore those.
+  const Expr offsets = shape.empty() ? Expr() : op.scope().OffsetsOf(op.InputVariables("X")[0]);
+  op.Set("Out", x.Reshape(shape), offsets);
+  return {};
 }
 
 Expr Flatten(Op& op) {
@@ -79,12 +83,18 @@ Expr Split(Op& op) {
     const int64_t count = std::ssize(op.OutputVariables("Out"));
     sections.assign(count, ir::FloorDiv(x.extent(axis), count));
   }
+  // A section of -1 takes what remains. One that is computed from shapes is a plain extent.
+  const auto resolved = [&](const Dim& section, const Dim& instead) {
+    return section.is_constant() || op.scope().DependsOnData(section)
+               ? ir::IfNegative(section, instead, section)
+               : section;
+  };
   Dim rest = x.extent(axis);
-  for (const Dim& section : sections) rest = section == -1 ? rest : rest - section;
+  for (const Dim& section : sections) rest = rest - resolved(section, 0);
   std::vector<Expr> parts;
   Dim start = 0;
   for (const Dim& section : sections) {
-    parts.push_back(x.Slice(axis, start, section == -1 ? rest : section));
+    parts.push_back(x.Slice(axis, start, resolved(section, rest)));
     start = start + parts.back().extent(axis);
   }
   op.builder().RequireEqual(x.extent(axis), start, "the extent to split");
@@ -96,6 +106,25 @@ ir::Pad::Mode PadMode(Op& op) {
   using enum ir::Pad::Mode;
   constexpr std::array kModes = {kConstant, kReflect, kReplicate, kReplicate, kCircular};
   return kModes[op.Choice("mode", {"constant", "reflect", "replicate", "edge", "circular"})];
+}
+
+// A negative padding crops. Reflected and repeated cells may come from the part that is cropped, so
+// only a constant padding, which a convolution may absorb, can come last.
+Expr PadOrCrop(Expr x, const ir::Pad& asked) {
+  Check(std::ssize(asked.before) == x.rank() && asked.after.size() == asked.before.size(),
+        "the padding does not fit a tensor of {} axes", x.rank());
+  ir::Pad pad = asked;
+  for (Shape* side : {&pad.before, &pad.after}) {
+    for (Dim& amount : *side) amount = ir::IfNegative(amount, 0, amount);
+  }
+  const bool pads_last = pad.mode == ir::Pad::Mode::kConstant;
+  if (!pads_last) x = x.Apply(pad);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim front = pad.before[axis] - asked.before[axis];
+    const Dim back = pad.after[axis] - asked.after[axis];
+    if (front != 0 || back != 0) x = x.Slice(axis, front, x.extent(axis) - front - back);
+  }
+  return pads_last ? x.Apply(pad) : x;
 }
 
 // pad2d lists the axes in order, and pad3d from the last one back.
@@ -116,9 +145,9 @@ Expr PadImage(Op& op) {
   if (kSpatial == 3 && x.extent(depth) == 1 && pad.before[depth] == 0 && pad.after[depth] == 0) {
     pad.before.erase(pad.before.begin() + depth);
     pad.after.erase(pad.after.begin() + depth);
-    return x.Squeeze(depth).Apply(pad).Unsqueeze(depth);
+    return PadOrCrop(x.Squeeze(depth), pad).Unsqueeze(depth);
   }
-  return x.Apply(pad);
+  return PadOrCrop(x, pad);
 }
 
 Expr PadAll(Op& op) {
@@ -127,7 +156,7 @@ Expr PadAll(Op& op) {
   ir::Pad pad{.value = op.Float("pad_value", 0)};
   for (size_t i = 0; i < paddings.size(); ++i)
     (i % 2 == 0 ? pad.before : pad.after).push_back(paddings[i]);
-  return x.Apply(pad);
+  return PadOrCrop(x, pad);
 }
 
 Expr FlattenToMatrix(Op& op) {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "import/ops/indices.h"
+#include "import/ops/releases.h"
 
 namespace skiff::import {
 namespace {
@@ -34,8 +35,9 @@ Dim FromEndIfNegative(const Dim& index, const Dim& extent) {
   return ir::IfNegative(index, index + extent, index);
 }
 
-// Resolves start:end:step as Python does.
-Range Resolve(const Expr& x, int axis, const Dim& start, const Dim& end, int64_t step) {
+// Resolves start:end:step.
+Range Resolve(const Op& op, const Expr& x, int axis, const Dim& start, const Dim& end,
+              int64_t step) {
   Check(step != 0 && step > -kOpenEnd && step < kOpenEnd, "the step is {}", step);
   const Dim& extent = x.extent(axis);
   const Dim lowest = step > 0 ? 0 : -1;
@@ -49,8 +51,12 @@ Range Resolve(const Expr& x, int axis, const Dim& start, const Dim& end, int64_t
     return ir::Min(index, highest);
   };
   const Dim first = place(start, step > 0);
-  // Paddle 2 writes the open end of a backward slice as -1.
-  const Dim stop = step < 0 && end == -1 ? lowest : place(end, step < 0);
+  Dim stop = place(end, step < 0);
+  if (step < 0 && !SlicesAsPython(op)) {
+    // Only an end of -1 lets such a slice read the first element.
+    if (op.type() == "strided_slice") stop = ir::Max(stop, 0);
+    stop = ir::IfNegative(end, ir::IfNegative(end + 1, stop, lowest), stop);
+  }
   return {axis, first,
           ir::CeilDiv(ir::Max(step > 0 ? stop - first : first - stop, 0), std::abs(step)), step};
 }
@@ -98,7 +104,7 @@ Selection ReadSelection(Op& op, const Expr& x) {
     const int axis = x.Axis(axes[i]);
     if (std::ranges::count(selection.dropped, axis) == 0) {
       const Dim start = read(starts[i]);
-      selection.ranges.push_back(Resolve(x, axis, start, read(ends[i]), steps[i]));
+      selection.ranges.push_back(Resolve(op, x, axis, start, read(ends[i]), steps[i]));
     } else if (IsKnownFromShapes(starts[i])) {
       selection.ranges.push_back({axis, FromEndIfNegative(read(starts[i]), x.extent(axis))});
     } else {
@@ -153,20 +159,20 @@ Expr Crop(Op& op) {
         "each axis must have an extent and an offset");
   for (int axis = 0; axis < x.rank(); ++axis)
     x = x.Slice(axis, offsets[axis],
-                shape[axis] == -1 ? x.extent(axis) - offsets[axis] : shape[axis]);
+                ir::IfNegative(shape[axis], x.extent(axis) - offsets[axis], shape[axis]));
   return x;
 }
 
 Expr Flip(Op& op) {
   Expr x = op.Input();
-  for (int axis : op.AxisList("axis")) x = x.Reverse(axis);
+  for (int axis : op.AxisList("axis|dims")) x = x.Reverse(axis);
   return x;
 }
 
 Expr Roll(Op& op) {
   const Expr x = op.Input();
   const Shape shifts = op.Dims("ShiftsTensor|shifts");
-  Axes axes = op.AxisList("axis");
+  Axes axes = op.AxisList("axis|dims");
   Expr y = axes.empty() ? x.Flat() : x;
   if (axes.empty()) axes = {0};
   Check(shifts.size() == axes.size(), "each axis must have one shift");

@@ -115,7 +115,14 @@ Expr MaxPoolWithIndex(Op& op) {
 Expr Unpool(Op& op) {
   const Expr x = op.Input();
   Check(!op.ChannelsLast(), "it takes its channels first");
-  const Shape output = op.Dims("output_size");
+  Shape output = op.Dims("output_size");
+  if (output.empty()) {
+    const Shape input = x.Extents(2, x.rank());
+    const PaddedWindow window = ReadWindow(op, input, PerAxis(op, "ksize", input.size()));
+    for (size_t i = 0; i < input.size(); ++i)
+      output.push_back((input[i] - 1) * window.stride[i] - window.pad_before[i] * 2 +
+                       window.size[i]);
+  }
   const Expr zeros = op.Fill(Join({x.Extents(0, 2), {ir::Volume(output)}}), 0, x.dtype());
   return Scatter(zeros.Flat(), FlatPlaces(zeros, op.Input("Indices").Merge(2, x.rank()), 2),
                  x.Merge(2, x.rank()))

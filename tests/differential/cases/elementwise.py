@@ -1,6 +1,6 @@
 import paddle
 import paddle.nn.functional as F
-from sketch import PIR, case, json_case, protobuf_case
+from sketch import PIR, RELEASE, case, json_case, protobuf_case
 
 
 def functions_of(module, names):
@@ -129,7 +129,9 @@ def operands_placed_by_axis(t):
 @json_case
 def functions_of_paddle_3(t):
     x, y = t.floats("a 6"), t.floats("a 6")
-    yield paddle.round(x, 1), paddle.round(x * 100, -1), paddle._C_ops.rint(x)
+    yield paddle.round(x, 1), paddle.round(x * 100, -1)
+    if RELEASE >= (3, 2):
+        yield paddle._C_ops.rint(x)
     yield paddle.copysign(x, y), paddle.gammaln(paddle.abs(x))
     yield paddle._C_ops.swiglu(x, y), paddle._C_ops.swiglu(x, None)
 
@@ -140,3 +142,11 @@ def empty_tensors(t):
     yield x + 1, F.relu(x), paddle.concat([x, y]), paddle.shape(x), paddle.is_empty(x)
     if PIR:
         yield x.sum(0), paddle.matmul(x, y, transpose_y=True), x.transpose([1, 0])
+
+
+@case
+def floor_division_of_floats(t):
+    inf = float("inf")
+    x = t.given([1, 6, -7.5, 0.3, 3, 1, -1, 9, -1, 1, 0, inf, -4], "float32")
+    y = t.given([0.1, 0.2, 2, 0.1, 0.3, inf, inf, 0.3, 0.1, 0, 0, 2, 2], "float32")
+    yield x // y, -x // y, t.floats("a w") // t.floats("w", 0.1, 1)

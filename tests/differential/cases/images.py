@@ -222,3 +222,29 @@ def first_image_padding(t):
 
     t.renamed["pad"], t.revise = "pad2d", keep_spatial_paddings
     yield F.pad(t.floats("n 2 h w"), [0, 0, 0, 0, *t.between(0, 3, 4)], value=2.0)
+
+
+@case
+def windows_outside_the_image(t):
+    t.requests = 6
+    x = t.floats("n 2 h w")
+    for window in [(4, 4, 2), (2, 3, 0), (2, 2, 1), (1, 4, 0), (3, 4, 1)]:
+        yield F.max_pool2d(x, *window, ceil_mode=True)
+        yield [F.avg_pool2d(x, *window, ceil_mode=True, exclusive=each) for each in [False, True]]
+
+
+@case
+def negative_padding(t):
+    x = t.floats("n 2 h w")
+    for mode in ["constant", "reflect", "replicate", "circular"]:
+        yield F.pad(x, [-2, 3, 4, -3], mode)
+    yield F.conv2d(F.pad(x, [-1, 1, 2, -1]), t.weight(3, 2, 3, 3))
+    yield F.pad(t.floats("n 2 d h w"), t.integers("6", -2, 3, "int32"), data_format="NCDHW")
+
+
+@case
+def filters_from_inputs(t):
+    x = t.floats("n 2 h w")
+    yield F.conv2d(x, t.floats("3 2 3 2")), F.conv2d(x, t.floats("3 2 a b"))
+    yield F.conv2d_transpose(x, t.floats("2 3 3 2"), stride=2)
+    yield ops.deform_conv2d(t.floats("1 2 4 4"), t.floats("1 18 2 2"), t.floats("2 2 3 3"))

@@ -83,3 +83,11 @@ def sequence_operators(t):
     regrouped = t.op("lod_reset", {"X": t.floats("5 2")}, target_lod=[0, 2, 5])
     regrouped.desc.set_lod_level(1)
     yield static.sequence_pool(regrouped, "sum")
+
+
+@protobuf_case
+def sequences_through_reshapes(t):
+    x = t.floats("r 4")
+    for y in [x.reshape([-1, 2, 2]), (x.reshape([-1, 2]) * 2).reshape([-1, 4])]:
+        y.desc.set_lod_level(1)
+        yield static.sequence_pool(y, "sum")

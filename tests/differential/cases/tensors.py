@@ -272,3 +272,22 @@ def creation_in_paddle_3(t):
     yield paddle._C_ops.full_batch_size_like(
         x, [-1, 2], paddle.float32, 3.0, 0, 0, paddle.CPUPlace()
     )
+
+
+@case
+def numbers_of_unknown_count(t):
+    x = t.floats("d 2")
+    if not PIR:
+        i = t.integers("", 0, 4, "int32")
+        count = paddle.slice(t.integers("d", 1, 4, "int32"), [0], [i], [i + 1])
+        yield paddle.expand(paddle.slice(x, [0], [i], [i + 1]), [count, 2])
+    yield paddle.tile(x, t.integers("n", 1, 3, "int32")).flatten()
+    yield paddle.split(x, [t.given([-1], "int32"), t.given([2], "int32")], 0)
+
+
+@case
+def corners_along_axes(t):
+    t.requests = 6
+    yield paddle.cross(t.floats("n 3"), t.floats("n 3"))
+    x = t.given([[-1e4, 0, 1e4, 1e4], [-900, -901, 2, 1]], "float32")
+    yield x.logcumsumexp(1) - x, x.logcumsumexp()
