@@ -15,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 import paddle
+import splice
 from paddle import inference
 from sketch import CASES, PIR, RELEASE, Sketch
 
@@ -75,11 +76,12 @@ def build_and_answer(sketch, build, program):
     stem = str(program.with_suffix(""))
     paddle.static.save_inference_model(stem, feeds, outputs, executor, clip_extra=False)
     if PIR:
-        return
+        return outputs
     predictor = load(program)
     for turn in range(sketch.requests):
         request = sketch.request()
         write_request(program.parent / f"cases/{turn:02}", request, predict(predictor, request))
+    return outputs
 
 
 def json_operators(node):
@@ -94,6 +96,8 @@ def finish_json(program, sketch):
     text = program.read_text()
     for old, new in sketch.renamed.items():
         text = text.replace(f'"1.{old}_"', f'"1.{new}_"')
+    if sketch.keeps_training:
+        text = text.replace('"D":true},"N":"is_test"', '"D":false},"N":"is_test"')
     program.write_text(text)
     return json_operators(json.loads(text)["program"])
 
@@ -120,7 +124,9 @@ def generate(name, seed, folder):
         paddle.static.scope_guard(paddle.base.core.Scope()),
         paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()),
     ):
-        build_and_answer(sketch, CASES[name], program)
+        outputs = build_and_answer(sketch, CASES[name], program)
+        if sketch.gpu_operators:
+            (splice.into_json if PIR else splice.into_protobuf)(program, sketch, outputs)
     operators = (finish_json if PIR else finish_protobuf)(program, sketch)
     (folder / "operators.txt").write_text("\n".join(sorted(set(operators))))
 

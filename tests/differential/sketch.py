@@ -14,6 +14,7 @@ EXTENTS = {"n": (1, 3), "a": (2, 5), "b": (2, 5), "d": (5, 7), "h": (7, 12), "w"
 AWKWARD = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 1.0, np.inf, -np.inf, np.nan]
 
 Feed = namedtuple("Feed", "variable name shape draw")
+GpuOperator = namedtuple("GpuOperator", "kind inputs outputs attributes")
 
 
 def case(function):
@@ -39,6 +40,8 @@ class Sketch:
         # Applied to the saved program, for operators that Paddle cannot run on a CPU.
         self.renamed = {}
         self.revise = lambda op: None
+        self.gpu_operators = []
+        self.keeps_training = False  # Saving puts operators in evaluation mode, and this undoes it.
 
     def pick(self, *choices):
         return choices[self.random.integers(len(choices))]
@@ -101,6 +104,15 @@ class Sketch:
         )
         variables = paddle.utils.flatten(list(results.values()))
         return variables[0] if len(variables) == 1 else variables
+
+    def gpu_only(self, kind, inputs, outputs, **attributes):
+        """An operator that a CPU build can neither run nor write, and that is added after saving.
+
+        Both dictionaries are in the order of the JSON form, with None for what is absent. The
+        inputs are feeds or weights. The outputs are what it must give, from plain operators.
+        """
+        self.gpu_operators.append(GpuOperator(kind, inputs, outputs, attributes))
+        return [output for output in outputs.values() if output is not None]
 
     def request(self):
         extents = {letter: self.between(*bounds) for letter, bounds in EXTENTS.items()}

@@ -199,7 +199,7 @@ Expr MatrixRank(Op& op) {
   } else if (op.Flag("use_default_tol", true) && !op.Has("TolTensor")) {
     least = largest * DefaultTolerance(x);
   }
-  return (values > least).Cast(op.DeclaredType("Out", DType::kInt64)).Sum(-1, false);
+  return (values > least).Cast(op.IsSince(3, 2) ? DType::kInt64 : DType::kInt32).Sum(-1, false);
 }
 
 // Every driver gives the solution of least norm, so all are computed by the SVD.
@@ -218,7 +218,7 @@ Expr LeastSquares(Op& op) {
                                 "for residuals, the number of rows");
     op.Set("Residuals", (errors * errors).Sum(-2, false));
   }
-  op.Set("Rank", is_kept.Cast(op.DeclaredType("Rank", DType::kInt32)).Sum(-1, false));
+  op.Set("Rank", is_kept.Cast(DType::kInt32).Sum(-1, false));
   op.Set("SingularValues", svd[1]);
   return x;
 }

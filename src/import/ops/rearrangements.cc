@@ -95,10 +95,10 @@ constexpr Rule kRules[] = {
     {"tril_indices", "tril_indices", "> out", TriangleIndices<false>},
     {"triu_indices", "triu_indices", "> out", TriangleIndices<true>},
     {"shard_index", "shard_index", "X", ShardIndex},
-    {"partial_concat", "partial_concat", "X", [](Op& op) { return Concat(SomeColumns(op), 1); }},
-    {"partial_sum", "partial_sum", "X",
+    {"partial_concat", "", "X", [](Op& op) { return Concat(SomeColumns(op), 1); }},
+    {"partial_sum", "", "X",
      [](Op& op) { return Stack(SomeColumns(op), 0).Sum(0, false); }},
-    {"cvm", "cvm", "X CVM > Y", ContinuousValueModel},
+    {"cvm", "", "X CVM > Y", ContinuousValueModel},
 };
 
 }  // namespace
