@@ -92,13 +92,13 @@ void AddInputOptions(CLI::App& command, Arguments& arguments) {
   command.add_flag("--bgr", image.bgr, "Put blue first, as PaddleOCR's models expect");
 }
 
-void AddLimits(CLI::App& command, SessionOptions& options) {
+void AddSessionOptions(CLI::App& command, SessionOptions& options) {
   command.add_option("--memory-limit", options.memory_limit, "For a load or a run, as in 500MB")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("SIZE");
-  command.add_option("--seed", options.seed, "Make random operators repeatable");
   command.add_option("--time-limit", options.time_limit, "Stop a run that takes longer")
       ->type_name("SECONDS");
+  command.add_option("--seed", options.seed, "Make random operators repeatable");
 }
 
 bool Main(int argc, char** argv) {
@@ -110,7 +110,7 @@ bool Main(int argc, char** argv) {
   CLI::App& run = *app.add_subcommand("run", "Run a model, and show or save its outputs");
   AddModelOptions(run, arguments);
   AddInputOptions(run, arguments);
-  AddLimits(run, arguments.session);
+  AddSessionOptions(run, arguments.session);
   AddRepeated(run, "--outputs", arguments.output_folders, "DIR",
               "Write <output position>.npy here; one for each --inputs");
   run.add_option("--top-k", arguments.top_k, "How many of the best scores to show")
@@ -120,7 +120,7 @@ bool Main(int argc, char** argv) {
   CLI::App& bench = *app.add_subcommand("bench", "Time a model");
   AddModelOptions(bench, arguments);
   AddInputOptions(bench, arguments);
-  AddLimits(bench, arguments.session);
+  AddSessionOptions(bench, arguments.session);
   bench.add_option("--stream", arguments.stream, "Time one pass through the requests in a folder")
       ->check(CLI::ExistingDirectory);
   bench.add_option("--seconds", arguments.seconds, "Repeat for this long, and at least 5 times")
@@ -131,7 +131,7 @@ bool Main(int argc, char** argv) {
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Show inputs, outputs, operators and plan");
   AddModelOptions(inspect, arguments);
-  AddLimits(inspect, arguments.session);
+  AddSessionOptions(inspect, arguments.session);
 
   CLI::App& convert =
       *app.add_subcommand("convert", "Write a model in another of Paddle's formats");

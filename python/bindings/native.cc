@@ -133,6 +133,7 @@ void BindNativeApi(nb::module_& module) {
       .def_prop_ro("files", [](const SessionPool& pool) { return pool.model().files(); })
       .def_prop_ro("has_buffers",
                    [](const SessionPool& pool) { return pool.model().has_buffers(); })
+      .def("seed", &SessionPool::Seed)
       .def("run", &Run)
       .def("reset_buffers", &SessionPool::ResetBuffers)
       .def("release_memory", &SessionPool::ReleaseMemory)

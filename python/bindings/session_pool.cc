@@ -1,5 +1,6 @@
 #include "session_pool.h"
 
+#include <random>
 #include <utility>
 
 #include "interpreter.h"
@@ -25,12 +26,24 @@ SessionPool::SessionPool(Model model)
       options_{.memory_limit = model_.options().memory_limit,
                .time_limit = model_.options().time_limit,
                .should_stop = IsInterrupted} {
-  if (model_.has_buffers()) only_ = std::make_unique<Session>(model_, options_);
+  if (model_.has_buffers()) only_ = NewSession();
+}
+
+void SessionPool::Seed(uint64_t seed) {
+  options_.seed = seed;
+  if (only_) only_ = NewSession();
+}
+
+std::unique_ptr<Session> SessionPool::NewSession() {
+  auto session = std::make_unique<Session>(model_, options_);
+  // No two sessions may draw the same numbers, nor those of a model with a nearby seed.
+  if (options_.seed) options_.seed = std::mt19937_64(*options_.seed)();
+  return session;
 }
 
 std::vector<Tensor> SessionPool::Run(const std::vector<Tensor>& inputs) {
   if (only_) return RunWithoutGil(*only_, inputs);
-  if (idle_.empty()) idle_.push_back({std::make_unique<Session>(model_, options_)});
+  if (idle_.empty()) idle_.push_back({NewSession()});
   std::unique_ptr<Session> session = std::move(idle_.back().session);
   idle_.pop_back();
   std::vector<Tensor> results;
@@ -66,8 +79,11 @@ double SessionPool::TakeTrimDelay() {
 void SessionPool::Trim() {
   if (idle_.empty()) return;
   const Session* last = idle_.back().session.get();
-  std::erase_if(idle_, [last, now = Clock::now()](const Idle& idle) {
-    return now - idle.since >= kIdleTime && (idle.session.get() != last || idle.has_large_results);
+  // With a seed, results must not depend on the time between calls, so the generator is kept.
+  const bool is_seeded = options_.seed.has_value();
+  std::erase_if(idle_, [last, is_seeded, now = Clock::now()](const Idle& idle) {
+    return now - idle.since >= kIdleTime &&
+           (idle.session.get() != last || (idle.has_large_results && !is_seeded));
   });
 }
 

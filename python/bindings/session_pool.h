@@ -18,6 +18,8 @@ class SessionPool {
   SessionPool& operator=(const SessionPool&) = delete;
 
   const Model& model() const { return model_; }
+  // Seeds the random operators. It must come before the first run.
+  void Seed(uint64_t seed);
 
   // Runs without the GIL. A model with buffers has one session, and so one history: its callers
   // must take turns.
@@ -39,6 +41,8 @@ class SessionPool {
     Clock::time_point since;
     bool has_large_results = false;
   };
+
+  std::unique_ptr<Session> NewSession();
 
   Model model_;
   SessionOptions options_;

@@ -37,8 +37,16 @@ class Model:
     has_buffers: bool
 
     def __init__(
-        self, engine: Engine, settings: Settings, limits: Limits, read: Callable[[], Contents]
+        self,
+        engine: Engine,
+        settings: Settings,
+        limits: Limits,
+        seed: int | None,
+        read: Callable[[], Contents],
     ) -> None:
+        if seed is not None:
+            engine.seed(seed % 2**64)
+        self._seed = seed
         self._engine = engine
         self._settings = settings
         self._limits = limits
@@ -79,7 +87,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model itself, so it also works on a machine without the files."""
-        return _from_memory, (self._read(), self._settings, self._limits)
+        return _from_memory, (self._read(), self._settings, self._limits, self._seed)
 
     def __repr__(self) -> str:
         return f"<skiff.Model {self.inputs} -> {self.outputs}>"
@@ -109,6 +117,7 @@ def load(
     cache_folder: str | os.PathLike[str] = "",
     memory_limit: int = 0,
     time_limit: float = 0,
+    seed: int | None = None,
 ) -> Model:
     """Loads a model's folder, its program file, or "hf://OWNER/NAME[@REVISION][/PATH]".
 
@@ -121,6 +130,8 @@ def load(
     A call raises `Error` if its tensors need more than `memory_limit` bytes, or if it takes more
     than `time_limit` seconds. Zero is no limit. Loading has the same limits, plus an allowance
     that grows with the size of the files.
+
+    With a `seed`, random operators give the same results for the same calls in the same order.
     """
     limits = (int(memory_limit), float(time_limit))
     if not all(0 <= limit < 2**63 for limit in limits):
@@ -133,7 +144,9 @@ def load(
         engine = Engine.load(path, options)
     else:
         engine = Engine.load_files(path, weights, options)
-    return Model(engine, settings, limits, _reader([file.absolute() for file in engine.files]))
+    return Model(
+        engine, settings, limits, seed, _reader([file.absolute() for file in engine.files])
+    )
 
 
 def _options(settings: Settings, limits: Limits) -> Options:
@@ -141,9 +154,11 @@ def _options(settings: Settings, limits: Limits) -> Options:
     return Options([device] if isinstance(device, str) else list(device), *settings[1:], *limits)
 
 
-def _from_memory(contents: Contents, settings: Settings, limits: Limits = (0, 0)) -> Model:
+def _from_memory(
+    contents: Contents, settings: Settings, limits: Limits = (0, 0), seed: int | None = None
+) -> Model:
     engine = Engine.from_memory(*contents, _options(settings, limits))
-    return Model(engine, settings, limits, lambda: contents)
+    return Model(engine, settings, limits, seed, lambda: contents)
 
 
 def _stamp(file: Path) -> tuple[int, int, int] | None:

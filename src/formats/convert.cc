@@ -33,6 +33,8 @@ void WriteRecord(const Tensor& tensor, DraftFile& file) {
 std::vector<const formats::Variable*> StoredVariables(const formats::Program& program) {
   std::vector<const formats::Variable*> stored;
   for (const formats::Variable& variable : program.variables) {
+    Check(!formats::IsComplexWeight(variable), "the complex weight '{}' cannot be saved",
+          variable.name);
     if (variable.is_stored) stored.push_back(&variable);
   }
   std::ranges::stable_sort(stored, {}, &formats::Variable::name);

@@ -4,7 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "base/check.h"
 #include "formats/program.h"
+#include "formats/weights.h"
 
 namespace skiff::formats {
 namespace {
@@ -85,6 +87,7 @@ class Describer {
   const std::string& NameOf(int index) {
     if (const auto known = names_.find(index); known != names_.end()) return known->second;
     const Variable& variable = program_.variables[index];
+    Check(!IsComplexWeight(variable), "the complex weight '{}' cannot be saved", variable.name);
     const std::optional<Ints> shape = variable.weight ? variable.weight->shape : variable.shape;
     const VarType kind = variable.is_array ? VarType::kLodTensorArray
                          : shape           ? VarType::kLodTensor

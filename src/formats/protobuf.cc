@@ -271,4 +271,13 @@ Variable ReadTensorDescription(std::string_view bytes) {
   });
 }
 
+std::optional<DType> ComplexPartsOf(std::string_view bytes) {
+  return Decode(bytes, [](Message message) -> std::optional<DType> {
+    if (!message.next(proto::TensorDesc::kDataType)) return {};
+    const auto type = static_cast<VarType>(message.get_enum());
+    if (type == VarType::kComplex64) return DType::kFloat32;
+    return type == VarType::kComplex128 ? std::optional(DType::kFloat64) : std::nullopt;
+  });
+}
+
 }  // namespace skiff::formats

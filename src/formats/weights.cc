@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/dtype.h"
 #include "formats/contents.h"
 #include "formats/protobuf.h"
 
@@ -35,11 +36,15 @@ class HeaderReader {
     Expect(Take<uint32_t>() == 0);
     const auto length = Take<uint32_t>();
     Expect(length <= kHeaderBytes);
-    const Variable found = ReadTensorDescription(TakeBytes(length));
+    const std::string_view description = TakeBytes(length);
+    Variable found = ReadTensorDescription(description);
+    const std::optional<DType> parts = ComplexPartsOf(description);
+    if (parts && !variable_.dtype) found.dtype = parts;
     Check(found.dtype.has_value(), "the weight '{}' in {} has an unsupported element type",
           variable_.name, source_.name());
     Expect(std::ranges::all_of(*found.shape, [](int64_t extent) { return extent >= 0; }));
     CheckAgainstProgram(found);
+    if (parts) found.shape->push_back(2);
     const int64_t start = offset_;
     Skip(CheckedMultiply(Volume(*found.shape), SizeOf(*found.dtype)));
     return {*found.dtype, *found.shape, start, offset_};
@@ -103,6 +108,11 @@ void ExpectEnd(const Source& source, int64_t offset) {
 }
 
 }  // namespace
+
+bool IsComplexWeight(const Variable& variable) {
+  return variable.weight && !variable.dtype && variable.shape && IsFloat(variable.weight->dtype) &&
+         variable.weight->shape.size() == variable.shape->size() + 1;
+}
 
 std::filesystem::path FileOfWeight(const std::filesystem::path& folder, const std::string& name) {
   const std::filesystem::path path(name);

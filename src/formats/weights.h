@@ -22,4 +22,7 @@ void AttachSeparateWeights(Program& program, const std::filesystem::path& folder
 // Reads a tensor's elements from `offset`, which need not be aligned.
 Tensor ReadTensor(const Source& source, int64_t offset, DType dtype, const Ints& shape);
 
+// A complex weight loads as floats, with its two parts along one more axis than it declares.
+bool IsComplexWeight(const Variable& variable);
+
 }  // namespace skiff::formats

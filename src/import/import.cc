@@ -115,6 +115,8 @@ void DeclareOutputs(const formats::Program& program, Signature& signature) {
 // A buffer's extents are symbols, since a run may change them, as when it grows a cache.
 void AddBufferInputs(Scope& scope, const std::vector<int>& buffers, ImportedModel& model) {
   for (int id : buffers) {
+    Check(!scope.HoldsComplex(id), "the buffer '{}' is complex",
+          scope.program().variables[id].name);
     const Expr stored = scope.Read(id).tensor;
     model.signature.buffers.push_back(reference::Evaluate(stored.value()));
     scope.Write(

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "base/dtype.h"
 #include "base/limits.h"
+#include "formats/weights.h"
 #include "import/op.h"
 #include "import/ops/complex_numbers.h"
 #include "ir/tracked_extents.h"
@@ -81,7 +82,8 @@ bool Scope::IsSet(int id) const {
 bool Scope::HoldsComplex(int id) const {
   const auto found = contents_.find(id);
   if (found != contents_.end()) return found->second.imaginary.defined();
-  return outer_ != nullptr && outer_->HoldsComplex(id);
+  if (outer_ != nullptr) return outer_->HoldsComplex(id);
+  return formats::IsComplexWeight(program().variables[id]);
 }
 
 const Content& Scope::Read(int variable) {
@@ -106,6 +108,8 @@ Content Scope::Fetch(int id) {
   const formats::Weight& weight = *variable.weight;
   const Expr stored(builder_,
                     builder_.Add(ir::Constant{weight.dtype, weight.shape, weight.load, id}, {}));
+  if (formats::IsComplexWeight(variable))
+    return {.tensor = stored.At(-1, 0), .imaginary = stored.At(-1, 1)};
   return {stored.Cast(ComputeType(weight.dtype))};
 }
 

@@ -96,11 +96,29 @@ Expr Fold(Op& op) {
       .Unmerge(2, output);
 }
 
+// Finds the place of each window's maximum by pooling the cells' ranks, so that no window is
+// copied.
+Expr PlacesOfMaxima(const Op& op, const Expr& planar) {
+  const Expr order = Sort(planar.Merge(2, planar.rank()), 2, true).indices;
+  const Expr ranks = Sort(order, 2).indices.Cast(DType::kFloat64).Reshape(planar.shape());
+  const Expr best = -Pool(op, (-ranks).MoveAxis(1, -1), true).MoveAxis(-1, 1);
+  return TakeAlong(order, best.Merge(2, best.rank()).Cast(DType::kInt64), 2).Reshape(best.shape());
+}
+
 Expr MaxPoolWithIndex(Op& op) {
   const Expr x = ImageInput(op, "X");
   const Expr largest = ImageResult(op, Pool(op, x, true));
   if (!op.Wants("Mask")) return largest;
   const Shape input = SpatialExtents(x);
+  if (!op.Flag("adaptive") && !op.Flag("global_pooling")) {
+    // Sorting costs about as much as copying each cell this often.
+    constexpr int64_t kMostCopies = 64;
+    const ir::Window window = PoolWindow(op, input);
+    if (Volume(window.size) / Volume(window.stride) > kMostCopies) {
+      op.Set("Mask", PlacesOfMaxima(op, op.Input()).Cast(DType::kInt32));
+      return largest;
+    }
+  }
   const Taps taps = op.Flag("adaptive") || op.Flag("global_pooling")
                         ? AdaptiveTaps(x, largest.Extents(2, x.rank()), input)
                         : SlidingTaps(x, PoolWindow(op, input), input);
