@@ -33,6 +33,9 @@ constexpr Harmless kHarmless[] = {
      "input_data_names"},
     {"softmax sequence_softmax transpose* elementwise_* fusion_elementwise_* fc",
      "data_format x_data_format y_data_format"},
+    {"*cross_entropy*", "numeric_stable_mode"},
+    {"flash_attn_unpadded memory_efficient_attention", "max_seqlen_*"},
+    {"fused_bias_act", "compute_dtype"},
     // The block holds the same computation in standard operators.
     {"tensorrt_engine", "*"},
 
@@ -40,11 +43,13 @@ constexpr Harmless kHarmless[] = {
     {"*", "is_test stop_gradient persistable op_dist_attr chunk_id"},
     {"*batch_norm", "momentum MomentumTensor trainable_statistics"},
     {"dropout*", "Seed seed fix_seed axis"},
+    {"fused_* flash_attn*", "Dropout1Seed Dropout2Seed seed_tensor fixed_seed_offset rng_name"},
     {"rnn", "dropout_prob seed fix_seed DropoutStateIn"},
     {"lookup_table* embedding",
      "is_sparse sparse is_distributed remote_prefetch grad_inplace entry entry_config epmap "
      "height_sections table_class table_names trainer_id slot"},
     {"gather", "overwrite"},
+    {"cvm", "CVM"},
     {"p_norm", "epsilon"},
     {"read_from_array", "X_W"},
     {"pylayer", "backward_function_id"},
@@ -61,6 +66,7 @@ constexpr Harmless kHarmless[] = {
     {"repeat_interleave*", "output_size"},
     {"lp_pool2d", "pooling_type exclusive"},
     {"unpool*", "unpooling_type"},
+    {"accuracy", "Out"},
     {"sequence_expand", "ref_level"},  // There is only one level.
     {"assign_out assign_value", "Overwritten"},
     {"while conditional_block* pylayer",
@@ -97,6 +103,10 @@ constexpr Harmless kHarmless[] = {
     {"isclose allclose", "rtol atol"},
     {"*conv*", "fuse_brelu_threshold fuse_alpha fuse_beta"},
     {"lod_reset", "target_lod"},
+    {"*cross_entropy*", "ignore_index"},
+    {"matrix_rank*", "use_default_tol"},
+    {"fused_* rms_norm", "quant_round_type quant_max_bound quant_min_bound"},
+    {"*rms_norm* fused_bias_residual_layernorm", "bias"},  // It goes with the residual.
     {"ctc_align", "padding_value"},
     {"im2sequence", "out_stride"},
     {"sequence_conv", "PaddingData"},
