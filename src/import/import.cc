@@ -48,8 +48,8 @@ bool ReadsSequences(const std::map<std::string, int>& operators) {
   return std::ranges::any_of(operators, [](const auto& entry) {
     const std::string& type = entry.first;
     return (type.starts_with("sequence_") && type != "sequence_mask") || type.starts_with("roi_") ||
-           type.ends_with("_fpn_proposals") || type == "gru" || type == "lstm" ||
-           type == "crf_decoding" || type == "ctc_align" || type == "lod_reset" ||
+           type == "psroi_pool" || type.ends_with("_fpn_proposals") || type == "gru" ||
+           type == "lstm" || type == "crf_decoding" || type == "ctc_align" || type == "lod_reset" ||
            type == "box_clip" || type.starts_with("multiclass_nms");
   });
 }

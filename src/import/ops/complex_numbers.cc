@@ -156,7 +156,7 @@ constexpr Rule kArithmetic[] = {
     {"fill_constant", "full", "", Fill},
     {"", "full_with_tensor", "ValueTensor ShapeTensor", Fill},
     {"fill_any_like", "full_like", "X ValueTensor", Fill},
-    {"", "assign_value", "", ListValues},
+    {"", "assign_value", "Overwritten", ListValues},
     {"shape", "shape", "Input", ShapeOf<DType::kInt32>},
     {"", "shape64", "Input", ShapeOf<DType::kInt64>},
     {"abs", "abs", "X", [](Op& op) { return Magnitude(ComplexInput(op)); }},

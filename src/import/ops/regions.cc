@@ -21,6 +21,52 @@ Expr PoolRegions(Op& op, ir::RegionPool::Kind kind) {
   return ImageResult(op, x.Apply(pool, {boxes, SequenceOfEachRow(offsets, boxes.extent(0))}));
 }
 
+// The cells of each region's bins along one axis, as [regions, bins, taps].
+struct Bins {
+  Bins(const Op& op, const Expr& boxes, int coordinate, const Dim& count, const Dim& extent) {
+    const double scale = op.Float("spatial_scale", 1);
+    const Expr low = RoundHalfAway(boxes.Slice(1, coordinate, 1)) * scale;
+    const Expr high = (RoundHalfAway(boxes.Slice(1, coordinate + 2, 1)) + 1) * scale;
+    const Expr edges = boxes.Iota(count + 1, boxes.dtype()) * (Max(high - low, 0.1) / count) + low;
+    const auto clipped = [&](const Expr& edge) {
+      return Min(Max(edge.Cast(DType::kInt64), 0), extent).Unsqueeze(-1);
+    };
+    const Expr start = clipped(Floor(edges.Slice(1, 0, count)));
+    const Expr end = clipped(edges.Slice(1, 1, count).Apply(Fn::kCeil));
+    const Expr longest = (end - start).Flat().Pad(0, 1, 0, 1).Reduce(Reduction::kMax, {0});
+    const Expr places = start + boxes.Iota(op.scope().ReadExtents(longest, true)[0]);
+    inside = places < end;
+    cells = Min(places, extent - 1);
+  }
+
+  Expr cells;
+  Expr inside;
+};
+
+// Averages each bin from its own group of channels.
+Expr PositionSensitivePool(Op& op) {
+  const Expr x = op.Input().ExpectRank(4);
+  const Expr boxes = op.Input("ROIs").ExpectRank(2);
+  const Dim height = op.Int("pooled_height", 1);
+  const Dim width = op.Int("pooled_width", 1);
+  const Bins down(op, boxes, 1, height, x.extent(2));
+  const Bins across(op, boxes, 0, width, x.extent(3));
+  // The axes of the places are region, bin down, bin across, tap down and tap across.
+  const auto rows = [](const Expr& bins) { return bins.Unsqueeze(2).Unsqueeze(4); };
+  const auto columns = [](const Expr& bins) { return bins.Unsqueeze(1).Unsqueeze(3); };
+  const Expr image = SequenceOfEachRow(ImageOffsets(op, "ROIs", "RoisNum"), boxes.extent(0));
+  const Expr plane = image.AlignedAt(0, 5) * (height * width) +
+                     x.Iota(height * width).Reshape({height, width, 1, 1});
+  const Expr places =
+      (plane * x.extent(2) + rows(down.cells)) * x.extent(3) + columns(across.cells);
+  const Expr inside = (rows(down.inside) & columns(across.inside)).Unsqueeze(-1);
+  const Expr cells =
+      x.Unmerge(1, {op.Int("output_channels", 1), height * width}).MoveAxis(1, -1).Merge(0, 4);
+  const auto total = [](const Expr& taps) { return taps.Reduce(Reduction::kSum, {3, 4}, false); };
+  return (total(Select(inside, cells.Gather(places), 0)) / Max(total(inside.Cast(x.dtype())), 1))
+      .MoveAxis(-1, 1);
+}
+
 Expr Collect(Op& op) {
   const std::vector<Expr> levels = op.Inputs("MultiLevelRois");
   const std::vector<Expr> counts = op.Inputs("MultiLevelRoIsNum");
@@ -89,6 +135,7 @@ constexpr Rule kRules[] = {
     {"roi_align", "roi_align", "X ROIs RoisNum",
      [](Op& op) { return PoolRegions(op, op.Flag("aligned") ? kAlignCentred : kAlign); }},
     {"roi_pool", "roi_pool", "X ROIs RoisNum", [](Op& op) { return PoolRegions(op, kMax); }},
+    {"psroi_pool", "psroi_pool", "X ROIs RoisNum", PositionSensitivePool},
     {"collect_fpn_proposals", "collect_fpn_proposals",
      "MultiLevelRois MultiLevelScores MultiLevelRoIsNum > FpnRois RoisNum", Collect},
     {"distribute_fpn_proposals", "distribute_fpn_proposals",

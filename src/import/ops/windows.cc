@@ -130,6 +130,48 @@ Expr MaxPoolWithIndex(Op& op) {
   return largest;
 }
 
+// Returns the cells of each window along one axis. They start at multiples of a fractional stride,
+// shifted by `u`, and each reaches to the next unless `size` is positive.
+Expr FractionalPlaces(Expr u, const Dim& input, const Dim& output, const Dim& size) {
+  u.builder().RequireAtLeast(input, output - 1 + ir::Max(size, 1), "the input's extent");
+  const bool has_size = size != 0;
+  const Expr stride = u.Like(input - size) / ir::Max(has_size ? output - 1 : output, 1);
+  if (!has_size) {
+    const Dim whole = ir::FloorDiv(input, output);
+    u = u * Min(u.Like(whole + 2) / stride - 1, u.Like(input + 1 - whole) / stride - (output - 1));
+  }
+  const Expr starts =
+      ((u.Iota(output + 1, u.dtype()) + u) * stride).Cast(DType::kInt64).Unsqueeze(1) -
+      (u * stride).Cast(DType::kInt64);
+  const Expr first = starts.Slice(0, 0, output);
+  if (has_size) return first + u.Iota(size);
+  return Min(first + u.Iota(ir::CeilDiv(input, output) + 1), starts.Slice(0, 1, output) - 1);
+}
+
+Expr FractionalMaxPool(Op& op) {
+  const Expr x = op.Input();
+  const Shape input = x.Extents(x.Axis(2), x.rank());
+  const Shape output = op.Dims("output_size");
+  const Shape size = op.Dims("kernel_size");
+  Check(output.size() == input.size() && size.size() == input.size(),
+        "output_size and kernel_size must have {} values", input.size());
+  const ir::Random draw{ir::Random::Distribution::kUniform, DType::kFloat32, {}};
+  const Expr u = op.Float("random_u", 0) == 0 ? op.Wrap(op.builder().Add(draw, {}))
+                                              : op.Scalar("random_u", DType::kFloat32);
+  std::vector<Expr> places;
+  for (size_t i = 0; i < input.size(); ++i)
+    places.push_back(FractionalPlaces(u, input[i], output[i], size[i]));
+  const Taps taps = Combined(places, input);
+  const Expr patches = Im2Col(x, taps, -kInfinity);
+  const Ranked best = TopK(patches, -1, 1);
+  if (op.Flag("return_mask", true)) {
+    op.Set("Mask", TakeAlong(taps.cells.AlignedAt(2, patches.rank()), best.indices, -1)
+                       .Squeeze(-1)
+                       .Cast(DType::kInt32));
+  }
+  return best.values.Squeeze(-1);
+}
+
 Expr Unpool(Op& op) {
   const Expr x = op.Input();
   Check(!op.ChannelsLast(), "it takes its channels first");
@@ -154,6 +196,7 @@ constexpr Rule kRules[] = {
     {"im2sequence", "", "X", ImageToSequence},
     {"max_pool2d_with_index max_pool3d_with_index", "max_pool2d_with_index max_pool3d_with_index",
      "X > Out Mask", MaxPoolWithIndex},
+    {"", "fractional_max_pool2d fractional_max_pool3d", "X > Out Mask", FractionalMaxPool},
     {"unpool unpool3d", "unpool unpool3d", "X Indices output_size", Unpool},
 };
 

@@ -188,3 +188,25 @@ def rotated_and_degenerate_boxes(t):
         inputs, results = {"BBoxes": boxes, "Scores": scores}, "Out Index:int32 NmsRoisNum:int32"
         yield t.op("multiclass_nms3", inputs, results, background_label=-1, **limits)
     yield paddle.vision.ops.nms(t.integers("30 4", 0, 3).astype("float32"), 0.3)
+
+
+@json_case
+def fractional_pools(t):
+    for size in [None, 2]:
+        yield F.fractional_max_pool2d(t.floats("n 2 11 9"), [4, 5], size, 0.3, return_mask=True)
+        yield F.fractional_max_pool3d(t.floats("n 2 7 8 9"), 3, size, 0.8)
+
+
+@case
+def position_sensitive_pool(t):
+    x, boxes, counts = t.floats("2 12 h w"), t.boxes("5 4", 26), t.given([2, 3], "int32")
+    if PIR:
+        yield paddle.vision.ops.psroi_pool(x, boxes, counts, (2, 3), 0.5)
+    else:
+        options = {
+            "pooled_height": 2,
+            "pooled_width": 3,
+            "output_channels": 2,
+            "spatial_scale": 0.5,
+        }
+        yield t.op("psroi_pool", {"X": x, "ROIs": boxes, "RoisNum": counts}, **options)

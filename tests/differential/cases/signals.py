@@ -13,7 +13,7 @@ def complex_input(t, shape):
 def signal_shape(shape):
     """Paddle 3.0 takes signals of a declared length only."""
     is_fixed = paddle.__version__.startswith("3.0")
-    return shape.replace("h", "9").replace("w", "8").replace("d", "6") if is_fixed else shape
+    return shape.translate(str.maketrans("nhwd", "2986")) if is_fixed else shape
 
 
 @case
@@ -107,8 +107,11 @@ def complex_arithmetic(t):
 def complex_constants_and_powers(t):
     z, x = complex_input(t, "a 3"), t.floats("a 3")
     listed = paddle.assign(np.complex64([1 + 2j, -3j, 4]))
-    initializer = paddle.nn.initializer.Assign(np.complex64([2 - 1j, 1j, 3]))
-    stored = paddle.pir.core.create_parameter("complex64", [3], initializer=initializer)
+
+    def initialize(*_):
+        return paddle.complex(paddle.arange(3.0, dtype="float32"), paddle.full([3], -2.0))
+
+    stored = paddle.pir.core.create_parameter("complex64", [3], initializer=initialize)
     yield as_real(z * stored), stored.imag()
     for result in [paddle.exp(1j * x), z * (2 - 1j), z + listed, z.log(), z.square()]:
         yield as_real(result)
