@@ -3,7 +3,7 @@
 import numpy as np
 import paddle
 import paddle.nn.functional as F
-from sketch import PIR, case, json_case
+from sketch import PIR, RELEASE, case, json_case
 
 
 def layer_norm(x, gain, bias, epsilon=1e-5):
@@ -144,7 +144,7 @@ def other_forms_of_attention(t):
     packed = t.floats("2 6 3 2 8")
     q, k, v = packed.unbind(2)
     # Before 3.3, the causal form has an operator that only GPUs run.
-    for causal in [False, paddle.__version__ >= "3.3"]:
+    for causal in [False, RELEASE >= (3, 3)]:
         yield F.scaled_dot_product_attention(q, k, v, None, is_causal=causal, training=False)
     yield t.gpu_only("flash_attn_qkvpacked", {"qkv": packed}, {"out": attend(q, k, v)})
 

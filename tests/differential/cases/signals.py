@@ -3,7 +3,7 @@
 import numpy as np
 import paddle
 from paddle import as_real, fft, signal
-from sketch import case, json_case, protobuf_case
+from sketch import RELEASE, case, json_case, protobuf_case
 
 
 def complex_input(t, shape):
@@ -12,7 +12,7 @@ def complex_input(t, shape):
 
 def signal_shape(shape):
     """Paddle 3.0 takes signals of a declared length only."""
-    is_fixed = paddle.__version__.startswith("3.0")
+    is_fixed = RELEASE == (3, 0)
     return shape.translate(str.maketrans("nhwd", "2986")) if is_fixed else shape
 
 
