@@ -212,7 +212,7 @@ TEST_F(Gpu, LargeTensorsOfAnySizeComeBackWhole) {
   }
 }
 
-TEST_F(GpuZoo, ALargeInputGoesToTheCardAndCanBeReadBack) {
+TEST_F(GpuZoo, ALargeInputGoesToTheDeviceAndCanBeReadBack) {
   const zoo::Case test("resnet50-logits", "cases/0");
   const auto predictor = CreatePredictor(ConfigFor("resnet50-logits"));
   ExpectAnswer(*predictor, test.input, test.expected);
@@ -230,7 +230,7 @@ TEST_F(Gpu, ACpuModelTakesTensorsFromTheGpu) {
   EXPECT_TRUE(std::ranges::equal(zoo::Floats(sum), lookup::kSum));
 }
 
-TEST_F(Gpu, ACardThatIsNotThereIsNamed) {
+TEST_F(Gpu, ADeviceThatIsNotThereIsNamed) {
   EXPECT_ERROR(Model::Load(lookup::kFolder, {.device = Device::kCuda, .gpu = 99}), "no GPU 99");
 }
 

@@ -1,3 +1,5 @@
+import importlib.util
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,9 @@ from skiff import inference
 @pytest.fixture
 def torch(needs):
     needs("cuda")
-    return pytest.importorskip("torch")
+    if importlib.util.find_spec("torch") is None:
+        needs("cuda", lacks="PyTorch is not installed")
+    return importlib.import_module("torch")
 
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])

@@ -93,11 +93,11 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
       rows[r] = inside ? (image * args.y.output.value + y) * args.x.output.value + x : -1;
     }
 #pragma unroll 1
-    for (int band = 0; band < args.shape.columns; band += kBand) {
-      const int column = band + lane % 4 * kVectorSize;
+    for (int subtile = 0; subtile < args.shape.columns; subtile += kSubtileColumns) {
+      const int column = subtile + lane % 4 * kVectorSize;
       EpilogueRunner<4> epilogue(args.epilogue, column, args.shape.columns - column);
       epilogue.FetchConstants();
-      float sums[2][kBand / 2] = {};
+      float sums[2][kSubtileColumns / 2] = {};
 #pragma unroll 2
       for (int unit = 0; unit < units; unit += 2) {
         // The weights of a unit past the last are zeros.
@@ -110,7 +110,7 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
         for (int half = 0; half < 2; ++half) {
           Fragment b;
           LoadFragment(SharedAddress(shared) + unit / kUnits * plane_bytes +
-                           Swizzle(band + half * 16 + lane / 16 * 8 + lane % 8,
+                           Swizzle(subtile + half * 16 + lane / 16 * 8 + lane % 8,
                                    unit % kUnits + lane / 8 % 2),
                        b);
 #pragma unroll
@@ -121,8 +121,8 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
         }
       }
       Floats x[4];
-      TakeBand(sums[0], x);
-      TakeBand(sums[1], x + 2);
+      TakeSubtile(sums[0], x);
+      TakeSubtile(sums[1], x + 2);
       epilogue.Run(rows, x);
     }
   }

@@ -17,16 +17,18 @@ __device__ inline int Swizzle(int row, int unit) {
   return row * kChunkBytes + (unit ^ row % kUnits) * kUnitBytes;
 }
 
-// The weights' columns are shuffled within each band, so that the sums that the tensor cores leave
-// with a thread are those of kVectorSize adjacent columns. Returns the column that lies at `place`.
+// The weights' columns are shuffled within each subtile, so that the sums that the tensor cores
+// leave with a thread are those of kVectorSize adjacent columns. Returns the column that lies at
+// `place`.
 __device__ inline int ColumnAt(int place) {
-  return place / kBand * kBand + place / 2 % 4 * 8 + place / 8 % 4 * 2 + place % 2;
+  return place / kSubtileColumns * kSubtileColumns + place / 2 % 4 * 8 + place / 8 % 4 * 2 +
+         place % 2;
 }
 
-// Sorts a thread's sums for one band into its two rows of adjacent columns.
-__device__ inline void TakeBand(const float* sums, Floats* x) {
+// Sorts a thread's sums for one subtile into its two rows of adjacent columns.
+__device__ inline void TakeSubtile(const float* sums, Floats* x) {
 #pragma unroll
-  for (int i = 0; i < kBand / 2; ++i) x[i / 2 % 2][i / 4 * 2 + i % 2] = sums[i];
+  for (int i = 0; i < kSubtileColumns / 2; ++i) x[i / 2 % 2][i / 4 * 2 + i % 2] = sums[i];
 }
 
 template <typename Element, int kTileRows, int kTileColumns>
@@ -269,9 +271,9 @@ class SplitK {
   Barrier barrier_;
 };
 
-// Runs the epilogue on a thread's sums, a band at a time. Small tiles fetch all that it needs while
-// they multiply. Large ones have no registers to spare for that, and their other warps hide the
-// wait.
+// Runs the epilogue on a thread's sums, a subtile at a time. Small tiles fetch all that it needs
+// while they multiply. Large ones have no registers to spare for that, and their other warps hide
+// the wait.
 template <typename Tile>
 class TileEpilogue {
  public:
@@ -289,14 +291,14 @@ class TileEpilogue {
     }
     if constexpr (Tile::kSmall) {
 #pragma unroll
-      for (int band = 0; band < kBands; ++band) Begin(bands_[band], band);
+      for (int subtile = 0; subtile < kSubtiles; ++subtile) Begin(runners_[subtile], subtile);
     }
   }
 
   __device__ void FetchResidual() {
     if constexpr (Tile::kSmall) {
 #pragma unroll
-      for (Band& band : bands_) band.FetchResidual(rows_);
+      for (Runner& runner : runners_) runner.FetchResidual(rows_);
     } else if (epilogue_.residual.data != nullptr) {
       // The four threads of a row take turns at its cache lines.
       constexpr int kLine = 128 / sizeof(T);
@@ -313,32 +315,34 @@ class TileEpilogue {
   // Whether any of the warp's rows lie inside the result.
   __device__ bool has_rows() const { return has_rows_; }
 
-  // Registers cannot be indexed, so each band moves to the front in its turn.
+  // Registers cannot be indexed, so each subtile moves to the front in its turn.
   __device__ void Run(float (&sums)[Tile::kSums]) {
 #pragma unroll 1
-    for (int band = 0; band < kBands && band * kBand < count_; ++band) {
+    for (int subtile = 0; subtile < kSubtiles && subtile * kSubtileColumns < count_; ++subtile) {
       if constexpr (!Tile::kSmall) {
-        Begin(bands_[0], band);
-        bands_[0].FetchResidual(rows_);
+        Begin(runners_[0], subtile);
+        runners_[0].FetchResidual(rows_);
       }
       Floats x[2];
-      TakeBand(sums, x);
+      TakeSubtile(sums, x);
 #pragma unroll
-      for (int i = kBand / 2; i < Tile::kSums; ++i) sums[i - kBand / 2] = sums[i];
-      bands_[0].Run(rows_, x);
+      for (int i = kSubtileColumns / 2; i < Tile::kSums; ++i)
+        sums[i - kSubtileColumns / 2] = sums[i];
+      runners_[0].Run(rows_, x);
 #pragma unroll
-      for (int i = 1; i < kKept; ++i) bands_[i - 1] = bands_[i];
+      for (int i = 1; i < kKept; ++i) runners_[i - 1] = runners_[i];
     }
   }
 
  private:
   using T = typename Tile::T;
-  using Band = EpilogueRunner<2, T>;
-  static constexpr int kBands = Tile::kColumns / kBand;
-  static constexpr int kKept = Tile::kSmall ? kBands : 1;
+  using Runner = EpilogueRunner<2, T>;
+  static constexpr int kSubtiles = Tile::kColumns / kSubtileColumns;
+  static constexpr int kKept = Tile::kSmall ? kSubtiles : 1;
 
-  __device__ void Begin(Band& epilogue, int band) const {
-    epilogue = Band(epilogue_, column_ + band * kBand, count_ - band * kBand);
+  __device__ void Begin(Runner& epilogue, int subtile) const {
+    epilogue =
+        Runner(epilogue_, column_ + subtile * kSubtileColumns, count_ - subtile * kSubtileColumns);
     epilogue.FetchConstants();
   }
 
@@ -347,7 +351,7 @@ class TileEpilogue {
   int column_;
   int count_;
   bool has_rows_;
-  Band bands_[kKept];
+  Runner runners_[kKept];
 };
 
 }  // namespace skiff::cuda

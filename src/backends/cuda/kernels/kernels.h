@@ -109,8 +109,8 @@ struct WindowAxis {
 // The K axis ("depth") is consumed in chunks, each of which is one 128-byte row of shared memory.
 inline constexpr int kChunkBytes = 128;
 
-// A band is the columns of a row whose sums four adjacent threads hold.
-inline constexpr int kBand = 4 * kVectorSize;
+// A subtile is the columns of a tile whose sums, in each row, four adjacent threads hold.
+inline constexpr int kSubtileColumns = 4 * kVectorSize;
 
 // Weights as the GEMM kernels read them: [group][chunk][plane][column][128 swizzled bytes]. Halves
 // have one plane; floats have two, of the high and the low TF32 parts.
@@ -121,7 +121,9 @@ struct PackedShape {
   bool half = false;
 
   constexpr int chunks() const { return (depth * (half ? 2 : 4) + kChunkBytes - 1) / kChunkBytes; }
-  constexpr int padded_columns() const { return (columns + kBand - 1) / kBand * kBand; }
+  constexpr int padded_columns() const {
+    return (columns + kSubtileColumns - 1) / kSubtileColumns * kSubtileColumns;
+  }
   constexpr size_t group_bytes() const {
     return size_t{kChunkBytes} * chunks() * (half ? 1 : 2) * padded_columns();
   }
