@@ -9,6 +9,7 @@
 #include "backends/cuda/reductions.h"
 #include "backends/cuda/tiling.h"
 #include "backends/gpu/rearrangements.h"
+#include "backends/gpu/storage_types.h"
 #include "base/strided.h"
 #include "ir/depthwise.h"
 #include "reference/evaluate.h"
@@ -54,7 +55,7 @@ Packed PackForOneRun(Call& call, const Operand& w, bool half) {
 template <typename Arrange>
 Packed PackConstant(const Tensor& weights, const Compiler& compiler, Arrange arrange) {
   const Operand source = Dense(compiler.constants.Stage(weights), DType::kFloat32, weights.shape());
-  PackWeights args = PackingOf(arrange(source), compiler.half);
+  PackWeights args = PackingOf(arrange(source), compiler.half && gpu::FitsHalves(weights));
   args.packed = compiler.constants.Allocate(args.shape.group_bytes() * args.shape.groups);
   Launch(compiler.queue, args);
   return {args.packed, args.shape};
@@ -149,8 +150,8 @@ bool IsFirstLayer(const ir::Conv& op, const Ints& filters) {
          (window.stride[1] == 2 || window.stride[1] == 4);
 }
 
-Step LowerFirstLayer(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
-  const Tensor filters = reference::Evaluate(node.inputs[1]);
+Step LowerFirstLayer(const ir::Conv& op, const ir::Node& node, const Tensor& filters,
+                     const Compiler& compiler) {
   const Ints& shape = filters.shape();
   Tensor padded(DType::kFloat32, {shape[0], kFirstChannels, shape[2], RoundUp(shape[3], 2)});
   std::fill_n(padded.data<float>(), padded.size(), 0);
@@ -264,9 +265,10 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
     }};
   }
   if (ir::IsDepthwise(op, node)) return LowerDepthwise(op, node, compiler);
-  if (compiler.half && IsFirstLayer(op, ir::ToInts(filters->shape)))
-    return LowerFirstLayer(op, node, compiler);
-  const Packed weights = PackConstant(reference::Evaluate(filters), compiler, arrange);
+  const Tensor elements = reference::Evaluate(filters);
+  if (compiler.half && IsFirstLayer(op, elements.shape()) && gpu::FitsHalves(elements))
+    return LowerFirstLayer(op, node, elements, compiler);
+  const Packed weights = PackConstant(elements, compiler, arrange);
   return {[window = op.window, weights, epilogue = EpilogueOf(node)](Call& call) {
             Convolve(call, window, weights, epilogue);
           },

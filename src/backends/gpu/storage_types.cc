@@ -2,6 +2,7 @@
 #include "backends/gpu/storage_types.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <ranges>
 
@@ -52,6 +53,33 @@ size_t FirstInputThatSetsRange(const runtime::Operation& operation) {
   return IsGemm(operation) || normalizes ? operation.node->arity : 0;
 }
 
+// Whether the input becomes an index or a rank, so that a small error can pick another element.
+bool ChoosesElements(const runtime::Operation& operation, size_t input) {
+  const ir::Node& node = *operation.node;
+  if (operation.is_copy) return false;
+  if (node.As<ir::TopK>() != nullptr || node.As<ir::Nms>() != nullptr) return true;
+  if (node.As<ir::RegionPool>() != nullptr) return input == 1;
+  if (const auto* cast = node.As<ir::Cast>()) return IsIndex(cast->to);
+  return std::ranges::any_of(ElementwiseOpsOf(node), [](const ir::EpilogueOp& op) {
+    const Fn fn = op.function.fn;
+    return fn == Fn::kFloor || fn == Fn::kCeil || fn == Fn::kRoundEven;
+  });
+}
+
+// Marks the buffers from which such an input is computed, back to the nearest GEMMs.
+std::vector<bool> FindPreciseStorages(const runtime::Layout& layout) {
+  std::vector<bool> precise(layout.storages.size());
+  for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
+    const bool passes_on = std::ranges::any_of(
+        operation.outputs, [&](const runtime::View& view) { return precise[view.storage]; });
+    for (size_t i = IsGemm(operation) ? operation.node->arity : 0; i < operation.inputs.size();
+         ++i) {
+      if (passes_on || ChoosesElements(operation, i)) precise[operation.inputs[i].storage] = true;
+    }
+  }
+  return precise;
+}
+
 }  // namespace
 
 bool IsGemm(const runtime::Operation& operation) {
@@ -79,6 +107,15 @@ bool IsQuantized(const runtime::Layout& layout) {
   return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsGemm);
 }
 
+bool FitsHalves(const Tensor& weights) {
+  // Magnitudes are ordered as their bits are, with NaN above infinity.
+  uint32_t bits = 0;
+  for (const float weight : std::span(weights.data<float>(), weights.size()))
+    bits = std::max(bits, std::bit_cast<uint32_t>(std::abs(weight)));
+  const auto largest = std::bit_cast<float>(bits);
+  return largest == 0 || (largest >= 0x1p-14F && largest <= 65504);
+}
+
 std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) {
   using Kind = runtime::Storage::Kind;
   std::vector<DType> types;
@@ -87,13 +124,14 @@ std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) 
   if (!half) return types;
 
   // The first pass goes backwards, and makes a half of every buffer that leads to a GEMM.
+  const std::vector<bool> precise = FindPreciseStorages(layout);
   for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
     const bool leads =
         IsGemm(operation) || std::ranges::any_of(operation.outputs, [&](const runtime::View& v) {
           return types[v.storage] == DType::kFloat16;
         });
     for (const runtime::View& input : operation.inputs) {
-      if (leads && input.dtype == DType::kFloat32 &&
+      if (leads && input.dtype == DType::kFloat32 && !precise[input.storage] &&
           layout.storages[input.storage].kind == Kind::kArena)
         types[input.storage] = DType::kFloat16;
     }

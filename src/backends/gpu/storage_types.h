@@ -17,9 +17,13 @@ bool IsStorable(const ir::Node& node);
 // of a half would move many of them to the next integer, so such a partition keeps to fp32.
 bool IsQuantized(const runtime::Layout& layout);
 
+// Whether halves keep the precision of a layer's weights: the largest is finite and is a normal
+// half, or is zero. If not, the layer multiplies in fp32.
+bool FitsHalves(const Tensor& weights);
+
 // Returns the type of each of the layout's storages. With `half`, what passes between GEMMs becomes
 // float16. Whatever needs range or exact values keeps its type: masks, sums, arithmetic on inputs,
-// and all that follows the last GEMM.
+// coordinates, scores that are ranked, and all that follows the last GEMM.
 std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half);
 
 }  // namespace skiff::gpu

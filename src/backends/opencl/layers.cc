@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "backends/gpu/rearrangements.h"
+#include "backends/gpu/storage_types.h"
 #include "backends/opencl/elementwise.h"
 #include "backends/opencl/reductions.h"
 #include "ir/depthwise.h"
@@ -42,7 +43,6 @@ Operand ArrangeFilters(const Operand& w, int64_t groups) {
 // zeros.
 template <typename T>
 Tensor PackOnHost(const Operand& w, DType dtype, const Sizes& shape) {
-  constexpr float kLargestHalf = 65504;
   BytesOf(dtype, shape);
   Tensor packed(dtype, {shape.begin(), shape.end()});
   T* const start = static_cast<T*>(packed.raw());
@@ -52,11 +52,8 @@ Tensor PackOnHost(const Operand& w, DType dtype, const Sizes& shape) {
                         plane % w.shape[1] * w.strides[1];
     for (int64_t row = 0; row < w.shape[2]; ++row) {
       T* to = start + (plane * shape[2] + row) * shape[3];
-      for (int64_t column = 0; column < w.shape[3]; ++column) {
-        const float x = from[row * w.strides[2] + column * w.strides[3]];
-        to[column] =
-            static_cast<T>(sizeof(T) == 2 ? std::clamp(x, -kLargestHalf, kLargestHalf) : x);
-      }
+      for (int64_t column = 0; column < w.shape[3]; ++column)
+        to[column] = static_cast<T>(from[row * w.strides[2] + column * w.strides[3]]);
     }
   }
   return packed;
@@ -64,10 +61,12 @@ Tensor PackOnHost(const Operand& w, DType dtype, const Sizes& shape) {
 
 Operand OnHost(Tensor& tensor) { return gpu::Dense(tensor.raw(), tensor.dtype(), tensor.shape()); }
 
-Weights PackConstant(const Operand& w, const Compiler& compiler) {
+// `w` is a view of `elements`.
+Weights PackConstant(const Tensor& elements, const Operand& w, const Compiler& compiler) {
   const Sizes shape = PaddedToTiles(w.shape);
-  const Tensor packed = compiler.half ? PackOnHost<_Float16>(w, DType::kFloat16, shape)
-                                      : PackOnHost<float>(w, DType::kFloat32, shape);
+  const Tensor packed = compiler.half && gpu::FitsHalves(elements)
+                            ? PackOnHost<_Float16>(w, DType::kFloat16, shape)
+                            : PackOnHost<float>(w, DType::kFloat32, shape);
   return {gpu::Dense(nullptr, packed.dtype(), shape), w.shape[3],
           compiler.device.Allocate(packed.bytes(), packed.raw())};
 }
@@ -240,7 +239,8 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
   }
   if (ir::IsDepthwise(op, node)) return LowerDepthwise(op, node, compiler);
   Tensor elements = reference::Evaluate(filters);
-  const Weights weights = PackConstant(ArrangeFilters(OnHost(elements), op.groups), compiler);
+  const Weights weights =
+      PackConstant(elements, ArrangeFilters(OnHost(elements), op.groups), compiler);
   return {[op, weights, epilogue](Call& call) { Convolve(call, op, weights, epilogue); }, true};
 }
 
@@ -255,7 +255,7 @@ Step Lower(const ir::MatMul&, const ir::Node& node, const Compiler& compiler) {
   }
   Tensor matrix =
       reference::Evaluate(b).Reshaped({1, 1, b->shape[k].value(), b->shape[k + 1].value()});
-  const Weights weights = PackConstant(OnHost(matrix), compiler);
+  const Weights weights = PackConstant(matrix, OnHost(matrix), compiler);
   return {[weights, epilogue](Call& call) {
             Multiply(call, call.in[0], weights, epilogue, call.out[0]);
           },

@@ -100,8 +100,9 @@ struct Head {
 #pragma unroll
       for (int key = 0; key < kKeys; key += 16) {
         const float* w = weights + key / 2;
-        const Fragment a = {PackHalves(w[0], w[1]), PackHalves(w[2], w[3]), PackHalves(w[4], w[5]),
-                            PackHalves(w[6], w[7])};
+        Fragment a;  // No weight is above 1, so none needs saturating.
+#pragma unroll
+        for (int i = 0; i < 4; ++i) a[i] = BitsOf(__floats2half2_rn(w[2 * i], w[2 * i + 1]));
 #pragma unroll
         for (int column = 0; column < kWidth; column += 16) {
           Fragment b;

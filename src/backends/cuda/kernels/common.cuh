@@ -75,11 +75,33 @@ __device__ inline Division Divide(int n, const Divisor& d) {
 
 // ---- Floats and halves
 
-// Values beyond the range of a half become its largest, never infinity.
+// Brings a finite number into the range of a half. The added term is too small to change a finite
+// result, but it restores infinity and NaN.
+__device__ inline float SaturateToHalf(float x) {
+  constexpr float kLargestHalf = 65504;
+  return fmaf(x, 0x1p-149F, fminf(fmaxf(x, -kLargestHalf), kLargestHalf));
+}
+
+__device__ inline uint32_t BitsOf(__half2 pair) { return reinterpret_cast<uint32_t&>(pair); }
 __device__ inline uint32_t PackHalves(float low, float high) {
-  uint32_t bits;
-  asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
-  return bits;
+  return BitsOf(__floats2half2_rn(SaturateToHalf(low), SaturateToHalf(high)));
+}
+
+// Saturating costs more than converting, and is seldom needed. So this converts first, and does it
+// again only if a result is not finite, which a product with zero shows.
+template <int kCount>
+__device__ void PackHalves(const float* x, uint32_t (&words)[kCount]) {
+  const __half2 zero = __float2half2_rn(0);
+  __half2 probe = zero;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const __half2 pair = __floats2half2_rn(x[2 * i], x[2 * i + 1]);
+    probe = __hfma2(pair, zero, probe);
+    words[i] = BitsOf(pair);
+  }
+  if (__builtin_expect(BitsOf(probe) == 0, 1)) return;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) words[i] = PackHalves(x[2 * i], x[2 * i + 1]);
 }
 
 __device__ inline float LoadFloat(const void* data, bool half, int at) {
@@ -88,7 +110,7 @@ __device__ inline float LoadFloat(const void* data, bool half, int at) {
 }
 __device__ inline void StoreFloat(void* data, bool half, int at, float x) {
   if (half) {
-    static_cast<uint16_t*>(data)[at] = static_cast<uint16_t>(PackHalves(x, 0));
+    static_cast<__half*>(data)[at] = __float2half_rn(SaturateToHalf(x));
   } else {
     static_cast<float*>(data)[at] = x;
   }
@@ -113,8 +135,9 @@ struct Vector {
   __device__ static void Store(void* data, int at, const Floats& x) {
     T* to = static_cast<T*>(data) + at;
     if constexpr (kParts == 1) {
-      *reinterpret_cast<uint4*>(to) = {PackHalves(x[0], x[1]), PackHalves(x[2], x[3]),
-                                       PackHalves(x[4], x[5]), PackHalves(x[6], x[7])};
+      uint32_t words[kVectorSize / 2];
+      PackHalves(x, words);
+      *reinterpret_cast<uint4*>(to) = {words[0], words[1], words[2], words[3]};
     } else {
       reinterpret_cast<float4*>(to)[0] = {x[0], x[1], x[2], x[3]};
       reinterpret_cast<float4*>(to)[1] = {x[4], x[5], x[6], x[7]};

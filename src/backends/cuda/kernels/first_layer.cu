@@ -47,11 +47,23 @@ __device__ void LoadPatch(const GemmArgs& args, const Patches& patches, int imag
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int cell = first + i * kPatchThreads;
-      if (cell < patches.cells)
-        reinterpret_cast<uint2*>(patch)[cell] = {PackHalves(x[i][0], x[i][1]),
-                                                 PackHalves(x[i][2], x[i][3])};
+      const float channels[] = {x[i][0], x[i][1], x[i][2], x[i][3]};
+      uint32_t words[kFirstChannels / 2];
+      PackHalves(channels, words);
+      if (cell < patches.cells) reinterpret_cast<uint2*>(patch)[cell] = {words[0], words[1]};
     }
   }
+}
+
+// Returns a bit for each unit of a window, which is set if the lane's cell of that unit is really
+// in the window. The others have weights of zero, but those would not stop an infinity or a NaN.
+__device__ uint32_t UnitsInWindow(const GemmArgs& args, const Patches& patches) {
+  const int unit = threadIdx.x % kWarp;
+  const auto [line, pair] = Divide(unit, patches.line_units);
+  const bool has_line = line < args.y.size.value;
+  const uint32_t firsts = __ballot_sync(kWholeWarp, has_line);
+  const uint32_t seconds = __ballot_sync(kWholeWarp, has_line && 2 * pair + 1 < args.x.size.value);
+  return threadIdx.x % 4 < 2 ? firsts : seconds;
 }
 
 __global__ void __launch_bounds__(kPatchThreads, 5)
@@ -70,6 +82,7 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
   const uint32_t window =
       SharedAddress(patch) + own_line * line_bytes + lane % 16 * args.x.stride * kCellBytes;
   const int units = args.shape.depth / kVectorSize;
+  const uint32_t in_window = UnitsInWindow(args, patches);
 
   AwaitInputs();
 #pragma unroll 1
@@ -100,12 +113,15 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
       float sums[2][kSubtileColumns / 2] = {};
 #pragma unroll 2
       for (int unit = 0; unit < units; unit += 2) {
-        // The weights of a unit past the last are zeros.
         const auto [tap_y, pair] = Divide(min(unit + lane / 16, units - 1), patches.line_units);
         const uint32_t tap = window + tap_y * patches.width.value * kCellBytes + pair * kUnitBytes;
         Fragment a[2];
         LoadFragment(tap, a[0]);
         LoadFragment(tap + line_bytes, a[1]);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          if ((in_window >> (unit + i / 2) & 1) == 0) a[0][i] = a[1][i] = 0;
+        }
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           Fragment b;

@@ -263,8 +263,9 @@ __global__ void PackKernel(const __grid_constant__ PackWeights args) {
   for (int i = 0; i < 4; ++i) {
     uint32_t high, low;
     SplitTf32(__float_as_uint(x[i]), high, low);
-    reinterpret_cast<uint32_t*>(to)[i] = high;
-    reinterpret_cast<uint32_t*>(to + plane_bytes)[i] = x[i] == x[i] ? RoundToTf32(low) : low;
+    // The high part of an infinite weight gives only its sign, and must not overflow a product.
+    reinterpret_cast<uint32_t*>(to)[i] = isinf(x[i]) ? __float_as_uint(copysignf(1, x[i])) : high;
+    reinterpret_cast<uint32_t*>(to + plane_bytes)[i] = isfinite(x[i]) ? RoundToTf32(low) : low;
   }
 }
 

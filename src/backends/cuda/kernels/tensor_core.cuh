@@ -45,9 +45,13 @@ __device__ inline void LoadTransposedFragment(uint32_t address, Fragment& f) {
 }
 
 __device__ inline uint32_t RoundToTf32(uint32_t bits) { return (bits + 0x1000) & 0xffffe000; }
+// An infinity or a NaN goes into the low part, which meets only the other operand's high part. In
+// the high part it would also meet a low part of zero, or of the other sign, and so give NaN.
 __device__ inline void SplitTf32(uint32_t bits, uint32_t& high, uint32_t& low) {
-  high = RoundToTf32(bits);
-  low = __float_as_uint(__uint_as_float(bits) - __uint_as_float(high));
+  constexpr float kLargestTf32 = 0x1.ffcp127F;
+  const float x = __uint_as_float(bits);
+  high = RoundToTf32(__float_as_uint(fminf(fmaxf(x, -kLargestTf32), kLargestTf32)));
+  low = __float_as_uint(x - __uint_as_float(high));
 }
 __device__ inline void SplitTf32(const Fragment& f, Fragment& high, Fragment& low) {
 #pragma unroll

@@ -43,11 +43,12 @@ __global__ void DepthwiseKernel(const __grid_constant__ Depthwise args, const Di
     for (int j = 0; j < args.x.size.value; ++j, weight_at += vectors.value * kVectorSize) {
       const int y = place.y * args.y.stride - args.y.pad + i * args.y.dilation;
       const int x = place.x * args.x.stride - args.x.pad + j * args.x.dilation;
-      if (!IsInside(args.in, y, x)) continue;
-      Floats in, weights;
+      Floats in = {}, weights;
       Vector<float>::Load(args.weights, weight_at).Unpack(weights);
-      LoadFloats(args.in.data, args.in.half, args.in.aligned, OffsetOf(args.in, place, y, x),
-                 args.in.channel_stride, count, in);
+      if (IsInside(args.in, y, x)) {
+        LoadFloats(args.in.data, args.in.half, args.in.aligned, OffsetOf(args.in, place, y, x),
+                   args.in.channel_stride, count, in);
+      }
 #pragma unroll
       for (int e = 0; e < kVectorSize; ++e) sums[0][e] += in[e] * weights[e];
     }

@@ -11,11 +11,12 @@
   global const struct Type *args = (global const struct Type *)(table + at)
 #define INLINE static inline __attribute__((always_inline))
 
-#define LARGEST_HALF 65504.0f
 // Unlike the built-in functions, these keep NaN.
 #define CLAMP(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
 #define MaxOrNan(x, y) (isnan(y) || (x) < (y) ? (y) : (x))
 #define MinOrNan(x, y) (isnan(y) || (y) < (x) ? (y) : (x))
+// Brings a finite number into the range of a half.
+#define SATURATE_TO_HALF(x) (isinf(x) ? (x) : CLAMP(x, -65504.0f, 65504.0f))
 
 // The activations that gpu/formulas.h leaves to the device. As macros they take vectors too.
 #define HardSigmoid(x, a, b) CLAMP((a) * (x) + (b), 0.0f, 1.0f)
@@ -70,7 +71,7 @@ INLINE float LoadFloat(global const char *start, int at, bool is_half) {
 
 INLINE void StoreFloat(float x, global char *start, int at, bool is_half) {
   if (is_half)
-    vstore_half(CLAMP(x, -LARGEST_HALF, LARGEST_HALF), at, (global half *)start);
+    vstore_half(SATURATE_TO_HALF(x), at, (global half *)start);
   else
     ((global float *)start)[at] = x;
 }

@@ -52,7 +52,7 @@ INLINE float16 LoadQuads(Memory memory, global const struct Matrix *matrix, Plac
 INLINE void StoreQuad(float4 quad, global char *start, int at, bool is_half) {
   if (is_half) {
     ushort4 bits;
-    vstore_half4(CLAMP(quad, -LARGEST_HALF, LARGEST_HALF), 0, (half *)&bits);
+    vstore_half4(SATURATE_TO_HALF(quad), 0, (half *)&bits);
     *(global ushort4 *)((global ushort *)start + at) = bits;
   } else {
     *(global float4 *)((global float *)start + at) = quad;

@@ -9,8 +9,10 @@ KERNEL map(PARAMETERS) {
 }
 
 // A cell in the padding reads as zeros.
-INLINE float4 LoadCell(global const char *cells, global const struct Image *in, int row, int x) {
-  return IsWithin(x, in->width) ? LoadQuad(cells, row + x * in->x_stride, in->is_half) : 0;
+INLINE float4 LoadCell(global const char *cells, global const struct Image *in, int origin, int y,
+                       int x) {
+  if (!IsWithin(y, in->height) || !IsWithin(x, in->width)) return 0;
+  return LoadQuad(cells, origin + y * in->y_stride + x * in->x_stride, in->is_half);
 }
 
 KERNEL depthwise(PARAMETERS) {
@@ -31,20 +33,19 @@ KERNEL depthwise(PARAMETERS) {
   // If the stride equals the dilation, three of the four cells under a tap were under the previous
   // tap too, and stay in registers.
   const bool slides = wx->stride == wx->dilation;
+  const int origin = rest * in->image_stride + channel;
   float16 sums = 0;
   for (int ky = 0; ky < wy->size; ++ky) {
     const int y = top + ky * wy->dilation;
-    if (!IsWithin(y, in->height)) continue;
-    const int row = rest * in->image_stride + y * in->y_stride + channel;
     float16 under = 0;
     for (int kx = 0; kx < wx->size; ++kx) {
       const int x = left + kx * wx->dilation;
       if (kx == 0 || !slides) {
-        under.s4567 = LoadCell(cells, in, row, x);
-        under.s89ab = LoadCell(cells, in, row, x + wx->stride);
-        under.scdef = LoadCell(cells, in, row, x + 2 * wx->stride);
+        under.s4567 = LoadCell(cells, in, origin, y, x);
+        under.s89ab = LoadCell(cells, in, origin, y, x + wx->stride);
+        under.scdef = LoadCell(cells, in, origin, y, x + 2 * wx->stride);
       }
-      under = Shifted(under, LoadCell(cells, in, row, x + 3 * wx->stride));
+      under = Shifted(under, LoadCell(cells, in, origin, y, x + 3 * wx->stride));
       const float4 w = weights[(ky * wx->size + kx) * quads->in_row.value];
       sums += under * (float16)(w, w, w, w);
     }
