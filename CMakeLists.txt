@@ -3,10 +3,10 @@ project(Skiff VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SKIFF_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SKIFF_BUILD_PYTHON "Build the Python module, which needs nanobind" OFF)
-option(SKIFF_CUDA "Build the CUDA back end, if nvcc 13 or later is found" ON)
+option(SKIFF_CUDA "Build the CUDA back end, if nvcc 12.8 or later is found" ON)
 option(SKIFF_OPENCL "Build the OpenCL back end, if OpenCL and its C++ bindings are found" ON)
 option(SKIFF_NPU "Build the NPU back end, if OpenVINO is found" ON)
-set(SKIFF_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "As in CUDA_ARCHITECTURES")
+set(SKIFF_CUDA_ARCHITECTURES "75-real;80;90a-real" CACHE STRING "As in CUDA_ARCHITECTURES")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -26,7 +26,7 @@ set(CMAKE_BUILD_RPATH $ORIGIN/../lib)  # Where whatever holds the core finds its
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Werror=switch;-Wno-missing-field-initializers>")
 
 if(SKIFF_CUDA)
-  find_package(CUDAToolkit 13)
+  find_package(CUDAToolkit 12.8)
   set(SKIFF_CUDA ${CUDAToolkit_FOUND})
 endif()
 if(SKIFF_CUDA)

@@ -1,4 +1,5 @@
 // Streams, threads, device memory and errors.
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <random>
@@ -228,6 +229,32 @@ TEST_F(Gpu, ACpuModelTakesTensorsFromTheGpu) {
   const Tensor sum = session.Run({Tensor::Borrow({2, 4}, lookup::kX.data()).ToGpu(),
                                   Tensor::Borrow({2}, lookup::kIds.data()).ToGpu()})[0];
   EXPECT_TRUE(std::ranges::equal(zoo::Floats(sum), lookup::kSum));
+}
+
+// A call that left a context behind would, with another device chosen, have made it on device 0.
+TEST_F(Gpu, AThreadWithoutAContextIsLeftWithoutOne) {
+  decltype(cuCtxGetCurrent)* get_context = nullptr;
+  ASSERT_EQ(
+      cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", reinterpret_cast<void**>(&get_context),
+                                       12000, cudaEnableDefault),
+      cudaSuccess);
+  std::jthread([&] {
+    EXPECT_GT(skiff::GpuCount(), 0);
+    {
+      Session session(Model::Load(lookup::kFolder, {.device = Device::kCuda}),
+                      {.outputs_on_gpu = true});
+      for (int run = 0; run < 3; ++run) {
+        const Tensor sum = session
+                               .Run({Tensor::Borrow({2, 4}, lookup::kX.data()).ToGpu(),
+                                     Tensor::Borrow({2}, lookup::kIds.data())})[0]
+                               .ToHost();
+        EXPECT_TRUE(std::ranges::equal(zoo::Floats(sum), lookup::kSum));
+      }
+    }
+    CUcontext context = nullptr;
+    EXPECT_EQ(get_context(&context), CUDA_SUCCESS);
+    EXPECT_EQ(context, nullptr);
+  }).join();
 }
 
 TEST_F(Gpu, ADeviceThatIsNotThereIsNamed) {

@@ -4,6 +4,26 @@
 #include "base/check.h"
 
 namespace skiff::cuda {
+namespace {
+
+constexpr int kLeastCapability = 75;
+
+int CapabilityOf(int device) {
+  return 10 * AttributeOf(device, cudaDevAttrComputeCapabilityMajor) +
+         AttributeOf(device, cudaDevAttrComputeCapabilityMinor);
+}
+
+struct ContextFunctions {
+  decltype(cuCtxGetCurrent)* get = FromDriver<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  decltype(cuCtxSetCurrent)* set = FromDriver<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+};
+
+const ContextFunctions& Contexts() {
+  static const ContextFunctions functions;
+  return functions;
+}
+
+}  // namespace
 
 int AttributeOf(int device, cudaDeviceAttr attribute) {
   int value = 0;
@@ -28,18 +48,33 @@ DeviceMemory AllocateOnDevice(size_t bytes) {
   return DeviceMemory(data);
 }
 
-DeviceGuard::DeviceGuard(int device) : device_(device) {
-  CheckCuda(cudaGetDevice(&previous_), "choosing the device");
-  CheckCuda(cudaSetDevice(device), "choosing the device");
+// These two fail only while the driver shuts down, when no context matters any more.
+CUcontext ContextGuard::Current() {
+  CUcontext context = nullptr;
+  Contexts().get(&context);
+  return context;
 }
 
-DeviceGuard::~DeviceGuard() {
-  if (previous_ != device_) cudaSetDevice(previous_);
+void ContextGuard::Enter(CUcontext context) { Contexts().set(context); }
+
+DeviceGuard::DeviceGuard(int device) { CheckCuda(cudaSetDevice(device), "choosing the device"); }
+
+int DriverVersion() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
+int CountUsableDevices() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return 0;
+  int usable = 0;
+  while (usable < count && CapabilityOf(usable) >= kLeastCapability) ++usable;
+  return usable;
 }
 
 void CheckDevice(int device) {
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
+  const int driver = DriverVersion();
   Check(driver != 0, "the GPU cannot be used: no NVIDIA driver is installed");
   Check(driver / 1000 >= CUDART_VERSION / 1000,
         "the GPU cannot be used: the NVIDIA driver is for CUDA {}, and Skiff needs one for CUDA {}",
@@ -47,9 +82,10 @@ void CheckDevice(int device) {
   int count = 0;
   CheckCuda(cudaGetDeviceCount(&count), "looking for a GPU");
   Check(device >= 0 && device < count, "there is no GPU {}: this machine has {}", device, count);
-  const int major = AttributeOf(device, cudaDevAttrComputeCapabilityMajor);
-  Check(major >= 8, "GPU {} has compute capability {}.{}, and Skiff needs 8.0 (Ampere) or later",
-        device, major, AttributeOf(device, cudaDevAttrComputeCapabilityMinor));
+  const int capability = CapabilityOf(device);
+  Check(capability >= kLeastCapability,
+        "GPU {} has compute capability {}.{}, and Skiff needs 7.5 (Turing) or later", device,
+        capability / 10, capability % 10);
 }
 
 }  // namespace skiff::cuda

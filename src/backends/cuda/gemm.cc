@@ -142,12 +142,12 @@ void Convolve(Call& call, const ir::Window& window, const Packed& weights,
 }
 
 // Whether first_layer.cu takes the convolution. The limits keep its weights and a patch of the
-// image within any device's shared memory.
-bool IsFirstLayer(const ir::Conv& op, const Ints& filters) {
+// image within the device's shared memory.
+bool IsFirstLayer(const ir::Conv& op, const Ints& filters, const Queue& queue) {
   const ir::Window& window = op.window;
   return op.groups == 1 && window.dilation == Ints{1, 1} && filters[1] <= kFirstChannels &&
-         filters[0] <= 128 && filters[2] <= 7 && filters[3] <= 7 && window.stride[0] <= 4 &&
-         (window.stride[1] == 2 || window.stride[1] == 4);
+         filters[0] <= (queue.turing ? 64 : 128) && filters[2] <= 7 && filters[3] <= 7 &&
+         window.stride[0] <= 4 && (window.stride[1] == 2 || window.stride[1] == 4);
 }
 
 Step LowerFirstLayer(const ir::Conv& op, const ir::Node& node, const Tensor& filters,
@@ -240,7 +240,7 @@ Image BiasImage(Call& call, const Operand& bias, int64_t keys) {
   return AsImage(Densified(call, bias.BroadcastTo(shape), DType::kFloat32));
 }
 
-// Runs attention as two GEMMs and a softmax, for heads that are too wide for the fused kernel.
+// Runs attention as two GEMMs and a softmax, for what the fused kernel does not take.
 void RunUnfusedAttention(Call& call, const Epilogue& scoring, bool half, const Operand& out) {
   const Operand& q = call.in[0];
   const Operand& k = call.in[1];
@@ -266,7 +266,8 @@ Step Lower(const ir::Conv& op, const ir::Node& node, const Compiler& compiler) {
   }
   if (ir::IsDepthwise(op, node)) return LowerDepthwise(op, node, compiler);
   const Tensor elements = reference::Evaluate(filters);
-  if (compiler.half && IsFirstLayer(op, elements.shape()) && gpu::FitsHalves(elements))
+  if (compiler.half && IsFirstLayer(op, elements.shape(), compiler.queue) &&
+      gpu::FitsHalves(elements))
     return LowerFirstLayer(op, node, elements, compiler);
   const Packed weights = PackConstant(elements, compiler, arrange);
   return {[window = op.window, weights, epilogue = EpilogueOf(node)](Call& call) {
@@ -295,7 +296,8 @@ Step Lower(const ir::Attention& op, const ir::Node& node, const Compiler& compil
     const Sizes& q = call.in[0].shape;
     const int64_t value_width = call.in[2].shape[3];
     const Sizes shape = {q[0], q[2], q[1], value_width};
-    if (std::max(q[3], value_width) > kMaxHeadWidth || call.in[1].shape[2] == 0) {
+    if (std::max(q[3], value_width) > kMaxHeadWidth || call.in[1].shape[2] == 0 ||
+        (call.queue.turing && !half)) {
       const Operand result = call.Scratch(DType::kFloat32, shape);
       RunUnfusedAttention(call, scoring, half, result);
       return RunMap(call, result, epilogue, call.out[0]);

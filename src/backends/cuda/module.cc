@@ -9,10 +9,7 @@ namespace {
 
 class Module final : public runtime::GpuModule {
  public:
-  int CountGpus() const override {
-    int count = 0;
-    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
-  }
+  int CountGpus() const override { return CountUsableDevices(); }
 
   void Open(int device) const override {
     CheckDevice(device);
@@ -23,7 +20,8 @@ class Module final : public runtime::GpuModule {
   std::shared_ptr<void> Allocate(int device, size_t bytes) const override {
     CheckDevice(device);
     const DeviceGuard guard(device);
-    return AllocateOnDevice(bytes);
+    const auto memory = std::make_shared<DeviceMemory>(AllocateOnDevice(bytes));
+    return {memory, memory->get()};
   }
 
   void Copy(int device, void* to, const void* from, size_t bytes) const override {

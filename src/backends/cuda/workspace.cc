@@ -36,9 +36,9 @@ Workspace::Workspace(int device, void* stream) : device_(device) {
 std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes, size_t least) {
   if (bytes > buffer.capacity) {
     // Moving a buffer stalls the whole device, so it gets room for a somewhat larger shape.
-    const size_t capacity = std::max(
-        least, buffer.memory != nullptr ? WithRoomToGrow(bytes) : WithRoomToGrowOnGpu(bytes));
-    if (buffer.memory != nullptr) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
+    const size_t capacity =
+        std::max(least, buffer.capacity > 0 ? WithRoomToGrow(bytes) : WithRoomToGrowOnGpu(bytes));
+    if (buffer.capacity > 0) CheckCuda(cudaStreamSynchronize(queue_.stream), "running");
     ++generation_;
     buffer = {};
     buffer = {AllocateOnDevice(capacity), capacity};

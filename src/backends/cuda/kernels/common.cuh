@@ -17,6 +17,13 @@
 #define SKIFF_HOPPER 0
 #endif
 
+// Turing lacks cp.async and TF32, and its MMA on halves is half as deep.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#define SKIFF_TURING 1
+#else
+#define SKIFF_TURING 0
+#endif
+
 namespace skiff::cuda {
 
 inline constexpr int kWarp = 32;
@@ -254,6 +261,10 @@ __device__ inline void Report(const FaultSink& sink, Fault::Kind kind, int64_t i
 
 // ---- Functions that epilogues and gpu/formulas.h share
 
+#if SKIFF_TURING
+__device__ inline float MaxOrNan(float a, float b) { return b != b || b > a ? b : a; }
+__device__ inline float MinOrNan(float a, float b) { return b != b || b < a ? b : a; }
+#else
 __device__ inline float MaxOrNan(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
@@ -262,6 +273,7 @@ __device__ inline float MinOrNan(float a, float b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+#endif
 __device__ inline float Clamp(float x, float low, float high) {
   return MinOrNan(MaxOrNan(x, low), high);
 }

@@ -144,7 +144,7 @@ class WeightReader {
   template <typename Visitor>
   __device__ void ForEachUnit(int chunk, Visitor visit) const {
 #pragma unroll
-    for (int plane = 0; plane < Tile::kPlanes; ++plane) {
+    for (int plane = 0; plane < (SKIFF_TURING ? 1 : Tile::kPlanes); ++plane) {
       const char* from = from_ + (chunk * Tile::kPlanes + plane) * plane_bytes_;
 #pragma unroll
       for (int column = 0; column < Tile::kColumns; column += Tile::kThreads / kUnits) {
@@ -160,16 +160,19 @@ class WeightReader {
 };
 
 // The ring has as many stages as still let two blocks share a multiprocessor: two of one kernel, or
-// one that works and one of the next kernel that fetches its weights.
+// one that works and one of the next kernel that fetches its weights. Turing has little
+// shared memory, and no copies in flight, so it gets the fewest that work.
 template <typename Tile>
-constexpr int kStages = !Tile::kSmall ? 3
-                        : Tile::kHalf ? 8
-                                      : 6;
+constexpr int StagesOf(bool turing) {
+  if (turing) return 2 + Tile::kOverlap;
+  return !Tile::kSmall ? 3 : Tile::kHalf ? 8 : 6;
+}
 
 template <typename Tile, template <typename> class InputReader>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ? 3 : 2)
     GemmKernel(const __grid_constant__ GemmArgs args, const Schedule schedule) {
-  constexpr int kAhead = kStages<Tile> - 1 - Tile::kOverlap;  // This many chunks are in flight.
+  constexpr int kStages = StagesOf<Tile>(SKIFF_TURING);
+  constexpr int kAhead = kStages - 1 - Tile::kOverlap;  // This many chunks are in flight.
   extern __shared__ __align__(1024) char shared[];
   const Position at = PositionOf<Tile>(schedule, blockIdx.x);
   const int first_chunk = blockIdx.z * schedule.chunks_each;
@@ -211,8 +214,8 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ?
     }
     CommitCopies();
     accumulator.End();
-    stage = stage + 1 == kStages<Tile> ? 0 : stage + 1;
-    free_stage = free_stage + 1 == kStages<Tile> ? 0 : free_stage + 1;
+    stage = stage + 1 == kStages ? 0 : stage + 1;
+    free_stage = free_stage + 1 == kStages ? 0 : free_stage + 1;
   }
   accumulator.Drain();
   if (epilogue.has_rows() && split_k.Combine(accumulator.sums)) epilogue.Run(accumulator.sums);
@@ -221,10 +224,11 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ?
 template <typename Tile>
 void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   Schedule schedule = Schedule::For<Tile>(args, splits);
-  schedule.SetStages<Tile>(std::min(schedule.chunks_each, kStages<Tile>), splits);
+  schedule.SetStages<Tile>(std::min(schedule.chunks_each, StagesOf<Tile>(queue.turing)), splits);
   StartEither<GemmKernel<Tile, ElementReader>, GemmKernel<Tile, VectorReader>>(
       args.gathers(), queue,
-      {dim3(schedule.tiles, 1, splits), Tile::kThreads, schedule.barriers_offset + Barrier::kBytes},
+      {dim3(schedule.tiles, 1, splits), Tile::kThreads,
+       schedule.barriers_offset + (splits > 1 ? Barrier::kBytes : 0)},
       args, schedule);
 }
 
@@ -259,6 +263,9 @@ __global__ void PackKernel(const __grid_constant__ PackWeights args) {
   char* to = static_cast<char*>(args.packed) + slab * plane_bytes * (shape.half ? 1 : 2) +
              place / kUnits * size_t{kUnits * kChunkBytes} + Swizzle(place % kUnits, unit);
   if (shape.half) return Vector<__half>::Store(to, 0, x);
+#if SKIFF_TURING
+  *reinterpret_cast<float4*>(to) = {x[0], x[1], x[2], x[3]};
+#else
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     uint32_t high, low;
@@ -267,6 +274,7 @@ __global__ void PackKernel(const __grid_constant__ PackWeights args) {
     reinterpret_cast<uint32_t*>(to)[i] = isinf(x[i]) ? __float_as_uint(copysignf(1, x[i])) : high;
     reinterpret_cast<uint32_t*>(to + plane_bytes)[i] = isfinite(x[i]) ? RoundToTf32(low) : low;
   }
+#endif
 }
 
 __global__ void FenceKernel() {

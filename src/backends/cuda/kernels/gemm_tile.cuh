@@ -171,6 +171,34 @@ struct Accumulator {
   __device__ static void Publish() {}
 
   __device__ void Begin(uint32_t stage) {
+    constexpr bool kUsesFma = SKIFF_TURING != 0 && !Tile::kHalf;
+    kUsesFma ? MultiplyWithFma(stage) : MultiplyWithMma(stage);
+  }
+
+  // The weights' first plane holds whole floats here. Each thread has the sums that an MMA would
+  // leave it, and sums each chunk apart, which keeps the error of a long sum small.
+  __device__ void MultiplyWithFma(uint32_t stage) {
+    const auto load = [&](int offset) {
+      return *static_cast<const float4*>(__cvta_shared_to_generic(stage + offset));
+    };
+    const int row = threadIdx.x / kWarp * 16 + threadIdx.x % kWarp / 4;
+    float part[Tile::kSums] = {};
+#pragma unroll 1
+    for (int unit = 0; unit < kUnits; ++unit) {
+      const float4 rows[] = {load(Swizzle(row, unit)), load(Swizzle(row + 8, unit))};
+#pragma unroll
+      for (int i = 0; i < Tile::kSums; ++i) {
+        const float4 a = rows[i / 2 % 2];
+        const float4 b =
+            load(Tile::kInputBytes + Swizzle(i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2, unit));
+        part[i] = fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, part[i]))));
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < Tile::kSums; ++i) sums[i] += part[i];
+  }
+
+  __device__ void MultiplyWithMma(uint32_t stage) {
     const int lane = threadIdx.x % kWarp;
 #pragma unroll 1
     for (int s = 0; s < kMmasPerChunk; ++s) {

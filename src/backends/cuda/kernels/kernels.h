@@ -113,7 +113,8 @@ inline constexpr int kChunkBytes = 128;
 inline constexpr int kSubtileColumns = 4 * kVectorSize;
 
 // Weights as the GEMM kernels read them: [group][chunk][plane][column][128 swizzled bytes]. Halves
-// have one plane; floats have two, of the high and the low TF32 parts.
+// have one plane; floats have two, of the high and the low TF32 parts. On Turing the first holds
+// whole floats, and the second is unused.
 struct PackedShape {
   int groups = 1;
   int columns = 0;
@@ -225,7 +226,7 @@ inline constexpr int kMaxHeadWidth = 128;
 
 struct AttentionArgs {
   // Each is [batch, head, position, width], held as [N, height, width, channels]. q, k and v have
-  // the same type.
+  // the same type, which on Turing must be half.
   Image q;
   Image k;
   Image v;

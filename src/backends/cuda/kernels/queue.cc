@@ -24,6 +24,39 @@ cudaFuncAttributes AttributesOf(void* kernel) {
   return attributes;
 }
 
+// Returns the architecture that the driver's choice of code was compiled for, such as 90. It can be
+// older than the device, if the driver compiled PTX.
+int ArchitectureOfKernels() { return AttributesOf(Kernels().front().symbol).ptxVersion; }
+
+// Turing's code keeps to Turing's shared memory on any device, so that a later one can test it.
+int SharedBytesOf(int device) {
+  return ArchitectureOfKernels() < 80
+             ? 64 << 10
+             : AttributeOf(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
+// Makes `node` follow `last`. On Hopper it may start early, if the driver's graphs can express
+// that.
+void Connect(const Queue& queue, cudaGraph_t graph, cudaGraphNode_t last, cudaGraphNode_t node) {
+  constexpr int kEdgeDataVersion = 12030;
+  static const bool has_edge_data = DriverVersion() >= kEdgeDataVersion;
+  CUresult status = CUDA_SUCCESS;
+  if (queue.hopper && has_edge_data) {
+    static auto* const connect =
+        FromDriver<CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*,
+                            size_t)>("cuGraphAddDependencies", kEdgeDataVersion);
+    const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                  .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    status = connect(graph, &last, &node, &edge, 1);
+  } else {
+    static auto* const connect =
+        FromDriver<CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t)>(
+            "cuGraphAddDependencies");
+    status = connect(graph, &last, &node, 1);
+  }
+  CheckCuda(static_cast<cudaError_t>(status), "ordering kernels");
+}
+
 // The graph is built node by node, because a stream capture would fail if another thread
 // synchronised the device.
 void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments) {
@@ -38,14 +71,7 @@ void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments
     CheckCuda(cudaGraphKernelNodeSetAttribute(node, cluster.id, &cluster.val),
               "recording a cluster");
   }
-  if (last != nullptr) {
-    cudaGraphEdgeData edge = {};
-    if (queue.hopper) {
-      edge.from_port = cudaGraphKernelNodePortProgrammatic;
-      edge.type = cudaGraphDependencyTypeProgrammatic;
-    }
-    CheckCuda(cudaGraphAddDependencies(graph, &last, &node, &edge, 1), "ordering kernels");
-  }
+  if (last != nullptr) Connect(queue, graph, last, node);
   last = node;
 }
 
@@ -92,7 +118,7 @@ void LoadKernels(int device) {
     for (Kernel& kernel : Kernels())
       CheckCuda(cudaGetKernel(&kernel.handle, kernel.symbol), "loading the kernels");
   });
-  const int shared_bytes = AttributeOf(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const int shared_bytes = SharedBytesOf(device);
   for (const Kernel& kernel : Kernels()) {
     const int fixed_bytes = static_cast<int>(AttributesOf(kernel.symbol).sharedSizeBytes);
     CheckCuda(cudaFuncSetAttribute(kernel.symbol, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -102,9 +128,9 @@ void LoadKernels(int device) {
 }
 
 Queue QueueOf(int device, cudaStream_t stream) {
-  return {stream, AttributeOf(device, cudaDevAttrMultiProcessorCount),
-          AttributeOf(device, cudaDevAttrMaxSharedMemoryPerBlockOptin),
-          AttributesOf(Kernels().front().symbol).ptxVersion == 90};
+  const int architecture = ArchitectureOfKernels();
+  return {stream, AttributeOf(device, cudaDevAttrMultiProcessorCount), SharedBytesOf(device),
+          architecture == 90, architecture < 80};
 }
 
 void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,

@@ -45,6 +45,7 @@ struct Queue {
   int multiprocessors = 0;
   int shared_bytes = 0;  // A block can have at most this much shared memory.
   bool hopper = false;   // The kernels are those for sm_90a.
+  bool turing = false;   // They are those for sm_75.
   // If one of these is set, the kernels go to it and not to the stream.
   Recording* recording = nullptr;
   std::vector<Prepared>* prepared = nullptr;

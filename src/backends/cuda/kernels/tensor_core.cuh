@@ -16,6 +16,16 @@ __device__ inline uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+#if SKIFF_TURING
+// The copy goes through registers, and so has ended when this returns.
+__device__ inline void CopyAsync(uint32_t to, const void* from, bool present = true) {
+  const uint4 unit = present ? __ldg(static_cast<const uint4*>(from)) : uint4{};
+  *static_cast<uint4*>(__cvta_shared_to_generic(to)) = unit;
+}
+__device__ inline void CommitCopies() {}
+template <int kPending>
+__device__ void AwaitCopies() {}
+#else
 // Starts to copy one unit to shared memory. If `present` is false, it writes zeros.
 __device__ inline void CopyAsync(uint32_t to, const void* from, bool present = true) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
@@ -27,6 +37,7 @@ template <int kPending>
 __device__ void AwaitCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
+#endif
 
 // A fragment is four blocks of 8 rows by one unit. To load one, lane i gives the address of row i %
 // 8 of block i / 8.
@@ -62,6 +73,17 @@ __device__ inline void SplitTf32(const Fragment& f, Fragment& high, Fragment& lo
 // holds the columns 2 * (lane % 4) and the next, of the row lane / 4 and the one 8 below it.
 template <typename T>
 __device__ void Mma(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
+#if SKIFF_TURING
+  // The host launches no kernel that multiplies floats in this way.
+  if constexpr (sizeof(T) != 2) __trap();
+#pragma unroll
+  for (int unit = 0; unit < 2; ++unit) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+        "{%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[2 * unit]), "r"(a[2 * unit + 1]), "r"(unit == 0 ? b0 : b1));
+  }
+#else
 #define SKIFF_MMA(kind)                                                                           \
   asm("mma.sync.aligned." kind " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                \
@@ -72,6 +94,7 @@ __device__ void Mma(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
     SKIFF_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
   }
 #undef SKIFF_MMA
+#endif
 }
 
 // Does the same in 3xTF32, on floats that SplitTf32 has split.
