@@ -1,6 +1,7 @@
 // The paths of the GPU's kernels that the common cases are too small or too regular to reach.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "api/compiled_graph.h"
@@ -154,6 +155,79 @@ TEST_F(Gpu, KeepsQuantisedLayersInFp32) {
     return std::vector<Tensor>(GraphRunner(compiled).Run(RandomInputs(test.requests[0], 1)));
   };
   EXPECT_TRUE(HaveSameBits(run(kFp32), run(kHalf)));
+}
+
+// Coarse values tie often. The lines are short enough to be sorted whole, long enough for the best
+// to be selected first, and long enough for every pass of the merge sort.
+TEST_F(Gpu, SortsStablyAlongAnyAxis) {
+  for (const DType type : {DType::kFloat32, DType::kInt64, DType::kInt32, DType::kInt8}) {
+    ExpectRightOnGpu(
+        {"sorts",
+         {{{3, 1500}}, {{2, 40001}}, {{700, 33}}, {{1, 1}}},
+         [=](Net& n) -> Values {
+           Value* x = n.Cast(n.Unary(Fn::kRoundEven, n.Binary(Fn::kMul, n.Input(), 50)), type);
+           // Zeros of both signs are already there, and this adds infinities and NaN.
+           if (type == DType::kFloat32) x = n.Binary(Fn::kDiv, x, n.Unary(Fn::kFloor, n.Input()));
+           Values results;
+           for (const int axis : {0, 1}) {
+             const ir::Dim extent = x->shape[axis];
+             for (const ir::Dim& k : {extent, ir::Min(extent, 300), ir::Min(extent, 2)}) {
+               for (const bool largest : {true, false}) {
+                 const ir::Node* best = n.AddNode(ir::TopK{axis, k, largest}, {x});
+                 results.insert(results.end(), {best->output(0), best->output(1)});
+               }
+             }
+           }
+           return results;
+         }},
+        {kFp32});
+  }
+}
+
+TEST_F(Gpu, ScattersRepeatedIndicesInOrder) {
+  using enum ir::Scatter::Combine;
+  for (const DType type : {DType::kFloat32, DType::kInt64, DType::kInt32, DType::kInt8}) {
+    ExpectRightOnGpu(
+        {"scatters",
+         {{{40, 5}}, {{1500, 3}}, {{1, 1}}},
+         [=](Net& n) -> Values {
+           Value* column = n.Reshape(n.Slice(n.Input(), 1, 0, 1), {n.Input()->shape[0]});
+           Value* indices = n.Cast(n.Binary(Fn::kMul, column, 100), DType::kInt64);
+           indices = n.Binary(Fn::kSub, n.Binary(Fn::kMod, indices, 60), 30);
+           Value* updates =
+               n.Cast(n.Binary(Fn::kMul, n.Input(), type == DType::kFloat32 ? 1 : 9), type);
+           Value* x =
+               n.Cast(n.Add(ir::Expand{{30, updates->shape[1]}}, {n.Weights({30, 1}, 9)}), type);
+           Values results;
+           for (const auto combine : {kAssign, kAdd, kMul, kMax, kMin}) {
+             results.push_back(n.Add(ir::Scatter{0, combine}, {x, indices, updates}));
+             results.push_back(n.Add(ir::Scatter{1, combine}, {n.Transpose(x, {1, 0}), indices,
+                                                               n.Transpose(updates, {1, 0})}));
+           }
+           return results;
+         }},
+        {kFp32});
+  }
+}
+
+// The boxes may be empty, inverted, or partly or wholly outside the image.
+TEST_F(Gpu, PoolsRegions) {
+  using enum ir::RegionPool::Kind;
+  ExpectRightOnGpu(
+      {"regions",
+       {{{2, 13, 17, 24}}, {{2, 1, 30, 5}}},
+       [](Net& n) -> Values {
+         Tensor owners(DType::kInt64, {50});
+         std::generate_n(owners.data<int64_t>(), owners.size(), [&] { return n.random()() % 2; });
+         const Values operands = {n.Input(), n.Weights({50, 4}, 30, 15), n.Constant(owners)};
+         Values results;
+         for (const auto kind : {kMax, kAlign, kAlignCentred}) {
+           for (const int64_t samples : {0, 2})
+             results.push_back(n.Add(ir::RegionPool{kind, 3, 7, 0.5F, samples}, operands));
+         }
+         return results;
+       }},
+      {kFp32});
 }
 
 TEST_F(Gpu, RunsNmsAsTheCpuDoes) {

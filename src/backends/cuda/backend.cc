@@ -206,6 +206,8 @@ class Execution final : public runtime::Execution {
   void ThrowFault() const {
     const Fault& fault = workspace_.fault();
     if (fault.kind == Fault::Kind::kNone) return;
+    Check(fault.kind != Fault::Kind::kBoxOutOfReach,
+          "{}: a box reaches too far, or is not a number", tasks_[fault.step].record.info().origin);
     gpu::ThrowFault(tasks_[fault.step].record, fault.kind == Fault::Kind::kDivisionByZero,
                     fault.index, fault.extent);
   }

@@ -6,7 +6,9 @@
 
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/gemm.h"
+#include "backends/cuda/kernels/regions.h"
 #include "backends/cuda/reductions.h"
+#include "backends/cuda/sort.h"
 #include "backends/gpu/formulas.h"
 #include "backends/gpu/rearrangements.h"
 #include "backends/gpu/storage_types.h"
@@ -166,6 +168,34 @@ Step Lower(const ir::Nms& op, const ir::Node&, const Compiler&) {
   }};
 }
 
+Step Lower(const ir::RegionPool& op, const ir::Node&, const Compiler&) {
+  static_assert(static_cast<int>(RegionPoolArgs::Kind::kAlignCentred) ==
+                static_cast<int>(ir::RegionPool::Kind::kAlignCentred));
+  return {[op](Call& call) {
+    const Operand& images = call.in[0];
+    const Operand& owners = call.in[2];
+    const Operand& out = call.out[0];
+    WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
+      Launch(call.queue,
+             RegionPoolArgs{
+                 .kind = static_cast<RegionPoolArgs::Kind>(op.kind),
+                 .in = AsImage(images),
+                 .images = static_cast<int>(images.shape[0]),
+                 .channels = static_cast<int>(images.shape[3]),
+                 .boxes = *AsMatrix(call.in[1], 1),
+                 .image_of_box = {owners.data, owners.dtype, {static_cast<int>(owners.strides[0])}},
+                 .regions = static_cast<int>(out.shape[0]),
+                 .height = Divisor(op.height),
+                 .width = Divisor(op.width),
+                 .scale = op.scale,
+                 .samples = static_cast<int>(std::max<int64_t>(op.samples, 0)),
+                 .epilogue = fused,
+                 .sink = call.sink,
+             });
+    });
+  }};
+}
+
 // ---- What the kernels cover
 
 template <typename Op>
@@ -196,7 +226,12 @@ bool Covers(const ir::Conv& op, const ir::Node& node) {
 bool Covers(const ir::DepthToSpace& op, const ir::Node&) {
   return 2 * op.block.size() + 2 <= kMaxAxes;
 }
-bool Covers(const ir::TopK& op, const ir::Node&) { return op.k == 1; }
+
+bool Covers(const ir::RegionPool& op, const ir::Node& node) {
+  // A kernel cannot be interrupted, so a model that asks for absurdly many samples is left to the
+  // CPU, which obeys the time limit.
+  return node.output()->dtype == DType::kFloat32 && op.samples <= 64;
+}
 
 template <typename Op>
 bool Covers(const Op&, const ir::Node& node) {

@@ -101,14 +101,4 @@ Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler&) {
   }};
 }
 
-// CanLower admits only k = 1.
-Step Lower(const ir::TopK& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) {
-    RunReduction(call,
-                 {ReductionArgs::Work::kTop1,
-                  op.largest ? ReductionArgs::Kind::kMax : ReductionArgs::Kind::kMin},
-                 op.axis, call.in[0], call.out[0], call.out[1]);
-  }};
-}
-
 }  // namespace skiff::cuda

@@ -1,4 +1,4 @@
-// Lowers the primitives that work along axes: reductions, scans, softmax, LayerNorm and top-1.
+// Lowers the primitives that work along axes: reductions, scans, softmax and LayerNorm.
 #pragma once
 
 #include "backends/cuda/step.h"
@@ -18,6 +18,5 @@ Step Lower(const ir::Reduce& op, const ir::Node& node, const Compiler& compiler)
 Step Lower(const ir::Scan& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::Softmax& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler& compiler);
-Step Lower(const ir::TopK& op, const ir::Node& node, const Compiler& compiler);
 
 }  // namespace skiff::cuda

@@ -267,7 +267,7 @@ struct Array {
 
 // What a kernel found wrong with its data. It lies in host memory that the device can write.
 struct Fault {
-  enum class Kind : int { kNone, kIndexOutOfRange, kDivisionByZero };
+  enum class Kind : int { kNone, kIndexOutOfRange, kDivisionByZero, kBoxOutOfReach };
   Kind kind = Kind::kNone;
   int step = 0;
   int64_t index = 0;
