@@ -52,6 +52,8 @@ class Workspaces {
   std::map<std::type_index, std::unique_ptr<Workspace>> by_type_;
 };
 
+enum class Residence { kHost, kGpu };
+
 struct Request {
   std::span<const Tensor* const> inputs;
   std::span<Tensor* const> outputs;  // The execution resets and fills these.
@@ -59,7 +61,8 @@ struct Request {
   // False if the last Run of this execution succeeded, and with the same bindings.
   bool extents_changed = true;
   std::vector<StepProfile>* profile = nullptr;  // If set, each step is timed and appended.
-  bool outputs_on_gpu = false;                  // A GPU back end may leave them there.
+  // Where each output is wanted. Only a back end that reads GPU memory need look at this.
+  std::span<const Residence> residences;
 };
 
 class Execution {

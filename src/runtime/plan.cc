@@ -200,11 +200,23 @@ std::vector<StepInfo> Plan::Steps() const {
 }
 
 PlanRunner::PlanRunner(const Plan& plan, Workspaces& workspaces, bool outputs_on_gpu)
-    : plan_(plan), outputs_on_gpu_(outputs_on_gpu), slots_(plan.initial_slots_) {
+    : plan_(plan), slots_(plan.initial_slots_) {
+  // A tensor that passes from one GPU stage to another stays there, unless the host reads it too.
+  std::vector<Residence> residences(slots_.size(), Residence::kGpu);
+  for (const Plan::Stage& stage : plan.stages_) {
+    if (stage.executable->ReadsGpuMemory()) continue;
+    for (int slot : stage.inputs) residences[slot] = Residence::kHost;
+  }
+  for (const Plan::Output& output : plan.outputs_) {
+    if (!outputs_on_gpu) residences[output.slot] = Residence::kHost;
+  }
   for (const Plan::Stage& stage : plan.stages_) {
     StageState& state = stages_.emplace_back(StageState{stage.executable->Start(workspaces)});
     for (int slot : stage.inputs) state.inputs.push_back(&slots_[slot]);
-    for (int slot : stage.outputs) state.outputs.push_back(&slots_[slot]);
+    for (int slot : stage.outputs) {
+      state.outputs.push_back(&slots_[slot]);
+      state.residences.push_back(residences[slot]);
+    }
   }
 }
 
@@ -241,8 +253,8 @@ void PlanRunner::RunStages(ir::Bindings& bindings, std::vector<StepProfile>* pro
       if (slots_[slot].on_gpu() && !stage.executable->ReadsGpuMemory())
         slots_[slot] = slots_[slot].ToHost();
     }
-    state.execution->Run({state.inputs, state.outputs, bindings, changed, profile,
-                          outputs_on_gpu_ && i + 1 == stages_.size()});
+    state.execution->Run(
+        {state.inputs, state.outputs, bindings, changed, profile, state.residences});
     current_stages_ = i + 1;
   }
   for (const ir::Requirement& requirement : plan_.last_requirements_) requirement.Verify(bindings);

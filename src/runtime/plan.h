@@ -55,7 +55,7 @@ class Plan {
 // One session's state for a plan, which must outlive it.
 class PlanRunner {
  public:
-  // With `outputs_on_gpu`, the last stage may leave its results in GPU memory.
+  // With `outputs_on_gpu`, the graph's outputs may be left in GPU memory.
   PlanRunner(const Plan& plan, Workspaces& workspaces, bool outputs_on_gpu = false);
 
   // `bindings` describe the inputs. The outputs share no memory with the inputs, and their memory
@@ -79,12 +79,12 @@ class PlanRunner {
     std::unique_ptr<Execution> execution;
     std::vector<const Tensor*> inputs;
     std::vector<Tensor*> outputs;
+    std::vector<Residence> residences;
     // The values, in its last run, of the symbols that were bound since the stage before it.
     Ints symbol_values;
   };
 
   const Plan& plan_;
-  bool outputs_on_gpu_;
   std::vector<Tensor> slots_;
   std::vector<StageState> stages_;
   size_t current_stages_ = 0;  // How many stages the last run completed.

@@ -108,8 +108,9 @@ class Execution final : public runtime::Execution {
     generation_ = workspace_.generation();
     for (const auto& port : bound_.outputs()) {
       Tensor& output = *request.outputs[port.index];
-      request.outputs_on_gpu ? output.ResetOnGpu(port.dtype, port.shape, workspace_.device())
-                             : output.Reset(port.dtype, port.shape);
+      request.residences[port.index] == runtime::Residence::kGpu
+          ? output.ResetOnGpu(port.dtype, port.shape, workspace_.device())
+          : output.Reset(port.dtype, port.shape);
       Transfer(output.raw(), arena_ + port.offset, output.bytes(), workspace_.queue().stream);
     }
     workspace_.Wait();
