@@ -44,15 +44,6 @@ View Sliced(View view, const ir::Slice& slice) {
   return view;
 }
 
-View Expanded(View view, const ir::Shape& shape) {
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] == shape[axis]) continue;
-    view.strides[axis] = ir::IfNegative(view.shape[axis] - 2, 0, view.strides[axis]);
-  }
-  view.shape = shape;
-  return view;
-}
-
 bool IsView(const ir::Node& node) {
   return node.As<ir::Reshape>() != nullptr || node.As<ir::Transpose>() != nullptr ||
          node.As<ir::Slice>() != nullptr || node.As<ir::Expand>() != nullptr;
@@ -206,6 +197,15 @@ bool Satisfies(const View& view, Access access) {
   const auto stride = MergedStride(view, axes);
   if (!stride || access == Access::kDense) return stride == 1;
   return axes.empty() || (*stride - view.shape.back()).IsNonNegative();
+}
+
+View Expanded(View view, const ir::Shape& shape) {
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == shape[axis]) continue;
+    view.strides[axis] = ir::IfNegative(view.shape[axis] - 2, 0, view.strides[axis]);
+  }
+  view.shape = shape;
+  return view;
 }
 
 Layout LayOut(const Partition& partition, const std::function<Needs(const ir::Node&)>& needs_of) {

@@ -61,6 +61,8 @@ struct Layout {
 // Whether the layout makes views and copies of the node, so that it needs no kernel of its own.
 bool IsMovement(const ir::Node& node);
 bool Satisfies(const View& view, Access access);
+// Broadcasts a view to a shape of its rank.
+View Expanded(View view, const ir::Shape& shape);
 
 // `needs_of` is asked about the nodes that compute something.
 Layout LayOut(const Partition& partition, const std::function<Needs(const ir::Node&)>& needs_of);

@@ -15,6 +15,7 @@ namespace {
 using Values = std::vector<Value*>;
 
 const Options kFp32 = {.device = Device::kCuda};
+const Options kUnfused = {.device = Device::kCuda, .optimize = false};
 const Options kHalf = {.device = Device::kCuda, .precision = Precision::kHalf};
 
 class Gpu : public ::testing::Test {
@@ -29,7 +30,7 @@ void ExpectRightOnGpu(const Case& test, const std::vector<Options>& settings = {
 
 TEST_F(Gpu, RunsRandomGraphs) {
   for (uint32_t seed = 100; seed < 250; ++seed)
-    ExpectRightResults(RandomCase(seed), {kFp32, {.device = Device::kCuda, .optimize = false}});
+    ExpectRightResults(RandomCase(seed), {kFp32, kUnfused});
 }
 
 // From one row, which takes split-K, to many tiles for each block.
@@ -116,7 +117,7 @@ TEST_F(Gpu, ReducesLongAndShortAxes) {
 }
 
 TEST_F(Gpu, ComputesEveryFunction) {
-  for (const Case& test : GpuFunctionCases()) ExpectRightOnGpu(test, {kFp32});
+  for (const Case& test : GpuFunctionCases()) ExpectRightOnGpu(test, {kFp32, kUnfused});
 }
 
 TEST_F(Gpu, ComputesOnIntegersAndRareFunctions) {
@@ -141,7 +142,7 @@ TEST_F(Gpu, ComputesOnIntegersAndRareFunctions) {
            results.push_back(n.Gather(n.Weights({8, 9, 12}), indices, axis));
          return results;
        }},
-      {kFp32});
+      {kFp32, kUnfused});
 }
 
 TEST_F(Gpu, KeepsQuantisedLayersInFp32) {
@@ -155,6 +156,29 @@ TEST_F(Gpu, KeepsQuantisedLayersInFp32) {
     return std::vector<Tensor>(GraphRunner(compiled).Run(RandomInputs(test.requests[0], 1)));
   };
   EXPECT_TRUE(HaveSameBits(run(kFp32), run(kHalf)));
+}
+
+// The chain is longer than one program may be, and more programs stand side by side than one launch
+// takes. A transposed reader cannot have its operand from a register.
+TEST_F(Gpu, FusesSmallSteps) {
+  const Case test = {
+      "fused", {{{6, 6}}, {{1, 1}}, {{300, 300}}}, [](Net& n) -> Values {
+        Value* x = n.Cast(n.Binary(Fn::kMul, n.Input(), 100), DType::kInt32);
+        Value* chain = x;
+        for (int i = 0; i < 100; ++i)
+          chain = n.Binary(Fn::kXor, n.Binary(Fn::kMul, chain, 3 + i), x);
+        Values results = {n.Binary(Fn::kAdd, chain, n.Transpose(chain, {1, 0}))};
+        for (int i = 0; i < 40; ++i) {
+          Value* indices =
+              n.Binary(Fn::kMod, n.Cast(n.Binary(Fn::kMul, n.Input(), 9 + i), DType::kInt64), -7);
+          Value* picked = n.Gather(n.Weights({7}), indices, 0);
+          results.push_back(n.Select(n.Binary(Fn::kLess, picked, n.Input()), picked, n.Scalar(i)));
+        }
+        return results;
+      }};
+  // Unfused, there are about 400 steps.
+  EXPECT_LE(CompiledGraph(BuildGraph(test), ResolveOptions(kFp32)).Steps().size(), 5);
+  ExpectRightOnGpu(test, {kFp32});
 }
 
 // Coarse values tie often. The lines are short enough to be sorted whole, long enough for the best

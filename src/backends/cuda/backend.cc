@@ -5,9 +5,11 @@
 #include "backends/cuda/backend.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "backends/cuda/epilogue.h"
+#include "backends/cuda/programs.h"
 #include "backends/cuda/step.h"
 #include "backends/cuda/transfer.h"
 #include "backends/gpu/schedule.h"
@@ -34,12 +36,16 @@ class Executable final : public runtime::Executable {
                                options.precision == Precision::kHalf && !gpu::IsQuantized(layout),
                                constants_};
     schedule_ = gpu::Schedule(layout, compiler.half);
-    for (const runtime::Operation& operation : layout.operations) {
-      steps_.push_back(operation.is_copy
+    const auto upload = [&](const Tensor& tensor) { return constants_.Upload(tensor); };
+    for (const auto& [operation, programs, members] : gpu::BundlesOf(layout, options.optimize)) {
+      steps_.push_back(!programs.empty() ? Lower(programs)
+                       : operation.is_copy
                            ? Step{[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }}
                            : Lower(*operation.node, compiler));
-      schedule_.Add(operation, layout, "cuda", steps_.back().owns_weights,
-                    [&](const Tensor& tensor) { return constants_.Upload(tensor); });
+      schedule_.Add(operation, layout, "cuda", steps_.back().owns_weights, upload,
+                    programs.empty() ? "" : Format("fused {}", members.size()));
+      for (const int member : members)
+        fused_records_.emplace(~member, RecordOf(layout.operations[member], "cuda"));
     }
     constants_.Finish();
   }
@@ -54,7 +60,8 @@ class Executable final : public runtime::Executable {
   int device_;
   Constants constants_;
   gpu::Schedule schedule_;
-  std::vector<Step> steps_;  // There is one for each task.
+  std::vector<Step> steps_;                           // There is one for each task.
+  std::map<int, runtime::StepRecord> fused_records_;  // The keys are the steps that faults name.
 };
 
 class Execution final : public runtime::Execution {
@@ -62,6 +69,7 @@ class Execution final : public runtime::Execution {
   Execution(const Executable& executable, Workspace& workspace)
       : tasks_(executable.schedule_.tasks()),
         steps_(executable.steps_),
+        fused_records_(executable.fused_records_),
         workspace_(workspace),
         bound_(executable.schedule_),
         tables_(tasks_.size()) {}
@@ -207,14 +215,16 @@ class Execution final : public runtime::Execution {
   void ThrowFault() const {
     const Fault& fault = workspace_.fault();
     if (fault.kind == Fault::Kind::kNone) return;
+    const runtime::StepRecord& record =
+        fault.step < 0 ? fused_records_.at(fault.step) : tasks_[fault.step].record;
     Check(fault.kind != Fault::Kind::kBoxOutOfReach,
-          "{}: a box reaches too far, or is not a number", tasks_[fault.step].record.info().origin);
-    gpu::ThrowFault(tasks_[fault.step].record, fault.kind == Fault::Kind::kDivisionByZero,
-                    fault.index, fault.extent);
+          "{}: a box reaches too far, or is not a number", record.info().origin);
+    gpu::ThrowFault(record, fault.kind == Fault::Kind::kDivisionByZero, fault.index, fault.extent);
   }
 
   const std::vector<gpu::Schedule::Task>& tasks_;
   const std::vector<Step>& steps_;
+  const std::map<int, runtime::StepRecord>& fused_records_;
   Workspace& workspace_;
   gpu::BoundSchedule bound_;
   int64_t arena_bytes_ = 0;

@@ -1,0 +1,49 @@
+// The arguments of the kernel that interprets fused programs (see gpu/fusion.h), and their code.
+#pragma once
+
+#include "backends/cuda/kernels/kernels.h"
+
+namespace skiff::cuda {
+
+// Code is a sequence of 16-byte words. An instruction takes two, and is followed by `rank` axes of
+// its operand, innermost first. A gather has one more, for the axis that it indexes.
+struct alignas(16) EncodedInstruction {
+  enum class Kind : uint8_t { kNumber, kIndex, kLoad, kGather, kApply, kConvert, kStore };
+  Kind kind = Kind::kNumber;
+  ir::Fn fn{};
+  uint8_t dtype = 0;  // It is the operand's type in memory, or else the target's.
+  bool on_floats = false;
+  int8_t sources[3] = {};  // A negative one stands for `number`.
+  int8_t target = 0;
+  float alpha = 0;
+  float beta = 0;
+  int64_t number = 0;  // For an instruction with an operand, it is the operand's address.
+  int rank = 0;
+  int step = 0;  // A fault names this.
+};
+
+struct alignas(16) EncodedAxis {
+  Divisor extent;
+  int stride = 0;
+};
+
+struct ProgramArgs {
+  static constexpr int kThreads = 64;
+  static constexpr int kMostPrograms = 32;
+  struct Program {
+    int first_block = 0;
+    int size = 0;  // It runs on this many elements.
+    int first_word = 0;
+    int end_word = 0;
+  };
+
+  const void* code = nullptr;
+  Fault* fault = nullptr;
+  int blocks = 0;
+  int registers = 0;
+  int count = 0;
+  Program programs[kMostPrograms];
+};
+void Launch(const Queue& queue, const ProgramArgs& args);
+
+}  // namespace skiff::cuda

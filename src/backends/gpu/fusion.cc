@@ -1,0 +1,162 @@
+// Puts each small elementwise operation into the earliest launch that can take it.
+#include "backends/gpu/fusion.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "backends/gpu/programs.h"
+#include "backends/gpu/storage_types.h"
+
+namespace skiff::gpu {
+namespace {
+
+using runtime::Operation;
+using runtime::View;
+
+// Interpreting a program on more elements than this takes longer than the launches that it saves.
+constexpr int64_t kMostElements = 1 << 16;
+// Each operation leaves one value, and the one in progress has up to three more.
+constexpr int kMostOperations = Program::kMostRegisters - 3;
+
+class Fuser {
+ public:
+  explicit Fuser(const runtime::Layout& layout)
+      : layout_(layout), writers_(layout.storages.size()) {
+    for (const Operation& operation : layout.operations) Place(operation);
+  }
+
+  std::vector<Bundle> Finish() const {
+    const std::vector<bool> is_stored = FindStoredResults();
+    std::vector<Bundle> bundles;
+    for (const std::vector<int>& members : slots_) {
+      const Operation& last = layout_.operations[members.back()];
+      if (members.size() == 1) {
+        bundles.push_back({last});
+        continue;
+      }
+      Bundle bundle = {{last.node}, {}, members};
+      std::map<int, std::vector<int>> by_program;
+      for (const int member : members) by_program[ProgramOf(member)].push_back(member);
+      for (const auto& entry : by_program) {
+        Program program = Translate(layout_, entry.second, is_stored, bundle.operation);
+        if (!program.instructions.empty()) bundle.programs.push_back(std::move(program));
+      }
+      if (!bundle.programs.empty()) bundles.push_back(std::move(bundle));
+    }
+    return bundles;
+  }
+
+ private:
+  // An earlier operation that writes what a later one reads.
+  struct Dependence {
+    int writer;
+    bool is_elementwise;  // The reader needs only the element that its own thread computed.
+  };
+  struct Placed {
+    int slot;
+    bool is_fusable;
+    int parent;    // The operations of one program form a tree, as in union-find.
+    int size = 1;  // At the root, it counts the program's operations.
+    std::vector<Dependence> dependences;
+  };
+
+  int ProgramOf(int index) const {
+    while (placed_[index].parent != index) index = placed_[index].parent;
+    return index;
+  }
+
+  std::vector<Dependence> DependencesOf(const Operation& operation, std::span<const View> inputs,
+                                        bool is_fusable) const {
+    std::vector<Dependence> dependences;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::vector<int>& writers = writers_[inputs[i].storage];
+      const auto source = std::ranges::find_if(writers, [&](int writer) {
+        return is_fusable && placed_[writer].is_fusable && CanForwardTo(operation, i) &&
+               HaveSameElements(layout_.operations[writer].outputs[0], inputs[i]);
+      });
+      if (source != writers.end()) {
+        dependences.push_back({*source, true});
+        continue;
+      }
+      for (const int writer : writers) dependences.push_back({writer, false});
+    }
+    return dependences;
+  }
+
+  // Returns the programs in `slot` that an operation would join into one.
+  std::set<int> ProgramsIn(int slot, std::span<const Dependence> dependences) const {
+    std::set<int> programs;
+    for (const Dependence& dependence : dependences) {
+      if (placed_[dependence.writer].slot == slot) programs.insert(ProgramOf(dependence.writer));
+    }
+    return programs;
+  }
+
+  int SizeOfAll(const std::set<int>& programs) const {
+    return std::accumulate(programs.begin(), programs.end(), 1,
+                           [&](int sum, int root) { return sum + placed_[root].size; });
+  }
+
+  int ChooseSlot(std::span<const Dependence> dependences) {
+    int earliest = 0;
+    for (const auto [writer, is_elementwise] : dependences)
+      earliest = std::max(earliest, placed_[writer].slot + (is_elementwise ? 0 : 1));
+    if (SizeOfAll(ProgramsIn(earliest, dependences)) > kMostOperations) ++earliest;
+    const auto open = std::ranges::lower_bound(open_slots_, earliest);
+    return open != open_slots_.end() ? *open : open_slots_.emplace_back(slots_.size());
+  }
+
+  void Place(const Operation& operation) {
+    const int index = static_cast<int>(placed_.size());
+    const auto inputs = ElementwiseInputs(operation);
+    const bool is_fusable =
+        inputs && ir::Volume(operation.outputs[0].shape).Typical() <= kMostElements;
+    Placed own = {0, is_fusable, index, 1,
+                  DependencesOf(operation, inputs ? *inputs : operation.inputs, is_fusable)};
+    own.slot = is_fusable ? ChooseSlot(own.dependences) : static_cast<int>(slots_.size());
+    const std::set<int> programs = ProgramsIn(own.slot, own.dependences);
+    own.size = SizeOfAll(programs);
+    for (const int root : programs) placed_[root].parent = index;
+    if (own.slot == std::ssize(slots_)) slots_.emplace_back();
+    slots_[own.slot].push_back(index);
+    placed_.push_back(std::move(own));
+    for (const View& output : operation.outputs) writers_[output.storage].push_back(index);
+    // Nothing moves across a GEMM. Its result would live longer, and a lone step between two
+    // layers, which a large batch makes large, is better off with its own vectorised kernel.
+    if (IsGemm(operation)) open_slots_.clear();
+  }
+
+  // A result stays in its register if it is temporary, and only its own program reads it.
+  std::vector<bool> FindStoredResults() const {
+    std::vector<bool> is_stored(placed_.size());
+    for (size_t i = 0; i < placed_.size(); ++i) {
+      const int storage = layout_.operations[i].outputs[0].storage;
+      is_stored[i] = layout_.storages[storage].kind != runtime::Storage::Kind::kArena;
+      for (const Dependence& dependence : placed_[i].dependences) {
+        if (placed_[dependence.writer].slot != placed_[i].slot) is_stored[dependence.writer] = true;
+      }
+    }
+    return is_stored;
+  }
+
+  const runtime::Layout& layout_;
+  std::vector<Placed> placed_;           // There is one for each operation so far.
+  std::vector<std::vector<int>> slots_;  // Each lists the operations of one launch.
+  std::vector<int> open_slots_;          // These can take more operations.
+  std::vector<std::vector<int>>
+      writers_;  // For each storage, this lists the operations that write it.
+};
+
+}  // namespace
+
+std::vector<Bundle> BundlesOf(const runtime::Layout& layout, bool fuse) {
+  if (fuse) return Fuser(layout).Finish();
+  std::vector<Bundle> bundles;
+  bundles.reserve(layout.operations.size());
+  for (const Operation& operation : layout.operations) bundles.push_back({operation});
+  return bundles;
+}
+
+}  // namespace skiff::gpu

@@ -1,0 +1,62 @@
+// Fuses small elementwise steps. A launch takes longer than such a step does, and index arithmetic,
+// box decoding and grid sampling are hundreds of them.
+//
+// Steps that pass each element straight on become one program, which a thread runs on one element,
+// with the intermediate values in registers. Programs that do not depend on each other share a
+// launch.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "runtime/layout.h"
+
+namespace skiff::gpu {
+
+// A register holds a float, or an integer of any type as 64 bits.
+struct Instruction {
+  enum class Kind : uint8_t {
+    kNumber,   // target = number
+    kIndex,    // target = the element's index
+    kLoad,     // target = the element of the input `operand`
+    kGather,   // The same, but sources[0] steps further along the input `operand + 1`.
+    kApply,    // target = function(sources...)
+    kConvert,  // target = sources[0]
+    kStore,    // the element of the output `operand` = sources[0]
+  };
+  static constexpr int kAbsent = -1;
+  static constexpr int kImmediate = -2;  // As a source, it stands for `number`.
+
+  Kind kind;
+  DType dtype;             // It is the target's.
+  bool on_floats = false;  // Whether the sources are floats. A selection's condition never is.
+  std::array<int, 3> sources = {kAbsent, kAbsent, kAbsent};
+  int target = kAbsent;
+  ir::Function function = {};
+  ir::Dim number;  // For a float, these are its bits.
+  int operand = 0;
+  int origin = 0;  // It is the index, in the layout, of the operation that this is a part of.
+};
+
+struct Program {
+  // No program needs more registers than this.
+  static constexpr int kMostRegisters = 124;
+
+  std::vector<Instruction> instructions;  // The last one is a store.
+  int registers = 0;
+};
+
+// One of the layout's operations or, if there are programs, several. In that case `operation` has
+// all their operands, each of which has as many elements as its program has threads.
+struct Bundle {
+  runtime::Operation operation;
+  std::vector<Program> programs;
+  std::vector<int> members;  // These are indices of the layout's operations.
+};
+
+// Returns all the layout's operations, in an order in which they can run. Without `fuse`, each is a
+// bundle of its own.
+std::vector<Bundle> BundlesOf(const runtime::Layout& layout, bool fuse);
+
+}  // namespace skiff::gpu
