@@ -91,22 +91,42 @@ __global__ void __launch_bounds__(1024) ReduceKernel(const __grid_constant__ Red
   if (line.leads()) line.Store(0, result);
 }
 
-// A line has at most a warp. Floats are summed as doubles, since errors would pile up along it.
+// Returns the combination of the values of the lanes up to this one, in segments of `width` lanes.
 template <typename V>
-__global__ void ScanKernel(const __grid_constant__ ReductionArgs args) {
+__device__ V ScanLanes(Kind kind, V x, int width) {
+  for (int distance = 1; distance < width; distance *= 2) {
+    const V before = __shfl_up_sync(kWholeWarp, x, distance, width);
+    if (threadIdx.x % kWarp >= distance) x = Combine(kind, before, x);
+  }
+  return x;
+}
+
+// Floats are summed as doubles, since errors would pile up along a line.
+template <typename V>
+__global__ void __launch_bounds__(1024) ScanKernel(const __grid_constant__ ReductionArgs args) {
+  __shared__ V of_warp[kWarp];
   const Line<V> line(args);
+  const int width = min(blockDim.x, kWarp);
+  const int lane = threadIdx.x % kWarp;
+  const int warp = threadIdx.x / kWarp;
+  const int warps = blockDim.x / kWarp;
   AwaitInputs();
   V carry = Neutral<V>(args.kind);
   for (int first = 0; first < args.extent; first += blockDim.x) {
     const int i = first + threadIdx.x;
-    V x = i < line.extent ? line.Load(i) : Neutral<V>(args.kind);
-    for (int distance = 1; distance < blockDim.x; distance *= 2) {
-      const V before = __shfl_up_sync(kWholeWarp, x, distance, blockDim.x);
-      if (threadIdx.x >= distance) x = Combine(args.kind, before, x);
+    V x = ScanLanes(args.kind, i < line.extent ? line.Load(i) : Neutral<V>(args.kind), width);
+    V total = __shfl_sync(kWholeWarp, x, width - 1, width);
+    if (warps > 1) {
+      __syncthreads();
+      if (lane == 0) of_warp[warp] = total;
+      __syncthreads();
+      const V totals =
+          ScanLanes(args.kind, lane < warps ? of_warp[lane] : Neutral<V>(args.kind), kWarp);
+      if (warp > 0) x = Combine(args.kind, __shfl_sync(kWholeWarp, totals, warp - 1), x);
+      total = __shfl_sync(kWholeWarp, totals, warps - 1);
     }
-    x = Combine(args.kind, carry, x);
-    if (i < line.extent) line.Store(i, x);
-    carry = __shfl_sync(kWholeWarp, x, blockDim.x - 1, blockDim.x);
+    if (i < line.extent) line.Store(i, Combine(args.kind, carry, x));
+    carry = Combine(args.kind, carry, total);
   }
 }
 
@@ -298,8 +318,12 @@ void Launch(const Queue& queue, const ReductionArgs& args) {
       return StartEither<SoftmaxKernel<__half>, SoftmaxKernel<float>>(
           args.in.dtype == DType::kFloat16, queue, grid, args);
     case ReductionArgs::Work::kScan:
+      // Many lines fill the device with a warp each, which needs no barriers.
+      const int width = side_by_side                              ? 1
+                        : args.space.size > queue.multiprocessors ? kWarp
+                                                                  : args.extent;
       return StartEither<ScanKernel<double>, ScanKernel<int64_t>>(
-          floats, queue, ThreadsForLines(args.space.size, side_by_side ? 1 : kWarp), args);
+          floats, queue, ThreadsForLines(args.space.size, width), args);
   }
 }
 
