@@ -53,6 +53,7 @@ const std::vector<Layer>& Layers() {
       {"conv5", {1, 16, 16, 16}, 16, {{5, 5}}},
       {"conv7", {1, 16, 20, 16}, 16, {{7, 7}, 1, 1, 0}},
       {"stem", {1, 12, 13, 3}, 16, {{3, 3}}},
+      {"stem_strided", {1, 12, 13, 3}, 16, {{3, 3}, 2}},
       {"grouped", {1, 9, 10, 24}, 16, {{3, 3}}, 8},
       {"grouped_pointwise", {1, 6, 7, 20}, 4, {{1, 1}}, 4},
       {"depthwise", {1, 9, 10, 20}, 20, {{3, 3}}, 20}};
@@ -98,6 +99,8 @@ std::vector<Scenario> Scenarios(const Layer& layer, Random& random) {
       {"a count of a mask", [=](Place at) { return in_hole(at) ? 0 : 1; }, whole(1, 1), true},
       {"counts", whole(0, 9), whole(-3, 3), true},
       {"one-hot rows", one_hot, real, layer.sliding.size.empty()},
+      {"one-hot rows and a table of ids", one_hot, whole(0, 1 << 22), layer.sliding.size.empty(),
+       true},
       {"one-hot rows and zero weights", one_hot, with_zeros(real, 3)},
       {"sparse rows", [=](Place at) { return one_in(30) ? real(at) : 0; }, with_zeros(real, 4)}};
   for (const float value : {NAN, INFINITY, -9999.0F, -3e38F}) {
@@ -201,7 +204,9 @@ TEST_P(OwnTerms, DecideEachOutputOfALayer) {
         if (is_half && scenario.exceeds_fp16 && device != Device::kCpu) continue;
         const Tensor actual =
             RunWith({.device = device, .precision = precision}, GraphOf(layer, weights), input);
-        const double fp32_bound = scenario.is_exact ? 0 : kFp32Bound;
+        // CUDA holds a weight as two TF32 parts, which together may lack the last of its 24 bits.
+        const bool drops_bit = device == Device::kCuda && scenario.name == "one-hot rows";
+        const double fp32_bound = !scenario.is_exact ? kFp32Bound : drops_bit ? 0x1p-23 : 0;
         EXPECT_TRUE(IsWithin(is_half ? kHalfBound : fp32_bound, terms, expected, actual))
             << (is_half ? "in half" : "in fp32");
         if (device != Device::kCpu) continue;
@@ -276,6 +281,35 @@ TEST_P(OwnTerms, StayExactWhenACountIsDivided) {
                     return {n.Binary(Fn::kDiv, count, 49)};
                   }};
   EXPECT_EQ(RelativeError(ones, RunWith({.device = GetParam()}, BuildGraph(test), ones)), 0);
+}
+
+TEST_P(OwnTerms, KeepWeightsThatAHalfCannotHold) {
+  for (const Layer& layer : {Layers()[0], Layer{"stem", {1, 12, 13, 3}, 16, {{3, 3}, 2}}}) {
+    for (const float size : {1e-9F, 1e6F}) {
+      const Tensor input = Filled(layer.input, 3, 1, [](Place at) { return 1 + at.channel; });
+      const Tensor weights =
+          Filled(layer.WeightShape(), 5, 1, [=](Place at) { return size * at.channel; });
+      const Tensor expected = Interpret(GraphOf(layer, weights), {input})[0];
+      const Options options = {.device = GetParam(), .precision = Precision::kHalf};
+      EXPECT_TRUE(IsWithin(kHalfBound, expected, expected,
+                           RunWith(options, GraphOf(layer, weights), input)))
+          << layer.name << " with weights of " << size;
+    }
+  }
+}
+
+// The values between the two layers may be stored as halves.
+TEST_P(OwnTerms, OverflowOnlyWhereTheyAreInfinite) {
+  const Tensor input =
+      Filled({2, 16}, 16, 1, [](Place at) { return at.row == 0 ? 6e4F : INFINITY; });
+  const Case test{"overflow", {{input.shape()}}, [](Net& n) -> std::vector<Value*> {
+                    Value* hidden = n.Relu(n.MatMul(n.Input(), n.Weights({16, 16}, 0.5, 1)));
+                    return {n.MatMul(hidden, n.Weights({16, 1}, 0.5, 1))};
+                  }};
+  const Tensor sums =
+      RunWith({.device = GetParam(), .precision = Precision::kHalf}, BuildGraph(test), input);
+  EXPECT_TRUE(std::isfinite(sums.data<float>()[0]));
+  EXPECT_EQ(sums.data<float>()[1], INFINITY);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, OwnTerms, ::testing::Values(Device::kCpu));
