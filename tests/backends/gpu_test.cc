@@ -158,6 +158,21 @@ TEST_F(Gpu, KeepsQuantisedLayersInFp32) {
   EXPECT_TRUE(HaveSameBits(run(kFp32), run(kHalf)));
 }
 
+TEST_F(Gpu, ChoosesQueriesInFp32) {
+  const Case test = {"queries", {{{2000, 32}}}, [](Net& n) -> Values {
+                       Value* tokens = n.Dense(n.Relu(n.Dense(n.Input(), 32, 64)), 64, 16);
+                       Value* scores = n.Reshape(n.Dense(tokens, 16, 1), {tokens->shape[0]});
+                       Value* chosen = n.AddNode(ir::TopK{0, 500}, {scores})->output(1);
+                       Value* queries = n.WithRank(n.Gather(tokens, chosen, 0), 4);
+                       return {chosen, n.Add(ir::Attention{0.3F}, {queries, queries, queries})};
+                     }};
+  const auto choice = [&](const Options& options) {
+    const CompiledGraph compiled(BuildGraph(test), ResolveOptions(options));
+    return GraphRunner(compiled).Run(RandomInputs(test.requests[0], 1))[0];
+  };
+  EXPECT_TRUE(HaveSameBits({choice(kFp32)}, {choice(kHalf)}));
+}
+
 // The chain is longer than one program may be, and more programs stand side by side than one launch
 // takes. A transposed reader cannot have its operand from a register.
 TEST_F(Gpu, FusesSmallSteps) {

@@ -32,18 +32,20 @@ class Executable final : public runtime::Executable {
   Executable(const runtime::Partition& partition, const Options& options) : device_(options.gpu) {
     const DeviceGuard guard(device_);
     const runtime::Layout layout = runtime::LayOut(partition, NeedsOf);
-    const Compiler compiler = {QueueOf(device_, cudaStreamPerThread),
-                               options.precision == Precision::kHalf && !gpu::IsQuantized(layout),
-                               constants_};
-    schedule_ = gpu::Schedule(layout, compiler.half);
+    const Queue queue = QueueOf(device_, cudaStreamPerThread);
+    const bool half = options.precision == Precision::kHalf && !gpu::IsQuantized(layout);
+    const std::vector<bool> ranks = gpu::FindRankingOperations(layout);
+    schedule_ = gpu::Schedule(layout, half);
     const auto upload = [&](const Tensor& tensor) { return constants_.Upload(tensor); };
     for (const auto& [operation, programs, members] : gpu::BundlesOf(layout, options.optimize)) {
+      const Compiler compiler = {queue, half && !ranks[members[0]], constants_};
       steps_.push_back(!programs.empty() ? Lower(programs)
                        : operation.is_copy
                            ? Step{[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }}
                            : Lower(*operation.node, compiler));
       schedule_.Add(operation, layout, "cuda", steps_.back().owns_weights, upload,
                     programs.empty() ? "" : Format("fused {}", members.size()));
+      if (programs.empty()) continue;
       for (const int member : members)
         fused_records_.emplace(~member, RecordOf(layout.operations[member], "cuda"));
     }

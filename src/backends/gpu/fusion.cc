@@ -33,7 +33,7 @@ class Fuser {
     for (const std::vector<int>& members : slots_) {
       const Operation& last = layout_.operations[members.back()];
       if (members.size() == 1) {
-        bundles.push_back({last});
+        bundles.push_back({last, {}, members});
         continue;
       }
       Bundle bundle = {{last.node}, {}, members};
@@ -155,7 +155,8 @@ std::vector<Bundle> BundlesOf(const runtime::Layout& layout, bool fuse) {
   if (fuse) return Fuser(layout).Finish();
   std::vector<Bundle> bundles;
   bundles.reserve(layout.operations.size());
-  for (const Operation& operation : layout.operations) bundles.push_back({operation});
+  for (int i = 0; i < std::ssize(layout.operations); ++i)
+    bundles.push_back({layout.operations[i], {}, {i}});
   return bundles;
 }
 

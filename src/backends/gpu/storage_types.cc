@@ -68,7 +68,8 @@ bool ChoosesElements(const runtime::Operation& operation, size_t input) {
   });
 }
 
-// Marks the buffers from which such an input is computed, back to the nearest GEMMs.
+// Marks the buffers from which such an input is computed, back to the nearest GEMMs, and all that
+// the ranking operations read.
 std::vector<bool> FindPreciseStorages(const runtime::Layout& layout) {
   std::vector<bool> precise(layout.storages.size());
   for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
@@ -77,6 +78,12 @@ std::vector<bool> FindPreciseStorages(const runtime::Layout& layout) {
     for (size_t i = IsGemm(operation) ? operation.node->arity : 0; i < operation.inputs.size();
          ++i) {
       if (passes_on || ChoosesElements(operation, i)) precise[operation.inputs[i].storage] = true;
+    }
+  }
+  const std::vector<bool> ranks = FindRankingOperations(layout);
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    for (const runtime::View& input : layout.operations[i].inputs) {
+      if (ranks[i]) precise[input.storage] = true;
     }
   }
   return precise;
@@ -107,6 +114,27 @@ bool IsQuantized(const runtime::Layout& layout) {
   };
   const auto end = layout.operations.end();
   return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsGemm);
+}
+
+std::vector<bool> FindRankingOperations(const runtime::Layout& layout) {
+  std::vector<bool> is_attended(layout.storages.size());
+  std::vector<bool> is_ranked(layout.storages.size());
+  std::vector<bool> ranks(layout.operations.size());
+  for (size_t i = ranks.size(); i-- > 0;) {
+    const runtime::Operation& operation = layout.operations[i];
+    const auto gives = [&](const std::vector<bool>& marks) {
+      return std::ranges::any_of(operation.outputs,
+                                 [&](const runtime::View& view) { return marks[view.storage]; });
+    };
+    const bool attends = operation.node->As<ir::Attention>() != nullptr || gives(is_attended);
+    const auto* top = operation.node->As<ir::TopK>();
+    ranks[i] = (attends && top != nullptr && top->k != 1) || gives(is_ranked);
+    for (const runtime::View& input : operation.inputs) {
+      if (attends) is_attended[input.storage] = true;
+      if (ranks[i]) is_ranked[input.storage] = true;
+    }
+  }
+  return ranks;
 }
 
 bool FitsHalves(const Tensor& weights) {

@@ -17,6 +17,11 @@ bool IsStorable(const ir::Node& node);
 // of a half would move many of them to the next integer, so such a partition keeps to fp32.
 bool IsQuantized(const runtime::Layout& layout);
 
+// Marks the operations that lead to a top-k whose choice goes on to attention, as a DETR's queries
+// do. The error of a half can change which element comes k-th, and attention would spread that
+// change to every result. So these operations keep to fp32.
+std::vector<bool> FindRankingOperations(const runtime::Layout& layout);
+
 // Whether halves keep the precision of a layer's weights: the largest is finite and is a normal
 // half, or is zero. If not, the layer multiplies in fp32.
 bool FitsHalves(const Tensor& weights);
