@@ -173,7 +173,7 @@ TEST_F(Gpu, ChoosesQueriesInFp32) {
   EXPECT_TRUE(HaveSameBits({choice(kFp32)}, {choice(kHalf)}));
 }
 
-// The chain is longer than one program may be, and more programs stand side by side than one launch
+// The chain is longer than one routine may be, and more routines stand side by side than one launch
 // takes. A transposed reader cannot have its operand from a register.
 TEST_F(Gpu, FusesSmallSteps) {
   const Case test = {

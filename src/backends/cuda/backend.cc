@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "backends/cuda/epilogue.h"
-#include "backends/cuda/programs.h"
+#include "backends/cuda/routines.h"
 #include "backends/cuda/step.h"
 #include "backends/cuda/transfer.h"
 #include "backends/gpu/schedule.h"
@@ -37,15 +37,15 @@ class Executable final : public runtime::Executable {
     const std::vector<bool> ranks = gpu::FindRankingOperations(layout);
     schedule_ = gpu::Schedule(layout, half);
     const auto upload = [&](const Tensor& tensor) { return constants_.Upload(tensor); };
-    for (const auto& [operation, programs, members] : gpu::BundlesOf(layout, options.optimize)) {
+    for (const auto& [operation, routines, members] : gpu::BundlesOf(layout, options.optimize)) {
       const Compiler compiler = {queue, half && !ranks[members[0]], constants_};
-      steps_.push_back(!programs.empty() ? Lower(programs)
+      steps_.push_back(!routines.empty() ? Lower(routines)
                        : operation.is_copy
                            ? Step{[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }}
                            : Lower(*operation.node, compiler));
       schedule_.Add(operation, layout, "cuda", steps_.back().owns_weights, upload,
-                    programs.empty() ? "" : Format("fused {}", members.size()));
-      if (programs.empty()) continue;
+                    routines.empty() ? "" : Format("fused {}", members.size()));
+      if (routines.empty()) continue;
       for (const int member : members)
         fused_records_.emplace(~member, RecordOf(layout.operations[member], "cuda"));
     }

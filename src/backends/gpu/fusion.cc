@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "backends/gpu/programs.h"
+#include "backends/gpu/routines.h"
 #include "backends/gpu/storage_types.h"
 
 namespace skiff::gpu {
@@ -15,10 +15,10 @@ namespace {
 using runtime::Operation;
 using runtime::View;
 
-// Interpreting a program on more elements than this takes longer than the launches that it saves.
+// Interpreting a routine on more elements than this takes longer than the launches that it saves.
 constexpr int64_t kMostElements = 1 << 16;
 // Each operation leaves one value, and the one in progress has up to three more.
-constexpr int kMostOperations = Program::kMostRegisters - 3;
+constexpr int kMostOperations = Routine::kMostRegisters - 3;
 
 class Fuser {
  public:
@@ -37,13 +37,13 @@ class Fuser {
         continue;
       }
       Bundle bundle = {{last.node}, {}, members};
-      std::map<int, std::vector<int>> by_program;
-      for (const int member : members) by_program[ProgramOf(member)].push_back(member);
-      for (const auto& entry : by_program) {
-        Program program = Translate(layout_, entry.second, is_stored, bundle.operation);
-        if (!program.instructions.empty()) bundle.programs.push_back(std::move(program));
+      std::map<int, std::vector<int>> by_routine;
+      for (const int member : members) by_routine[RoutineOf(member)].push_back(member);
+      for (const auto& entry : by_routine) {
+        Routine routine = Translate(layout_, entry.second, is_stored, bundle.operation);
+        if (!routine.instructions.empty()) bundle.routines.push_back(std::move(routine));
       }
-      if (!bundle.programs.empty()) bundles.push_back(std::move(bundle));
+      if (!bundle.routines.empty()) bundles.push_back(std::move(bundle));
     }
     return bundles;
   }
@@ -57,12 +57,12 @@ class Fuser {
   struct Placed {
     int slot;
     bool is_fusable;
-    int parent;    // The operations of one program form a tree, as in union-find.
-    int size = 1;  // At the root, it counts the program's operations.
+    int parent;    // The operations of one routine form a tree, as in union-find.
+    int size = 1;  // At the root, it counts the routine's operations.
     std::vector<Dependence> dependences;
   };
 
-  int ProgramOf(int index) const {
+  int RoutineOf(int index) const {
     while (placed_[index].parent != index) index = placed_[index].parent;
     return index;
   }
@@ -85,17 +85,17 @@ class Fuser {
     return dependences;
   }
 
-  // Returns the programs in `slot` that an operation would join into one.
-  std::set<int> ProgramsIn(int slot, std::span<const Dependence> dependences) const {
-    std::set<int> programs;
+  // Returns the routines in `slot` that an operation would join into one.
+  std::set<int> RoutinesIn(int slot, std::span<const Dependence> dependences) const {
+    std::set<int> routines;
     for (const Dependence& dependence : dependences) {
-      if (placed_[dependence.writer].slot == slot) programs.insert(ProgramOf(dependence.writer));
+      if (placed_[dependence.writer].slot == slot) routines.insert(RoutineOf(dependence.writer));
     }
-    return programs;
+    return routines;
   }
 
-  int SizeOfAll(const std::set<int>& programs) const {
-    return std::accumulate(programs.begin(), programs.end(), 1,
+  int SizeOfAll(const std::set<int>& routines) const {
+    return std::accumulate(routines.begin(), routines.end(), 1,
                            [&](int sum, int root) { return sum + placed_[root].size; });
   }
 
@@ -103,7 +103,7 @@ class Fuser {
     int earliest = 0;
     for (const auto [writer, is_elementwise] : dependences)
       earliest = std::max(earliest, placed_[writer].slot + (is_elementwise ? 0 : 1));
-    if (SizeOfAll(ProgramsIn(earliest, dependences)) > kMostOperations) ++earliest;
+    if (SizeOfAll(RoutinesIn(earliest, dependences)) > kMostOperations) ++earliest;
     const auto open = std::ranges::lower_bound(open_slots_, earliest);
     return open != open_slots_.end() ? *open : open_slots_.emplace_back(slots_.size());
   }
@@ -116,9 +116,9 @@ class Fuser {
     Placed own = {0, is_fusable, index, 1,
                   DependencesOf(operation, inputs ? *inputs : operation.inputs, is_fusable)};
     own.slot = is_fusable ? ChooseSlot(own.dependences) : static_cast<int>(slots_.size());
-    const std::set<int> programs = ProgramsIn(own.slot, own.dependences);
-    own.size = SizeOfAll(programs);
-    for (const int root : programs) placed_[root].parent = index;
+    const std::set<int> routines = RoutinesIn(own.slot, own.dependences);
+    own.size = SizeOfAll(routines);
+    for (const int root : routines) placed_[root].parent = index;
     if (own.slot == std::ssize(slots_)) slots_.emplace_back();
     slots_[own.slot].push_back(index);
     placed_.push_back(std::move(own));
@@ -128,7 +128,7 @@ class Fuser {
     if (IsGemm(operation)) open_slots_.clear();
   }
 
-  // A result stays in its register if it is temporary, and only its own program reads it.
+  // A result stays in its register if it is temporary, and only its own routine reads it.
   std::vector<bool> FindStoredResults() const {
     std::vector<bool> is_stored(placed_.size());
     for (size_t i = 0; i < placed_.size(); ++i) {

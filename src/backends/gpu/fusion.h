@@ -1,8 +1,8 @@
 // Fuses small elementwise steps. A launch takes longer than such a step does, and index arithmetic,
 // box decoding and grid sampling are hundreds of them.
 //
-// Steps that pass each element straight on become one program, which a thread runs on one element,
-// with the intermediate values in registers. Programs that do not depend on each other share a
+// Steps that pass each element straight on become one routine, which a thread runs on one element,
+// with the intermediate values in registers. Routines that do not depend on each other share a
 // launch.
 #pragma once
 
@@ -39,19 +39,19 @@ struct Instruction {
   int origin = 0;  // It is the index, in the layout, of the operation that this is a part of.
 };
 
-struct Program {
-  // No program needs more registers than this.
+struct Routine {
+  // No routine needs more registers than this.
   static constexpr int kMostRegisters = 124;
 
   std::vector<Instruction> instructions;  // The last one is a store.
   int registers = 0;
 };
 
-// One of the layout's operations or, if there are programs, several. In that case `operation` has
-// all their operands, each of which has as many elements as its program has threads.
+// One of the layout's operations or, if there are routines, several. In that case `operation` has
+// all their operands, each of which has as many elements as its routine has threads.
 struct Bundle {
   runtime::Operation operation;
-  std::vector<Program> programs;
+  std::vector<Routine> routines;
   std::vector<int> members;  // These are indices of the layout's operations.
 };
 

@@ -1,4 +1,4 @@
-// The arguments of the kernel that interprets fused programs (see gpu/fusion.h), and their code.
+// The arguments of the kernel that interprets fused routines (see gpu/fusion.h), and their code.
 #pragma once
 
 #include "backends/cuda/kernels/kernels.h"
@@ -27,10 +27,10 @@ struct alignas(16) EncodedAxis {
   int stride = 0;
 };
 
-struct ProgramArgs {
+struct RoutineArgs {
   static constexpr int kThreads = 64;
-  static constexpr int kMostPrograms = 32;
-  struct Program {
+  static constexpr int kMostRoutines = 32;
+  struct Routine {
     int first_block = 0;
     int size = 0;  // It runs on this many elements.
     int first_word = 0;
@@ -42,8 +42,8 @@ struct ProgramArgs {
   int blocks = 0;
   int registers = 0;
   int count = 0;
-  Program programs[kMostPrograms];
+  Routine routines[kMostRoutines];
 };
-void Launch(const Queue& queue, const ProgramArgs& args);
+void Launch(const Queue& queue, const RoutineArgs& args);
 
 }  // namespace skiff::cuda

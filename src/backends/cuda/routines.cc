@@ -1,11 +1,11 @@
-// Encodes programs with the addresses and extents of a run.
-#include "backends/cuda/programs.h"
+// Encodes routines with the addresses and extents of a run.
+#include "backends/cuda/routines.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 
-#include "backends/cuda/kernels/programs.h"
+#include "backends/cuda/kernels/routines.h"
 
 namespace skiff::cuda {
 namespace {
@@ -45,19 +45,19 @@ void Encode(const Call& call, const gpu::Instruction& instruction, Code& code) {
   code.back().stride = static_cast<int>(axis.strides[0]);
 }
 
-void RunPrograms(Call& call, std::span<const gpu::Program> programs) {
-  ProgramArgs args = {.fault = call.sink.fault};
+void RunRoutines(Call& call, std::span<const gpu::Routine> routines) {
+  RoutineArgs args = {.fault = call.sink.fault};
   Code code;
-  for (const gpu::Program& program : programs) {
-    const int64_t size = call.out[program.instructions.back().operand].size();
+  for (const gpu::Routine& routine : routines) {
+    const int64_t size = call.out[routine.instructions.back().operand].size();
     if (size == 0) continue;
     const int first_word = static_cast<int>(code.size());
-    for (const gpu::Instruction& instruction : program.instructions)
+    for (const gpu::Instruction& instruction : routine.instructions)
       Encode(call, instruction, code);
-    args.programs[args.count++] = {args.blocks, static_cast<int>(size), first_word,
+    args.routines[args.count++] = {args.blocks, static_cast<int>(size), first_word,
                                    static_cast<int>(code.size())};
-    args.blocks += static_cast<int>(CeilDiv(size, ProgramArgs::kThreads));
-    args.registers = std::max(args.registers, program.registers);
+    args.blocks += static_cast<int>(CeilDiv(size, RoutineArgs::kThreads));
+    args.registers = std::max(args.registers, routine.registers);
   }
   if (args.count == 0) return;
   args.code = call.Table(code);
@@ -66,11 +66,11 @@ void RunPrograms(Call& call, std::span<const gpu::Program> programs) {
 
 }  // namespace
 
-Step Lower(const std::vector<gpu::Program>& programs) {
-  return {[programs](Call& call) {
-    for (std::span rest(programs); !rest.empty();) {
-      const size_t count = std::min<size_t>(rest.size(), ProgramArgs::kMostPrograms);
-      RunPrograms(call, rest.first(count));
+Step Lower(const std::vector<gpu::Routine>& routines) {
+  return {[routines](Call& call) {
+    for (std::span rest(routines); !rest.empty();) {
+      const size_t count = std::min<size_t>(rest.size(), RoutineArgs::kMostRoutines);
+      RunRoutines(call, rest.first(count));
       rest = rest.subspan(count);
     }
   }};

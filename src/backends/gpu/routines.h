@@ -1,4 +1,4 @@
-// Translates elementwise operations into the programs of fusion.h.
+// Translates elementwise operations into the routines of fusion.h.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace skiff::gpu {
 
-// If a program can compute the operation, returns its inputs as seen from its result: element i of
+// If a routine can compute the operation, returns its inputs as seen from its result: element i of
 // the result comes from element i of each view. A gather's first view leads to index 0 of its axis.
 std::optional<std::vector<runtime::View>> ElementwiseInputs(const runtime::Operation& operation);
 
@@ -21,7 +21,7 @@ bool CanForwardTo(const runtime::Operation& operation, size_t input);
 
 // Translates operations, given by their indices in the layout, and adds the operands that they need
 // to `merged`. A result goes to memory only if `is_stored` is set for its operation.
-Program Translate(const runtime::Layout& layout, std::span<const int> members,
+Routine Translate(const runtime::Layout& layout, std::span<const int> members,
                   const std::vector<bool>& is_stored, runtime::Operation& merged);
 
 }  // namespace skiff::gpu

@@ -1,5 +1,5 @@
-// Emits a program with a new value for each instruction, and then assigns registers to the values.
-#include "backends/gpu/programs.h"
+// Emits a routine with a new value for each instruction, and then assigns registers to the values.
+#include "backends/gpu/routines.h"
 
 #include <algorithm>
 #include <bit>
@@ -58,7 +58,7 @@ class Translator {
 
   // Drops what no store needs, such as the numbers that became immediates. A register is free again
   // once its value has been read for the last time.
-  Program Finish() const {
+  Routine Finish() const {
     std::vector<int> last_reader(code_.size(), kAbsent);
     const auto is_live = [&](int i) {
       return code_[i].kind == Kind::kStore || last_reader[i] >= 0;
@@ -68,11 +68,11 @@ class Translator {
         if (source >= 0 && is_live(i)) last_reader[source] = std::max(last_reader[source], i);
       }
     }
-    Program program;
+    Routine routine;
     std::vector<int> holders;  // This gives the value in each register.
     for (int i = 0; i < std::ssize(code_); ++i) {
       if (!is_live(i)) continue;
-      Instruction& instruction = program.instructions.emplace_back(code_[i]);
+      Instruction& instruction = routine.instructions.emplace_back(code_[i]);
       for (int& source : instruction.sources) {
         if (source >= 0)
           source = static_cast<int>(std::ranges::find(holders, source) - holders.begin());
@@ -83,8 +83,8 @@ class Translator {
       instruction.target = static_cast<int>(free - holders.begin());
       (free == holders.end() ? holders.emplace_back() : *free) = i;
     }
-    program.registers = static_cast<int>(holders.size());
-    return program;
+    routine.registers = static_cast<int>(holders.size());
+    return routine;
   }
 
  private:
@@ -208,7 +208,7 @@ bool CanForwardTo(const Operation& operation, size_t input) {
   return operation.is_copy || operation.node->As<ir::Gather>() == nullptr || input == 1;
 }
 
-Program Translate(const runtime::Layout& layout, std::span<const int> members,
+Routine Translate(const runtime::Layout& layout, std::span<const int> members,
                   const std::vector<bool>& is_stored, Operation& merged) {
   Translator translator(layout, merged);
   for (const int member : members) translator.Add(member, is_stored[member]);

@@ -8,7 +8,7 @@
 
 namespace skiff::cuda {
 
-// A fault in a program has the step ~i, where i is the index of the operation in the layout.
-Step Lower(const std::vector<gpu::Program>& programs);
+// A fault in a routine has the step ~i, where i is the index of the operation in the layout.
+Step Lower(const std::vector<gpu::Routine>& routines);
 
 }  // namespace skiff::cuda

@@ -1,7 +1,7 @@
-// Interprets fused programs, with a thread for each element. All of a block runs the same program,
+// Interprets fused routines, with a thread for each element. All of a block runs the same routine,
 // so its branches never diverge. The registers lie in shared memory, which can be indexed.
 #include "backends/cuda/kernels/common.cuh"
-#include "backends/cuda/kernels/programs.h"
+#include "backends/cuda/kernels/routines.h"
 #include "backends/gpu/formulas.h"
 
 namespace skiff::cuda {
@@ -67,27 +67,27 @@ __device__ int64_t Access(const EncodedInstruction& op, const EncodedAxis* axis,
                             : LoadAs<int64_t>(array, at);
 }
 
-__global__ void __launch_bounds__(ProgramArgs::kThreads)
-    ProgramKernel(const __grid_constant__ ProgramArgs args) {
+__global__ void __launch_bounds__(RoutineArgs::kThreads)
+    RoutineKernel(const __grid_constant__ RoutineArgs args) {
   extern __shared__ int64_t all_registers[];
   int64_t* const registers = all_registers + threadIdx.x;
   int own = 0;
-  while (own + 1 < args.count && args.programs[own + 1].first_block <= blockIdx.x) ++own;
-  const ProgramArgs::Program program = args.programs[own];
-  const auto* word = static_cast<const EncodedAxis*>(args.code) + program.first_word;
-  const auto* const end = static_cast<const EncodedAxis*>(args.code) + program.end_word;
-  const int index = (blockIdx.x - program.first_block) * ProgramArgs::kThreads + threadIdx.x;
+  while (own + 1 < args.count && args.routines[own + 1].first_block <= blockIdx.x) ++own;
+  const RoutineArgs::Routine routine = args.routines[own];
+  const auto* word = static_cast<const EncodedAxis*>(args.code) + routine.first_word;
+  const auto* const end = static_cast<const EncodedAxis*>(args.code) + routine.end_word;
+  const int index = (blockIdx.x - routine.first_block) * RoutineArgs::kThreads + threadIdx.x;
   // The threads bring the code into the L1 cache together, so that they do not wait for each line.
-  for (const auto* line = word + threadIdx.x * 2; line < end; line += ProgramArgs::kThreads * 2)
+  for (const auto* line = word + threadIdx.x * 2; line < end; line += RoutineArgs::kThreads * 2)
     *registers = line->stride;
   AwaitInputs();
-  if (index >= program.size) return;
+  if (index >= routine.size) return;
 
   while (word < end) {
     const auto op = *reinterpret_cast<const EncodedInstruction*>(word);
     word += sizeof(op) / sizeof(*word);
     const auto read = [&](int source) {
-      return source < 0 ? op.number : registers[source * ProgramArgs::kThreads];
+      return source < 0 ? op.number : registers[source * RoutineArgs::kThreads];
     };
     int64_t x = read(op.sources[0]);
     switch (op.kind) {
@@ -107,16 +107,16 @@ __global__ void __launch_bounds__(ProgramArgs::kThreads)
         x = Access(op, word, index, x, args.fault);
         word += op.rank + (op.kind == Kind::kGather ? 1 : 0);
     }
-    if (op.target >= 0) registers[op.target * ProgramArgs::kThreads] = x;
+    if (op.target >= 0) registers[op.target * RoutineArgs::kThreads] = x;
   }
 }
 
 }  // namespace
 
-void Launch(const Queue& queue, const ProgramArgs& args) {
-  const int shared_bytes = args.registers * ProgramArgs::kThreads * sizeof(int64_t);
-  Start<ProgramKernel>(
-      queue, {static_cast<unsigned>(args.blocks), ProgramArgs::kThreads, shared_bytes}, args);
+void Launch(const Queue& queue, const RoutineArgs& args) {
+  const int shared_bytes = args.registers * RoutineArgs::kThreads * sizeof(int64_t);
+  Start<RoutineKernel>(
+      queue, {static_cast<unsigned>(args.blocks), RoutineArgs::kThreads, shared_bytes}, args);
 }
 
 }  // namespace skiff::cuda
