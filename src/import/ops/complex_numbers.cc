@@ -119,7 +119,8 @@ Expr Fill(Op& op) {
   const Shape shape = like.defined() ? like.shape() : op.Dims("ShapeTensor|ShapeTensorList|shape");
   const std::optional<DType> parts = RequestedParts(op.source());
   const bool is_complex = op.Int("dtype", -1) == -1 || parts;
-  const DType dtype = parts ? *parts : op.Type("dtype", like.dtype());
+  const DType dtype =
+      parts ? *parts : op.Type("dtype", like.defined() ? like.dtype() : DType::kFloat32);
   const Complex z =
       Number(op, "ValueTensor|value", dtype).Map([&](const Expr& x) { return x.Expand(shape); });
   return is_complex ? SetComplex(op, z) : z.real;

@@ -126,9 +126,12 @@ Expr Lu(Op& op) {
   const Ranked zero = TopK(Equal(Diagonal(lu[0], -2, -1), 0).Cast(DType::kInt64), -1, 1);
   const Expr failure = ((zero.indices + 1) * zero.values).Cast(DType::kInt32);
   op.Set("Pivots", lu[1] + 1);
-  const auto& declared = op.scope().program().variables[op.OutputVariables("Infos").at(0)].shape;
-  op.Set("Infos",
-         declared && std::ssize(*declared) == failure.rank() ? failure : failure.Squeeze(-1));
+  // Whether the last axis stays depends on the release, and the program says which.
+  for (int variable : op.OutputVariables("Infos")) {
+    const auto& declared = op.scope().program().variables[variable].shape;
+    const bool keeps_axis = declared && std::ssize(*declared) == failure.rank();
+    op.Set("Infos", keeps_axis ? failure : failure.Squeeze(-1));
+  }
   return lu[0];
 }
 
