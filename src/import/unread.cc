@@ -30,7 +30,7 @@ constexpr Harmless kHarmless[] = {
      "use_cudnn use_mkldnn use_onednn mkldnn_data_type onednn_data_type use_quantizer use_addto "
      "exhaustive_search workspace_size_MB force_cpu place place_type dst_place_type inplace "
      "use_gpudnn use_seq im2col_step skip_eager_deletion_vars __@kernel_type_attr@__ *_fp16 "
-     "input_data_names"},
+     "input_data_names @ENABLE_CACHE_RUNTIME_CONTEXT@"},
     {"softmax sequence_softmax transpose* elementwise_* fusion_elementwise_* fc",
      "data_format x_data_format y_data_format"},
     {"*cross_entropy*", "numeric_stable_mode"},

@@ -1,5 +1,7 @@
 """.nb files from published apps. There are no outputs to compare with, so each must do its job."""
 
+import os
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
@@ -14,9 +16,16 @@ def run(build, output_of, zoo, tmp_path):
         for key, value in inputs.items():
             np.save(tmp_path / f"{key}.npy", value)
         outputs = tmp_path / "outputs"
-        output_of(
-            build / "bin/skiff", "run", zoo / name, "--inputs", tmp_path, "--outputs", outputs
-        )
+        command = [
+            build / "bin/skiff",
+            "run",
+            zoo / name,
+            "--inputs",
+            tmp_path,
+            "--outputs",
+            outputs,
+        ]
+        output_of(*command, env=os.environ | {"SKIFF_STRICT_IMPORT": "1"})
         return [np.load(file) for file in sorted(outputs.iterdir())]
 
     return run

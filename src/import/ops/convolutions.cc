@@ -13,12 +13,27 @@ Expr WithBias(Op& op, const Expr& y) {
   return bias.defined() ? y + bias.Flat() : y;
 }
 
+// Paddle's tools for oneDNN save convolutions that have taken in a sum and an activation.
+Expr WithOneDnnFusions(Op& op, Expr y) {
+  if (op.Flag("fuse_residual_connection")) y = y + op.Input("ResidualData");
+  enum { kNone, kRelu, kRelu6, kLeakyRelu, kSigmoid, kSwish, kHardSwish };
+  const int kind = op.Choice("fuse_activation",
+                             {"", "relu", "relu6", "leaky_relu", "sigmoid", "swish", "hard_swish"});
+  if (kind == kRelu) return Relu(y);
+  if (kind == kRelu6) return y.Apply(Fn::kClamp, 0, op.Float("fuse_alpha"));
+  if (kind == kLeakyRelu) return y.Apply(Fn::kLeakyRelu, op.Float("fuse_alpha"));
+  if (kind == kSigmoid) return Sigmoid(y);
+  if (kind == kSwish) return y.Apply(Fn::kSwish, op.Float("fuse_alpha"));
+  return kind == kHardSwish ? y.Apply(Fn::kHardSwish, 1.0 / 6, 0.5) : y;
+}
+
 Expr Conv(Op& op) {
   const Expr x = ImageInput(op, "Input");
   const Expr filter = op.StaticInput("Filter", 2).Cast(x.dtype());
   const Shape input = SpatialExtents(x);
   const ir::Window window = Slide(ReadWindow(op, input, KernelSize(filter)), input);
-  return ImageResult(op, WithBias(op, x.Apply(ir::Conv{window, op.Int("groups", 1)}, {filter})));
+  const Expr y = WithBias(op, x.Apply(ir::Conv{window, op.Int("groups", 1)}, {filter}));
+  return WithOneDnnFusions(op, ImageResult(op, y));
 }
 
 Expr ConvTranspose(Op& op) {

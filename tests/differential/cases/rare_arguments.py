@@ -86,3 +86,31 @@ def rare_attributes(t):
         out_w=3,
         align_corners=True,
     )
+
+
+@protobuf_case
+def convolutions_fused_for_onednn(t):
+    """Paddle answers with an activation of its own, which is then moved into the convolution."""
+    kinds = [
+        ("relu", 0),
+        ("relu6", 6),
+        ("leaky_relu", 0.25),
+        ("sigmoid", 0),
+        ("swish", 1),
+        ("hard_swish", 0),
+    ]
+    waiting = iter(kinds)
+
+    def fuse(op):
+        if op.type in dict(kinds):
+            op.type = "assign"
+            del op.attrs[:]
+        if op.type == "conv2d":
+            kind, alpha = next(waiting)
+            op.attrs.add(name="fuse_activation", type=2, s=kind)
+            op.attrs.add(name="fuse_alpha", type=1, f=alpha)
+
+    t.revise, x = fuse, t.floats("n 2 h w")
+    for kind, alpha in kinds:
+        options = {"alpha": alpha} if kind == "leaky_relu" else {}
+        yield t.op(kind, {"X": F.conv2d(x, t.weight(3, 2, 3, 3))}, **options)
