@@ -1,7 +1,9 @@
 // The reference kernels for matrix multiplication, attention and matrix inversion.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include "base/dtype.h"
 #include "base/limits.h"
@@ -36,37 +38,49 @@ void Multiply(const Call& call) {
     const T* a = call.in[0].data<T>() + OffsetOf(row, a_strides);
     const T* b = call.in[1].data<T>() + OffsetOf(row, b_strides);
     sums.assign(columns, 0);
-    for (int64_t k = 0; k < depth; ++k) {
+    const auto term = [&](int64_t k, int64_t j) {
+      return static_cast<Sum>(a[k]) * static_cast<Sum>(b[k * columns + j]);
+    };
+    // Four terms at a time spare most of the loads and stores of the sums.
+    int64_t k = 0;
+    for (; k + 4 <= depth; k += 4) {
       for (int64_t j = 0; j < columns; ++j)
-        sums[j] += static_cast<Sum>(a[k]) * static_cast<Sum>(b[k * columns + j]);
+        sums[j] = sums[j] + term(k, j) + term(k + 1, j) + term(k + 2, j) + term(k + 3, j);
+    }
+    for (; k < depth; ++k) {
+      for (int64_t j = 0; j < columns; ++j) sums[j] += term(k, j);
     }
     for (Sum sum : sums) *out++ = static_cast<T>(sum);
   } while (Advance(row, shape));
 }
 
-// Inverts by Gauss-Jordan elimination of [matrix | identity], with partial pivoting.
+// Inverts by Gauss-Jordan elimination in place, with partial pivoting.
 template <typename T>
 void Invert(const T* matrix, int64_t n, T* inverse) {
-  std::vector<std::vector<double>> rows(n, std::vector<double>(2 * n));
-  for (int64_t i = 0; i < n; ++i) {
-    std::copy_n(matrix + i * n, n, rows[i].begin());
-    rows[i][n + i] = 1;
-  }
+  std::vector<std::vector<double>> rows(n);
+  for (int64_t i = 0; i < n; ++i) rows[i].assign(matrix + i * n, matrix + (i + 1) * n);
+  Ints origins(n);  // The row of the matrix that each row began as.
+  std::iota(origins.begin(), origins.end(), 0);
   for (int64_t i = 0; i < n; ++i) {
     CheckDeadline();
-    std::swap(rows[i],
-              *std::max_element(rows.begin() + i, rows.end(), [i](const auto& a, const auto& b) {
-                return std::abs(a[i]) < std::abs(b[i]);
-              }));
-    const double pivot = rows[i][i];
+    const auto best = std::max_element(
+        rows.begin() + i, rows.end(),
+        [i](const auto& a, const auto& b) { return std::abs(a[i]) < std::abs(b[i]); });
+    std::swap(origins[i], origins[best - rows.begin()]);
+    std::swap(rows[i], *best);
+    // Column i is about to become one of the identity, so it holds one of the inverse instead.
+    const double pivot = std::exchange(rows[i][i], 1);
     Check(pivot != 0, "the matrix is singular");
     for (double& value : rows[i]) value /= pivot;
     for (int64_t other = 0; other < n; ++other) {
-      const double factor = other == i ? 0 : rows[other][i];
-      for (int64_t j = i; j < 2 * n; ++j) rows[other][j] -= factor * rows[i][j];
+      if (other == i) continue;
+      const double factor = std::exchange(rows[other][i], 0);
+      for (int64_t j = 0; j < n; ++j) rows[other][j] -= factor * rows[i][j];
     }
   }
-  for (int64_t i = 0; i < n; ++i) std::copy_n(rows[i].begin() + n, n, inverse + i * n);
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t j = 0; j < n; ++j) inverse[i * n + origins[j]] = static_cast<T>(rows[i][j]);
+  }
 }
 
 }  // namespace

@@ -1,10 +1,13 @@
 // The reference kernels that work along an axis: reductions, scans, softmax, LayerNorm, top-k
 // and search.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include "base/dtype.h"
 #include "base/limits.h"
@@ -48,6 +51,38 @@ W Combine(Kind kind, W a, W b) {
 template <typename T>
 bool IsAbove(T a, T b) {
   return a > b || (std::isnan(a) && !std::isnan(b));
+}
+
+// Returns an unsigned number that is ordered as IsAbove orders x.
+template <typename T>
+uint64_t SortKey(T x) {
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(x)) return UINT64_MAX << 29;  // A float has no bits below these.
+    const auto size = std::bit_cast<uint64_t>(std::abs(double{x}));
+    return x < 0 ? kSign - size : kSign + size;
+  } else {
+    return static_cast<uint64_t>(int64_t{x}) ^ kSign;
+  }
+}
+
+// Sorts the indices of `keys` by rising key, with a radix sort. Ties keep their order.
+void SortByKeys(const std::vector<uint64_t>& keys, Ints& order) {
+  constexpr int kDigitBits = 11;
+  constexpr uint64_t kDigitMask = (1 << kDigitBits) - 1;
+  uint64_t varying = 0;
+  for (const uint64_t key : keys) varying |= key ^ keys[0];
+  Ints sorted(order.size());
+  while (varying != 0) {
+    CheckDeadline();
+    const int shift = std::countr_zero(varying);
+    varying &= ~(kDigitMask << shift);
+    std::array<int64_t, kDigitMask + 1> places{};
+    for (const uint64_t key : keys) ++places[key >> shift & kDigitMask];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), int64_t{0});
+    for (const int64_t i : order) sorted[places[keys[i] >> shift & kDigitMask]++] = i;
+    std::swap(order, sorted);
+  }
 }
 
 // Calls visit(offset, extent, stride) for each line along `axis`.
@@ -152,12 +187,22 @@ void Run(const ir::TopK& op, const Call& call) {
       }
       order.resize(extent);
       std::iota(order.begin(), order.end(), 0);
-      std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t i, int64_t j) {
-        ticker.Tick();
-        const T a = in[at + i * stride];
-        const T b = in[at + j * stride];
-        return IsAbove(a, b) ? op.largest : IsAbove(b, a) ? !op.largest : i < j;
-      });
+      // A heap is quicker for a short line, or for a few of many. The bounds are estimates.
+      if (extent >= 1024 && k >= extent / 32) {
+        std::vector<uint64_t> keys(extent);
+        for (int64_t i = 0; i < extent; ++i) {
+          ticker.Tick();
+          keys[i] = SortKey(in[at + i * stride]) ^ (op.largest ? UINT64_MAX : 0);
+        }
+        SortByKeys(keys, order);
+      } else {
+        std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t i, int64_t j) {
+          ticker.Tick();
+          const T a = in[at + i * stride];
+          const T b = in[at + j * stride];
+          return IsAbove(a, b) ? op.largest : IsAbove(b, a) ? !op.largest : i < j;
+        });
+      }
       const int64_t to = at / (extent * stride) * k * stride + at % stride;
       for (int64_t i = 0; i < k; ++i) {
         values[to + i * stride] = in[at + order[i] * stride];

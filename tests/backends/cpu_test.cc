@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <numeric>
 
 #include "api/compiled_graph.h"
 #include "backends/cpu/backend.h"
@@ -169,6 +170,28 @@ TEST(Cpu, WeightsThatOnlyPickElementsGiveThemExactly) {
       }};
   const std::vector<Tensor> inputs = RandomInputs(test.requests[0], 1);
   EXPECT_TRUE(HaveSameBits(inputs, RunOnThreads(test, inputs, 1)));
+}
+
+TEST(Cpu, SortsLongLinesStablyWithNanAsTheLargest) {
+  constexpr int64_t kCount = 3000;
+  const std::vector<float> odd = {NAN, -NAN, 0.0F, -0.0F, INFINITY, -INFINITY, 1, -1e-30F};
+  std::vector<Tensor> inputs = RandomInputs({{kCount}}, 1);
+  float* x = inputs[0].data<float>();
+  for (int64_t i = 0; i < kCount; i += 3) x[i] = odd[i % odd.size()];
+  const auto is_above = [](float a, float b) { return a > b || (std::isnan(a) && !std::isnan(b)); };
+  for (const bool largest : {false, true}) {
+    const Case test{
+        "sort", {{{kCount}}}, [&](Net& n) -> Values {
+          return {n.AddNode(ir::TopK{0, kCount, largest}, {n.Input()})->outputs[1].get()};
+        }};
+    Ints expected(kCount);
+    std::iota(expected.begin(), expected.end(), 0);
+    std::ranges::stable_sort(expected, [&](int64_t i, int64_t j) {
+      return largest ? is_above(x[i], x[j]) : is_above(x[j], x[i]);
+    });
+    const Tensor order = RunOnThreads(test, inputs, 1)[0];
+    EXPECT_EQ(Ints(order.data<int64_t>(), order.data<int64_t>() + kCount), expected);
+  }
 }
 
 TEST(Cpu, LeavesTheCallersFloatModeAlone) {
