@@ -155,6 +155,16 @@ def deformable_convolution(t):
 
 
 @case
+def nan_and_infinity_stay_in_their_windows(t):
+    x = t.floats("2 2 6 6")
+    x = paddle.where(x > 2.7, paddle.floor(x * 8 % 2) / paddle.zeros_like(x), x)
+    yield F.grid_sample(x, t.floats("2 a b 2", -2.5, 2.5), align_corners=False)
+    offsets = paddle.floor(t.floats("2 18 6 6")) / 2
+    yield ops.deform_conv2d(x, offsets, t.weight(2, 2, 3, 3, low=0.1), padding=1)
+    yield F.conv2d_transpose(x, t.weight(2, 3, 3, 3, low=0.1), stride=2, dilation=t.pick(1, 2, 3))
+
+
+@case
 def image_padding(t):
     for mode in ["constant", "reflect", "replicate", "circular"]:
         for rank in [1, 2, 3]:
