@@ -1,5 +1,6 @@
 add_executable(backends_test
-  cases.cc cases_test.cc control_flow_cases.cc cpu_test.cc fusions_test.cc gpu_test.cc half_test.cc
+  cases.cc cases_test.cc control_flow_cases.cc cpu_test.cc fusions_test.cc gemm_test.cc
+  gpu_test.cc half_test.cc
   harness.cc npu_test.cc opencl_test.cc own_terms_test.cc passes_test.cc random_graph.cc)
 target_link_libraries(backends_test PRIVATE skiff_core skiff_gtest_main)
 target_compile_options(backends_test PRIVATE -O1)
@@ -13,7 +14,7 @@ set_tests_properties(backends.npu_kernels PROPERTIES LABELS full)
 use_devices(backends.opencl backends.npu backends.npu_kernels)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(instruction_sets avx512 avx2-vnni avx2 sse4 baseline)
+  set(instruction_sets amx amx-emulated avx512 avx2-vnni avx2 sse4 baseline)
 else()
   set(instruction_sets neon-dot neon)
 endif()

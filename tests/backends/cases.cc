@@ -70,6 +70,14 @@ void AddConvolutions(Cases& cases) {
                          n.Binary(Fn::kMul, n.Bias(n.Conv(n.Input(), 12, 70, {{1, 1}})), gate);
                      return {n.Binary(Fn::kAdd, gated, n.Conv(n.Input(), 12, 70, {{3, 1}}))};
                    }});
+  cases.push_back({"conv_with_computed_filters",
+                   {{{2, 9, 13, 120}, {70, 120, 3, 3}}, {{1, 1, 2, 120}, {3, 120, 3, 3}}},
+                   [](Net& n) -> Values {
+                     Value* x = n.Input();
+                     Value* grouped = n.Slice(n.Slice(n.Input(1), 0, 0, 3), 1, 0, 40);
+                     return {n.Relu(n.Add(ir::Conv{n.WindowOver(x, {{3, 3}})}, {x, n.Input(1)})),
+                             n.Add(ir::Conv{n.WindowOver(x, {{3, 3}, 2}), 3}, {x, grouped})};
+                   }});
   cases.push_back({"conv1d", {{{2, 50, 12}}, {{1, 1, 12}}}, [](Net& n) -> Values {
                      return {n.Conv(n.Conv(n.Input(), 12, 20, {{5}, 2}), 20, 20, {{3}}, 20)};
                    }});

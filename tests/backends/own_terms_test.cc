@@ -127,6 +127,13 @@ std::vector<Scenario> Scenarios(const Layer& layer, Random& random) {
            false, size > 65504});
     }
   }
+  for (const float value : {0.0F, INFINITY}) {
+    scenarios.push_back(
+        {Format("filters that all but pick a channel with {}", value),
+         [=](Place at) { return at.channel == channel && at.row % 3 == 0 ? value : real(at); },
+         [=](Place at) { return real(at) * (at.row % 9 == 4 && at.channel == channel ? 3e4F : 1); },
+         false, true});
+  }
   const auto scale = [](Place at) { return std::pow(10.0F, at.channel % 13 - 6.0F); };
   scenarios.push_back({"channels of many scales", [=](Place at) { return real(at) * scale(at); },
                        [=](Place at) { return real(at) / scale(at); }, false, true});

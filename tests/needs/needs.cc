@@ -83,6 +83,8 @@ const Probe& ProbeOf(std::string_view need) {
       {"avx2", ForCpu(SKIFF_X86_HAS("avx2"))},
       {"avx2-vnni", ForCpu(SKIFF_X86_HAS("avxvnni"))},
       {"avx512", ForCpu(SKIFF_X86_HAS("avx512bw"))},
+      {"amx-emulated", ForCpu(SKIFF_X86_HAS("avx512bw"))},
+      {"amx", ForCpu(SKIFF_X86_HAS("amx-bf16"))},
       {"neon", ForCpu(SKIFF_ARM_HAS(HWCAP_ASIMD))},
       {"neon-dot", ForCpu(SKIFF_ARM_HAS(HWCAP_ASIMDDP))},
       {"int8", ForCpu(SKIFF_X86_HAS("avxvnni") || SKIFF_X86_HAS("avx512vnni") ||

@@ -2,9 +2,12 @@ target_sources(skiff_core PRIVATE
   backend.cc host.cc
   exec/bands.cc exec/epilogue.cc exec/executable.cc exec/int8_storage.cc exec/kernel.cc
   exec/operand.cc exec/weight_store.cc
+  gemm/format.cc gemm/formats/amx.cc gemm/formats/floats.cc gemm/formats/int8.cc
+  gemm/formats/scaled.cc
   gemm/im2col.cc gemm/layer_weights.cc gemm/packed_matrix.cc gemm/quantized.cc
   gemm/weight_survey.cc gemm/work_grid.cc
-  ops/argmax.cc ops/attention.cc ops/batched_gemm.cc ops/copy.cc ops/depthwise.cc ops/direct.cc
+  ops/argmax.cc ops/attention.cc ops/batched_gemm.cc ops/computed_conv.cc ops/copy.cc
+  ops/depthwise.cc ops/direct.cc
   ops/fallback.cc ops/image.cc ops/linear.cc ops/lookup.cc ops/map.cc ops/reduce.cc ops/sampling.cc
   ops/winograd.cc ops/winograd_guard.cc ops/winograd_plan.cc)
 target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
@@ -23,6 +26,7 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   skiff_add_kernels(avx512 -march=skylake-avx512 -mtune=generic)
+  target_sources(skiff_kernels_avx512 PRIVATE kernels/amx.cc)
   skiff_add_kernels(avx2 -march=haswell -mtune=generic)
   skiff_add_kernels(sse4 -march=nehalem -mtune=generic)
   skiff_add_kernels(baseline)

@@ -22,6 +22,7 @@ using runtime::Access;
 enum class KernelKind {
   kFallback,
   kConv,
+  kComputedConv,
   kDepthwise,
   kLinear,
   kBatchedGemm,
@@ -71,6 +72,8 @@ Choice Choose(const ir::Node& node) {
     if (IsStem(node)) return {kConv, {Access::kAny, Access::kLastAxis, Access::kRows}};
     return {is_depthwise ? kDepthwise : kConv, kRows};
   }
+  if (node.As<ir::Conv>() != nullptr && !node.inputs[1]->is_constant && rank <= 5)
+    return {kComputedConv, {Access::kDense, Access::kLastAxis, Access::kRows}};
   if (node.As<ir::MatMul>() != nullptr) {
     return HasWeights(node) && node.inputs[1]->rank() == 2 ? Choice{kLinear, kRows}
                                                            : Choice{kBatchedGemm, kStrided};
@@ -102,6 +105,8 @@ std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const
   switch (Choose(source.node).kind) {
     case kConv:
       return MakeConv(source);
+    case kComputedConv:
+      return MakeComputedConv(source);
     case kDepthwise:
       return MakeDepthwise(source);
     case kLinear:

@@ -4,6 +4,8 @@
 #include <cpuinfo.h>
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -34,14 +36,28 @@ bool HasAvxVnni() {
   return __get_cpuid_count(7, 1, r.data(), &r[1], &r[2], &r[3]) != 0 && (r[0] >> 4 & 1) != 0;
 }
 
-// Lists the instruction sets from the narrowest to the widest.
-std::vector<Isa> InstructionSets() {
+// Linux saves the tiles only for a process that has asked, and it may refuse.
+bool AskForAmx() {
+  constexpr unsigned kTilesAndBf16 = 1U << 24 | 1U << 22;
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  std::array<unsigned, 4> r = {};
+  return __get_cpuid_count(7, 0, r.data(), &r[1], &r[2], &r[3]) != 0 &&
+         (r[3] & kTilesAndBf16) == kTilesAndBf16 &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+
+// Lists the instruction sets from the narrowest to the widest. `cap` is the value of SKIFF_ISA.
+// AMX is used only if it is named, since it is not yet faster on the whole.
+std::vector<Isa> InstructionSets(std::string_view cap) {
   // The compiler's test needs nothing from /proc or /sys, which a sandbox may hide.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __builtin_cpu_supports("bmi2");
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
   const bool amd = __builtin_cpu_is("amd") != 0;
+  const kernels::Features widest{.dot_product = __builtin_cpu_supports("avx512vnni") != 0,
+                                 .separate_adders = amd};
   return {{"baseline", true, kernels::baseline::MakeTable},
           {"sse4", __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt"),
            kernels::sse4::MakeTable},
@@ -50,13 +66,12 @@ std::vector<Isa> InstructionSets() {
            avx2 && HasAvxVnni(),
            kernels::avx2::MakeTable,
            {.dot_product = true, .separate_adders = amd}},
-          {"avx512",
-           avx512,
-           kernels::avx512::MakeTable,
-           {.dot_product = __builtin_cpu_supports("avx512vnni") != 0, .separate_adders = amd}}};
+          {"avx512", avx512, kernels::avx512::MakeTable, widest},
+          {"amx-emulated", avx512 && cap == "amx-emulated", kernels::avx512::MakeTable, widest},
+          {"amx", avx512 && cap == "amx" && AskForAmx(), kernels::avx512::MakeTable, widest}};
 }
 #else
-std::vector<Isa> InstructionSets() {
+std::vector<Isa> InstructionSets(std::string_view) {
   return {{"neon", true, kernels::neon::MakeTable},
           {"neon-dot",
            (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
@@ -66,8 +81,10 @@ std::vector<Isa> InstructionSets() {
 #endif
 
 Isa ChooseIsa() {
-  std::vector<Isa> sets = InstructionSets();
-  if (const char* cap = std::getenv("SKIFF_ISA"); cap != nullptr && *cap != '\0') {
+  const char* variable = std::getenv("SKIFF_ISA");
+  const std::string_view cap = variable != nullptr ? variable : "";
+  std::vector<Isa> sets = InstructionSets(cap);
+  if (!cap.empty()) {
     const auto capped = std::ranges::find(sets, cap, &Isa::name);
     std::string names;
     for (const Isa& isa : sets) names += Format(" {}", isa.name);

@@ -57,14 +57,16 @@ WeightMatrix MatrixOf(const Source& source) {
 
 bool IsResident(int64_t weight_bytes) { return weight_bytes <= ThisHost().cache_bytes / 4; }
 
-PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns) {
-  if (source.IsInt8()) return PackedMatrix::FastestInt8(depth, columns);
+GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns) {
   const auto* conv = source.node.As<ir::Conv>();
-  if (conv != nullptr && JoinedGroups(source.node) != conv->groups)
-    return PackedMatrix::Format::kGrouped;
+  const ir::Shape& shape = source.node.shape_before_epilogue;
   // A quantised layer may use int16 at any precision, as that error is far below one unit of int8.
-  return PackedMatrix::Fastest(depth, columns,
-                               source.quantized != nullptr ? Precision::kHalf : source.precision);
+  return {.depth = depth,
+          .columns = columns,
+          .rows = ir::Volume(std::span(shape).first(shape.size() - 1)).Typical(),
+          .precision = source.quantized != nullptr ? Precision::kHalf : source.precision,
+          .is_int8 = source.IsInt8(),
+          .is_grouped = conv != nullptr && JoinedGroups(source.node) != conv->groups};
 }
 
 namespace {
@@ -105,7 +107,8 @@ Ints PackingSettings(const Source& source) {
 std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
                                      int64_t groups, const PackedMatrix& shape) {
   Ints settings = PackingSettings(source);
-  settings.insert(settings.end(), {groups, shape.depth(), static_cast<int64_t>(shape.format())});
+  const int64_t format = std::ranges::find(GemmFormats(), &shape.format()) - GemmFormats().begin();
+  settings.insert(settings.end(), {groups, shape.depth(), format});
   return source.store.PackOnce(source.node.inputs[1], settings,
                                [&] { return PackAnew(source, weights, groups, shape); });
 }

@@ -28,8 +28,8 @@ WeightMatrix MatrixOf(const Source& source);
 // that they do up to a quarter of it.
 bool IsResident(int64_t weight_bytes);
 
-// Returns the fastest format for the node, given the size of one group's matrix.
-PackedMatrix::Format FormatOf(const Source& source, int64_t depth, int64_t columns);
+// Describes the node's GEMM for ChooseFormat, given the size of one group's matrix.
+GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns);
 
 // Returns what the packed form depends on besides the weights, for WeightStore::PackOnce.
 Ints PackingSettings(const Source& source);

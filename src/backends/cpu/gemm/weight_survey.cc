@@ -32,10 +32,22 @@ bool AreOrdinary(const MatrixView& weights, int64_t depth, int64_t columns) {
   return Kernels().length(weights.data, depth * columns) < kLongest;
 }
 
+// Whether the weights of one channel dwarf all the others of this filter.
+bool PicksOneChannel(const float* filter, int64_t depth, int64_t channels) {
+  const float least = Kernels().length(filter, depth) * 0x1p-10F;
+  int64_t picked = -1;
+  for (int64_t k = 0; k < depth; ++k) {
+    if (std::abs(filter[k]) < least) continue;
+    if (picked >= 0 && picked != k % channels) return false;
+    picked = k % channels;
+  }
+  return channels > 1;
+}
+
 }  // namespace
 
 // From about half zeros, no row has enough large elements, and scaling it would be wasted.
-bool SuitsScaledGemm(const MatrixView& weights, int64_t depth, int64_t columns) {
+bool SuitsInexactGemm(const MatrixView& weights, int64_t depth, int64_t columns) {
   constexpr int64_t kSamples = 509;
   int64_t zeros = 0;
   for (int64_t i = 0; i < kSamples; ++i) zeros += weights.data[i * 7919 % (depth * columns)] == 0;
@@ -65,6 +77,7 @@ bool SuitsWinograd(const Tensor& weights, const std::vector<float>& channel_weig
   const int64_t depth = taps * channels;
   for (int64_t filter = 0; filter < filters; ++filter) {
     const float* own = weights.data<float>() + filter * depth;
+    if (PicksOneChannel(own, depth, channels)) return false;
     const int64_t all_zeros = std::count(own, own + depth, 0.0F);
     if (all_zeros == 0 || all_zeros == depth) continue;
     int64_t zeros = 0;

@@ -1,6 +1,6 @@
 // Decides from a layer's weights whether it may use a method that mixes terms which a plain sum
 // keeps apart. Such a method errs in proportion to all that it mixes, and is never exact. What
-// depends on the input is checked in the run (packed_matrix.h, ops/winograd_guard.h).
+// depends on the input is checked in the run (formats/, ops/winograd_guard.h).
 #pragma once
 
 #include <vector>
@@ -9,8 +9,8 @@
 
 namespace skiff::cpu {
 
-// Whether the weights suit the paired and int16 formats. They must be dense in memory.
-bool SuitsScaledGemm(const MatrixView& weights, int64_t depth, int64_t columns);
+// Whether the weights suit the inexact GEMM formats. They must be dense in memory.
+bool SuitsInexactGemm(const MatrixView& weights, int64_t depth, int64_t columns);
 
 // Returns how much each input channel weighs in a convolution, relative to the heaviest one.
 // `weights` are [filter][tap][channel].

@@ -16,8 +16,6 @@
 namespace skiff::cpu {
 namespace {
 
-using Format = PackedMatrix::Format;
-
 // How a window lies in the lines: as `count` runs of adjacent 32-bit words.
 struct Runs {
   Runs(const ir::Node& conv, bool is_int8) : groups(JoinedGroups(conv)) {
@@ -271,18 +269,18 @@ std::unique_ptr<Kernel> TryDirect(const Source& source) {
   Runs runs(conv, source.IsInt8());
   const int64_t filters = conv.inputs[1]->shape[0].value();
   const int64_t columns = filters / runs.groups;
-  Format format = FormatOf(source, runs.depth(), columns);
+  const GemmFormat* format = &ChooseFormat(ProblemOf(source, runs.depth(), columns));
   if (source.IsInt8()) {
     if (runs.groups > 1 && runs.channels % 4 != 0) return nullptr;
-    if (format == Format::kNarrowInt8) runs.words = RoundUp(runs.words, 2);
+    runs.words = RoundUp(runs.words, format->iteration_words);
   } else {
-    const bool is_scaled = format == Format::kPaired || format == Format::kInt16;
+    const bool converts = format->prepare != nullptr;
     // Beyond two vectors of filters, im2col is a small part of the cost (an estimate).
-    if (!IsStem(conv) && (is_scaled || columns > 2 * Kernels().lanes || !IsOneBlock(runs)))
+    if (!IsStem(conv) && (converts || columns > 2 * Kernels().lanes || !IsOneBlock(runs)))
       return nullptr;
     // The narrow format needs runs of even length. Padding one with a zero weight would turn a
     // neighbouring infinity into NaN.
-    if (is_scaled || runs.words % 2 != 0) format = Format::kPlain;
+    if (converts || runs.words % 2 != 0) format = &PlainFormat();
   }
 
   const Tensor weights = JoinedWeights(source);
@@ -298,9 +296,9 @@ std::unique_ptr<Kernel> TryDirect(const Source& source) {
                                              {.int8_result = source.IsInt8() && runs.groups == 1}),
                runs,
                PackGroups(source, {padded.data(), 1, runs.depth()}, runs.groups,
-                          {runs.depth(), columns, format})};
+                          {runs.depth(), columns, *format})};
   return MakeLayerKernel<DirectTask>(
-      std::move(layer), "conv " + WindowName(window) + " direct" + PackedMatrix::Suffix(format));
+      std::move(layer), Format("conv {} direct{}", WindowName(window), format->suffix));
 }
 
 }  // namespace skiff::cpu

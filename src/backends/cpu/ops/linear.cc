@@ -193,14 +193,12 @@ class LinearTask final : public Task {
 };
 
 std::vector<PackedMatrix> PackLayer(const Source& source, int64_t filters, int64_t groups) {
-  using Format = PackedMatrix::Format;
   const auto [weights, view] = MatrixOf(source);
   const int64_t depth = weights.size() / filters;
-  Format format = FormatOf(source, depth, filters / groups);
-  if ((format == Format::kPaired || format == Format::kInt16) &&
-      !SuitsScaledGemm(view, depth, filters))
-    format = Format::kPlain;
-  return PackGroups(source, view, groups, {depth, filters / groups, format});
+  GemmProblem problem = ProblemOf(source, depth, filters / groups);
+  problem.may_be_inexact =
+      ChooseFormat(problem).IsInexact() && SuitsInexactGemm(view, depth, filters);
+  return PackGroups(source, view, groups, {depth, filters / groups, ChooseFormat(problem)});
 }
 
 }  // namespace
@@ -213,10 +211,10 @@ std::unique_ptr<Kernel> MakeLinear(const Source& source) {
                    source, filters, {.gain = true, .int8_result = source.IsInt8() && groups == 1})};
   layer.groups = source.store.PackOnce(source.node.inputs[1], PackingSettings(source),
                                        [&] { return PackLayer(source, filters, groups); });
-  const PackedMatrix::Format format = layer.groups[0].format();
+  const GemmFormat& format = layer.groups[0].format();
   if (conv != nullptr) layer.window = conv->window;
   const std::string name = conv != nullptr ? "conv " + WindowName(conv->window) : "matmul";
-  return MakeLayerKernel<LinearTask>(std::move(layer), name + PackedMatrix::Suffix(format));
+  return MakeLayerKernel<LinearTask>(std::move(layer), name + std::string(format.suffix));
 }
 
 }  // namespace skiff::cpu

@@ -22,6 +22,8 @@ bool DirectReadsInt8(const ir::Node& conv);
 // Runs a Conv that has one filter for each channel.
 std::unique_ptr<Kernel> MakeDepthwise(const Source& source);
 bool DepthwiseReadsInt8(const ir::Node& conv);
+// Runs a Conv whose weights are not constant.
+std::unique_ptr<Kernel> MakeComputedConv(const Source& source);
 // Runs a MatMul whose right operand is not a constant matrix.
 std::unique_ptr<Kernel> MakeBatchedGemm(const Source& source);
 std::unique_ptr<Kernel> MakeAttention(const Source& source);

@@ -16,17 +16,10 @@ using kernels::kMaxLanes;
 // Larger tiles would save more multiplications, but lose too much of float32's accuracy.
 constexpr std::array<Method, 4> kMethods = {{{4, 2}, {6, 4}, {6, 5}, {8, 4}}};
 
-// Returns the format of the method's GEMMs. Scaling to int16 is one more pass over the tiles, so it
-// pays only in wider layers than usual (three vectors of filters, by estimate). Only the smallest
-// tile is accurate enough to bear the paired format's error as well, and the largest would make
-// the error of int16 as large as that of bf16.
-PackedMatrix::Format TileFormat(const Method& method, int64_t depth, int64_t filters,
-                                Precision precision) {
-  using enum PackedMatrix::Format;
-  const PackedMatrix::Format fastest = PackedMatrix::Fastest(depth, filters, precision);
-  const bool pays = fastest == kInt16 ? filters >= 3 * Kernels().lanes && method.tile < 8
-                                      : fastest != kPaired || method.tile == 4;
-  return pays ? fastest : kPlain;
+const GemmFormat& TileFormat(const Method& method, int64_t depth, int64_t filters,
+                             Precision precision) {
+  return ChooseFormat(
+      {.depth = depth, .columns = filters, .precision = precision, .winograd_tile = method.tile});
 }
 
 // Returns the matrix G that transforms a filter, as [position][tap]. An entry is the position's
@@ -81,7 +74,7 @@ std::vector<DepthBlock> CutIntoDepthBlocks(const Ints& size, int64_t channels,
 
 // Transforms and packs the block's weights for each position. `weights` are [filter][tap][channel].
 void PackDepthBlock(const Tensor& weights, const Ints& size, const Method& method,
-                    PackedMatrix::Format format, WeightStore& store, DepthBlock& depth_block) {
+                    const GemmFormat& format, WeightStore& store, DepthBlock& depth_block) {
   const auto transform = KernelTransform(method);
   const int64_t filters = weights.shape()[0];
   const int64_t channels = weights.shape()[2];
@@ -143,7 +136,7 @@ std::optional<Method> ChooseMethod(const Source& source) {
   const Ints& dilation = node.As<ir::Conv>()->window.dilation;
   const Ints kernel = ir::ToInts(node.inputs[1]->shape);
   const int64_t lanes = Kernels().lanes;
-  const auto gemm = [&](int64_t rows, int64_t depth, PackedMatrix::Format format) {
+  const auto gemm = [&](int64_t rows, int64_t depth, const GemmFormat& format) {
     const PackedMatrix matrix(depth, kernel[0], format);
     return std::max(matrix.Cycles(rows), matrix.hot_size() * sizeof(float) / kBytesPerCycle);
   };
@@ -151,9 +144,9 @@ std::optional<Method> ChooseMethod(const Source& source) {
   const int64_t height = std::max<int64_t>(1, shape[1].Typical());
   const int64_t width = std::max<int64_t>(1, shape[2].Typical());
   const int64_t depth = kernel[1] * kernel[2] * kernel[3];
-  double least =
-      kMargin * (gemm(batch * height * width, depth, FormatOf(source, depth, kernel[0])) +
-                 static_cast<double>(batch * height * width) * depth / lanes);
+  double least = kMargin * (gemm(batch * height * width, depth,
+                                 ChooseFormat(ProblemOf(source, depth, kernel[0]))) +
+                            static_cast<double>(batch * height * width) * depth / lanes);
   std::optional<Method> best;
   for (const Method& method : kMethods) {
     const int64_t tiles = batch * Tiling(height, dilation[0], method).count() *
@@ -180,15 +173,15 @@ std::vector<DepthBlock> PackWeights(const Source& source, const Tensor& weights,
   std::vector<DepthBlock> depth_blocks = CutIntoDepthBlocks(size, weights.shape()[2], method);
   // The blocks must have the same panels, and so the same format. The narrow one needs even depths.
   const auto format_of = [&](const DepthBlock& depth_block) {
-    return TileFormat(method, method.SharingPieces(size[1]) * depth_block.channels,
-                      weights.shape()[0], source.precision);
+    return &TileFormat(method, method.SharingPieces(size[1]) * depth_block.channels,
+                       weights.shape()[0], source.precision);
   };
-  PackedMatrix::Format format = format_of(depth_blocks[0]);
+  const GemmFormat* format = format_of(depth_blocks[0]);
   for (const DepthBlock& depth_block : depth_blocks) {
-    if (format_of(depth_block) != format) format = PackedMatrix::Format::kPlain;
+    if (format_of(depth_block) != format) format = &PlainFormat();
   }
   for (DepthBlock& depth_block : depth_blocks)
-    PackDepthBlock(weights, size, method, format, source.store, depth_block);
+    PackDepthBlock(weights, size, method, *format, source.store, depth_block);
   return depth_blocks;
 }
 
