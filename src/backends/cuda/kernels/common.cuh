@@ -82,11 +82,21 @@ __device__ inline Division Divide(int n, const Divisor& d) {
 
 // ---- Floats and halves
 
+// Clamps to [-limit, limit]. NaN gives one of the ends.
+__device__ inline float ClampMagnitude(float x, float limit) {
+#if SKIFF_HOPPER
+  asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  return x;
+#else
+  return fminf(fmaxf(x, -limit), limit);
+#endif
+}
+
 // Brings a finite number into the range of a half. The added term is too small to change a finite
 // result, but it restores infinity and NaN.
 __device__ inline float SaturateToHalf(float x) {
   constexpr float kLargestHalf = 65504;
-  return fmaf(x, 0x1p-149F, fminf(fmaxf(x, -kLargestHalf), kLargestHalf));
+  return fmaf(x, 0x1p-149F, ClampMagnitude(x, kLargestHalf));
 }
 
 __device__ inline uint32_t BitsOf(__half2 pair) { return reinterpret_cast<uint32_t&>(pair); }

@@ -61,7 +61,7 @@ __device__ inline uint32_t RoundToTf32(uint32_t bits) { return (bits + 0x1000) &
 __device__ inline void SplitTf32(uint32_t bits, uint32_t& high, uint32_t& low) {
   constexpr float kLargestTf32 = 0x1.ffcp127F;
   const float x = __uint_as_float(bits);
-  high = RoundToTf32(__float_as_uint(fminf(fmaxf(x, -kLargestTf32), kLargestTf32)));
+  high = RoundToTf32(__float_as_uint(ClampMagnitude(x, kLargestTf32)));
   low = __float_as_uint(x - __uint_as_float(high));
 }
 __device__ inline void SplitTf32(const Fragment& f, Fragment& high, Fragment& low) {
