@@ -1,9 +1,12 @@
 #include "api/compiled_program.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include "api/load_limits.h"
+#include "base/per_process.h"
 
 namespace skiff {
 namespace {
@@ -11,6 +14,34 @@ namespace {
 // Each whole variant has its own packed weights, while most probes have none.
 constexpr int kMaxWholeVariants = 8;
 constexpr int kMaxProbes = 64;
+
+thread_local bool has_turn = false;
+
+// Lets one thread at a time compile a model's variants. Unlike a mutex, the wait can be stopped,
+// and a forked child does not wait for its parent's threads.
+class Turn {
+ public:
+  explicit Turn(std::atomic<int>& holder) {
+    if (has_turn) return;  // A signal's handler has called a model in the middle of compiling.
+    const int mark = ForkCount() + 1;
+    while (holder.exchange(mark) == mark) {
+      CheckDeadline();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    holder_ = &holder;
+    has_turn = true;
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (holder_ == nullptr) return;
+    has_turn = false;
+    *holder_ = 0;
+  }
+
+ private:
+  std::atomic<int>* holder_ = nullptr;
+};
 
 }  // namespace
 
@@ -36,8 +67,11 @@ std::shared_ptr<const Variant> CompiledProgram::Find(const import::Answers& answ
   if (first_->answers == answers) return first_;
   if (auto kept = FindKept(answers)) return kept;
   // This is loading, and so has those limits in place of the run's, though it can be stopped like
-  // the run. No lock is held, so that other sessions go on with the variants that exist.
+  // the run. Meanwhile, other sessions go on with the variants that exist.
   const Limits::Pause run_is_untimed;
+  // In a burst of like requests, each would otherwise pack and keep its own copy of the weights.
+  const Turn turn(compiling_);
+  if (auto kept = FindKept(answers)) return kept;
   Limits limits = LoadLimits(options_, file_bytes_);
   const Limits::Scope scope(limits);
   auto variant = std::make_shared<const Variant>(import::Import(*program_, answers), options_);
@@ -54,13 +88,17 @@ std::shared_ptr<const Variant> CompiledProgram::FindKept(const import::Answers& 
 }
 
 void CompiledProgram::Keep(const std::shared_ptr<const Variant>& variant) const {
+  // Freeing a variant takes a while, so it waits until the lock is given up.
+  std::shared_ptr<const Variant> evicted;
   const std::lock_guard lock(mutex_);
   kept_.push_front(variant);
   int room = variant->is_probe ? kMaxProbes : kMaxWholeVariants;
-  std::erase_if(kept_, [&](const std::shared_ptr<const Variant>& each) {
-    if (each->is_probe == variant->is_probe && --room < 0) each->is_evicted = true;
-    return each->is_evicted.load();
-  });
+  const auto oldest = std::ranges::find_if(
+      kept_, [&](const auto& each) { return each->is_probe == variant->is_probe && --room < 0; });
+  if (oldest == kept_.end()) return;
+  evicted = *oldest;
+  evicted->is_evicted = true;
+  kept_.erase(oldest);
 }
 
 }  // namespace skiff

@@ -52,6 +52,7 @@ class CompiledProgram {
   import::Signature signature_;
   std::shared_ptr<const Variant> first_;
   std::optional<formats::Program> program_;
+  mutable std::atomic<int> compiling_ = 0;  // It is not zero while a thread compiles a variant.
   mutable std::mutex mutex_;
   mutable std::list<std::shared_ptr<const Variant>> kept_;  // The most recently used comes first.
 };

@@ -1,6 +1,7 @@
 #include "api/program_runner.h"
 
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -32,14 +33,16 @@ const std::vector<Tensor>& ProgramRunner::Run(const std::vector<Tensor>& inputs,
   extended.insert(extended.end(), buffers.begin(), buffers.end());
   // Letting go of the last results frees their memory for reuse.
   if (&inputs != &results_) results_.clear();
-  results_ = RunFittingVariant(extended, profile);
-  for (size_t i = buffers.size(); i-- > 0;) {
-    // The caller may write to a result, which must not reach a buffer with the same value.
-    buffers[i] = results_.back().Clone();
-    results_.pop_back();
-  }
-  AttachOffsets(current_->sequence_outputs, results_);
-  return results_;
+  std::vector<Tensor> results = RunFittingVariant(extended, profile);
+  // The caller may write to a result, which must not reach a buffer with the same value.
+  std::vector<Tensor> next_buffers;
+  for (const Tensor& next : std::span(results).last(buffers.size()))
+    next_buffers.push_back(next.Clone());
+  results.resize(results.size() - buffers.size());
+  AttachOffsets(current_->sequence_outputs, results);
+  // Nothing can fail from here on, so either all buffers change or none does.
+  buffers = std::move(next_buffers);
+  return results_ = std::move(results);
 }
 
 const std::vector<Tensor>& ProgramRunner::RunFittingVariant(const std::vector<Tensor>& inputs,

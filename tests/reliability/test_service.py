@@ -8,6 +8,7 @@ import pickle
 import shutil
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -253,6 +254,25 @@ def test_each_predictor_has_buffers_of_its_own(accumulator):
     assert first.run([ones(1)]) == [11]
 
 
+def test_a_run_that_exceeds_the_memory_limit_changes_no_buffer(tmp_path):
+    p = Program()
+    first, last, third = p.weight(1), p.weight(1), p.weight(1)
+    for weight in p.weights.values():
+        weight[:] = 0
+    outputs = [p.op("sum", last)]
+    p.op("assign_out_", p.op("abs", p.input("x", [-1])), last)
+    outputs += [p.op("assign_out_", p.op("scale", n, bias=1.0), n) for n in (first, third)]
+    model = skiff.load(p.save(tmp_path, *outputs), threads=1, memory_limit=1_000_000)
+    runs = 0
+    for length in range(20_000, 300_000, 20_000):
+        with contextlib.suppress(skiff.Error):
+            model(ones(length))
+            runs += 1
+        runs += 1
+        assert model(ones(1))[1:] == [runs, runs]
+    assert 14 < runs < 28
+
+
 # ---- Models that are compiled again during a run
 
 
@@ -324,6 +344,22 @@ def test_memory_goes_back_after_a_giant_request(outer_total, doubler, interface)
         for _ in range(10):
             np.testing.assert_array_equal(call(ones(100)), expected)
         assert resident_mb() < before + 20
+
+
+def test_callers_that_need_the_same_variant_share_it(tmp_path):
+    p = Program()
+    y = p.op("matmul", p.input("x", [1, 3000]), p.weight(3000, 3000))
+    model = skiff.load(p.save(tmp_path, summed_along_an_input(p, y)), threads=1)
+    start = threading.Barrier(8)
+
+    def call(_):
+        start.wait()
+        return model(ones(1, 3000), [1])
+
+    before = resident_mb()
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(call, range(8)))
+    assert resident_mb() < before + 2 * 36
 
 
 def test_a_stream_of_changing_shapes_keeps_its_memory(outer_total):
