@@ -20,7 +20,7 @@ struct Variant {
   Variant(import::ImportedModel imported, const Options& resolved_options);
 
   import::Answers answers;
-  bool is_probe;  // If so, its one output is the answer to the next question.
+  bool is_probe;  // If so, its first output is the answer to the next question.
   std::vector<size_t> sequence_outputs;
   CompiledGraph graph;
   // This tells sessions to let go of it too.

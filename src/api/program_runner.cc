@@ -8,6 +8,7 @@
 #include "api/sequences.h"
 #include "base/check.h"
 #include "base/limits.h"
+#include "runtime/random.h"
 
 namespace skiff {
 
@@ -47,6 +48,8 @@ const std::vector<Tensor>& ProgramRunner::Run(const std::vector<Tensor>& inputs,
 
 const std::vector<Tensor>& ProgramRunner::RunFittingVariant(const std::vector<Tensor>& inputs,
                                                             std::vector<StepProfile>* profile) {
+  // An answer may depend on random numbers, so each attempt and each probe must draw the same ones.
+  runtime::MarkRandomNumbers(*workspaces_);
   // A wrong assumption can trip any requirement that follows from it, so only the probes can tell
   // whether a failure is the variant's fault or the request's.
   std::optional<std::string> failure;
@@ -71,6 +74,7 @@ const std::vector<Tensor>& ProgramRunner::RunFittingVariant(const std::vector<Te
   current_runner_ = &RunnerOf(fitting);
   current_ = std::move(fitting);
   if (profile != nullptr) profile->clear();
+  runtime::RewindRandomNumbers(*workspaces_);
   return current_runner_->Run(inputs, profile);
 }
 
@@ -81,6 +85,7 @@ std::shared_ptr<const Variant> ProgramRunner::Probe(const std::vector<Tensor>& i
   import::Answers answers;
   std::shared_ptr<const Variant> variant = program_.Find(answers);
   while (variant->is_probe) {
+    runtime::RewindRandomNumbers(*workspaces_);
     const Tensor answer = RunnerOf(variant).Run(inputs)[0].ToHost();
     answers.emplace_back(answer.data<double>(), answer.data<double>() + answer.size());
     variant = program_.Find(answers);

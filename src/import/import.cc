@@ -112,6 +112,23 @@ void DeclareOutputs(const formats::Program& program, Signature& signature) {
   }
 }
 
+bool DrawsRandomNumbers(const ir::Node& node) {
+  const ir::Nested* nested = ir::NestedOf(node.op);
+  if (nested == nullptr) return node.As<ir::Random>() != nullptr;
+  return std::ranges::any_of(nested->graphs, [](const auto& graph) {
+    return std::ranges::any_of(graph->nodes,
+                               [](const auto& inner) { return DrawsRandomNumbers(*inner); });
+  });
+}
+
+// To get the numbers that the whole program would, a probe must also make the draws before them.
+void KeepRandomNumbers(ir::Graph& probe) {
+  for (const auto& node : probe.nodes) {
+    if (!DrawsRandomNumbers(*node)) continue;
+    for (const auto& output : node->outputs) probe.AddOutput(output.get());
+  }
+}
+
 // A buffer's extents are symbols, since a run may change them, as when it grows a cache.
 void AddBufferInputs(Scope& scope, const std::vector<int>& buffers, ImportedModel& model) {
   for (int id : buffers) {
@@ -174,6 +191,7 @@ ImportedModel Import(const formats::Program& program, const std::optional<Answer
     model.is_probe = true;
     DeclareOutputs(program, model.signature);
     model.graph.AddOutput(stop.question.Flat().Cast(DType::kFloat64).value());
+    KeepRandomNumbers(model.graph);
   }
   RefuseUnread(translation.unread);
   model.answers = translation.assumptions.answers();

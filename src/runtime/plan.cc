@@ -225,7 +225,13 @@ void PlanRunner::Run(std::span<const Tensor> inputs, ir::Bindings& bindings,
   std::ranges::copy(inputs, slots_.begin());
   // Letting go of the last outputs frees their memory for reuse, unless they are these inputs.
   if (inputs.data() != outputs.data()) outputs.clear();
-  RunStages(bindings, profile);
+  try {
+    RunStages(bindings, profile);
+  } catch (...) {
+    // The next request may go to another variant, and so never replace these.
+    std::fill_n(slots_.begin(), inputs.size(), Tensor());
+    throw;
+  }
   outputs.clear();
   for (const Plan::Output& output : plan_.outputs_) {
     outputs.push_back(output.is_computed ? slots_[output.slot] : slots_[output.slot].Clone());

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include "base/dtype.h"
 #include "base/limits.h"
@@ -26,12 +27,22 @@ class Generator final : public Workspace {
       std::seed_seq seeds{device(), device(), device(), device()};
       engine_.emplace(seeds);
     }
+    if (!mark_) mark_ = engine_;
+    if (std::exchange(must_rewind_, false)) engine_ = mark_;
     return *engine_;
   }
+  void Mark() {
+    mark_.reset();
+    must_rewind_ = false;
+  }
+  // This waits for the next draw, or else a run that fails would leave its numbers to the next.
+  void Rewind() { must_rewind_ = true; }
   size_t ReleaseMemory() override { return 0; }
 
  private:
   std::optional<Engine> engine_;
+  std::optional<Engine> mark_;  // It is taken at the first draw after Mark.
+  bool must_rewind_ = false;
 };
 
 // The standard library's distributions are undefined for parameters out of their range.
@@ -108,6 +119,9 @@ class Sampler final : public Executable {
 void SeedRandomNumbers(Workspaces& workspaces, std::optional<uint64_t> seed) {
   workspaces.Get<Generator>(seed);
 }
+
+void MarkRandomNumbers(Workspaces& workspaces) { workspaces.Get<Generator>().Mark(); }
+void RewindRandomNumbers(Workspaces& workspaces) { workspaces.Get<Generator>().Rewind(); }
 
 std::unique_ptr<Executable> CompileRandom(const ir::Node& node) {
   return std::make_unique<Sampler>(node);

@@ -298,6 +298,17 @@ def test_variants_need_no_files_and_survive_a_pickle_and_a_fork(tmp_path):
     check(pickle.loads(pickled), 1)
 
 
+def test_a_rank_may_depend_on_random_numbers(tmp_path):
+    p = Program()
+    earlier, drawn = (p.op("uniform", shape=[3], min=0.0, max=1.0, dtype="float32") for _ in "ab")
+    chosen = p.op("nonzero", p.op("less_than", drawn, p.input("x", [3])))
+    model = skiff.load(p.save(tmp_path, earlier, drawn, p.op("squeeze", chosen, axis=[])))
+    results = [model(ones(3) / 2) for _ in range(100)]
+    for _, drawn, chosen in results:
+        np.testing.assert_array_equal(chosen, np.argwhere(drawn < 0.5).squeeze(), strict=True)
+    assert len({drawn.tobytes() for _, drawn, _ in results}) == 100
+
+
 def test_compiling_a_variant_obeys_the_limits_and_ctrl_c(tmp_path, costly_constant):
     p = Program()
     y = summed_along_an_input(p, p.input("x", [1]))
@@ -360,6 +371,17 @@ def test_callers_that_need_the_same_variant_share_it(tmp_path):
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         list(pool.map(call, range(8)))
     assert resident_mb() < before + 2 * 36
+
+
+def test_a_variant_that_refuses_a_giant_request_lets_go_of_it(tmp_path):
+    p = Program()
+    folder = p.save(tmp_path, p.op("sum", summed_along_an_input(p, p.input("x", [-1, 2]))))
+    predictor = predictor_of(folder)
+    predictor.run([ones(2, 2), [0]])
+    before = resident_mb()
+    predictor.run([ones(10**7, 2), [1]])
+    predictor.clear_intermediate_tensor()
+    assert resident_mb() < before + 20
 
 
 def test_a_stream_of_changing_shapes_keeps_its_memory(outer_total):
