@@ -114,3 +114,53 @@ def convolutions_fused_for_onednn(t):
     for kind, alpha in kinds:
         options = {"alpha": alpha} if kind == "leaky_relu" else {}
         yield t.op(kind, {"X": F.conv2d(x, t.weight(3, 2, 3, 3))}, **options)
+
+
+@protobuf_case
+def unpooling_without_a_size(t):
+    """Early releases had no such attribute."""
+    options = {"ksize": [3, 2], "strides": [3, 2], "paddings": [1, 0]}
+    x = t.floats("n 2 7 6")
+    pooled, places = t.op("max_pool2d_with_index", {"X": x}, "Out Mask:int32", **options)
+    inputs = {"X": pooled, "Indices": places}
+    yield t.op("unpool", inputs, unpooling_type="max", output_size=[7, 6], **options)
+
+    def drop_size(op):
+        if op.type == "unpool":
+            op.attrs.remove(next(each for each in op.attrs if each.name == "output_size"))
+
+    t.revise = drop_size
+
+
+@protobuf_case
+def lites_activation_of_a_folded_scale(t):
+    yield F.relu6(F.conv2d(t.floats("n 4 h w"), t.weight(3, 4, 3, 3)))
+
+    def fuse(op):
+        if op.type == "conv2d":
+            op.attrs.add(name="__@kernel_type_attr@__", type=2, s="conv2d/def/4/1/1")
+            op.attrs.add(name="scale_activation_type", type=2, s="relu6")
+        if op.type == "relu6":
+            op.type = "assign"
+            del op.attrs[:]
+
+    t.revise = fuse
+
+
+@protobuf_case
+def a_sum_fused_for_onednn(t):
+    x, residual = t.floats("n 2 h w"), t.floats("n 3 h w")
+    yield F.relu(F.conv2d(x, t.weight(3, 2, 3, 3), padding=1) + residual)
+
+    def fuse(op):
+        if op.type in ("elementwise_add", "relu"):
+            op.type = "assign"
+            del op.attrs[:], op.inputs[1:]
+        if op.type == "conv2d":
+            slots = {slot.parameter: slot for slot in op.inputs}
+            slot = slots.get("ResidualData") or op.inputs.add(parameter="ResidualData")
+            slot.arguments.append(residual.name)
+            op.attrs.add(name="fuse_residual_connection", type=6, b=True)
+            op.attrs.add(name="fuse_activation", type=2, s="relu")
+
+    t.revise = fuse
