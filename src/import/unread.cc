@@ -34,7 +34,8 @@ constexpr Harmless kHarmless[] = {
     {"softmax sequence_softmax transpose* elementwise_* fusion_elementwise_* fc",
      "data_format x_data_format y_data_format"},
     {"*cross_entropy*", "numeric_stable_mode"},
-    {"flash_attn_unpadded memory_efficient_attention", "max_seqlen_*"},
+    {"flash_attn_unpadded memory_efficient_attention", "max_seqlen_* MaxSeqlen*"},
+    {"flash_attn*", "return_softmax"},  // A program that reads that result is refused.
     {"fused_bias_act", "compute_dtype"},
     // The block holds the same computation in standard operators.
     {"tensorrt_engine", "*"},

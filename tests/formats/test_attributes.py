@@ -120,6 +120,21 @@ def test_lites_fusions_are_undone(model, answer, kind, attributes, slots, expect
     np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("after", "expected"), [(True, X * 2 + 3), (False, (X + 3) * 2)])
+def test_a_scales_bias_may_be_a_tensor(model, answer, tmp_path, after, expected):
+    np.save(tmp_path / "in/y.npy", np.float32([[3]]))
+    attributes = {"scale": 2.0, "bias": 9.0, "bias_after_scale": after}
+    np.testing.assert_array_equal(answer(model("scale", attributes, "X BiasTensor")), expected)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "slots"),
+    [({}, "q sin"), ({}, "q position_ids"), ({"use_neox_rotary_style": False}, "q")],
+)
+def test_a_rotation_that_paddle_leaves_undefined_is_refused(model, answer, attributes, slots):
+    assert "sin and cos" in answer(model("fused_rotary_position_embedding", attributes, slots))
+
+
 def test_tests_refuse_what_is_neither_read_nor_listed(model, answer):
     error = answer(model("relu", {"novel": False, "use_cudnn": True}, "X Extra"))
     assert error.rstrip().endswith("does not support: 'Extra' of relu, 'novel' of relu")

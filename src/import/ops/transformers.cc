@@ -41,6 +41,7 @@ Expr Linear(Op& op) {
     const Expr x = op.Input(name);
     return op.Flag(transposed) && x.rank() > 1 ? x.SwapLastAxes() : x;
   };
+  Check(!op.Flag("trans_x") || op.Input().rank() <= 2, "trans_x is supported for matrices only");
   const Expr y = MatMul(operand("X", "trans_x"), operand("Y", "trans_y|transpose_weight"));
   // This GELU is that of cuBLASLt.
   return Activate(op, Plus(op, y, "Bias"), "activation", Fn::kGeluTanh);
@@ -134,10 +135,10 @@ struct Heads {
   // Returns how far each key lies after each query.
   Expr Lead() const { return keys.Iota(keys.extent(2)) - queries.Positions(2); }
 
-  // `scale` is 1 / sqrt(width) unless it is positive. The bias and `allowed` are optional.
+  // A negative scale stands for 1 / sqrt(width). The bias and `allowed` are optional.
   Expr Weights(double scale, Expr bias, const Expr& allowed) const {
     const Expr scores = MatMul(queries, ForEachQuery(keys).SwapLastAxes());
-    const Expr scaled = scale > 0 ? scores * scale : scores / Sqrt(scores.Like(queries.extent(3)));
+    const Expr scaled = scale >= 0 ? scores * scale : scores / Sqrt(scores.Like(queries.extent(3)));
     if (allowed.defined())
       bias = Select(allowed, bias.defined() ? bias : scores.Like(0), -kInfinity);
     return (bias.defined() ? scaled + bias : scaled).Apply(ir::Softmax{3});
@@ -157,25 +158,22 @@ Expr AttendWithDropout(const Op& op, const Heads& heads, const Expr& weights) {
 Expr FlashAttend(const Op& op, const Expr& queries, const Expr& keys, const Expr& values) {
   const Heads heads{SwapHeads(queries), SwapHeads(keys), SwapHeads(values)};
   const bool is_causal = op.Flag("causal");
+  Check(!op.Wants("softmax"), "its softmax result is not supported");
   // Otherwise, FlashAttention's releases disagree on which corner the triangle is aligned with.
   if (is_causal)
     op.builder().RequireEqual(keys.extent(1), queries.extent(1),
                               "with a causal mask, the keys' length");
   const Expr weights =
-      heads.Weights(0, op.Optional("attn_mask"), is_causal ? heads.Lead() <= 0 : Expr());
-  if (op.Flag("return_softmax")) op.Set("softmax", weights);
+      heads.Weights(-1, op.Optional("attn_mask"), is_causal ? heads.Lead() <= 0 : Expr());
   return AttendWithDropout(op, heads, weights);
 }
 
-// The operand is [batch, positions, queries of a group + 2, groups, width].
+// The operand is [batch, positions, queries of a group + 2, groups, width]. Paddle only merges the
+// queries' two axes, so the second of them does not tell a head's group.
 Expr PackedFlashAttention(Op& op) {
   const Expr x = op.Input("qkv").ExpectRank(5);
   const Dim count = x.extent(2) - 2;
-  const Expr queries = x.Slice(2, 0, count);
-  // Here the heads of one group are not neighbours.
-  const Expr y =
-      FlashAttend(op, queries.MoveAxis(2, 3).Merge(2, 4), x.At(2, count), x.At(2, count + 1));
-  return y.Unmerge(2, {x.extent(3), count}).MoveAxis(2, 3).Merge(2, 4);
+  return FlashAttend(op, x.Slice(2, 0, count).Merge(2, 4), x.At(2, count), x.At(2, count + 1));
 }
 
 // The sequences lie one after another in [positions, heads, width], and attend only to themselves.
@@ -186,6 +184,7 @@ Expr UnpaddedFlashAttention(Op& op) {
   const Expr key_offsets = op.Input("cu_seqlens_k").Cast(DType::kInt64);
   Check(!op.Has("attn_mask") && !op.Flag("return_softmax"),
         "masks and weights of padded sequences are not supported");
+  Check(op.Float("scale") >= 0, "a negative scale is not supported");
   Expr allowed = Equal(SequenceOfEachRow(query_offsets, heads.queries.extent(2)).Unsqueeze(1),
                        SequenceOfEachRow(key_offsets, heads.keys.extent(2)));
   if (op.Flag("causal")) {
@@ -226,7 +225,7 @@ Expr FusedAttention(Op& op) {
     heads.values = Concat({cache.At(0, 1), heads.values}, 2);
     op.Set("CacheKVOut", Stack({heads.keys, heads.values}, 0));
   }
-  y = heads.Blend(Dropout(op, heads.Weights(0, op.Optional("SrcMask"), {}),
+  y = heads.Blend(Dropout(op, heads.Weights(-1, op.Optional("SrcMask"), {}),
                           {"attn_dropout_rate", "attn_dropout_implementation",
                            "attn_dropout_fix_seed", "attn_dropout_seed"}));
   y = Plus(op, MatMul(SwapHeads(y).Merge(2, 4), op.Input("OutLinearW")), "OutLinearBias");
@@ -237,10 +236,10 @@ Expr FusedAttention(Op& op) {
   return {};
 }
 
+// Paddle does not read the upper triangle, so NaN there must not spread, as it would through a sum.
 Expr CausalSoftmax(Op& op) {
   const Expr x = op.Input();
-  return (x + Select(x.Positions(-1) <= x.Positions(-2), x.Like(0), -kInfinity))
-      .Apply(ir::Softmax{x.Axis(-1)});
+  return Select(x.Positions(-1) <= x.Positions(-2), x, -kInfinity).Apply(ir::Softmax{x.Axis(-1)});
 }
 
 // Returns the sines or cosines of the rotation, as [batch or 1, positions, 1, width].
@@ -261,6 +260,10 @@ Expr RotationTable(const Op& op, const Expr& x, Op::Name name, Fn function) {
 Expr RotaryEmbedding(Op& op) {
   const bool is_time_major = op.Flag("time_major");
   const bool pairs_neighbours = op.Flag("use_neox_rotary_style", true);
+  Check(op.Has("sin") == op.Has("cos"), "it needs both sin and cos, or neither");
+  // Paddle's own function refuses these, and its kernels disagree on them.
+  Check(op.Has("sin") || (pairs_neighbours && !op.Has("position_ids")),
+        "position_ids and the rotation of halves need sin and cos");
   for (const std::string name : {"q", "k", "v"}) {
     if (!op.Has(name)) continue;
     const Expr x = op.Input(name).ExpectRank(4).MoveAxis(0, is_time_major ? 1 : 0);
@@ -287,7 +290,7 @@ constexpr Rule kRules[] = {
      [](Op& op) { return LayerNorm(op, op.Input(), "epsilon", "Scale", "Bias"); }},
     {"fused_dropout_add", "fused_dropout_add", "x y seed_tensor > out",
      [](Op& op) {
-       return Dropout(op, op.Input("x"), {"p", "mode", "fix_seed", "seed"}) + op.Input("y");
+       return Dropout(op, op.Input("x"), {"PTensor|p", "mode", "fix_seed", "seed"}) + op.Input("y");
      }},
     {"fused_bias_dropout_residual_layer_norm", "fused_bias_dropout_residual_layer_norm",
      "X Residual Bias LnScale LnBias > Y", DropoutAndNorm},

@@ -104,7 +104,9 @@ def fused_attention(t):
     scores = t.floats("2 2 5 5")
     outputs = {"Out": F.softmax(scores + mask)}
     yield t.gpu_only("fused_softmax_mask", {"X": scores, "Mask": mask}, outputs)
-    outputs = {"Out": F.softmax(scores + causal_mask(5))}
+    unread = np.triu(np.full((5, 5), np.nan), 1)
+    scores = t.given(t.random.uniform(-3, 3, (2, 2, 5, 5)) + unread, "float32")
+    outputs = {"Out": F.softmax(paddle.tril(scores) + causal_mask(5))}
     yield t.gpu_only("fused_softmax_mask_upper_triangle", {"X": scores}, outputs)
 
 
@@ -129,6 +131,12 @@ def flash_attention(t):
         causal=True,
         scale=0.2,
     )
+    yield t.gpu_only(
+        "memory_efficient_attention",
+        {"query": q, "key": k, "value": v},
+        {"output": attend(q, k, v)},
+        scale=-1.0,
+    )
 
     inputs = {name: t.floats("6 2 8") for name in "qkv"}
     apart = paddle.assign(np.float32(np.not_equal.outer(*[np.arange(6) < 2] * 2) * -1e9))
@@ -147,6 +155,9 @@ def other_forms_of_attention(t):
     for causal in [False, RELEASE >= (3, 3)]:
         yield F.scaled_dot_product_attention(q, k, v, None, is_causal=causal, training=False)
     yield t.gpu_only("flash_attn_qkvpacked", {"qkv": packed}, {"out": attend(q, k, v)})
+    grouped = t.floats("2 6 5 2 8")
+    expected = attend(grouped[:, :, :3].flatten(2, 3), grouped[:, :, 3], grouped[:, :, 4])
+    yield t.gpu_only("flash_attn_qkvpacked", {"qkv": grouped}, {"out": expected})
 
 
 @case
