@@ -62,7 +62,9 @@ Expr Median(Op& op) {
   }
   op.Set("MedianIndex", Concat({index_at(lower), index_at(upper)}, -1).Reshape(Join({shape, {2}})));
   const DType dtype = IsFloat(x.dtype()) ? x.dtype() : DType::kFloat32;
-  return ((low.Cast(dtype) + TakeAlong(sorted.values, upper, -1).Cast(dtype)) / 2).Reshape(shape);
+  const Expr mean = (low.Cast(dtype) + TakeAlong(sorted.values, upper, -1).Cast(dtype)) / 2;
+  // Adding a lone middle value to itself could overflow.
+  return Select(Equal(lower, upper), low.Cast(dtype), mean).Reshape(shape);
 }
 
 // The last bin includes its upper edge. If the range is not given, it is that of the elements.

@@ -210,3 +210,10 @@ def position_sensitive_pool(t):
             "spatial_scale": 0.5,
         }
         yield t.op("psroi_pool", {"X": x, "ROIs": boxes, "RoisNum": counts}, **options)
+
+
+@json_case
+def medians_of_no_data_values(t):
+    lowest = float(np.finfo("float32").min)
+    x = t.given([[lowest, 1, lowest], [3, 1, 2]], "float32")
+    yield paddle.median(x, 1), paddle.nanmedian(x, 1)
