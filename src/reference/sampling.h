@@ -35,6 +35,19 @@ AxisTaps TapsOf(const ir::Resize& op, int axis, int64_t in, int64_t out, const i
 // This one is for an image that is padded along its spatial axes only, with zeros or from itself.
 AxisTaps TapsOf(const ir::Pad& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind);
 
+// How a cell combines its taps. An average's weights are 1/n, which round, so a kernel sums its
+// taps and then divides by n: the average of equal integers is then exact.
+enum class Blending { kWeightedSum, kAverage, kMaximum };
+
+inline Blending BlendingOf(const ir::Pool& op) {
+  return op.kind == ir::Pool::Kind::kMax ? Blending::kMaximum : Blending::kAverage;
+}
+inline Blending BlendingOf(const ir::AdaptivePool& op) {
+  return op.max ? Blending::kMaximum : Blending::kAverage;
+}
+inline Blending BlendingOf(const ir::Resize&) { return Blending::kWeightedSum; }
+inline Blending BlendingOf(const ir::Pad&) { return Blending::kWeightedSum; }
+
 // Returns the input index that position i reads, or -1 for the constant. i counts from the start of
 // the input, so it is negative in the leading padding.
 int64_t PaddedIndex(ir::Pad::Mode mode, int64_t i, int64_t extent);

@@ -290,6 +290,27 @@ TEST_P(OwnTerms, StayExactWhenACountIsDivided) {
   EXPECT_EQ(RelativeError(ones, RunWith({.device = GetParam()}, BuildGraph(test), ones)), 0);
 }
 
+TEST_P(OwnTerms, StayExactInAnAverage) {
+  for (const Ints& shape : {Ints{1, 24, 24, 3}, Ints{1, 41, 1, 16}, Ints{2, 11, 5, 16}}) {
+    const Case test{
+        "averages", {{shape}}, [](Net& n) -> std::vector<Value*> {
+          Value* x = n.Input();
+          std::vector<Value*> parts = {n.Add(ir::AdaptivePool{false, {2, 1}}, {x}),
+                                       n.Add(ir::AdaptivePool{false, {1, 1}}, {x}),
+                                       n.Reduce(ir::Reduce::Kind::kMean, x, {1, 2})};
+          for (const int64_t size : {3, 7, 11, 13})
+            parts.push_back(
+                n.Add(ir::Pool{ir::Pool::Kind::kAverage, n.WindowOver(x, {{size, size}})}, {x}));
+          for (Value*& part : parts) part = n.Reshape(part, {ir::Volume(part->shape)});
+          return {n.Concat(parts, 0)};
+        }};
+    const Tensor means = RunWith({.device = GetParam()}, BuildGraph(test),
+                                 Filled(shape, 1, 1, [](Place) { return 1; }));
+    EXPECT_EQ(std::count(means.data<float>(), means.data<float>() + means.size(), 1), means.size())
+        << ToString(shape);
+  }
+}
+
 TEST_P(OwnTerms, KeepWeightsThatAHalfCannotHold) {
   for (const Layer& layer : {Layers()[0], Layer{"stem", {1, 12, 13, 3}, 16, {{3, 3}, 2}}}) {
     for (const float size : {1e-9F, 1e6F}) {

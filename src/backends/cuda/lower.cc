@@ -113,6 +113,7 @@ void RunSample(Call& call, const gpu::Sampler& sampler) {
                               static_cast<int>(out.size() / out.shape[3]),
                               static_cast<int>(out.shape[3]),
                               sampler.max,
+                              sampler.average,
                               fused});
   });
 }

@@ -24,7 +24,7 @@ void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) 
   if (args.rows > 2 * kRowsOfPart) {
     SumRows first = args;
     first.parts = static_cast<int>(std::min<int64_t>(CeilDiv(args.rows, kRowsOfPart), 128));
-    first.factor = 1;
+    first.divisor = 1;
     args.in = first.epilogue.out = *AsMatrix(
         call.Scratch(DType::kFloat32, {int64_t{args.groups} * first.parts, args.columns}), 1);
     args.rows = first.parts;
@@ -58,8 +58,8 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
   if (IsFloat(in.dtype) && (kind == Kind::kSum || kind == Kind::kMean) && columns >= kVectorSize &&
       rows >= 16) {
     if (const std::optional<Matrix> matrix = AsMatrix(in, end)) {
-      const float factor = kind == Kind::kMean ? 1.0F / rows : 1;
-      return SumDownRows(call, {*matrix, count(0, first), rows, 1, columns, factor}, end, out);
+      const float divisor = kind == Kind::kMean ? rows : 1;
+      return SumDownRows(call, {*matrix, count(0, first), rows, 1, columns, divisor}, end, out);
     }
   }
   const Operand x = StrideOf(in, first, end) ? in : Densified(call, in, in.dtype);

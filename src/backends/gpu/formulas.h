@@ -116,10 +116,10 @@ namespace skiff::gpu {
 
 // Whether the GPUs compute the function on floats or, if `on_floats` is false, on integers.
 constexpr bool HasFormula(ir::Fn fn, bool on_floats) {
-#define SKIFF_HAS_FORMULA(id, name, form, floats, integers, fusable, half_safe)      \
-  case SKIFF_FN(id):                                                                 \
-    return on_floats ? (floats) && SKIFF_EXPANSION(SKIFF_FLOAT_##id) != "kLeftToCpu" \
-                     : (integers) && SKIFF_EXPANSION(SKIFF_INTEGER_##id) != "kLeftToCpu";
+#define SKIFF_HAS_FORMULA(id, name, form, floats, integers, fusable, half_safe)          \
+  case SKIFF_FN(id):                                                                     \
+    if (on_floats) return (floats) && SKIFF_EXPANSION(SKIFF_FLOAT_##id) != "kLeftToCpu"; \
+    return (integers) && SKIFF_EXPANSION(SKIFF_INTEGER_##id) != "kLeftToCpu";
   switch (fn) { SKIFF_FUNCTIONS(SKIFF_HAS_FORMULA) }
   return false;
 }

@@ -28,14 +28,15 @@ template <typename Op>
 concept Sampling = std::same_as<Op, ir::Pool> || std::same_as<Op, ir::AdaptivePool> ||
                    std::same_as<Op, ir::Resize>;
 
-// A pool or a resize between images of rank 4. Each output cell is the weighted sum, or the
-// maximum, of the input cells ("taps") that `y` and `x` list for it.
+// A pool or a resize between images of rank 4. Each output cell is the weighted sum, the average or
+// the maximum of the input cells ("taps") that `y` and `x` list for it.
 struct Sampler {
   Operand in;
   Operand out;
   reference::AxisTaps y;
   reference::AxisTaps x;
   bool max = false;
+  bool average = false;
 
   // Whether each image becomes one cell, which is its mean.
   bool IsMeanOfAll() const;
@@ -48,18 +49,16 @@ struct Sampler {
   size_t StartsInTable() const { return 2 * (y.taps.size() + x.taps.size()); }
 };
 
-inline bool TakesMaximum(const ir::Pool& op) { return op.kind == ir::Pool::Kind::kMax; }
-inline bool TakesMaximum(const ir::AdaptivePool& op) { return op.max; }
-inline bool TakesMaximum(const ir::Resize&) { return false; }
-
 // The images must have one or two spatial axes.
 template <Sampling Op>
 Sampler SamplerOf(const Op& op, const Operand& in, const Operand& out, const ir::Bindings& bind) {
   const auto taps = [&](int axis) {
     return reference::TapsOf(op, axis, in.shape[axis + 1], out.shape[axis + 1], bind);
   };
-  if (in.rank() == 4) return {in, out, taps(0), taps(1), TakesMaximum(op)};
-  return {in.WithAxisAt(1), out.WithAxisAt(1), {{{0, 1}}, {0, 1}}, taps(0), TakesMaximum(op)};
+  const bool max = reference::BlendingOf(op) == reference::Blending::kMaximum;
+  const bool average = reference::BlendingOf(op) == reference::Blending::kAverage;
+  if (in.rank() == 4) return {in, out, taps(0), taps(1), max, average};
+  return {in.WithAxisAt(1), out.WithAxisAt(1), {{{0, 1}}, {0, 1}}, taps(0), max, average};
 }
 
 }  // namespace skiff::gpu

@@ -281,7 +281,7 @@ struct Translator {
     Port x = in[0];
     for (int axis = 1; axis + 1 < RankOf(x); ++axis) {
       x = Sampled(x, axis, reference::TapsOf(op, axis - 1, ShapeOf(x)[axis], shape[axis], bind),
-                  gpu::TakesMaximum(op));
+                  reference::BlendingOf(op) == reference::Blending::kMaximum);
     }
     return x;
   }

@@ -90,7 +90,7 @@ void RunSample(Call& call, const gpu::Sampler& sampler) {
   const Quads quads = QuadsOf(out.size() / out.shape[3], out.shape[3]);
   WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
     call.Run({Kernel::kSample}, CeilDiv(quads.count, 4),
-             SampleArgs{in, y, x, sampler.max, quads, fused.out});
+             SampleArgs{in, y, x, sampler.max, sampler.average, quads, fused.out});
   });
 }
 

@@ -58,7 +58,7 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
   Operand x =
       WithAxesMerged(StrideOf(in, first, end) ? in : Densified(call, in, in.dtype), first, end);
   const int code = static_cast<int>(kind);
-  const float factor = code == kMean ? 1.0F / x.shape[first] : 1;
+  const float divisor = code == kMean ? x.shape[first] : 1;
   // A long line, as in a global average pool, is reduced in several rounds.
   while (x.shape[first] > TeamSize(call, x, first) * kLongestShare) {
     Sizes shape = x.shape;
@@ -69,7 +69,7 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
                  {partial, x});
     x = partial;
   }
-  RunReduction(call, Kernel::kReduce, {.kind = code, .number = factor}, first, {out, x});
+  RunReduction(call, Kernel::kReduce, {.kind = code, .number = divisor}, first, {out, x});
 }
 
 void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out) {

@@ -96,8 +96,7 @@ constexpr Rule kRules[] = {
     {"triu_indices", "triu_indices", "> out", TriangleIndices<true>},
     {"shard_index", "shard_index", "X", ShardIndex},
     {"partial_concat", "", "X", [](Op& op) { return Concat(SomeColumns(op), 1); }},
-    {"partial_sum", "", "X",
-     [](Op& op) { return Stack(SomeColumns(op), 0).Sum(0, false); }},
+    {"partial_sum", "", "X", [](Op& op) { return Stack(SomeColumns(op), 0).Sum(0, false); }},
     {"cvm", "", "X CVM > Y", ContinuousValueModel},
 };
 

@@ -4,6 +4,7 @@
 #include "reference/sampling.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "backends/cpu/host.h"
@@ -14,16 +15,23 @@ namespace skiff::cpu {
 namespace {
 
 using reference::AxisTaps;
+using reference::Blending;
 using reference::Tap;
 
-template <typename Op>
-bool TakesMaximum(const Op& op) {
-  if constexpr (std::is_same_v<Op, ir::Pool>)
-    return op.kind == ir::Pool::Kind::kMax;
-  else if constexpr (std::is_same_v<Op, ir::AdaptivePool>)
-    return op.max;
-  else
-    return false;
+// Turns the taps of an average into those of a sum, and returns what each cell is to be divided by.
+std::vector<float> TakeDivisors(AxisTaps& axis) {
+  std::vector<float> divisors;
+  for (size_t cell = 0; cell + 1 < axis.starts.size(); ++cell)
+    divisors.push_back(axis[cell].empty() ? 1 : std::round(1 / axis[cell][0].weight));
+  for (Tap& tap : axis.taps) tap.weight = 1;
+  return divisors;
+}
+
+bool HasExactWeights(const AxisTaps& axis) {
+  return std::ranges::all_of(axis.taps, [](const Tap& tap) {
+    int exponent = 0;
+    return std::frexp(tap.weight, &exponent) == 0.5F;
+  });
 }
 
 // The task's cost is estimated as one cycle for each tap and vector of channels.
@@ -33,9 +41,16 @@ class SamplingTask final : public ImageTask {
   SamplingTask(const Op& op, const Call& call)
       : in_(call.inputs[0]),
         out_(call.outputs[0]),
-        is_max_(TakesMaximum(op)),
+        is_max_(reference::BlendingOf(op) == Blending::kMaximum),
         down_(reference::TapsOf(op, 0, in_.height, out_.height, call.bind)),
         across_(reference::TapsOf(op, 1, in_.width, out_.width, call.bind)) {
+    // Weights that are powers of two do not round, and save a pass over the result.
+    if (reference::BlendingOf(op) == Blending::kAverage &&
+        !(HasExactWeights(down_) && HasExactWeights(across_))) {
+      divisors_down_ = TakeDivisors(down_);
+      divisors_across_ = TakeDivisors(across_);
+      divisors_at_ = AddScratch(out_.width);
+    }
     FindSweeps();
     FindReach();
     // A call for each short sweep would cost more than its cells.
@@ -127,6 +142,23 @@ class SamplingTask final : public ImageTask {
   }
 
   void RunRow(int64_t row, const ThreadContext& context) const override {
+    BlendRow(row, context);
+    if (divisors_across_.empty()) return;
+    float* divisors = context.ScratchAt(divisors_at_);
+    for (int64_t x = 0; x < out_.width; ++x)
+      divisors[x] = divisors_down_[row % out_.height] * divisors_across_[x];
+    constexpr ir::Function kDiv{ir::Fn::kDiv};
+    float* out = out_.Row(context, row);
+    Kernels().apply({&kDiv,
+                     {out, out_.pitch()},
+                     {divisors, 1, true},
+                     out,
+                     out_.pitch(),
+                     out_.width,
+                     in_.channels});
+  }
+
+  void BlendRow(int64_t row, const ThreadContext& context) const {
     const int64_t channels = in_.channels;
     const auto taps = down_[row % out_.height];
     const auto input_row = [&](int64_t y) {
@@ -162,6 +194,10 @@ class SamplingTask final : public ImageTask {
   std::vector<Sweep> sweeps_;
   std::vector<kernels::Tap> irregular_;  // The taps across, if sweeps are not used.
   std::vector<Range> reach_;
+  // These are empty unless the taps give sums that remain to be divided.
+  std::vector<float> divisors_down_;
+  std::vector<float> divisors_across_;
+  int64_t divisors_at_ = 0;
   int64_t sources_at_ = 0;
   int64_t weights_at_ = 0;
   int64_t row_at_ = 0;

@@ -216,6 +216,7 @@ struct Sample {
   int cells = 0;
   int channels = 0;
   bool max = false;
+  bool average = false;
   EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const Sample& args);
@@ -346,14 +347,14 @@ struct ReductionArgs {
 };
 void Launch(const Queue& queue, const ReductionArgs& args);
 
-// Row g * parts + p of the result is `factor` times the sum of part p of the rows of group g.
+// Row g * parts + p of the result is the sum of part p of the rows of group g, over `divisor`.
 struct SumRows {
   Matrix in;
   int groups = 0;
   int rows = 0;  // Each group has this many.
   int parts = 1;
   int columns = 0;
-  float factor = 1;
+  float divisor = 1;
   EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const SumRows& args);

@@ -296,7 +296,7 @@ __global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Diviso
   for (int e = 0; e < kVectorSize; ++e) {
 #pragma unroll
     for (int warp = 1; warp < kThreads / kWarp; ++warp) sums[0][e] += of_warp[warp][e][threadIdx.x];
-    sums[0][e] *= args.factor;
+    sums[0][e] /= args.divisor;
   }
   EpilogueRunner<1>(args.epilogue, column, count).FetchAndRun({out_row}, sums);
 }

@@ -176,7 +176,7 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
     const int2 y = args.y.taps[i];
     const auto offset_of = [&](int j) { return OffsetOf(args.in, place, y.x, args.x.taps[j].x); };
     const auto weight_of = [&](int j) {
-      return __int_as_float(y.y) * __int_as_float(args.x.taps[j].y);
+      return args.average ? 1 : __int_as_float(y.y) * __int_as_float(args.x.taps[j].y);
     };
     Floats in;
     int j = first_x;
@@ -197,6 +197,12 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
                  count, in);
       add(in, weight_of(j));
     }
+  }
+  if (args.average && first_y < end_y && first_x < end_x) {
+    const float divisor = rintf(1 / __int_as_float(args.y.taps[first_y].y)) *
+                          rintf(1 / __int_as_float(args.x.taps[first_x].y));
+#pragma unroll
+    for (float& value : result[0]) value /= divisor;
   }
   EpilogueRunner<1>(args.epilogue, place.channel, count).FetchAndRun({row}, result);
 }

@@ -142,6 +142,7 @@ struct SampleArgs {
   struct AxisTable y;
   struct AxisTable x;
   int takes_maximum;
+  int takes_average;
   struct Quads quads;
   struct Matrix out;
 };
@@ -208,7 +209,7 @@ struct ReductionArgs {
   int in_stride;
   int out_stride;
   int kind;
-  float number;    // It is a mean's factor, or LayerNorm's epsilon.
+  float number;    // It is a mean's divisor, or LayerNorm's epsilon.
   int team_shift;  // A team of 1 << team_shift work items of a group shares a line.
   // This many groups share each line. Their results lie out_stride apart, for another round to
   // combine.

@@ -90,7 +90,7 @@ KERNEL reduce(PARAMETERS) {
   local float shared[kGroupSize];
   const Line line = LineOf(memory, args);
   const float all = Reduced(args->kind, line, shared);
-  if (line.is_live && line.member == 0) Put(all * args->number, memory, args, line, line.part);
+  if (line.is_live && line.member == 0) Put(all / args->number, memory, args, line, line.part);
 }
 
 KERNEL softmax(PARAMETERS) {

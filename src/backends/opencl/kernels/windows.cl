@@ -78,9 +78,12 @@ INLINE float4 SampleQuad(Memory memory, global const struct SampleArgs *args, in
     for (int j = xs[0]; j < xs[1]; ++j) {
       const Tap x = x_taps[j];
       const float4 cell = LoadQuad(cells, line + x.index * in->x_stride, in->is_half);
-      result = takes_maximum ? fmax(result, cell) : result + y.weight * x.weight * cell;
+      const float weight = args->takes_average ? 1 : y.weight * x.weight;
+      result = takes_maximum ? fmax(result, cell) : result + weight * cell;
     }
   }
+  if (args->takes_average && ys[0] < ys[1] && xs[0] < xs[1])
+    result /= rint(1 / y_taps[ys[0]].weight) * rint(1 / x_taps[xs[0]].weight);
   return result;
 }
 
