@@ -228,6 +228,9 @@ bool Covers(const ir::DepthToSpace& op, const ir::Node&) {
   return 2 * op.block.size() + 2 <= kMaxAxes;
 }
 
+// Polygons have more than four coordinates, and are left to the CPU.
+bool Covers(const ir::Nms&, const ir::Node& node) { return node.output()->shape[1] == 2 + 4; }
+
 bool Covers(const ir::RegionPool& op, const ir::Node& node) {
   // A kernel cannot be interrupted, so a model that asks for absurdly many samples is left to the
   // CPU, which obeys the time limit.
