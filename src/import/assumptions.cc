@@ -1,5 +1,6 @@
 #include "import/assumptions.h"
 
+#include <limits>
 #include <utility>
 
 namespace skiff::import {
@@ -11,6 +12,12 @@ constexpr size_t kMaxQuestions = 48;
 }  // namespace
 
 bool Assumptions::HasRoom() const { return answers_.size() < kMaxQuestions; }
+
+bool Assumptions::NoteUnprobedGuess() {
+  // The entry keeps the guessed graph from being taken for one whose answers were probed.
+  if (!given_) answers_.push_back({std::numeric_limits<double>::lowest()});
+  return !given_;
+}
 
 size_t Assumptions::Ask(const Expr& question, std::optional<Answer> guess) {
   const size_t position = answers_.size();

@@ -39,6 +39,10 @@ class Assumptions {
   const Answer& ElementsOf(const Expr& x);
   int64_t ValueOf(const Dim& extent, ir::Builder& builder, std::optional<int64_t> guess = {});
 
+  // Records a guess that no probe of this graph can check. Returns false, and records nothing, if
+  // this import was given answers and so may not guess.
+  bool NoteUnprobedGuess();
+
   const Answers& answers() const { return answers_; }
 
  private:

@@ -175,7 +175,7 @@ bool Scope::CanAssume(const Dim& extent) const {
 
 int64_t Scope::AssumeExtent(const Dim& extent, std::string_view subject) {
   if (extent.is_constant()) return extent.value();
-  Check(CanAssume(extent), "{} must not be computed inside a branch or a loop", subject);
+  Check(CanAssume(extent), "{} must not be computed inside a loop", subject);
   const int64_t value = translation_.assumptions.ValueOf(extent, Outermost().builder_);
   builder_.RequireEqual(extent, value, subject);
   return value;
@@ -186,9 +186,14 @@ bool Scope::AssumeIsOne(const Dim& extent, bool guess, std::string_view subject)
   if (settled.is_constant()) return settled == 1;
   const Dim is_one = ir::IfNegative(extent - 1, 0, ir::IfNegative(1 - extent, 0, 1));
   if (is_one.is_constant()) return is_one == 1;
-  const bool answer =
-      CanAssume(extent) ? translation_.assumptions.ValueOf(is_one, Outermost().builder_, guess) != 0
-                        : guess;
+  Assumptions& assumptions = translation_.assumptions;
+  bool answer = guess;
+  if (CanAssume(extent)) {
+    answer = assumptions.ValueOf(is_one, Outermost().builder_, guess) != 0;
+  } else if (!is_in_loop_ && assumptions.HasRoom()) {
+    // After this error, the branch's condition is assumed, which brings the extent within reach.
+    Check(assumptions.NoteUnprobedGuess(), "{} is computed inside a branch", subject);
+  }
   if (answer) {
     builder_.RequireEqual(extent, 1, subject);
   } else {
@@ -205,7 +210,7 @@ Answer Scope::AssumeElements(const Expr& x) {
       answer.push_back(static_cast<double>(AssumeExtent(element, kSubject)));
     return answer;
   }
-  Check(CanAssume(x), "{} must not be computed inside a branch or a loop", kSubject);
+  Check(CanAssume(x), "{} must not be computed inside a loop", kSubject);
   const int64_t count = AssumeExtent(x.size(), kSubject);
   Check(count <= kMaxAssumedElements, "{} has {} elements; the limit is {}", kSubject, count,
         kMaxAssumedElements);

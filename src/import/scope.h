@@ -50,11 +50,12 @@ class Scope {
   Scope(Translation& translation, ir::Builder& builder)
       : translation_(translation), builder_(builder) {}
   // Makes an inner scope, which captures from the outer one whatever it has not written itself.
-  Scope(Scope& outer, Subgraph& subgraph)
+  Scope(Scope& outer, Subgraph& subgraph, bool is_loop)
       : translation_(outer.translation_),
         builder_(subgraph.builder()),
         outer_(&outer),
-        subgraph_(&subgraph) {}
+        subgraph_(&subgraph),
+        is_in_loop_(is_loop || outer.is_in_loop_) {}
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
 
@@ -91,7 +92,7 @@ class Scope {
   // These return the value for this variant of the graph, and require it of every run.
   Answer AssumeElements(const Expr& x);
   int64_t AssumeExtent(const Dim& extent, std::string_view subject);
-  // The first variant takes the guess, and so do all if no probe can compute the extent.
+  // The first variant takes the guess, and so do all if a loop computes the extent.
   bool AssumeIsOne(const Dim& extent, bool guess, std::string_view subject);
 
  private:
@@ -105,6 +106,7 @@ class Scope {
   ir::Builder& builder_;
   Scope* outer_ = nullptr;
   Subgraph* subgraph_ = nullptr;
+  bool is_in_loop_ = false;
   std::unordered_map<int, Content> contents_;
   std::unordered_map<const ir::Value*, std::vector<Dim>> read_extents_;
 };

@@ -89,7 +89,7 @@ void EmitBoth(Op& op, const Expr& condition, const std::array<Branch, 2>& branch
   std::deque<Subgraph> graphs;
   std::deque<Scope> scopes;
   for (const Branch& branch : branches)
-    branch(scopes.emplace_back(op.scope(), graphs.emplace_back(op.builder())));
+    branch(scopes.emplace_back(op.scope(), graphs.emplace_back(op.builder()), /*is_loop=*/false));
 
   std::vector<Crossing> results;
   std::array<std::vector<Expr>, 2> outputs;
@@ -133,8 +133,9 @@ void Choose(Op& op, const Expr& condition, const std::array<Branch, 2>& branches
   try {
     EmitBoth(op, condition, branches, variables);
   } catch (const Error&) {
-    // The branches may differ in rank, or one may not suit this request's shapes. Paddle only ever
-    // looks at the branch that is taken, so each gets a variant of the model.
+    // The branches may differ in rank, or one may not suit this request's shapes, or may compute a
+    // value that has to be assumed. Paddle only ever looks at the branch that is taken, so each
+    // gets a variant of the model.
     if (!scope.CanAssume(condition)) throw;
     branches[scope.AssumeElements(condition).at(0) != 0 ? 0 : 1](scope);
   }
@@ -317,7 +318,7 @@ class Loop {
     ir::While loop;
     loop.first_symbol = SymbolCount(op_);
     Subgraph graph(op_.builder());
-    Scope scope(op_.scope(), graph);
+    Scope scope(op_.scope(), graph, /*is_loop=*/true);
     for (State& state : states_) {
       Enter(state, graph);
       state.input.WriteTo(scope, state.variable);

@@ -46,6 +46,14 @@ def ranks_inside_control_flow(t):
     yield while_loop(lambda i, _: i < 3, body, [paddle.zeros([1], "int64"), paddle.zeros([1])])[1]
 
 
+@case
+def ranks_of_the_data_inside_a_branch(t):
+    t.requests = 6
+    x, flag = t.floats("3 4"), in_turn(t, [True], [True], [False], dtype="bool")
+    chosen = in_turn(t, [0, 1, 0], [1, 0, 1], dtype="bool")
+    yield cond(flag, lambda: paddle.squeeze(x[chosen], 0).max(0).flatten(), lambda: x[0])
+
+
 @protobuf_case
 def branches_of_other_ranks(t):
     t.requests = 4
