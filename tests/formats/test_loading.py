@@ -157,8 +157,8 @@ def test_a_weights_name_cannot_leave_the_folder(separate, refusal, name):
 
 
 def test_all_unsupported_operators_are_listed(pir, refusal):
-    rewrite(pir, lambda ops: ops.extend({"#": f"1.{name}"} for name in ["svd", "cholesky"]))
-    assert "does not support: cholesky, svd" in refusal(pir)
+    rewrite(pir, lambda ops: ops.extend({"#": f"1.{name}"} for name in ["warpctc", "auc"]))
+    assert "does not support: auc, warpctc" in refusal(pir)
 
 
 def test_an_unknown_attribute_value_is_refused(pir, refusal):

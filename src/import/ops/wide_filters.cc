@@ -60,7 +60,7 @@ Expr CubicWeight(const Expr& d) {
 
 Expr ResizeAlong(const Expr& x, const ir::Resize& resize, int index) {
   const int axis = index + 1;
-  Dim in = x.extent(axis);
+  const Dim& in = x.extent(axis);
   const Dim& out = resize.output[index];
   const bool has_corners = resize.grid == ir::Resize::Grid::kCorners;
   const Dim spanned_in = has_corners ? in - 1 : in;

@@ -160,6 +160,7 @@ Expr FractionalMaxPool(Op& op) {
                                               : op.Scalar("random_u", DType::kFloat32);
   std::vector<Expr> places;
   for (size_t i = 0; i < input.size(); ++i)
+  places.reserve(input.size());
     places.push_back(FractionalPlaces(u, input[i], output[i], size[i]));
   const Taps taps = Combined(places, input);
   const Expr patches = Im2Col(x, taps, -kInfinity);
