@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <span>
 
@@ -62,6 +63,6 @@ int Run(std::span<char*> arguments) {
 int main(int argc, char** argv) try {
   return skiff::needs::Run({argv + 1, argv + argc});
 } catch (const std::exception& error) {
-  fmt::print(stderr, "{}\n", error.what());
+  std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

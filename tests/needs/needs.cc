@@ -30,7 +30,7 @@ Probe ForDevice(Device device, bool is_built, const std::vector<std::string>& ab
     try {
       Model::Load(SKIFF_SOURCE "/tests/models/lookup", {.device = device});
     } catch (const Error& error) {
-      const std::string message = error.what();
+      std::string message = error.what();
       const auto is_said = [&](const std::string& text) {
         return message.find(text) != std::string::npos;
       };

@@ -159,8 +159,8 @@ Expr FractionalMaxPool(Op& op) {
   const Expr u = op.Float("random_u", 0) == 0 ? op.Wrap(op.builder().Add(draw, {}))
                                               : op.Scalar("random_u", DType::kFloat32);
   std::vector<Expr> places;
-  for (size_t i = 0; i < input.size(); ++i)
   places.reserve(input.size());
+  for (size_t i = 0; i < input.size(); ++i)
     places.push_back(FractionalPlaces(u, input[i], output[i], size[i]));
   const Taps taps = Combined(places, input);
   const Expr patches = Im2Col(x, taps, -kInfinity);
