@@ -21,6 +21,7 @@ double StepsOf(ir::Fn fn, DType dtype) {
                                       kEqual, kFloor, kLess,      kLessEqual, kMax,   kMin,
                                       kMul,   kOr,    kRoundEven, kSelect,    kSub,   kXor};
   if (std::ranges::count(kArithmetic, fn) > 0) return 0;
+  if (fn == kGammaQ || fn == kPolygamma) return kCallSteps * kCallSteps;  // They sum a series.
   if (fn != kMod && fn != kFloorDiv) return kCallSteps;
   // A remainder of floats takes a step for each power of two between its operands.
   return dtype == DType::kFloat64 ? 1024 : dtype == DType::kFloat32 ? 128 : kCallSteps;
@@ -78,7 +79,7 @@ double InnerSteps(const ir::Node& node) {
   if (const auto* op = node.As<Pool>())
     return SamplingSteps(node, std::ranges::max(op->window.size));
   if (IsAny<AdaptivePool, Resize>(node)) return SamplingSteps(node, 4);
-  // Special functions sum a series, and any other primitive is taken to cost as much.
+  // Any other primitive is taken to cost as much as a series for each element.
   return std::max(Cells(*x), results) * kCallSteps * kCallSteps;
 }
 

@@ -21,11 +21,14 @@
   X(Asinh,       "asinh",        kUnary,      1, 0, 0, 1)                                         \
   X(Atan,        "atan",         kUnary,      1, 0, 0, 1)                                         \
   X(Atanh,       "atanh",        kUnary,      1, 0, 0, 0)                                         \
+  X(BesselI0e,   "bessel_i0e",   kUnary,      1, 0, 0, 0) /* exp(-|x|) * I0(x) */                 \
+  X(BesselI1e,   "bessel_i1e",   kUnary,      1, 0, 0, 0) /* exp(-|x|) * I1(x) */                 \
   X(Ceil,        "ceil",         kUnary,      1, 1, 1, 1)                                         \
   X(Clamp,       "clamp",        kUnary,      1, 1, 1, 1) /* To [a, b]. NaN stays NaN. */         \
   X(Cos,         "cos",          kUnary,      1, 0, 0, 1)                                         \
   X(Cosh,        "cosh",         kUnary,      1, 0, 0, 0)                                         \
   X(Erf,         "erf",          kUnary,      1, 0, 0, 1)                                         \
+  X(ErfInverse,  "erf_inverse",  kUnary,      1, 0, 0, 0)                                         \
   X(Exp,         "exp",          kUnary,      1, 0, 1, 0)                                         \
   X(Expm1,       "expm1",        kUnary,      1, 0, 0, 0)                                         \
   X(Floor,       "floor",        kUnary,      1, 1, 1, 1)                                         \
@@ -55,6 +58,9 @@
   X(Min,         "min",          kBinary,     1, 1, 1, 1)                                         \
   X(Pow,         "pow",          kBinary,     1, 1, 0, 0)                                         \
   X(PRelu,       "prelu",        kBinary,     1, 0, 1, 1) /* x < 0 ? x * y : x */                 \
+  X(GammaQ,      "gamma_q",      kBinary,     1, 0, 0, 0) /* The upper gamma ratio, Q(x, y). */   \
+  X(Polygamma,   "polygamma",    kBinary,     1, 0, 0, 0) /* x is the order. */                   \
+  X(NextAfter,   "next_after",   kBinary,     1, 0, 0, 0)                                         \
   X(And,         "and",          kBinary,     0, 1, 0, 1) /* Bitwise, and so logical on bool. */  \
   X(Or,          "or",           kBinary,     0, 1, 0, 1)                                         \
   X(Xor,         "xor",          kBinary,     0, 1, 0, 1)                                         \

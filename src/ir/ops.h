@@ -83,21 +83,6 @@ struct Elementwise {
   Function function;
 };
 
-// Elementwise functions of floats that are too rare for any device to have a kernel. The operands
-// have one shape.
-struct Special {
-  static constexpr std::string_view kName = "special";
-  enum class Kind {
-    kBesselI0Scaled,  // exp(-|x|) I0(x)
-    kBesselI1Scaled,
-    kErfInverse,
-    kPolygamma,        // (order, x). The order 0 is the digamma function.
-    kUpperGammaRatio,  // (a, x): the regularised upper incomplete gamma function.
-    kNextAfter,        // (x, towards)
-  };
-  Kind kind;
-};
-
 struct Cast {
   static constexpr std::string_view kName = "cast";
   DType to;
@@ -394,11 +379,11 @@ struct Recur : Nested {
   bool reverse = false;
 };
 
-using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Special, Cast,
-                        Reshape, Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather,
-                        Scatter, Conv, Pool, AdaptivePool, Resize, MatMul, Attention, Inverse,
-                        LinearAlgebra, Fourier, Reduce, Scan, Softmax, LayerNorm, TopK, Search, Nms,
-                        MatrixNms, RegionPool, If, While, Recur>;
+using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Cast, Reshape,
+                        Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv,
+                        Pool, AdaptivePool, Resize, MatMul, Attention, Inverse, LinearAlgebra,
+                        Fourier, Reduce, Scan, Softmax, LayerNorm, TopK, Search, Nms, MatrixNms,
+                        RegionPool, If, While, Recur>;
 
 // The inner graphs of control flow; null for any other primitive.
 const Nested* NestedOf(const Op& op);

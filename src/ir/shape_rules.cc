@@ -34,12 +34,6 @@ class Rules {
     return {{op.dtype, NonNegative(op.shape)}};
   }
 
-  Types operator()(const Special&) {
-    SameType(in_);
-    for (const Value* other : in_) SameShape(other->shape, x().shape, "an operand's extent");
-    return {x()};
-  }
-
   Types operator()(const Elementwise& op) {
     const Fn fn = op.function.fn;
     Check(std::ssize(in_) == ArityOf(fn), "{} takes {} operands", NameOf(fn), ArityOf(fn));

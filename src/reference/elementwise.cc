@@ -10,6 +10,7 @@
 #include "base/limits.h"
 #include "base/strided.h"
 #include "reference/kernels.h"
+#include "reference/special.h"
 
 namespace skiff::reference {
 namespace {
@@ -89,6 +90,18 @@ T FloatFormula(const ir::Function& function, T x, T y) {
       return std::log(x);
     case Fn::kLog1p:
       return std::log1p(wide);
+    case Fn::kBesselI0e:
+      return BesselI0e(x);
+    case Fn::kBesselI1e:
+      return BesselI1e(x);
+    case Fn::kErfInverse:
+      return ErfInverse(x);
+    case Fn::kGammaQ:
+      return GammaQ(x, y);
+    case Fn::kPolygamma:
+      return Polygamma(x, y);
+    case Fn::kNextAfter:
+      return std::nextafter(x, y);
     case Fn::kLogGamma:
       return LogGamma(wide);
     case Fn::kRoundEven:

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "backends/gpu/formulas.h"
 #include "harness.h"
 
 namespace skiff::testing {
@@ -30,13 +31,13 @@ inline Case FunctionCase(const ir::FunctionTraits& traits, DType type) {
           }};
 }
 
-// Every function on every kind of operand that it is defined on, except for powers of integers,
-// which the GPUs leave to the CPU.
+// Every function on every kind of operand that it is defined on, except for those that the GPUs
+// leave to the CPU.
 inline std::vector<Case> GpuFunctionCases() {
   std::vector<Case> cases;
   for (const ir::FunctionTraits& traits : ir::kFunctions) {
-    if (traits.on_floats) cases.push_back(FunctionCase(traits, DType::kFloat32));
-    if (!traits.on_integers || traits.fn == Fn::kPow) continue;
+    if (gpu::HasFormula(traits.fn, true)) cases.push_back(FunctionCase(traits, DType::kFloat32));
+    if (!gpu::HasFormula(traits.fn, false)) continue;
     for (const DType type : {DType::kInt64, DType::kInt32, DType::kInt8})
       cases.push_back(FunctionCase(traits, type));
   }

@@ -55,6 +55,12 @@
 #define SKIFF_FLOAT_Min         MinOrNan(x, y)
 #define SKIFF_FLOAT_Pow         pow(x, y)
 #define SKIFF_FLOAT_PRelu       (x < 0 ? x * y : x)
+#define SKIFF_FLOAT_BesselI0e   kLeftToCpu
+#define SKIFF_FLOAT_BesselI1e   kLeftToCpu
+#define SKIFF_FLOAT_ErfInverse  kLeftToCpu
+#define SKIFF_FLOAT_GammaQ      kLeftToCpu
+#define SKIFF_FLOAT_Polygamma   kLeftToCpu
+#define SKIFF_FLOAT_NextAfter   kLeftToCpu
 #define SKIFF_FLOAT_Equal       (x == y)
 #define SKIFF_FLOAT_Less        (x < y)
 #define SKIFF_FLOAT_LessEqual   (x <= y)

@@ -77,8 +77,7 @@ Expr TruncatedGaussian(Op& op) {
   const double first = std::erf((low - mean) / width);
   const Expr levels = Affine(Draw(op, kUniform, shape, dtype, op.Int("seed", 0)),
                              std::erf((high - mean) / width) - first, first);
-  return Affine(levels.Apply(ir::Special{ir::Special::Kind::kErfInverse}), width, mean)
-      .Apply(Fn::kClamp, low, high);
+  return Affine(levels.Apply(Fn::kErfInverse), width, mean).Apply(Fn::kClamp, low, high);
 }
 
 Expr Integers(Op& op) {

@@ -5,38 +5,31 @@
 namespace skiff::import {
 namespace {
 
-using enum ir::Special::Kind;
-
 Expr RealInput(const Op& op) {
   const Expr x = op.Input("X|x");
   return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat32);
 }
 
-Expr OfTwo(ir::Special::Kind kind, const Expr& x, const Expr& y) {
-  const Shape shape = (x + y).shape();
-  return x.Expand(shape).Apply(ir::Special{kind}, {y.Expand(shape)});
-}
-
-template <ir::Special::Kind kKind>
+template <Fn kFunction>
 Expr Plain(Op& op) {
-  return RealInput(op).Apply(ir::Special{kKind});
+  return RealInput(op).Apply(kFunction);
 }
 
-template <ir::Special::Kind kKind>
+template <Fn kFunction>
 Expr Paired(Op& op) {
-  return OfTwo(kKind, op.Input("x"), op.Input("y"));
+  return Binary(kFunction, op.Input("x"), op.Input("y"));
 }
 
 // The growing factor alone would overflow float32 before the result does.
-template <ir::Special::Kind kScaled>
+template <Fn kScaled>
 Expr Bessel(Op& op) {
   const Expr x = RealInput(op).Cast(DType::kFloat64);
-  return (x.Apply(ir::Special{kScaled}) * Exp(Abs(x))).Cast(RealInput(op).dtype());
+  return (x.Apply(kScaled) * Exp(Abs(x))).Cast(RealInput(op).dtype());
 }
 
 Expr Polygamma(Op& op) {
   const Expr x = RealInput(op);
-  return OfTwo(kPolygamma, x.Like(op.Float("n", 0)), x);
+  return Binary(Fn::kPolygamma, x.Like(op.Float("n", 0)), x);
 }
 
 Expr DivideTowardsZero(Op& op) {
@@ -74,15 +67,15 @@ Expr Shift(Op& op) {
 }
 
 constexpr Rule kRules[] = {
-    {"erfinv", "erfinv", "X", Plain<kErfInverse>},
+    {"erfinv", "erfinv", "X", Plain<Fn::kErfInverse>},
     {"digamma", "digamma", "X", Polygamma},
     {"polygamma", "polygamma", "x > out", Polygamma},
-    {"", "gammaincc", "x y", Paired<kUpperGammaRatio>},
-    {"i0", "i0", "x > out", Bessel<kBesselI0Scaled>},
-    {"i0e", "i0e", "x > out", Plain<kBesselI0Scaled>},
-    {"i1", "i1", "x > out", Bessel<kBesselI1Scaled>},
-    {"i1e", "i1e", "x > out", Plain<kBesselI1Scaled>},
-    {"nextafter", "nextafter", "x y > out", Paired<kNextAfter>},
+    {"", "gammaincc", "x y", Paired<Fn::kGammaQ>},
+    {"i0", "i0", "x > out", Bessel<Fn::kBesselI0e>},
+    {"i0e", "i0e", "x > out", Plain<Fn::kBesselI0e>},
+    {"i1", "i1", "x > out", Bessel<Fn::kBesselI1e>},
+    {"i1e", "i1e", "x > out", Plain<Fn::kBesselI1e>},
+    {"nextafter", "nextafter", "x y > out", Paired<Fn::kNextAfter>},
     {"", "trunc_divide", "X Y", DivideTowardsZero},
     {"", "bitwise_left_shift", "X Y", Shift<true>},
     {"", "bitwise_right_shift", "X Y", Shift<false>},
