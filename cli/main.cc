@@ -68,8 +68,8 @@ void AddModelOptions(CLI::App& command, Arguments& arguments) {
   AddModelFiles(command, arguments);
   AddDevices(command, options);
   AddChoice(command, "--precision", options.precision,
-            {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}},
-            "half has at least fp16's accuracy");
+            {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}, {"bf16", Precision::kBf16}},
+            "half has at least fp16's accuracy, and bf16 at least bf16's");
   command.add_option("--threads", options.threads, "By default, and at most, all available cores");
   command.add_flag_callback(
       "--no-optimize", [&options] { options.optimize = false; }, "Skip the graph rewrites");

@@ -21,9 +21,11 @@ void OverridePrecision(skiff::Options& options) {
   const char* variable = std::getenv("SKIFF_PRECISION");
   if (variable == nullptr || *variable == '\0') return;
   const std::string name = variable;
-  if (name != "half" && name != "fp32")
-    throw skiff::Error("SKIFF_PRECISION is '" + name + "', but must be fp32 or half");
-  options.precision = name == "half" ? skiff::Precision::kHalf : skiff::Precision::kFp32;
+  if (name != "fp32" && name != "half" && name != "bf16")
+    throw skiff::Error("SKIFF_PRECISION is '" + name + "', but must be fp32, half or bf16");
+  options.precision = name == "fp32"   ? skiff::Precision::kFp32
+                      : name == "half" ? skiff::Precision::kHalf
+                                       : skiff::Precision::kBf16;
   for (skiff::Place& place : options.places) place.precision = options.precision;
 }
 
@@ -41,12 +43,14 @@ double LimitIn(const std::string& variable) {
 }
 
 skiff::Precision PrecisionOf(const Config& config) {
-  const bool reduced_on_gpu =
-      (config.use_gpu() && config.gpu_precision_mode() != PrecisionType::kFloat32) ||
-      (config.tensorrt_engine_enabled() &&
-       config.tensorrt_precision_mode() != PrecisionType::kFloat32);
-  const bool reduced = WantsGpu(config) ? reduced_on_gpu : config.mkldnn_bfloat16_enabled();
-  return reduced ? skiff::Precision::kHalf : skiff::Precision::kFp32;
+  if (!WantsGpu(config))
+    return config.mkldnn_bfloat16_enabled() ? skiff::Precision::kBf16 : skiff::Precision::kFp32;
+  PrecisionType type = config.use_gpu() ? config.gpu_precision_mode() : PrecisionType::kFloat32;
+  if (type == PrecisionType::kFloat32 && config.tensorrt_engine_enabled())
+    type = config.tensorrt_precision_mode();
+  return type == PrecisionType::kFloat32 ? skiff::Precision::kFp32
+         : type == PrecisionType::kBf16  ? skiff::Precision::kBf16
+                                         : skiff::Precision::kHalf;
 }
 
 skiff::Device DeviceOf(const Config& config) {

@@ -14,8 +14,9 @@ namespace skiff {
 // tested against.
 enum class Device { kCpu, kCuda, kOpenCl, kNpu, kReference };
 
-// kHalf promises at least fp16's accuracy. Inputs and outputs keep the model's types.
-enum class Precision { kFp32, kHalf };
+// kHalf promises at least fp16's accuracy. kBf16 promises only bf16's, and means kHalf wherever
+// that is no slower. Inputs and outputs keep the model's types.
+enum class Precision { kFp32, kHalf, kBf16 };
 
 struct Place {
   Device device = Device::kCpu;

@@ -33,8 +33,9 @@ Options MakeOptions(const std::vector<std::string>& devices, const std::string& 
                     int threads, bool optimize, int gpu, const std::string& cores,
                     const std::string& cache_folder, size_t memory_limit, double time_limit) {
   Options options;
-  options.precision = Choose<Precision>("precision", precision,
-                                        {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}});
+  options.precision = Choose<Precision>(
+      "precision", precision,
+      {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}, {"bf16", Precision::kBf16}});
   if (devices.empty()) throw Error("the list of devices is empty");
   for (const std::string& device : devices) {
     options.device = Choose<Device>("device", device,

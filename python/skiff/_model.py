@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 Device = Literal["cpu", "cuda", "opencl", "npu", "reference"]
-Precision = Literal["fp32", "half"]
+Precision = Literal["fp32", "half", "bf16"]
 Cores = Literal["any", "big", "little", "fastest"]
 Settings = tuple[Device | Sequence[Device], Precision, int, bool, int, Cores, str]
 Limits = tuple[int, float]

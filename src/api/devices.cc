@@ -86,7 +86,8 @@ std::vector<std::unique_ptr<runtime::Backend>> MakeBackends(const Options& optio
   std::vector<std::unique_ptr<runtime::Backend>> backends;
   for (const auto [device, precision] : places) {
     Options own = options;
-    own.precision = precision;
+    // Only the CPU has kernels for bf16.
+    own.precision = precision == Precision::kBf16 ? Precision::kHalf : precision;
     backends.push_back(device == Device::kCpu ? cpu::MakeBackend(own.threads, precision)
                        : device == Device::kReference
                            ? runtime::MakeReferenceBackend()

@@ -89,7 +89,7 @@ bool SuitsFp32(const GemmProblem& problem) {
 }
 
 bool SuitsHalf(const GemmProblem& problem) {
-  return Tiles<2>().gemm != nullptr && problem.precision == Precision::kHalf &&
+  return Tiles<2>().gemm != nullptr && problem.precision != Precision::kFp32 &&
          problem.rows >= 64 && problem.depth >= 64 && problem.columns >= 64 &&
          problem.winograd_tile == 0;
 }

@@ -187,7 +187,7 @@ bool SuitsPaired(const GemmProblem& problem) {
 // layers. The largest tile would make the error as large as that of bf16.
 bool SuitsInt16(const GemmProblem& problem) {
   constexpr int64_t kLeastDepth = 32;
-  return Kernels().gemm_int16 != nullptr && problem.precision == Precision::kHalf &&
+  return Kernels().gemm_int16 != nullptr && problem.precision != Precision::kFp32 &&
          problem.depth >= kLeastDepth && !FitsNarrow(problem.columns) &&
          (problem.winograd_tile == 0 ||
           (problem.winograd_tile < 8 && problem.columns >= 3 * Kernels().lanes));
