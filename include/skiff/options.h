@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct Place {
 // and kBig all the others; kFastest takes kinds from the top until each thread has a core. The
 // caller's thread is bound only while it is inside a run.
 enum class Cores { kAny, kBig, kLittle, kFastest };
+
+struct CustomOp;
 
 struct Options {
   Device device = Device::kCpu;
@@ -54,6 +57,8 @@ struct Options {
   double time_limit = 0;
   // If set, the loading thread calls this about ten times a second, and throws if it returns true.
   std::function<bool()> should_stop = {};
+  // The caller's own operators (custom_op.h). The first of each name counts.
+  std::vector<std::shared_ptr<const CustomOp>> custom_ops = {};
 };
 
 // The cores that CPU affinity and the container's quota leave to this process.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "skiff/convert.h"
+#include "skiff/custom_op.h"
 #include "skiff/error.h"
 #include "skiff/model.h"
 #include "skiff/options.h"

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "api/devices.h"
 #include "api/load_limits.h"
 #include "base/per_process.h"
 
@@ -43,6 +44,10 @@ class Turn {
   std::atomic<int>* holder_ = nullptr;
 };
 
+import::CustomOperators CustomOperatorsOf(const Options& options) {
+  return {options.custom_ops, Uses(options, Device::kCuda) ? options.gpu : -1};
+}
+
 }  // namespace
 
 Variant::Variant(import::ImportedModel imported, const Options& resolved_options)
@@ -55,7 +60,7 @@ CompiledProgram::CompiledProgram(formats::Program program, Options resolved_opti
                                  size_t file_bytes)
     : options_(std::move(resolved_options)), file_bytes_(file_bytes) {
   options_.should_stop = {};  // It need not outlive the load.
-  import::ImportedModel imported = import::Import(program);
+  import::ImportedModel imported = import::Import(program, {}, CustomOperatorsOf(options_));
   signature_ = std::move(imported.signature);
   first_ = std::make_shared<Variant>(std::move(imported), options_);
   if (!first_->is_probe && first_->answers.empty()) return;
@@ -74,7 +79,8 @@ std::shared_ptr<const Variant> CompiledProgram::Find(const import::Answers& answ
   if (auto kept = FindKept(answers)) return kept;
   Limits limits = LoadLimits(options_, file_bytes_);
   const Limits::Scope scope(limits);
-  auto variant = std::make_shared<const Variant>(import::Import(*program_, answers), options_);
+  auto variant = std::make_shared<const Variant>(
+      import::Import(*program_, answers, CustomOperatorsOf(options_)), options_);
   Keep(variant);
   return variant;
 }

@@ -26,11 +26,15 @@ std::map<std::string, int> CountOperators(const formats::Program& program) {
   return counts;
 }
 
-void RefuseUnsupported(formats::Dialect dialect, const std::map<std::string, int>& operators) {
+void RefuseUnsupported(formats::Dialect dialect, const std::map<std::string, int>& operators,
+                       const CustomOperators& custom) {
   std::string missing;
   for (const auto& [type, count] : operators) {
     Check(!type.empty(), "the program is damaged: an operator has no type");
-    if (FindRule(dialect, type) == nullptr) missing += (missing.empty() ? "" : ", ") + type;
+    if (FindRule(dialect, type) != nullptr || custom.Find(dialect, type) != nullptr) continue;
+    const std::string_view marked = MarkedAsCustom(type);
+    missing += missing.empty() ? "" : ", ";
+    missing += marked.empty() ? type : Format("{} (a custom operator)", marked);
   }
   Check(missing.empty(), "the model uses operators that Skiff does not support: {}", missing);
 }
@@ -170,11 +174,13 @@ void RefuseContradictions(const ir::Requirements& requirements) {
 
 }  // namespace
 
-ImportedModel Import(const formats::Program& program, const std::optional<Answers>& answers) {
+ImportedModel Import(const formats::Program& program, const std::optional<Answers>& answers,
+                     const CustomOperators& custom) {
   ImportedModel model;
   model.signature.operators = CountOperators(program);
-  RefuseUnsupported(program.dialect, model.signature.operators);
+  RefuseUnsupported(program.dialect, model.signature.operators, custom);
   Translation translation(program, answers);
+  translation.custom = custom;
   ir::Builder builder(model.graph);
   Scope scope(translation, builder);
   AddInputs(scope, model);
@@ -187,7 +193,8 @@ ImportedModel Import(const formats::Program& program, const std::optional<Answer
     AddBufferOutputs(scope, buffers, model);
   } catch (const Unanswered& stop) {
     // A probe has to start at the first question, so no guess may come before it.
-    if (!answers && !translation.assumptions.answers().empty()) return Import(program, Answers{});
+    if (!answers && !translation.assumptions.answers().empty())
+      return Import(program, Answers{}, custom);
     model.is_probe = true;
     DeclareOutputs(program, model.signature);
     model.graph.AddOutput(stop.question.Flat().Cast(DType::kFloat64).value());

@@ -8,6 +8,7 @@
 
 #include "formats/program.h"
 #include "import/assumptions.h"
+#include "import/custom.h"
 #include "ir/graph.h"
 #include "skiff/model.h"
 
@@ -35,6 +36,7 @@ struct ImportedModel {
 
 // Without `answers`, it guesses them from the shapes that the program declares. If operators are
 // not supported, the error lists them all.
-ImportedModel Import(const formats::Program& program, const std::optional<Answers>& answers = {});
+ImportedModel Import(const formats::Program& program, const std::optional<Answers>& answers = {},
+                     const CustomOperators& custom = {});
 
 }  // namespace skiff::import

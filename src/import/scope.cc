@@ -121,8 +121,11 @@ Expr Scope::OffsetsOf(int variable) const {
 void Scope::Emit(const formats::Operator& source) try {
   Check(--translation_.emissions_left >= 0, "the program's loops are nested too deeply");
   CheckDeadline();
-  builder_.set_origin(source.type);
+  const std::string_view marked = MarkedAsCustom(source.type);
+  builder_.set_origin(marked.empty() ? source.type : std::string(marked));
   if (outer_ == nullptr) translation_.outermost_symbols = builder_.graph().symbols->count();
+  if (auto custom = translation_.custom.Find(program().dialect, source.type))
+    return EmitCustom(*this, source, std::move(custom), translation_.custom.gpu);
   const Rule& rule = *FindRule(program().dialect, source.type);
   if (!EmitWithComplexNumbers(*this, source, rule)) Op(*this, source, rule).Emit();
 } catch (const Error& error) {

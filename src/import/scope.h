@@ -9,6 +9,7 @@
 
 #include "formats/program.h"
 #include "import/assumptions.h"
+#include "import/custom.h"
 #include "import/expr.h"
 #include "import/folding.h"
 #include "import/ops/tensor_array.h"
@@ -43,6 +44,7 @@ struct Translation {
   FoldingBudget folding;
   // These attributes and operands would have been ignored (see unread.h).
   std::set<std::string> unread;
+  CustomOperators custom;
 };
 
 class Scope {

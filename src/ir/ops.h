@@ -16,6 +16,11 @@
 #include "ir/function.h"
 #include "skiff/tensor.h"
 
+namespace skiff {
+struct CustomCall;
+struct CustomOp;
+}  // namespace skiff
+
 namespace skiff::ir {
 
 using Axes = std::vector<int>;
@@ -342,7 +347,7 @@ struct RegionPool {
   int64_t samples = 0;  // Along each side of a bin. Zero is one for each cell that it covers.
 };
 
-// ---- Control flow, which the runtime runs itself
+// ---- Control flow and the caller's operators, which the runtime runs itself
 
 struct Graph;
 
@@ -352,8 +357,8 @@ struct Nested {
   std::vector<std::shared_ptr<Graph>> graphs;
   int first_symbol = 0;
   int end_symbol = 0;
-  // The shapes of the results of If and While. An extent that only running can tell is one of those
-  // symbols.
+  // The shapes of the results of If, While and Custom. An extent that only running can tell is one
+  // of those symbols.
   std::vector<Shape> shapes;
 };
 
@@ -379,13 +384,22 @@ struct Recur : Nested {
   bool reverse = false;
 };
 
+// (the tensors of its slots...) -> its results. It has no inner graph, but is as opaque as one, and
+// each extent of each result is a symbol that it binds.
+struct Custom : Nested {
+  static constexpr std::string_view kName = "custom";
+  std::shared_ptr<const CustomOp> op;
+  std::shared_ptr<const CustomCall> call;  // It has all but the tensors and the stream.
+  std::vector<DType> dtypes;
+};
+
 using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Cast, Reshape,
                         Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv,
                         Pool, AdaptivePool, Resize, MatMul, Attention, Inverse, LinearAlgebra,
                         Fourier, Reduce, Scan, Softmax, LayerNorm, TopK, Search, Nms, MatrixNms,
-                        RegionPool, If, While, Recur>;
+                        RegionPool, If, While, Recur, Custom>;
 
-// The inner graphs of control flow; null for any other primitive.
+// Null for any primitive but control flow and Custom.
 const Nested* NestedOf(const Op& op);
 
 // The primitive's name, or an elementwise one's function.

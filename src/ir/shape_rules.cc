@@ -300,6 +300,12 @@ class Rules {
     return types;
   }
 
+  Types operator()(const Custom& op) {
+    Types types;
+    for (size_t i = 0; i < op.shapes.size(); ++i) types.push_back({op.dtypes[i], op.shapes[i]});
+    return types;
+  }
+
   Types operator()(const While& op) {
     IsCondition(x());
     const Graph& body = *op.graphs[0];

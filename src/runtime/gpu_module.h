@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "runtime/device_module.h"
@@ -11,6 +12,8 @@ namespace skiff::runtime {
 class GpuWorkspace : public Workspace {
  public:
   virtual void* stream() const = 0;
+  // Calls `enqueue` with the session's device as the current one, and waits for the stream.
+  virtual void RunOnStream(const std::function<void()>& enqueue) = 0;
 
   double device_seconds = 0;  // Each partition adds the time of its kernels.
 };

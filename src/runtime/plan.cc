@@ -12,6 +12,7 @@
 #include "reference/evaluate.h"
 #include "reference/kernels.h"
 #include "runtime/control_flow.h"
+#include "runtime/custom.h"
 #include "runtime/random.h"
 
 namespace skiff::runtime {
@@ -174,7 +175,10 @@ Plan::Plan(const ir::Graph& graph, const Selection& selection,
     if (backend != nullptr) {
       stage.executable = backend->Compile(partition);
     } else if (const ir::Nested* nested = ir::NestedOf(partition.nodes[0]->op)) {
-      stage.executable = CompileControlFlow(*partition.nodes[0], backends, bound_symbols);
+      const ir::Node& node = *partition.nodes[0];
+      stage.executable = node.As<ir::Custom>() != nullptr
+                             ? CompileCustom(node)
+                             : CompileControlFlow(node, backends, bound_symbols);
       bound_symbols = std::max(bound_symbols, nested->end_symbol);
     } else if (partition.nodes[0]->As<ir::Random>() != nullptr) {
       stage.executable = CompileRandom(*partition.nodes[0]);

@@ -62,6 +62,20 @@ double Workspace::Wait() {
   return milliseconds / 1e3;
 }
 
+void Workspace::RunOnStream(const std::function<void()>& enqueue) {
+  const DeviceGuard guard(device_);
+  StartTimer();
+  try {
+    enqueue();
+  } catch (...) {
+    // The tensors are freed next, so nothing may still be working on them.
+    cudaStreamSynchronize(queue_.stream);
+    throw;
+  }
+  StopTimer();
+  Wait();
+}
+
 size_t Workspace::ReleaseMemory() {
   const DeviceGuard guard(device_);
   size_t bytes = std::exchange(arena_, {}).capacity;

@@ -44,6 +44,7 @@ class Workspace final : public runtime::GpuWorkspace {
   double Wait();
 
   void* stream() const override { return queue_.stream; }
+  void RunOnStream(const std::function<void()>& enqueue) override;
   size_t ReleaseMemory() override;
 
  private:
