@@ -49,6 +49,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Install.cmake)
 
 add_subdirectory(src)
+add_subdirectory(tasks)
 add_subdirectory(cli)
 add_subdirectory(compat)
 if(SKIFF_BUILD_PYTHON)

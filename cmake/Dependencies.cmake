@@ -31,6 +31,7 @@ endfunction()
 find_package(Threads REQUIRED)
 skiff_require_package(fmt fmtlib/fmt a33701196adfad74917046096bf5a2aa0ab0bb50 9)
 skiff_require_package(simdjson simdjson/simdjson 0d2455029d845e801809dd54b01ae47173d7d8e8)
+skiff_require_package(yaml-cpp jbeder/yaml-cpp yaml-cpp-0.7.0)
 skiff_require_headers(HIGHWAY hwy/highway.h
   google/highway 58746ca5b9f9444a2a3549704602ecc6239f8f41 .)
 skiff_require_headers(PROTOZERO protozero/pbf_reader.hpp

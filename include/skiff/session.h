@@ -40,6 +40,9 @@ struct SessionOptions {
   // Random operators draw the same numbers in every session that has the same seed and requests.
   // Without a seed, each session draws its own.
   std::optional<uint64_t> seed = {};
+
+  // Uses fewer threads than Options::threads, if it is not zero. The results are the same.
+  int threads = 0;
 };
 
 // One caller's working memory and threads for a model. It serves one call at a time: give each

@@ -9,5 +9,6 @@
 #include "skiff/error.h"
 #include "skiff/model.h"
 #include "skiff/options.h"
+#include "skiff/regions.h"
 #include "skiff/session.h"
 #include "skiff/tensor.h"

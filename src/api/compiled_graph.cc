@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/affinity.h"
+#include "base/check.h"
 #include "base/limits.h"
 #include "passes/passes.h"
 #include "runtime/random.h"
@@ -47,6 +48,8 @@ GraphRunner::GraphRunner(const CompiledGraph& graph, const SessionOptions& optio
       outputs_on_gpu_(gpu_ != nullptr && options.outputs_on_gpu),
       bindings_(*graph.symbols_),
       runner_([&] {
+        Check(options.threads >= 0, "the number of threads is {}", options.threads);
+        workspaces_->threads = options.threads;
         runtime::SeedRandomNumbers(*workspaces_, options.seed);
         const PinnedThread pinned(graph.cores_);  // The workers start here, and inherit the cores.
         return runtime::PlanRunner(*graph.plan_, *workspaces_, outputs_on_gpu_);

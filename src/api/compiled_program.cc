@@ -8,6 +8,7 @@
 #include "api/devices.h"
 #include "api/load_limits.h"
 #include "base/per_process.h"
+#include "import/best_class.h"
 
 namespace skiff {
 namespace {
@@ -44,8 +45,13 @@ class Turn {
   std::atomic<int>* holder_ = nullptr;
 };
 
-import::CustomOperators CustomOperatorsOf(const Options& options) {
-  return {options.custom_ops, Uses(options, Device::kCuda) ? options.gpu : -1};
+import::ImportedModel Import(const formats::Program& program,
+                             const std::optional<import::Answers>& answers,
+                             const Options& options) {
+  import::ImportedModel imported = import::Import(
+      program, answers, {options.custom_ops, Uses(options, Device::kCuda) ? options.gpu : -1});
+  if (options.best_class) import::KeepBestClass(imported);
+  return imported;
 }
 
 }  // namespace
@@ -60,7 +66,7 @@ CompiledProgram::CompiledProgram(formats::Program program, Options resolved_opti
                                  size_t file_bytes)
     : options_(std::move(resolved_options)), file_bytes_(file_bytes) {
   options_.should_stop = {};  // It need not outlive the load.
-  import::ImportedModel imported = import::Import(program, {}, CustomOperatorsOf(options_));
+  import::ImportedModel imported = Import(program, std::nullopt, options_);
   signature_ = std::move(imported.signature);
   first_ = std::make_shared<Variant>(std::move(imported), options_);
   if (!first_->is_probe && first_->answers.empty()) return;
@@ -79,8 +85,7 @@ std::shared_ptr<const Variant> CompiledProgram::Find(const import::Answers& answ
   if (auto kept = FindKept(answers)) return kept;
   Limits limits = LoadLimits(options_, file_bytes_);
   const Limits::Scope scope(limits);
-  auto variant = std::make_shared<const Variant>(
-      import::Import(*program_, answers, CustomOperatorsOf(options_)), options_);
+  auto variant = std::make_shared<const Variant>(Import(*program_, answers, options_), options_);
   Keep(variant);
   return variant;
 }

@@ -1,5 +1,5 @@
 set(sources
-  assumptions.cc buffers.cc constant_slices.cc custom.cc
+  assumptions.cc best_class.cc buffers.cc constant_slices.cc custom.cc
   expr.cc folding.cc folding_cost.cc import.cc op.cc rule.cc scope.cc subgraph.cc usage.cc
   ops/activations.cc ops/arithmetic.cc ops/boxes.cc ops/control_flow.cc ops/convolutions.cc
   ops/creation.cc ops/einsum.cc ops/fused.cc ops/image.cc ops/indexing.cc ops/indices.cc ops/math.cc

@@ -283,6 +283,12 @@ struct Softmax {
   int axis = 0;
 };
 
+// (float32 logits) -> (the largest probability of the softmax over the last axis, its int64 index).
+// That axis stays, with extent 1. Ties give the first index, and so does a softmax that is NaN.
+struct BestClass {
+  static constexpr std::string_view kName = "best_class";
+};
+
 // (x - mean) / sqrt(variance + epsilon) over the last axis. Scale and shift follow as elementwise.
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
@@ -396,8 +402,8 @@ struct Custom : Nested {
 using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Cast, Reshape,
                         Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv,
                         Pool, AdaptivePool, Resize, MatMul, Attention, Inverse, LinearAlgebra,
-                        Fourier, Reduce, Scan, Softmax, LayerNorm, TopK, Search, Nms, MatrixNms,
-                        RegionPool, If, While, Recur, Custom>;
+                        Fourier, Reduce, Scan, Softmax, BestClass, LayerNorm, TopK, Search, Nms,
+                        MatrixNms, RegionPool, If, While, Recur, Custom>;
 
 // Null for any primitive but control flow and Custom.
 const Nested* NestedOf(const Op& op);

@@ -238,6 +238,8 @@ class Rules {
   Types operator()(const Scan&) { return {x()}; }
   Types operator()(const Softmax&) { return {x()}; }
 
+  Types operator()(const BestClass&) { return (*this)(TopK{x().rank() - 1, 1}); }
+
   Types operator()(const LayerNorm&) {
     Check(x().rank() > 0, "a scalar cannot be normalised");
     return {x()};

@@ -46,6 +46,7 @@ void Run(const ir::Scan& op, const Call& call);
 void Run(const ir::Softmax& op, const Call& call);
 void Run(const ir::LayerNorm& op, const Call& call);
 void Run(const ir::TopK& op, const Call& call);
+void Run(const ir::BestClass& op, const Call& call);
 void Run(const ir::Search& op, const Call& call);
 void Run(const ir::Nms& op, const Call& call);
 void Run(const ir::MatrixNms& op, const Call& call);

@@ -212,6 +212,18 @@ void Run(const ir::TopK& op, const Call& call) {
   });
 }
 
+void Run(const ir::BestClass&, const Call& call) {
+  const int64_t columns = call.in[0].shape().back();
+  for (int64_t row = 0; row < call.out[0].size(); ++row) {
+    const std::span logits(call.in[0].data<float>() + row * columns, columns);
+    const auto best = std::ranges::max_element(logits);
+    double total = 0;
+    for (const float logit : logits) total += std::exp(logit - *best);
+    call.out[0].data<float>()[row] = static_cast<float>(1 / total);
+    call.out[1].data<int64_t>()[row] = std::isnan(total) ? 0 : best - logits.begin();
+  }
+}
+
 void Run(const ir::Search& op, const Call& call) {
   const int64_t extent = call.in[0].shape()[1];
   const int64_t count = call.in[1].shape()[1];

@@ -48,6 +48,8 @@ class Workspaces {
     return bytes;
   }
 
+  int threads = 0;  // See SessionOptions::threads.
+
  private:
   std::map<std::type_index, std::unique_ptr<Workspace>> by_type_;
 };

@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
 
+#include "regions/sample.h"
 #include "runtime/device_module.h"
 
 namespace skiff::runtime {
@@ -24,6 +26,9 @@ class GpuModule : public DeviceModule {
   virtual std::shared_ptr<void> Allocate(int gpu, size_t bytes) const = 0;
   // Either the source or the target may be host memory.
   virtual void Copy(int gpu, void* to, const void* from, size_t bytes) const = 0;
+  // Queues the work of SampleRegions.
+  virtual void Sample(int gpu, std::span<const regions::Source> sources, const Sampling& sampling,
+                      const regions::Batch& batch, void* stream) const = 0;
 
   // Makes the session's workspace, before any partition starts. Without a stream, the workspace
   // makes its own.

@@ -6,7 +6,7 @@ target_sources(skiff_core PRIVATE
   gemm/formats/scaled.cc
   gemm/im2col.cc gemm/layer_weights.cc gemm/packed_matrix.cc gemm/quantized.cc
   gemm/weight_survey.cc gemm/work_grid.cc
-  ops/argmax.cc ops/attention.cc ops/batched_gemm.cc ops/computed_conv.cc ops/copy.cc
+  ops/argmax.cc ops/best_class.cc ops/attention.cc ops/batched_gemm.cc ops/computed_conv.cc ops/copy.cc
   ops/depthwise.cc ops/direct.cc
   ops/fallback.cc ops/image.cc ops/linear.cc ops/lookup.cc ops/map.cc ops/reduce.cc ops/sampling.cc
   ops/winograd.cc ops/winograd_guard.cc ops/winograd_plan.cc)

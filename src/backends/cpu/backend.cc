@@ -30,6 +30,7 @@ enum class KernelKind {
   kMap,
   kReduce,
   kArgmax,
+  kBestClass,
   kSampling,
   kDepthToSpace,
 };
@@ -93,6 +94,7 @@ Choice Choose(const ir::Node& node) {
       return {kReduce};
   }
   if (const auto* top = node.As<ir::TopK>(); top != nullptr && top->k == 1) return {kArgmax};
+  if (node.As<ir::BestClass>() != nullptr) return {kBestClass};
   if (rank == 4 && IsSampling(node)) return {kSampling, kRows};
   if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {kDepthToSpace, kRows};
   return {};
@@ -121,6 +123,8 @@ std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const
       return MakeReduce(source);
     case kArgmax:
       return MakeArgmax(source);
+    case kBestClass:
+      return MakeBestClass(source);
     case kSampling:
       return MakeSampling(source);
     case kDepthToSpace:

@@ -23,7 +23,7 @@ using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 runtime::Needs NeedsOf(const ir::Node& node) {
   using runtime::Access;
-  if (node.As<ir::Nms>() != nullptr) return {};
+  if (node.As<ir::Nms>() != nullptr || node.As<ir::BestClass>() != nullptr) return {};
   return {Access::kAny, Access::kAny, Access::kAny};
 }
 

@@ -1,11 +1,28 @@
 // The module's interface, and the one symbol that libskiff_cuda exports.
+#include <map>
+#include <mutex>
+
 #include "backends/cuda/backend.h"
+#include "backends/cuda/kernels/pictures.h"
 #include "backends/cuda/transfer.h"
 #include "backends/cuda/workspace.h"
 #include "runtime/gpu_module.h"
 
 namespace skiff::cuda {
 namespace {
+
+// Asking the driver takes longer than a launch, so it is done once for each device, which must be
+// the current one.
+Queue QueueFor(int device) {
+  static std::mutex mutex;
+  static std::map<int, Queue> queues;
+  const std::scoped_lock lock(mutex);
+  if (!queues.contains(device)) {
+    LoadKernels(device);
+    queues[device] = QueueOf(device, nullptr);
+  }
+  return queues[device];
+}
 
 class Module final : public runtime::GpuModule {
  public:
@@ -28,6 +45,14 @@ class Module final : public runtime::GpuModule {
     const DeviceGuard guard(device);
     Transfer(to, from, bytes, cudaStreamPerThread);
     CheckCuda(cudaStreamSynchronize(cudaStreamPerThread), "copying a tensor");
+  }
+
+  void Sample(int device, std::span<const regions::Source> sources, const Sampling& sampling,
+              const regions::Batch& batch, void* stream) const override {
+    const DeviceGuard guard(device);
+    Queue queue = QueueFor(device);
+    queue.stream = static_cast<cudaStream_t>(stream);
+    Launch(queue, sources, sampling, batch);
   }
 
   std::unique_ptr<runtime::Backend> MakeBackend(const Options& options) const override {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "backends/cuda/epilogue.h"
+#include "backends/cuda/kernels/pictures.h"
 #include "backends/gpu/rearrangements.h"
 #include "base/dtype.h"
 
@@ -85,6 +86,17 @@ Step Lower(const ir::Scan& op, const ir::Node&, const Compiler&) {
 Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     RunReduction(call, {ReductionArgs::Work::kSoftmax}, op.axis, call.in[0], call.out[0]);
+  }};
+}
+
+Step Lower(const ir::BestClass&, const ir::Node&, const Compiler&) {
+  return {[](Call& call) {
+    const Operand& logits = call.in[0];
+    const Operand& scores = call.out[0];
+    Launch(call.queue,
+           BestClassArgs{logits.data, logits.dtype == DType::kFloat16,
+                         static_cast<float*>(scores.data), static_cast<int64_t*>(call.out[1].data),
+                         static_cast<int>(scores.size()), static_cast<int>(logits.shape.back())});
   }};
 }
 

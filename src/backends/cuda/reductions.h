@@ -16,6 +16,7 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
 
 Step Lower(const ir::Reduce& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::Scan& op, const ir::Node& node, const Compiler& compiler);
+Step Lower(const ir::BestClass& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::Softmax& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler& compiler);
 

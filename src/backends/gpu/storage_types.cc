@@ -31,7 +31,7 @@ bool MayGiveHalves(const runtime::Operation& operation) {
   const ir::Node& node = *operation.node;
   if (operation.is_copy) return true;
   if (node.As<ir::Scan>() != nullptr || node.As<ir::Nms>() != nullptr ||
-      node.As<ir::Scatter>() != nullptr)
+      node.As<ir::Scatter>() != nullptr || node.As<ir::BestClass>() != nullptr)
     return false;
   if (const auto* reduce = node.As<ir::Reduce>()) {
     if (reduce->kind == ir::Reduce::Kind::kSum || reduce->kind == ir::Reduce::Kind::kProduct)

@@ -20,13 +20,15 @@ using Kind = runtime::Storage::Kind;
 
 class Workspace final : public runtime::Workspace {
  public:
-  explicit Workspace(int threads) : pool_(threads) {}
+  explicit Workspace(int threads) : threads_(threads), pool_(threads) {}
 
+  int threads() const { return threads_; }
   size_t ReleaseMemory() override { return arena_.Release(); }
   Buffer& arena() { return arena_; }
   ThreadPool& pool() { return pool_; }
 
  private:
+  int threads_;
   ThreadPool pool_;
   Buffer arena_;
 };
@@ -86,7 +88,7 @@ class Execution final : public runtime::Execution {
       : program_(program),
         workspace_(workspace),
         memory_(program.storages.size()),
-        band_memory_(program.threads) {
+        band_memory_(workspace.threads()) {
     for (size_t i = 0; i < memory_.size(); ++i) {
       const Kind kind = program.storages[i].kind;
       if (kind == Kind::kInput || kind == Kind::kOutput) ports_.push_back(i);
@@ -134,7 +136,7 @@ class Execution final : public runtime::Execution {
     scratch_bytes_ = 0;
     for (const Step& step : program_.steps) {
       const int64_t index = std::ssize(steps_);
-      const BoundStep& bound = steps_.emplace_back(BindStep(step, bind, program_.threads));
+      const BoundStep& bound = steps_.emplace_back(BindStep(step, bind, workspace_.threads()));
       for (const auto& task : bound.tasks)
         scratch_bytes_ = std::max(scratch_bytes_, task->scratch_bytes);
       for (const auto* operands : {&bound.inputs, &bound.outputs}) {
@@ -144,7 +146,7 @@ class Execution final : public runtime::Execution {
         }
       }
     }
-    chains_ = PlanChains(steps_, storages_, program_.threads);
+    chains_ = PlanChains(steps_, storages_, workspace_.threads());
     PlanMemory();
   }
 
@@ -164,15 +166,15 @@ class Execution final : public runtime::Execution {
     }
     for (const Chain& chain : chains_) {
       for (const Ring& ring : chain.rings)
-        blocks_[ring.storage].bytes = ring.bytes * program_.threads;
+        blocks_[ring.storage].bytes = ring.bytes * workspace_.threads();
     }
     tensor_bytes_ = runtime::PlanArena(blocks_, kAlignment);
   }
 
   // Finds the address of every storage for this run.
   void Locate(const runtime::Request& request) {
-    std::byte* arena =
-        workspace_.arena().Reserve(CheckedAdd(tensor_bytes_, scratch_bytes_ * program_.threads));
+    std::byte* arena = workspace_.arena().Reserve(
+        CheckedAdd(tensor_bytes_, scratch_bytes_ * workspace_.threads()));
     scratch_ = arena + tensor_bytes_;
     // An empty tensor may have no address, but tasks still work out where its rows would be.
     const auto memory_of = [&](const Tensor& tensor) {
@@ -215,7 +217,7 @@ class Execution final : public runtime::Execution {
   }
 
   void RunChain(const Chain& chain, ThreadPool& pool, std::vector<double>& seconds) {
-    for (int thread = 0; thread < program_.threads; ++thread) {
+    for (int thread = 0; thread < workspace_.threads(); ++thread) {
       for (const Ring& ring : chain.rings)
         band_memory_[thread][ring.storage] = {memory_[ring.storage].data + thread * ring.bytes,
                                               ring.rows};
@@ -267,7 +269,9 @@ class Executable final : public runtime::Executable {
   explicit Executable(Program program) : program_(std::move(program)) {}
 
   std::unique_ptr<runtime::Execution> Start(runtime::Workspaces& workspaces) const override {
-    return std::make_unique<Execution>(program_, workspaces.Get<Workspace>(program_.threads));
+    const int threads =
+        workspaces.threads == 0 ? program_.threads : std::min(workspaces.threads, program_.threads);
+    return std::make_unique<Execution>(program_, workspaces.Get<Workspace>(threads));
   }
 
   std::vector<StepInfo> Steps() const override {

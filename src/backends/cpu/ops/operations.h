@@ -33,6 +33,7 @@ std::unique_ptr<Kernel> MakeMap(const Source& source);
 std::unique_ptr<Kernel> MakeReduce(const Source& source);
 // Runs a TopK with k = 1, which is an argmax or an argmin.
 std::unique_ptr<Kernel> MakeArgmax(const Source& source);
+std::unique_ptr<Kernel> MakeBestClass(const Source& source);
 // Runs a Pool, an AdaptivePool, a Resize or a Pad of an image.
 std::unique_ptr<Kernel> MakeSampling(const Source& source);
 std::unique_ptr<Kernel> MakeDepthToSpace(const Source& source);

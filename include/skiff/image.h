@@ -1,0 +1,76 @@
+// Pictures, and the files that hold them. This is part of the task library, Skiff::tasks.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "skiff/export.h"
+#include "skiff/tensor.h"
+
+namespace skiff {
+
+// In pixels, from the top left corner of the upright picture.
+struct Point {
+  float x = 0;
+  float y = 0;
+};
+
+enum class PixelFormat { kRgb, kBgr, kRgba, kBgra, kGrey };
+
+// A picture with a byte each for red, green and blue. Copies share their pixels.
+class SKIFF_API Image {
+ public:
+  Image() = default;
+  // Allocates, and leaves the pixels unset.
+  Image(int width, int height);
+  // Shares a tensor in host memory, which is uint8 [height, width, 3].
+  explicit Image(Tensor rgb);
+  // Copies pixels whose rows are `row_bytes` apart, and puts transparent ones over white.
+  static Image FromPixels(const void* pixels, int width, int height, int64_t row_bytes,
+                          PixelFormat format);
+
+  int width() const { return rgb_.defined() ? static_cast<int>(rgb_.shape()[1]) : 0; }
+  int height() const { return rgb_.defined() ? static_cast<int>(rgb_.shape()[0]) : 0; }
+  const uint8_t* data() const { return static_cast<const uint8_t*>(rgb_.raw()); }
+  uint8_t* data() { return static_cast<uint8_t*>(rgb_.raw()); }
+  const Tensor& tensor() const { return rgb_; }
+
+  // Returns the bytes of a PNG file.
+  std::string ToPng() const;
+
+ private:
+  Tensor rgb_;
+};
+
+struct DocumentOptions {
+  // A page with more pixels, or a file with more pages, is refused before it is decoded.
+  int64_t max_pixels = 100'000'000;
+  int max_pages = 2000;
+  // The resolution at which a PDF is drawn.
+  double dpi = 144;
+};
+
+// A PNG, JPEG, BMP, WebP, TIFF or PDF file, whose format is told from its contents. Copies are
+// cheap, and any number of threads may share one.
+class SKIFF_API Document {
+ public:
+  static Document Open(const std::filesystem::path& file, const DocumentOptions& options = {});
+  static Document FromMemory(std::string bytes, const DocumentOptions& options = {});
+
+  int pages() const;
+  // Decodes a page as a viewer shows it: upright, and over white. The first has the index 0.
+  Image Page(int index) const;
+
+  struct Impl;
+
+ private:
+  explicit Document(std::shared_ptr<const Impl> impl);
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace skiff

@@ -1,0 +1,39 @@
+// Jobs over many files, whose pages are worked on at once and delivered in order. This is part of
+// the task library, Skiff::tasks.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "skiff/export.h"
+#include "skiff/image.h"
+
+namespace skiff {
+
+// The path of a file or of a folder, a file that is open or in memory, or a picture.
+using Input = std::variant<std::filesystem::path, Document, Image>;
+
+// Which page a result is for.
+struct Page {
+  std::string file;  // Empty unless the input is a path.
+  int input = 0;     // The index of the input that it stems from.
+  int number = 1;    // Within the file, from 1. It is 0 if the file could not be opened.
+  int pages = 1;     // How many the file has.
+  Image image;
+  // Why the file or the page could not be read. The result is then empty, and the job goes on.
+  std::string error;
+  double progress = 0;  // The share of the job that is done with this page.
+};
+
+// Asked now and then, from any thread of a call. If it returns true, the call throws.
+using ShouldStop = std::function<bool()>;
+
+struct JobOptions {
+  DocumentOptions documents = {};
+  ShouldStop should_stop = {};
+};
+
+}  // namespace skiff

@@ -1,0 +1,25 @@
+// The launchers of the kernels at a model's two ends: from pictures, and to classes.
+#pragma once
+
+#include <span>
+
+#include "backends/cuda/kernels/kernels.h"
+#include "regions/sample.h"
+
+namespace skiff::cuda {
+
+void Launch(const Queue& queue, std::span<const regions::Source> sources, const Sampling& sampling,
+            const regions::Batch& batch);
+
+// All three arrays are dense.
+struct BestClassArgs {
+  const void* logits = nullptr;
+  bool half_logits = false;
+  float* scores = nullptr;
+  int64_t* classes = nullptr;
+  int rows = 0;
+  int columns = 0;
+};
+void Launch(const Queue& queue, const BestClassArgs& args);
+
+}  // namespace skiff::cuda

@@ -1,0 +1,16 @@
+# The task library: from a picture to an answer. It uses only the native API.
+add_library(skiff_tasks_objects OBJECT config.cc)
+target_include_directories(skiff_tasks_objects PUBLIC .)
+target_link_libraries(skiff_tasks_objects
+  PUBLIC Skiff::skiff fmt::fmt-header-only Threads::Threads yaml-cpp simdjson::simdjson)
+
+add_subdirectory(image)
+add_subdirectory(ocr)
+add_subdirectory(predict)
+add_subdirectory(run)
+
+add_library(skiff_tasks SHARED)
+target_link_libraries(skiff_tasks PUBLIC Skiff::skiff PRIVATE skiff_tasks_objects)
+set_target_properties(skiff_tasks PROPERTIES EXPORT_NAME tasks)
+add_library(Skiff::tasks ALIAS skiff_tasks)
+skiff_install_library(skiff_tasks)

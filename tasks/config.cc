@@ -1,0 +1,151 @@
+#include "config.h"
+
+#include <simdjson.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <fstream>
+#include <string_view>
+#include <utility>
+
+namespace skiff::tasks {
+namespace {
+
+// The largest lists of characters or labels are under 1 MB.
+constexpr uintmax_t kMaxTextBytes = 16 << 20;
+
+std::optional<double> ParseNumber(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+}  // namespace
+
+Setting::Setting(const YAML::Node& node, std::string path)
+    : node_(node.IsDefined() ? node : YAML::Node()), path_(std::move(path)) {}
+
+Setting Setting::operator[](const std::string& key) const {
+  Check(!*this || is_map(), "{} is not a map", path_);
+  return {*this ? node_[key] : YAML::Node(), path_ + (path_.ends_with(':') ? " " : ".") + key};
+}
+
+std::vector<std::string> Setting::Keys() const {
+  Check(!*this || is_map(), "{} is not a map", path_);
+  std::vector<std::string> keys;
+  for (const auto& entry : node_) keys.push_back(entry.first.Scalar());
+  return keys;
+}
+
+std::vector<Setting> Setting::Items() const {
+  std::vector<Setting> items;
+  if (!is_list()) {
+    if (*this) items.push_back(*this);
+    return items;
+  }
+  for (const auto& item : node_)
+    items.emplace_back(item, fmt::format("{}[{}]", path_, items.size()));
+  return items;
+}
+
+std::string Setting::Text() const {
+  Check(static_cast<bool>(*this), "{} is missing", path_);
+  Check(node_.IsScalar(), "{} is not a single value", path_);
+  return node_.Scalar();
+}
+
+std::vector<std::string> Setting::Texts() const {
+  std::vector<std::string> texts;
+  for (const Setting& item : Items()) texts.push_back(item.Text());
+  return texts;
+}
+
+double Setting::Number() const {
+  const std::string text = Text();
+  const size_t slash = text.find('/');
+  const auto dividend = ParseNumber(std::string_view(text).substr(0, slash));
+  const auto divisor =
+      slash == std::string::npos ? 1.0 : ParseNumber(std::string_view(text).substr(slash + 1));
+  Check(dividend && divisor && std::isfinite(*dividend / *divisor), "{} is '{}', not a number",
+        path_, text);
+  return *dividend / *divisor;
+}
+
+int Setting::Integer() const {
+  const double number = Number();
+  Check(number == std::floor(number) && std::abs(number) < 1e9, "{} is {}, not an integer in range",
+        path_, number);
+  return static_cast<int>(number);
+}
+
+bool Setting::Flag() const {
+  bool flag = false;
+  Check(YAML::convert<bool>::decode(node_, flag), "{} is neither true nor false", path_);
+  return flag;
+}
+
+std::array<float, 3> Setting::Colours() const {
+  const std::vector<Setting> items = Items();
+  Check(items.size() == 1 || items.size() == 3, "{} has {} numbers, not 3", path_, items.size());
+  std::array<float, 3> colours{};
+  for (size_t c = 0; c < 3; ++c) colours[c] = static_cast<float>(items[c % items.size()].Number());
+  return colours;
+}
+
+std::vector<Step> StepsOf(const Setting& list) {
+  std::vector<Step> steps;
+  for (const Setting& item : list.Items()) {
+    const std::vector<std::string> keys = item.Keys();
+    if (item["type"]) {
+      steps.push_back({item["type"].Text(), item});
+    } else {
+      Check(keys.size() == 1, "{} is not a step", item.path());
+      steps.push_back({keys[0], item[keys[0]]});
+    }
+  }
+  return steps;
+}
+
+std::filesystem::path FolderOf(const std::filesystem::path& model) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(model, ignored)) return model;
+  return model.has_parent_path() ? model.parent_path() : ".";
+}
+
+Setting ReadConfig(const std::filesystem::path& model) {
+  for (const char* name : {"inference.yml", "infer_cfg.yml", "deploy.yaml"}) {
+    const std::filesystem::path file = FolderOf(model) / name;
+    // A broken link is an error, and not the lack of a file.
+    if (std::error_code ignored;
+        !std::filesystem::exists(std::filesystem::symlink_status(file, ignored)))
+      continue;
+    try {
+      const YAML::Node root = YAML::Load(ReadText(file));
+      Check(root.IsMap(), "{} holds no settings", file.string());
+      return {root, file.string() + ":"};
+    } catch (const YAML::Exception& error) {
+      Fail("{} is not valid YAML: {}", file.string(), error.what());
+    }
+  }
+  return {};
+}
+
+std::string ReadText(const std::filesystem::path& file) {
+  std::error_code error;
+  const uintmax_t bytes = std::filesystem::file_size(file, error);
+  Check(!error, "cannot read {}: {}", file.string(), error.message());
+  Check(bytes <= kMaxTextBytes, "{} has over {} MB", file.string(), kMaxTextBytes >> 20);
+  std::string text(bytes, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  Check(stream.read(text.data(), std::ssize(text)).good(), "cannot read {}", file.string());
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  Check(simdjson::validate_utf8(text) && text.find('\0') == std::string::npos,
+        "{} is not in UTF-8: save it in that encoding", file.string());
+  return text;
+}
+
+}  // namespace skiff::tasks
