@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from ._hub import download
 from ._native import Engine, Error, Options, Sequences, TensorInfo
 from ._turns import Turns
 
@@ -137,9 +138,9 @@ def load(
     if not all(0 <= limit < 2**63 for limit in limits):
         raise Error(f"memory_limit is {memory_limit} and time_limit is {time_limit}: out of range")
     settings = (device, precision, threads, optimize, gpu, cores, os.fspath(cache_folder))
-    options = _options(settings, limits)
+    options = make_options(settings, limits)
     if isinstance(path, str) and path.startswith("hf://"):
-        path = _download(path)
+        path = download(path)
     if weights is None:
         engine = Engine.load(path, options)
     else:
@@ -149,7 +150,7 @@ def load(
     )
 
 
-def _options(settings: Settings, limits: Limits) -> Options:
+def make_options(settings: Settings, limits: Limits) -> Options:
     device = settings[0]
     return Options([device] if isinstance(device, str) else list(device), *settings[1:], *limits)
 
@@ -157,11 +158,11 @@ def _options(settings: Settings, limits: Limits) -> Options:
 def _from_memory(
     contents: Contents, settings: Settings, limits: Limits = (0, 0), seed: int | None = None
 ) -> Model:
-    engine = Engine.from_memory(*contents, _options(settings, limits))
+    engine = Engine.from_memory(*contents, make_options(settings, limits))
     return Model(engine, settings, limits, seed, lambda: contents)
 
 
-def _stamp(file: Path) -> tuple[int, int, int] | None:
+def stamp_of(file: Path) -> tuple[int, int, int] | None:
     try:
         status = file.stat()
     except OSError:
@@ -171,25 +172,12 @@ def _stamp(file: Path) -> tuple[int, int, int] | None:
 
 def _reader(files: list[Path]) -> Callable[[], Contents]:
     """Reads a model's files again, so that their bytes need not stay in memory for a pickle."""
-    stamps = [_stamp(file) for file in files]
+    stamps = [stamp_of(file) for file in files]
 
     def read() -> Contents:
         for file, stamp in zip(files, stamps, strict=True):
-            if stamp is None or _stamp(file) != stamp:
+            if stamp is None or stamp_of(file) != stamp:
                 raise pickle.PicklingError(f"{file} has changed or gone since it was loaded")
         return files[0].read_bytes(), b"".join(file.read_bytes() for file in files[1:])
 
     return read
-
-
-def _download(address: str) -> Path:
-    try:
-        from huggingface_hub import snapshot_download
-    except ImportError as error:
-        raise Error("hf:// needs huggingface_hub, which Skiff's extra 'hub' installs") from error
-    owner, _, rest = address.removeprefix("hf://").partition("/")
-    name, _, inside = rest.partition("/")
-    name, _, revision = name.partition("@")
-    if not owner or not name:
-        raise Error(f"'{address}' is not hf://OWNER/NAME[@REVISION][/PATH]")
-    return Path(snapshot_download(f"{owner}/{name}", revision=revision or None), inside)

@@ -1,0 +1,78 @@
+"""The types of the task library's extension module, which is built from python/bindings."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._native import Error, Options
+from ._results import OcrResult, TaskKind, TaskResult
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+class LimitError(Error):
+    """An input has too many pixels or pages, or a call has passed its time limit."""
+
+class Stopped(Error):
+    """A call has ended because its `Stop` was set."""
+
+class Stop:
+    """A flag that ends the calls that were given it. Any thread may set it, and it stays set."""
+    def __init__(self, parent: Stop | None = None) -> None:
+        """The flag also counts as set once its parent is."""
+    def set(self) -> None: ...
+    def is_set(self) -> bool: ...
+
+class Image:
+    @staticmethod
+    def from_array(array: object, bgr: bool, copy: bool, /) -> Image: ...
+    def to_array(self) -> NDArray[np.uint8]: ...
+    def to_png(self) -> bytes: ...
+
+class Document:
+    @staticmethod
+    def open(file: _Path, max_pixels: int, max_pages: int, dpi: float, /) -> Document: ...
+    @staticmethod
+    def from_memory(data: bytes, max_pixels: int, max_pages: int, dpi: float, /) -> Document: ...
+    @property
+    def pages(self) -> int: ...
+    def decode(self, index: int, /) -> Image: ...
+
+class Pipeline:
+    @staticmethod
+    def ocr(
+        det: _Path,
+        rec: _Path,
+        cls: _Path,
+        page_cls: _Path,
+        keys: _Path,
+        engine: Options,
+        max_side: int | None,
+        pixel_threshold: float | None,
+        box_threshold: float | None,
+        unclip_ratio: float | None,
+        min_score: float,
+        words: bool,
+    ) -> Pipeline: ...
+    @staticmethod
+    def task(
+        model: _Path, engine: Options, top_k: int | None, threshold: float | None
+    ) -> Pipeline: ...
+    @property
+    def concurrency(self) -> int: ...
+    @property
+    def calls(self) -> int:
+        """How many are in flight."""
+    @property
+    def files(self) -> list[Path]: ...
+    @property
+    def kind(self) -> TaskKind: ...
+    @property
+    def labels(self) -> list[str]: ...
+    def run(self, image: Image, stop: Stop | None, time_limit: float, /) -> Any: ...
+
+def draw_ocr(image: Image, result: OcrResult, /) -> Image: ...
+def draw_task(image: Image, result: TaskResult, /) -> Image: ...
+def files_in(folder: _Path, /) -> list[Path]: ...
