@@ -1,1 +1,2 @@
-target_sources(skiff_tasks_objects PRIVATE)
+target_sources(skiff_tasks_objects PRIVATE
+  canvas.cc preprocessing.cc recipe.cc resize.cc steps.cc)
