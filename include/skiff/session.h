@@ -62,6 +62,11 @@ class SKIFF_API Session {
   // Runs once, and times each step.
   std::vector<StepProfile> Profile(const std::vector<Tensor>& inputs);
 
+  // Whether it is proved that the last run kept the rows of the first axis apart. If all its inputs
+  // had as many rows, then each result is what those rows would have given one by one, joined along
+  // its first axis. Before any run, this is the answer for the shapes that the model declares.
+  bool keeps_rows_apart() const;
+
   // The cudaStream_t of a session on a GPU, or null. A run has ended there when it returns.
   void* stream() const;
   // How long the GPU took over the kernels of the last run, without the copies in and out.

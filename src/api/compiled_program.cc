@@ -9,6 +9,7 @@
 #include "api/load_limits.h"
 #include "base/per_process.h"
 #include "import/best_class.h"
+#include "ir/rows.h"
 
 namespace skiff {
 namespace {
@@ -60,6 +61,9 @@ Variant::Variant(import::ImportedModel imported, const Options& resolved_options
     : answers(std::move(imported.answers)),
       is_probe(imported.is_probe),
       sequence_outputs(std::move(imported.sequence_outputs)),
+      keeps_rows_apart(!is_probe && sequence_outputs.empty() &&
+                       imported.signature.sequence_inputs.empty() &&
+                       imported.signature.buffers.empty() && ir::KeepsRowsApart(imported.graph)),
       graph(std::move(imported.graph), resolved_options) {}
 
 CompiledProgram::CompiledProgram(formats::Program program, Options resolved_options,
@@ -67,7 +71,7 @@ CompiledProgram::CompiledProgram(formats::Program program, Options resolved_opti
     : options_(std::move(resolved_options)), file_bytes_(file_bytes) {
   options_.should_stop = {};  // It need not outlive the load.
   import::ImportedModel imported = Import(program, std::nullopt, options_);
-  signature_ = std::move(imported.signature);
+  signature_ = imported.signature;
   first_ = std::make_shared<Variant>(std::move(imported), options_);
   if (!first_->is_probe && first_->answers.empty()) return;
   formats::RetainWeights(program);

@@ -22,6 +22,7 @@ struct Variant {
   import::Answers answers;
   bool is_probe;  // If so, its first output is the answer to the next question.
   std::vector<size_t> sequence_outputs;
+  bool keeps_rows_apart;  // See ir/rows.h.
   CompiledGraph graph;
   // This tells sessions to let go of it too.
   mutable std::atomic<bool> is_evicted = false;

@@ -20,6 +20,7 @@ class ProgramRunner {
   const std::vector<Tensor>& Run(const std::vector<Tensor>& inputs, std::vector<Tensor>& buffers,
                                  std::vector<StepProfile>* profile = nullptr);
   size_t ReleaseMemory();
+  bool keeps_rows_apart() const { return current_->keeps_rows_apart; }
   // All variants share one stream.
   void* stream() const { return current_runner_->stream(); }
   double device_seconds() const { return current_runner_->device_seconds(); }

@@ -121,6 +121,7 @@ std::vector<StepProfile> Session::Profile(const std::vector<Tensor>& inputs) {
   return profile;
 }
 
+bool Session::keeps_rows_apart() const { return impl_->runner->keeps_rows_apart(); }
 void* Session::stream() const { return impl_->runner->stream(); }
 double Session::device_seconds() const { return impl_->runner->device_seconds(); }
 

@@ -19,6 +19,7 @@ class ThriftyRunner {
   const std::vector<Tensor>& Run(const std::vector<Tensor>& inputs, std::vector<Tensor>& buffers,
                                  std::vector<StepProfile>* profile, const Limits& limits);
   size_t ReleaseMemory();
+  bool keeps_rows_apart() const { return runner_.keeps_rows_apart(); }
   void* stream() const { return runner_.stream(); }
   double device_seconds() const { return runner_.device_seconds(); }
 

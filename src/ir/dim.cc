@@ -359,6 +359,39 @@ Dim Symbols::Intern(Kind kind, std::vector<Dim> operands, bool non_negative) {
   return symbols->AsDim(entry->second);
 }
 
+Substitution::Substitution(const Symbols& symbols, std::span<const Dim> values) {
+  const auto replace = [&](const Symbols::Atom& atom) {
+    Shape x(atom.operands.size());
+    std::ranges::transform(atom.operands, x.begin(), std::cref(*this));
+    switch (atom.kind) {
+      case Symbols::Kind::kSymbol:
+        return values[atom.newest_symbol];
+      case Symbols::Kind::kFloorDiv:
+        return FloorDiv(x[0], x[1]);
+      case Symbols::Kind::kMin:
+        return Min(x[0], x[1]);
+      case Symbols::Kind::kBroadcast:
+        return std::accumulate(x.begin(), x.end(), Dim(1), Broadcast);
+      case Symbols::Kind::kIfNegative:
+        return IfNegative(x[0], x[1], x[2]);
+      default:
+        return ScaleExtent(x[0], std::bit_cast<double>(x[1].value()), x[2] != 0);
+    }
+  };
+  // An atom's operands hold only earlier atoms.
+  for (const Symbols::Atom& atom : symbols.atoms_) atoms_.push_back(replace(atom));
+}
+
+Dim Substitution::operator()(const Dim& dim) const {
+  Dim sum = dim.constant_;
+  for (const Dim::Term& term : dim.terms()) {
+    Dim product = term.coefficient;
+    for (int atom : term.atoms) product = product * atoms_[atom];
+    sum = sum + product;
+  }
+  return sum;
+}
+
 Bindings::Bindings(const Symbols& symbols)
     : symbol_values_(symbols.count()), atoms_(symbols.atoms_.size()) {}
 

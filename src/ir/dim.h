@@ -59,6 +59,7 @@ class Dim {
  private:
   friend class Symbols;
   friend class Bindings;
+  friend class Substitution;
 
   struct Term {
     std::vector<int> atoms;  // Descending, so that terms sort in a monomial order.
@@ -121,6 +122,7 @@ class Symbols {
  private:
   friend class Dim;
   friend class Bindings;
+  friend class Substitution;
   friend Dim FloorDiv(const Dim& a, const Dim& b);
   friend Dim Min(const Dim& a, const Dim& b);
   friend Dim Broadcast(const Dim& a, const Dim& b);
@@ -145,6 +147,18 @@ class Symbols {
   std::vector<Atom> atoms_;
   std::map<Ints, int> interned_;
   int count_ = 0;
+};
+
+// Puts a Dim in the place of each symbol, and simplifies the result.
+class Substitution {
+ public:
+  // `values` has one for each symbol. They must belong to other Symbols.
+  Substitution(const Symbols& symbols, std::span<const Dim> values);
+
+  Dim operator()(const Dim& dim) const;
+
+ private:
+  std::vector<Dim> atoms_;
 };
 
 // The symbols' values in one run. Atoms are evaluated when first needed after a change.
