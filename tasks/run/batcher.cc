@@ -24,10 +24,11 @@ struct Batcher::Caller {
 };
 
 struct Batcher::OwnedLane {
-  OwnedLane(const Model& model, int threads)
+  OwnedLane(const Model& model, int threads, size_t memory_limit)
       : threads(threads),
-        lane{Session(model,
-                     {.should_stop = [this] { return ShouldStopNow(); }, .threads = threads})} {}
+        lane{Session(model, {.memory_limit = memory_limit,
+                             .should_stop = [this] { return ShouldStopNow(); },
+                             .threads = threads})} {}
 
   // A batch goes on while any of its callers still wants it.
   bool ShouldStopNow() const {
@@ -163,7 +164,8 @@ void Batcher::RunOnLane(std::span<const Queued> batch, int threads) const {
       std::ranges::find_if(idle_, [&](const auto& each) { return each->threads == threads; });
   if (idle != idle_.end()) taken.splice(taken.end(), idle_, idle);
   lock.unlock();
-  if (taken.empty()) taken.push_back(std::make_shared<OwnedLane>(model_, threads));
+  if (taken.empty())
+    taken.push_back(std::make_shared<OwnedLane>(model_, threads, policy_.memory_limit));
   std::vector<Request*> requests(batch.size());
   std::ranges::transform(batch, requests.begin(), &Queued::request);
   taken.front()->batch = batch;

@@ -36,6 +36,7 @@ struct BatchPolicy {
   int64_t budget = 0;
   // On a CPU, the threads of a batch that has company. One that is alone takes all.
   int threads = 1;
+  size_t memory_limit = 0;  // As in SessionOptions, for each batch.
 };
 
 // Whether the model's time goes to a device that gains from batches, and not to the CPU.
