@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "skiff/export.h"
+#include "skiff/options.h"
 
 namespace skiff {
 
@@ -23,5 +24,14 @@ SKIFF_API void ConvertModel(const std::filesystem::path& model,
 // Converts a model from the bytes that Model::FromMemory takes.
 SKIFF_API void ConvertModelFromMemory(std::string_view program, std::string_view weights,
                                       const std::filesystem::path& target, ModelFormat format);
+
+// Writes a copy of a model that runs in `precision` without being told to. Unless `keep_io_types`,
+// its float32 inputs and outputs become float16 or bfloat16. The weights keep their type, and
+// Paddle runs the copy as it runs the original.
+SKIFF_API void ConvertToMixedPrecision(const std::filesystem::path& model,
+                                       const std::filesystem::path& weights,
+                                       const std::filesystem::path& target_program,
+                                       const std::filesystem::path& target_weights,
+                                       Precision precision, bool keep_io_types = true);
 
 }  // namespace skiff

@@ -12,6 +12,15 @@
 namespace skiff {
 namespace {
 
+// A mixed-precision model runs in its own precision wherever the options leave the default.
+void AdoptPrecision(Precision own, Options& options) {
+  const auto adopt = [own](Device device, Precision& precision) {
+    if (precision == Precision::kFp32 && device != Device::kReference) precision = own;
+  };
+  adopt(options.device, options.precision);
+  for (Place& place : options.places) adopt(place.device, place.precision);
+}
+
 // `memory_bytes` is the size of a program that has no files.
 std::shared_ptr<const Model::Impl> Compile(formats::Program program, const Options& options,
                                            size_t memory_bytes = 0) {
@@ -21,6 +30,7 @@ std::shared_ptr<const Model::Impl> Compile(formats::Program program, const Optio
     if (stat(file.c_str(), &status) == 0) bytes += status.st_size;
   }
   Options resolved = ResolveOptions(options);
+  AdoptPrecision(program.precision, resolved);
   Limits limits = LoadLimits(resolved, bytes);
   const Limits::Scope scope(limits);
   return std::make_shared<Model::Impl>(std::move(program), std::move(resolved), bytes);

@@ -9,6 +9,7 @@
 #include "formats/contents.h"
 #include "formats/lite_writer.h"
 #include "formats/load.h"
+#include "formats/mixed_precision.h"
 #include "formats/protobuf_writer.h"
 #include "formats/weights.h"
 
@@ -17,6 +18,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using formats::ProgramFormat;
+
+formats::Program Open(const fs::path& model, const fs::path& weights) {
+  return weights.empty() ? formats::LoadProgram(model) : formats::LoadProgram(model, weights);
+}
 
 void Copy(const formats::Source& source, DraftFile& file) {
   constexpr int64_t kPiece = 1 << 20;
@@ -100,8 +105,7 @@ void Save(const formats::Program& program, const formats::Source& original, cons
 
 void ConvertModel(const fs::path& model, const fs::path& weights, const fs::path& target,
                   ModelFormat format) {
-  const formats::Program program =
-      weights.empty() ? formats::LoadProgram(model) : formats::LoadProgram(model, weights);
+  const formats::Program program = Open(model, weights);
   Save(program, formats::Source(fs::path(program.files.front())), target, format);
 }
 
@@ -109,6 +113,24 @@ void ConvertModelFromMemory(std::string_view program, std::string_view weights,
                             const fs::path& target, ModelFormat format) {
   Save(formats::ProgramFromMemory(program, weights),
        formats::Source(program, "the program's buffer"), target, format);
+}
+
+void ConvertToMixedPrecision(const fs::path& model, const fs::path& weights,
+                             const fs::path& target_program, const fs::path& target_weights,
+                             Precision precision, bool keep_io_types) {
+  Check(!target_program.empty() && !target_weights.empty() && target_program != target_weights,
+        "the converted program and its weights each need a path of their own");
+  const formats::Program program = Open(model, weights);
+  const formats::Source original{fs::path(program.files.front())};
+  const std::string noted = WithPrecisionNote(original.ReadUpTo(0, original.size()),
+                                              ExpectProgram(original), precision, keep_io_types);
+  std::list<DraftFile> files;
+  files.emplace_back(target_weights);
+  for (size_t i = 1; i < program.files.size(); ++i)
+    Copy(formats::Source(fs::path(program.files[i])), files.back());
+  files.emplace_back(target_program).Append(noted);
+  std::ranges::for_each(files, &DraftFile::Close);
+  std::ranges::for_each(files, &DraftFile::Commit);
 }
 
 }  // namespace skiff

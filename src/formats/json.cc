@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "formats/mixed_precision.h"
 #include "formats/named_program.h"
 
 namespace skiff::formats {
@@ -194,6 +195,8 @@ class Reader {
     Census().Count(model, 0);
     ReadRegion(model);
     for (auto& entry : outputs_) program_.outputs.push_back(std::move(entry.second));
+    if (std::string_view note; root[kPrecisionKey].get(note) == simdjson::SUCCESS)
+      ApplyPrecisionNote(note, program_);
     return std::move(program_);
   }
 

@@ -12,6 +12,7 @@
 
 #include "base/integer.h"
 #include "formats/schema.h"
+#include "skiff/options.h"
 #include "skiff/tensor.h"
 
 namespace skiff::formats {
@@ -90,6 +91,7 @@ struct Port {
 struct Program {
   Dialect dialect = Dialect::kFluid;
   int64_t release = 0;  // This Release wrote the file. It is 0 in many files of Paddle 1 and 2.
+  Precision precision = Precision::kFp32;  // It is lower after ConvertToMixedPrecision.
   std::vector<Variable> variables;
   std::vector<Block> blocks;  // The first is the model.
   std::vector<Port> inputs;

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "formats/checked_protozero.h"
+#include "formats/mixed_precision.h"
 #include "formats/named_program.h"
 
 namespace skiff::formats {
@@ -259,6 +260,9 @@ Program ReadProtobufProgram(std::string_view bytes) {
       ReadBlock(blocks.get_message(), program);
     Program finished = program.Finish();
     finished.release = ReadRelease(message);
+    std::optional<std::string_view> note;
+    while (message.next(kPrecisionField)) note = Text(message);
+    if (note) ApplyPrecisionNote(*note, finished);
     return finished;
   });
 }
