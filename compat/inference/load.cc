@@ -1,8 +1,10 @@
 #include "load.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -27,6 +29,17 @@ void OverridePrecision(skiff::Options& options) {
                       : name == "half" ? skiff::Precision::kHalf
                                        : skiff::Precision::kBf16;
   for (skiff::Place& place : options.places) place.precision = options.precision;
+}
+
+// SKIFF_THREADS does the same for the number of threads. Zero means all available cores.
+void OverrideThreads(skiff::Options& options) {
+  const char* variable = std::getenv("SKIFF_THREADS");
+  if (variable == nullptr || *variable == '\0') return;
+  const char* end = variable + std::strlen(variable);
+  const auto [rest, error] = std::from_chars(variable, end, options.threads);
+  if (error == std::errc() && rest == end && options.threads >= 0) return;
+  throw skiff::Error(std::string("SKIFF_THREADS is '") + variable +
+                     "', but must be a number of threads, or 0 for all cores");
 }
 
 // Reads a limit from the environment, since Paddle's Config has no setting for one and many
@@ -87,6 +100,7 @@ skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Opt
   skiff::Options options = OptionsOf(config);
   adjust(options);
   OverridePrecision(options);
+  OverrideThreads(options);
   if (config.shape_range_info_collected()) WriteShapeRanges(config.shape_range_info_path());
 
   const std::string& program = config.prog_file();

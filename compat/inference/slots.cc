@@ -1,6 +1,8 @@
 #include "slots.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "skiff/error.h"
@@ -47,6 +49,19 @@ void EndLoans(Slot& slot, const Thread& thread) {
 // Ends the loans of this memory.
 void EndLoans(Slot& slot, const skiff::Tensor& tensor) {
   std::erase_if(slot.loans, [&](const Loan& loan) { return loan.tensor.raw() == tensor.raw(); });
+}
+
+// As in Paddle, an input that was reshaped to fewer elements than it was given is the first ones.
+void CutToShape(Slot& slot, skiff::Tensor& input) {
+  if (slot.whole.raw() != input.raw()) slot.whole = {};
+  if (!input.defined() || !slot.shape) return;
+  const double size =
+      std::reduce(slot.shape->begin(), slot.shape->end(), 1.0, std::multiplies<double>());
+  if (size >= static_cast<double>(input.size())) return;
+  if (!slot.whole.defined()) slot.whole = input;
+  input = input.on_gpu()
+              ? skiff::Tensor::BorrowOnGpu(input.dtype(), *slot.shape, input.raw(), input.gpu())
+              : skiff::Tensor::Borrow(input.dtype(), *slot.shape, input.raw());
 }
 
 }  // namespace
@@ -136,7 +151,10 @@ const std::vector<skiff::Tensor>& Slots::Inputs() {
     ExpectOwn(slot, slot.lod_claim);
   }
   outputs_ = nullptr;
-  for (const Slot& slot : input_slots_) Get(slot);
+  for (Slot& slot : input_slots_) {
+    CutToShape(slot, inputs_[slot.position]);
+    Get(slot);
+  }
   for (Slot& slot : input_slots_) {
     inputs_[slot.position].set_lod(slot.lod);
     slot.lod_claim.Settle();
@@ -188,6 +206,7 @@ void Slots::Clear() {
   for (std::vector<Slot>* slots : {&input_slots_, &output_slots_}) {
     for (Slot& slot : *slots) EndLoans(slot, Thread::Current());
   }
+  for (Slot& slot : input_slots_) slot.whole = {};
   inputs_.assign(inputs_.size(), {});
   session_.ReleaseMemory();
 }

@@ -27,6 +27,7 @@ struct Slot {
   // separate calls.
   std::optional<std::vector<int64_t>> shape;
   std::vector<std::vector<int64_t>> lod;
+  skiff::Tensor whole;  // It owns the elements while the input is only the first of them.
 
   Claim shape_claim;
   Claim lod_claim;
