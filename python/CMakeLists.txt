@@ -4,10 +4,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  bindings/arrays.cc bindings/inference.cc bindings/interpreter.cc bindings/module.cc
-  bindings/native.cc bindings/session_pool.cc)
+  bindings/arrays.cc bindings/inference.cc bindings/interpreter.cc bindings/lite.cc
+  bindings/module.cc bindings/native.cc bindings/session_pool.cc)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/compat)
-target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference)
+target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference
+  Skiff::paddle_light_api_shared)
 
 if(SKBUILD)
   # A wheel is the whole installation inside the package's folder.
@@ -18,7 +19,7 @@ else()
   set(package ${CMAKE_CURRENT_BINARY_DIR}/skiff)
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
-  file(GLOB parts CONFIGURE_DEPENDS skiff/*.py skiff/*.pyi skiff/stand_in)
+  file(GLOB parts CONFIGURE_DEPENDS skiff/*.py skiff/*.pyi skiff/stand_in skiff/_pyinstaller)
   foreach(part ${parts} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
     cmake_path(GET part FILENAME name)
     file(CREATE_LINK ${part} ${package}/${name} SYMBOLIC)

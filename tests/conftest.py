@@ -56,6 +56,19 @@ def zoo(needs):
 
 
 @pytest.fixture(scope="session")
+def site_packages_of(needs):
+    """Finds the packages of a release of the real Paddle."""
+
+    def find(version):
+        needs("paddle")
+        for folder in Path(os.environ["SKIFF_PADDLE"], version).glob("lib/*/site-packages"):
+            return folder
+        needs("paddle", lacks=f"Paddle {version} is not installed")
+
+    return find
+
+
+@pytest.fixture(scope="session")
 def page(needs):
     path = ROOT.parent / "shared/zoo/images/page.png"
     if not path.exists():

@@ -1,4 +1,4 @@
-// Declares the two halves of the extension module: the native API and Paddle's inference API.
+// Declares the parts of the extension module: the native API, Paddle Inference's and Lite's.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -9,5 +9,6 @@ namespace nb = nanobind;
 
 void BindNativeApi(nb::module_& module);
 void BindInferenceApi(nb::module_& module);
+void BindLiteApi(nb::module_& module);
 
 }  // namespace skiff::python

@@ -4,6 +4,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
 #include <climits>
 #include <optional>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "inference/types.h"
 #include "interpreter.h"
 #include "paddle_inference_api.h"
+#include "skiff/convert.h"
 #include "skiff/model.h"
 
 namespace skiff::python {
@@ -35,14 +37,26 @@ std::vector<int> IntShape(const InputArray& array) {
   return {shape.begin(), shape.end()};
 }
 
+void* ToStream(uintptr_t address) { return std::bit_cast<void*>(address); }
+
 struct Handle {
+  // Paddle takes a shape with unknown extents, since filling the input gives it the array's.
+  void Reshape(const std::vector<int>& shape) {
+    const bool is_open = std::ranges::any_of(shape, [](int extent) { return extent < 0; });
+    if (is_open) Drop(tensor->type());
+    tensor->Reshape(is_open ? std::vector{1} : shape);
+    open_shape = is_open ? std::optional(shape) : std::nullopt;
+  }
+
+  std::vector<int> Shape() const { return open_shape ? *open_shape : tensor->shape(); }
+
   void CopyFromCpu(nb::handle object) { Fill(InputArray(object, tensor->name())); }
 
   void Fill(const InputArray& array) {
     const auto lock = tensor->Lock();
     const DataType type = FromNative(array.dtype());
-    if (shared) Unshare(type);
-    tensor->Reshape(IntShape(array));
+    if (shared) Drop(type);
+    Reshape(IntShape(array));
     if (array.is_dense() && array.gpu() < 0) return tensor->CopyFromCpu(type, array.data());
     array.CopyTo(tensor->mutable_data(type, PlaceType::kCPU));
   }
@@ -57,10 +71,11 @@ struct Handle {
                               array.gpu() < 0 ? PlaceType::kCPU : PlaceType::kGPU,
                               paddle_infer::DataLayout::kNCHW);
     shared = std::move(array);
+    open_shape.reset();
   }
 
-  // Lets go of a shared array. Otherwise mutable_data would write into the caller's array.
-  void Unshare(DataType type) {
+  // Lets go of the elements. If they are shared, mutable_data would write into the caller's array.
+  void Drop(DataType type) {
     tensor->Reshape({0});
     tensor->CopyFromCpu(type, nullptr);
     shared.reset();
@@ -85,6 +100,7 @@ struct Handle {
   std::optional<InputArray> shared;
   // This is the last result. Once Python has dropped its array, the next result reuses the memory.
   Tensor copy;
+  std::optional<std::vector<int>> open_shape;
 };
 
 bool Run(Predictor& predictor) {
@@ -116,6 +132,17 @@ std::unique_ptr<Predictor> Create(const Config& config) {
   return predictor;
 }
 
+void ConvertToMixed(const Path& model, const Path& weights, const Path& target_program,
+                    const Path& target_weights, PrecisionType type, bool keep_io_types) {
+  const Precision precision = type == PrecisionType::kFloat32 ? Precision::kFp32
+                              : type == PrecisionType::kBf16  ? Precision::kBf16
+                                                              : Precision::kHalf;
+  WithoutGil([&] {
+    ConvertToMixedPrecision(model, weights, target_program, target_weights, precision,
+                            keep_io_types);
+  });
+}
+
 void BindEnums(nb::module_& module) {
   nb::enum_<DataType>(module, "DataType")
       .value("FLOAT32", DataType::FLOAT32)
@@ -142,6 +169,8 @@ void BindConfig(nb::module_& module) {
       .def("append_pass", &Passes::AppendPass)
       .def("insert_pass", &Passes::InsertPass)
       .def("delete_pass", nb::overload_cast<const std::string&>(&Passes::DeletePass))
+      .def("analysis_passes", [](const Passes&) { return std::vector<std::string>(); })
+      .def("append_analysis_pass", [](const Passes&, const std::string&) {})
       .def("turn_on_debug", &Passes::TurnOnDebug)
       .def("debug_string", &Passes::DebugString);
 
@@ -174,6 +203,8 @@ void BindConfig(nb::module_& module) {
       .def("enable_mkldnn_bfloat16", &Config::EnableMkldnnBfloat16)
       .def("enable_use_gpu", &Config::EnableUseGpu, "memory_pool_init_size_mb"_a, "device_id"_a = 0,
            "precision_mode"_a = PrecisionType::kFloat32)
+      .def("set_exec_stream",
+           [](Config& c, uintptr_t stream) { c.SetExecStream(ToStream(stream)); })
       .def("disable_gpu", &Config::DisableGpu)
       .def("use_gpu", &Config::use_gpu)
       .def("gpu_device_id", &Config::gpu_device_id)
@@ -209,15 +240,20 @@ void BindConfig(nb::module_& module) {
 void BindInferenceApi(nb::module_& module) {
   BindEnums(module);
   BindConfig(module);
+  module.def("convert_to_mixed_precision", &ConvertToMixed);
   module.def("get_version", &paddle_infer::GetVersion);
   module.def("get_num_bytes_of_data_type", &paddle_infer::GetNumBytesOfDataType);
 
   nb::class_<Handle>(module, "Tensor")
-      .def("reshape", [](Handle& h, const std::vector<int>& shape) { h.tensor->Reshape(shape); })
+      .def("reshape", &Handle::Reshape)
       .def("copy_from_cpu", &Handle::CopyFromCpu, "data"_a.none())
       .def("share_external_data", &Handle::ShareExternalData, "data"_a)
+      .def("share_external_data_by_ptr_name",
+           [](const Handle&, const nb::args&, const nb::kwargs&) {
+             throw Error("Skiff cannot open another process's GPU memory: use share_external_data");
+           })
       .def("copy_to_cpu", &Handle::CopyToCpu)
-      .def("shape", [](const Handle& h) { return h.tensor->shape(); })
+      .def("shape", &Handle::Shape)
       .def("type", [](const Handle& h) { return h.tensor->type(); })
       .def("set_lod",
            [](Handle& h, const std::vector<std::vector<size_t>>& lod) { h.tensor->SetLoD(lod); })
@@ -238,7 +274,7 @@ void BindInferenceApi(nb::module_& module) {
       .def("run", &Run)
       .def("run_on", &RunOn)
       .def("reset_buffers", &Predictor::ResetBuffers)
-      .def("clone", [](const Predictor& p) { return p.Clone(); })
+      .def("clone", [](const Predictor& p, uintptr_t stream) { return p.Clone(ToStream(stream)); })
       .def("try_shrink_memory", &Predictor::TryShrinkMemory)
       .def("clear_intermediate_tensor", &Predictor::ClearIntermediateTensor);
 }

@@ -34,4 +34,5 @@ NB_MODULE(_native, module) {
   skiff::python::WatchInterpreter();
   skiff::python::BindNativeApi(module);
   skiff::python::BindInferenceApi(module);
+  skiff::python::BindLiteApi(module);
 }

@@ -1,36 +1,70 @@
-"""Makes `import paddle` give Skiff's stand-in, which has `paddle.inference` and no more.
+"""Makes `paddle.inference` and `paddlelite.lite` run on Skiff.
 
-Import this module before anything imports paddle, or start an unchanged program with
+The rest of `paddle` is the real one if that is installed, and a stand-in if not. Import this module
+before anything imports paddle, or start an unchanged program with one of
 
     python -m skiff.as_paddle [PYTHON_OPTION...] SCRIPT [ARGUMENT...]
     python -m skiff.as_paddle [PYTHON_OPTION...] -m MODULE [ARGUMENT...]
+    python -m skiff.as_paddle COMMAND [ARGUMENT...]
+
+To opt in every program of this Python environment, and to undo that:
+
+    python -m skiff.as_paddle --install
+    python -m skiff.as_paddle --uninstall
 """
 
 import os
+import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
-# A real package on the path, unlike an entry in sys.modules, is also seen by importlib's
-# find_spec and by the workers that multiprocessing spawns.
-_FOLDER = str(Path(__file__).with_name("stand_in"))
+from .stand_in import finder
 
 
-def _put_stand_in_first() -> None:
-    imported = sys.modules.get("paddle")
-    if imported and not str(getattr(imported, "__file__", "")).startswith(_FOLDER):
-        raise ImportError("Paddle is already imported: import skiff.as_paddle before it")
-    sys.path.insert(0, _FOLDER)
+def _switch_environment(on: bool) -> None:
+    # The file only extends the path, so programs that never import paddle do not load Skiff.
+    file = Path(sysconfig.get_path("purelib"), "skiff-as-paddle.pth")
+    try:
+        if on:
+            file.write_text(f"import sys; sys.path.insert(0, {finder.FOLDER!a})\n")
+        else:
+            file.unlink(missing_ok=True)
+    except OSError as error:
+        sys.exit(f"cannot change {file}: {error.strerror}")
+    print(f"paddle.inference is {'now' if on else 'no longer'} Skiff's in {sys.prefix}")
+
+
+def _is_for_python(argument: str) -> bool:
+    """A folder counts only if Python can run it: a checkout is often named like its command."""
+    path = Path(argument)
+    return argument.startswith("-") or path.is_file() or (path / "__main__.py").is_file()
 
 
 def _run_program(arguments: list[str]) -> None:
-    """Starts Python anew, so that the program and its children run just as they would alone."""
+    """Starts a new process, so that the program and its children run just as they would alone."""
+    paths = [finder.FOLDER, os.getenv("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    if _is_for_python(arguments[0]):
+        os.execv(sys.executable, [sys.executable, *arguments])
+    # This environment's commands come first, even if it has not been activated.
+    folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    command = shutil.which(arguments[0], path=folders)
+    if command is None:
+        sys.exit(f"'{arguments[0]}' is neither a script nor a command on PATH")
+    os.execv(command, [command, *arguments[1:]])
+
+
+def _main(arguments: list[str]) -> None:
     if arguments in ([], ["-h"], ["--help"]):
         sys.exit(__doc__)
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_FOLDER, os.getenv("PYTHONPATH")]))
-    os.execv(sys.executable, [sys.executable, *arguments])
+    if arguments in (["--install"], ["--uninstall"]):
+        _switch_environment(arguments == ["--install"])
+    else:
+        _run_program(arguments)
 
 
 if __name__ == "__main__":
-    _run_program(sys.argv[1:])
+    _main(sys.argv[1:])
 else:
-    _put_stand_in_first()
+    finder.install()

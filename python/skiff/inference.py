@@ -1,13 +1,17 @@
 """`paddle.inference`, on Skiff."""
 
 import enum
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
+from ._arrays import is_paddles
+from ._config import Config, InternalUtils, XpuConfig, stream_address
 from ._native import (
     DataType,
     Error,
@@ -21,11 +25,14 @@ from ._turns import Turns
 __all__ = [
     "Config",
     "DataType",
+    "InternalUtils",
     "PlaceType",
     "PrecisionType",
     "Predictor",
     "PredictorPool",
     "Tensor",
+    "XpuConfig",
+    "convert_to_mixed_precision",
     "create_predictor",
     "get_num_bytes_of_data_type",
     "get_trt_compile_version",
@@ -39,73 +46,91 @@ class PlaceType(enum.Enum):
     CPU = 0
     GPU = 1
     XPU = 2
-    CUSTOM = 5
+    CUSTOM = 4
 
 
-class Config(_native.Config):
-    Precision = PrecisionType
-    Float32 = PrecisionType.Float32
-    Int8 = PrecisionType.Int8
-    Half = PrecisionType.Half
-    Bfloat16 = PrecisionType.Bfloat16
+def _behave_as_in_paddle(numbered: Sequence[Any], compared: Any) -> None:
+    """Members convert to their numbers and are never false. Only `compared`'s also equal them."""
+    for enumeration in numbered:
+        enumeration.__int__ = enumeration.__index__ = lambda member: member.value
+    compared.__eq__ = lambda member, other: member.value == other
+    compared.__hash__ = compared.__int__
 
-    enable_onednn = _native.Config.enable_mkldnn
-    disable_onednn = _native.Config.disable_mkldnn
-    onednn_enabled = _native.Config.mkldnn_enabled
-    enable_onednn_bfloat16 = _native.Config.enable_mkldnn_bfloat16
 
-    def enable_xpu(self, *args: object, **kwargs: object) -> None:
-        self.enable_custom_device("xpu")
+_behave_as_in_paddle([DataType, PlaceType, PrecisionType], DataType)
 
-    def enable_npu(self, *args: object, **kwargs: object) -> None:
-        self.enable_custom_device("npu")
 
-    def enable_opencl(self) -> None:
-        self.enable_custom_device("opencl")
+class _Shape(tuple[int, ...]):
+    """A tuple for NumPy that also serves where Paddle's clients expect a list."""
 
-    def enable_ipu(self, *args: object, **kwargs: object) -> None:
-        self.enable_custom_device("ipu")
+    def __eq__(self, other: object) -> bool:
+        return tuple(self) == (tuple(other) if isinstance(other, list) else other)
 
-    def _no_effect(self, *args: object, **kwargs: object) -> None:
-        """This setting only tunes Paddle."""
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
-    enable_memory_optim = switch_use_feed_fetch_ops = switch_specify_input_names = _no_effect
-    enable_new_executor = set_optimization_level = enable_cinn = enable_custom_passes = _no_effect
-    set_optim_cache_dir = enable_save_optim_model = use_optimized_model = _no_effect
-    switch_ir_debug = enable_profile = _no_effect
+    def __add__(self, other: Any) -> "_Shape":  # type: ignore[override]
+        return _Shape([*self, *other])
 
-    set_mkldnn_cache_capacity = set_mkldnn_op = enable_mkldnn_int8 = set_bfloat16_op = _no_effect
-    set_onednn_cache_capacity = set_onednn_op = enable_onednn_int8 = _no_effect
-    disable_mkldnn_fc_passes = disable_onednn_fc_passes = enable_openvino_engine = _no_effect
-    enable_onnxruntime = disable_onnxruntime = enable_ort_optimization = _no_effect
+    def __radd__(self, other: Any) -> Any:
+        return other + type(other)(self)
 
-    exp_disable_mixed_precision_ops = exp_enable_mixed_precision_ops = _no_effect
-    enable_low_precision_io = exp_enable_use_cutlass = _no_effect
-    set_trt_dynamic_shape_info = enable_tuned_tensorrt_dynamic_shape = _no_effect
-    exp_disable_tensorrt_ops = exp_disable_tensorrt_subgraph = mark_trt_engine_outputs = _no_effect
-    exp_disable_tensorrt_dynamic_shape_ops = exp_specify_tensorrt_subgraph_precision = _no_effect
-    enable_tensorrt_memory_optim = enable_tensorrt_inspector = enable_tensorrt_dla = _no_effect
-    enable_tensorrt_varseqlen = enable_tensorrt_explicit_quantization = _no_effect
-    set_tensorrt_optimization_level = set_xpu_device_id = _no_effect
+    __hash__ = tuple.__hash__
 
 
 class Array(np.ndarray[Any, Any]):
-    """An array with the one method of `paddle.Tensor` that callers of `run(inputs)` use."""
+    """An array with what callers of `run(inputs)` use of `paddle.Tensor`."""
+
+    name = ""
+    stop_gradient = True
+
+    @property  # type: ignore[override]
+    def shape(self) -> _Shape:
+        return _Shape(super().shape)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        np.ndarray.shape.__set__(self, shape)  # type: ignore[attr-defined]
 
     def numpy(self) -> np.ndarray[Any, Any]:
         return np.asarray(self)
+
+    def cpu(self) -> "Array":
+        return self
+
+    detach = cpu
+
+
+Hook = Callable[[str, str, Any], object]
+
+
+def _to_tensor(name: str, array: np.ndarray[Any, Any]) -> Array:
+    tensor = array.view(Array)
+    tensor.name = name
+    return tensor
+
+
+def _to_paddles_tensor(name: str, array: np.ndarray[Any, Any]) -> Any:
+    tensor = sys.modules["paddle"].to_tensor(array)
+    tensor.name = name
+    return tensor
 
 
 class Predictor:
     """Serves one thread at a time. Give each thread a clone, so that they run in parallel."""
 
-    def __init__(self, native: _native.Predictor) -> None:
+    def __init__(self, source: Config | _native.Predictor) -> None:
+        native = (
+            _native.Predictor.create(source._resolved()) if isinstance(source, Config) else source
+        )
         self._native = native
         # Each name keeps one handle, so that a shared array lives as long as the predictor.
         self._inputs = {name: native.input_handle(name) for name in native.input_names()}
         self._outputs = {name: native.output_handle(name) for name in native.output_names()}
         self._output_names = native.output_names()  # A name can occur twice.
         self._turns = Turns()
+        self._input_hooks: list[Hook] = []
+        self._output_hooks: list[Hook] = []
 
     def get_input_names(self) -> list[str]:
         return list(self._inputs)
@@ -126,23 +151,56 @@ class Predictor:
     def run(self, inputs: Sequence[ArrayLike] | None = None) -> bool | list[Array]:
         """Runs on what the handles hold; or on `inputs`, in order, and returns the outputs.
 
-        The second form is one step, and threads that share the predictor take turns at it.
+        The second form is one step, and threads that share the predictor take turns at it. It
+        returns tensors of the real Paddle if it is given those.
         """
         if inputs is None:
-            return self._native.run()
+            self._call(self._input_hooks, "feed", self._inputs)
+            self._native.run()
+            self._call(self._output_hooks, "fetch", self._outputs)
+            return True
         if len(inputs) != len(self._inputs):
             raise Error(f"the model takes {len(self._inputs)} inputs, not {len(inputs)}")
         outputs = [self._outputs[name] for name in self._output_names]
+        inputs = self._in_order(inputs)
         with self._turns.lock():
             results = self._native.run_on(list(self._inputs.values()), tuple(inputs), outputs)
-        return [result.view(Array) for result in results]
+            self._call(self._input_hooks, "feed", self._inputs)
+            self._call(self._output_hooks, "fetch", self._outputs)
+        wrap = _to_paddles_tensor if any(map(is_paddles, inputs)) else _to_tensor
+        return list(map(wrap, self._output_names, results))
+
+    def _in_order(self, inputs: Sequence[ArrayLike]) -> Sequence[ArrayLike]:
+        """As in Paddle, tensors go by name if they have the inputs' names."""
+        if len(inputs) < 2:
+            return inputs
+        named = {getattr(tensor, "name", None): tensor for tensor in inputs}
+        return (
+            [named[name] for name in self._inputs]
+            if named.keys() == self._inputs.keys()
+            else inputs
+        )
+
+    def register_input_hook(self, hook: Hook, /) -> None:
+        """Operators are fused, so hooks see only the model's inputs ("feed")."""
+        self._input_hooks.append(hook)
+
+    def register_output_hook(self, hook: Hook, /) -> None:
+        """Operators are fused, so hooks see only the model's outputs ("fetch")."""
+        self._output_hooks.append(hook)
+
+    @staticmethod
+    def _call(hooks: list[Hook], op: str, handles: dict[str, Tensor]) -> None:
+        for hook in hooks:
+            for name, handle in handles.items():
+                hook(op, name, _to_tensor(name, handle.copy_to_cpu()))
 
     def reset_buffers(self) -> None:
         """Gives the model's buffers their stored values again. Paddle lacks this."""
         self._native.reset_buffers()
 
-    def clone(self) -> "Predictor":
-        return Predictor(self._native.clone())
+    def clone(self, stream: object = None) -> "Predictor":
+        return Predictor(self._native.clone(stream_address(stream)))
 
     def try_shrink_memory(self) -> int:
         return self._native.try_shrink_memory()
@@ -152,7 +210,7 @@ class Predictor:
 
 
 def create_predictor(config: Config) -> Predictor:
-    return Predictor(_native.Predictor.create(config))
+    return Predictor(config)
 
 
 class PredictorPool:
@@ -160,12 +218,34 @@ class PredictorPool:
         if size < 1:
             raise Error("a PredictorPool needs at least one predictor")
         first = create_predictor(config)
-        self._predictors = [first, *(first.clone() for _ in range(size - 1))]
+        stream = config._settings.get("stream")
+        self._predictors = [first, *(first.clone(stream) for _ in range(size - 1))]
 
     def retrieve(self, index: int) -> Predictor:
         return self._predictors[index]
 
     retrive = retrieve  # This is Paddle 2's spelling.
+
+
+def convert_to_mixed_precision(
+    model_file: str | os.PathLike[str],
+    params_file: str | os.PathLike[str],
+    mixed_model_file: str | os.PathLike[str],
+    mixed_params_file: str | os.PathLike[str],
+    mixed_precision: PrecisionType,
+    backend: PlaceType,
+    keep_io_types: bool = True,
+    black_list: Collection[str] = (),
+    white_list: Collection[str] = (),
+) -> None:
+    """Writes a copy of the model that runs in the lower precision, on any of Skiff's devices.
+
+    Skiff itself chooses which steps stay in fp32, so the two lists have no effect.
+    """
+    weights = mixed_params_file or os.path.splitext(mixed_model_file)[0] + ".pdiparams"
+    _native.convert_to_mixed_precision(
+        model_file, params_file, mixed_model_file, weights, mixed_precision, bool(keep_io_types)
+    )
 
 
 def get_trt_compile_version() -> tuple[int, int, int]:

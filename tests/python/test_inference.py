@@ -1,6 +1,5 @@
 import gc
-import subprocess
-import sys
+import os
 
 import numpy as np
 import pytest
@@ -108,49 +107,94 @@ def test_settings_take_paddles_keywords(lookup):
         inference.create_predictor(config)
 
 
-CLIENT = """
-import importlib.util, multiprocessing, sys
-import paddle
-import paddle.inference
-from paddle import inference
-
-def work(folder):
-    predictor = inference.create_predictor(inference.Config(folder))
-    inputs = [paddle.to_tensor([[0] * 4], "float32"), paddle.to_tensor([2])]
-    return predictor.run(inputs)[0].numpy().tolist()
-
-if __name__ == "__main__":
-    assert importlib.util.find_spec("paddle") and not paddle.device.is_compiled_with_rocm()
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(pool.apply(work, sys.argv[1:]))
-"""
+@pytest.mark.parametrize("kind", [bytearray, memoryview, lambda data: np.frombuffer(data, "u1")])
+def test_a_model_may_lie_in_any_buffer(lookup, kind):
+    program, weights = [file.read_bytes() for file in sorted(lookup.model.iterdir(), reverse=True)]
+    config = inference.Config()
+    with pytest.raises(skiff.Error, match="does not fit"):
+        config.set_model_buffer(kind(program), len(program) + 1, kind(weights), len(weights))
+    config.set_model_buffer(kind(program + b"rest"), len(program), kind(weights), len(weights))
+    assert inference.Predictor(config).run([lookup.x, lookup.ids])[0].tolist() == lookup.sum
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ["-m", "skiff.as_paddle", "client.py"],
-        ["-m", "skiff.as_paddle", "-m", "client"],
-        ["opted_in.py"],
-    ],
-)
-def test_an_unchanged_client_runs_as_on_paddle(output_of, lookup, tmp_path, command):
-    (tmp_path / "client.py").write_text(CLIENT)
-    (tmp_path / "opted_in.py").write_text("import skiff.as_paddle" + CLIENT)
-    text = output_of(sys.executable, *command, lookup.model, cwd=tmp_path)
-    assert text == "[[20.0, 21.0, 22.0, 23.0]]\n"
+def test_a_shape_may_be_open_until_the_copy(predictor, lookup):
+    predictor.run([lookup.x, lookup.ids])
+    x = predictor.get_input_handle("x")
+    x.reshape(np.array([-1, 4]))
+    assert x.shape() == [-1, 4]
+    with pytest.raises(skiff.Error, match="'x' is not set"):
+        predictor.run()
+    x.copy_from_cpu(lookup.x)
+    assert x.shape() == [2, 4] and predictor.run()
+    assert predictor.get_output_handle("sum").copy_to_cpu().tolist() == lookup.sum
 
 
-def test_an_installed_paddle_gives_way_only_on_request(tmp_path):
-    (tmp_path / "paddle.py").write_text("__version__ = 'real'")
+@pytest.mark.parametrize("give", ["copy_from_cpu", "share_external_data"])
+def test_a_smaller_shape_after_the_copy_keeps_the_first_elements(echo, give):
+    predictor = inference.create_predictor(inference.Config(echo("f4", [-1, 2])))
+    x, array = predictor.get_input_handle("x"), np.arange(10, dtype="f4").reshape(5, 2)
+    getattr(x, give)(array)
+    for rows in 4, 4, 1:
+        x.reshape([rows, 2])
+        predictor.run()
+        assert predictor.get_output_handle("y").copy_to_cpu().tolist() == array[:rows].tolist()
+    x.reshape([6, 2])
+    with pytest.raises(skiff.Error, match="'x' is not set"):
+        predictor.run()
 
-    def version(imports):
-        code = f"import {imports}; print(paddle.__version__)"
-        return subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
 
-    assert version("skiff, skiff.inference, paddle").stdout == b"real\n"
-    assert version("skiff.as_paddle, paddle").stdout == b"3.2.2\n"
-    assert b"already imported" in version("paddle, skiff.as_paddle").stderr
+def test_flags_and_numbers_may_be_numpys():
+    config = inference.Config()
+    for flag in np.True_, np.False_, 2, 0, None:
+        config.switch_ir_optim(flag)
+        config.enable_new_ir(flag)
+        assert config.ir_optim() is config.new_ir_enabled() is bool(flag)
+    config.set_cpu_math_library_num_threads(np.int64(3))
+    config.enable_use_gpu(np.int32(200), np.int64(1))
+    config.enable_tensorrt_engine(np.int64(1 << 33), use_static=0, use_calib_mode=None)
+    config.set_xpu_device_id(5)
+    other = inference.Config(config)
+    config.set_xpu_device_id(6)
+    assert other.cpu_math_library_num_threads() == 3 and other.gpu_device_id() == 1
+    assert other.xpu_device_id() == 5
+
+
+def test_hooks_see_the_inputs_and_outputs(predictor, lookup):
+    seen = []
+    for register in predictor.register_input_hook, predictor.register_output_hook:
+        register(lambda op, name, tensor: seen.append((op, name, tensor.numpy().tolist())))
+    predictor.run([lookup.x, lookup.ids])
+    predictor.run()
+    inputs = [("feed", "x", lookup.x.tolist()), ("feed", "ids", lookup.ids.tolist())]
+    assert seen == 2 * [*inputs, ("fetch", "sum", lookup.sum), ("fetch", "next", lookup.next)]
+
+
+def test_named_tensors_go_by_name(predictor, lookup):
+    x, ids = lookup.x.view(inference.Array), lookup.ids.view(inference.Array)
+    x.name, ids.name = "x", "ids"
+    total, _ = predictor.run([ids, x])
+    assert total.name == "sum" and total.tolist() == lookup.sum
+    assert total.shape == [2, 4] and total.shape == (2, 4) and [1] + total.shape == [1, 2, 4]
+
+
+def test_the_environment_sets_the_threads(digits, monkeypatch):
+    def new_threads():
+        before = set(os.listdir("/proc/self/task"))
+        config = inference.Config(digits.model)
+        config.set_cpu_math_library_num_threads(2)
+        predictor = inference.create_predictor(config)
+        predictor.run([np.tile(digits.images, (100, 1, 1, 1))])
+        return len(set(os.listdir("/proc/self/task")) - before)
+
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("there is only one core")
+    as_configured = new_threads()
+    monkeypatch.setenv("SKIFF_THREADS", "1")
+    assert new_threads() < as_configured
+    for text in "two", "-1", "1.5":
+        monkeypatch.setenv("SKIFF_THREADS", text)
+        with pytest.raises(skiff.Error, match=f"SKIFF_THREADS is '{text}'"):
+            new_threads()
 
 
 def test_the_stubs_name_all_of_the_module(root):

@@ -1,0 +1,1 @@
+"""What `skiff.as_paddle` puts in the place of Paddle's packages."""

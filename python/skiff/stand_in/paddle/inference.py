@@ -1,3 +1,0 @@
-"""Stands in for `paddle.inference`."""
-
-from skiff.inference import *  # noqa: F403

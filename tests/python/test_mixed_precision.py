@@ -1,0 +1,75 @@
+import sys
+
+import numpy as np
+import pytest
+
+import skiff
+from skiff import inference
+from skiff.inference import PlaceType, PrecisionType
+
+
+@pytest.fixture
+def convert(tmp_path):
+    def write(model, precision, name="mixed", **options):
+        files = [tmp_path / name / file for file in ("model.pdmodel", "model.pdiparams")]
+        inference.convert_to_mixed_precision(model, "", *files, precision, PlaceType.GPU, **options)
+        return inference.create_predictor(inference.Config(*files))
+
+    return write
+
+
+@pytest.fixture
+def scores(digits):
+    """What the digits model gives in each precision that can be asked for."""
+    options = {name: {"precision": name, "threads": 1} for name in ("fp32", "half", "bf16")}
+    found = {name: skiff.load(digits.model, **options[name])(digits.images)[0] for name in options}
+    assert not np.array_equal(found["half"], found["fp32"])
+    return found
+
+
+def test_the_copy_runs_in_the_precision_of_its_last_conversion(convert, digits, scores, tmp_path):
+    source = digits.model
+    steps = {"half": PrecisionType.Half, "bf16": PrecisionType.Bfloat16}
+    for name, precision in (steps | {"fp32": PrecisionType.Float32}).items():
+        [result] = convert(source, precision, name).run([digits.images])
+        assert np.array_equal(result, scores[name])
+        source = tmp_path / name
+    [exact] = skiff.load(tmp_path / "half", device="reference")(digits.images)
+    np.testing.assert_allclose(exact, digits.scores, atol=1e-5)
+
+
+def test_float_inputs_and_outputs_may_be_half_too(convert, lookup, echo):
+    predictor = convert(lookup.model, PrecisionType.Half, keep_io_types=False)
+    total, following = predictor.run([lookup.x.astype("f2"), lookup.ids])
+    assert predictor.get_input_names() == ["x", "ids"]
+    assert total.dtype == "f2" and total.tolist() == lookup.sum
+    assert following.dtype == "i8" and following.tolist() == lookup.next
+    predictor = convert(echo("f4", [-1]), PrecisionType.Half, "json", keep_io_types=False)
+    [y] = predictor.run([np.float16([1.5, -2])])
+    assert y.dtype == "f2" and y.tolist() == [1.5, -2]
+
+
+def test_an_unknown_precision_is_refused(convert, digits, tmp_path):
+    convert(digits.model, PrecisionType.Half)
+    program = tmp_path / "mixed/model.pdmodel"
+    program.write_bytes(program.read_bytes().replace(b"half", b"fp11"))
+    with pytest.raises(skiff.Error, match="unknown precision 'fp11'"):
+        skiff.load(program)
+
+
+TENSORRT = """
+import sys
+from paddle.tensorrt.export import Input, PrecisionMode, TensorRTConfig, convert
+config = TensorRTConfig(inputs=[Input((None, None, None))])
+config.precision_mode, config.save_model_dir = PrecisionMode[sys.argv[1]], "trt/inference"
+convert(sys.argv[2], config)
+"""
+
+
+@pytest.mark.parametrize("mode, precision", [("FP32", "fp32"), ("FP16", "half"), ("INT8", "half")])
+def test_tensorrts_export_sets_the_precision(output_of, digits, scores, tmp_path, mode, precision):
+    prefix = next(digits.model.glob("*.pdiparams")).with_suffix("")
+    output_of(sys.executable, "-m", "skiff.as_paddle", "-c", TENSORRT, mode, prefix, cwd=tmp_path)
+    config = inference.Config(*(tmp_path / f"trt/inference.{end}" for end in ("json", "pdiparams")))
+    [result] = inference.create_predictor(config).run([digits.images])
+    assert np.array_equal(result, scores[precision])
