@@ -59,7 +59,8 @@ paddle_environments() {
 prepare_to_build() {
   install_packages g++ git cmake ninja-build libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev \
     libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev \
-    libeigen3-dev libflatbuffers-dev libyaml-cpp-dev ocl-icd-opencl-dev opencl-clhpp-headers python3
+    libeigen3-dev libflatbuffers-dev libyaml-cpp-dev ocl-icd-opencl-dev opencl-clhpp-headers python3 \
+    libdeflate-dev libjpeg-dev libtiff-dev libwebp-dev
   if command -v ccache >/dev/null; then
     export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache
     # Lets other checkouts, and pip with its own names for the compilers, share the cache.

@@ -73,4 +73,8 @@ class SKIFF_API Document {
   std::shared_ptr<const Impl> impl_;
 };
 
+// PDFs are drawn by PDFium, which is loaded when the first one is opened: from this file if one has
+// been named by then, or else libpdfium.so from beside this library or from the system.
+SKIFF_API void SetPdfiumPath(const std::filesystem::path& library);
+
 }  // namespace skiff

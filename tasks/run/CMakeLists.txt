@@ -1,1 +1,2 @@
-target_sources(skiff_tasks_objects PRIVATE batched_model.cc batcher.cc image_model.cc slots.cc)
+target_sources(skiff_tasks_objects PRIVATE batched_model.cc batcher.cc image_model.cc job.cc
+  listing.cc slots.cc)
