@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "skiff/error.h"
 #include "skiff/export.h"
 #include "skiff/tensor.h"
 
@@ -46,6 +47,12 @@ class SKIFF_API Image {
   Tensor rgb_;
 };
 
+// What a document throws if it is only too large, so that a server can tell that from damage.
+class SKIFF_API LimitError : public Error {
+ public:
+  using Error::Error;
+};
+
 struct DocumentOptions {
   // A page with more pixels, or a file with more pages, is refused before it is decoded.
   int64_t max_pixels = 100'000'000;
@@ -74,7 +81,8 @@ class SKIFF_API Document {
 };
 
 // PDFs are drawn by PDFium, which is loaded when the first one is opened: from this file if one has
-// been named by then, or else libpdfium.so from beside this library or from the system.
+// been named by then, or else the one in $SKIFF_PDFIUM, or else libpdfium.so from beside this
+// library or from the system.
 SKIFF_API void SetPdfiumPath(const std::filesystem::path& library);
 
 }  // namespace skiff

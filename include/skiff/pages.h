@@ -36,4 +36,15 @@ struct JobOptions {
   ShouldStop should_stop = {};
 };
 
+struct ListedFile {
+  std::filesystem::path path;
+  std::string error = {};  // If this is set, `path` is a folder that gave no files.
+};
+
+// Lists the pictures and PDFs that a job finds in the folder and in those within it. The order is
+// natural, so page2 comes before page10. It leaves out hidden names, and follows links but enters
+// no folder twice. The list is never empty.
+SKIFF_API std::vector<ListedFile> ListDocuments(const std::filesystem::path& folder,
+                                                const ShouldStop& should_stop = {});
+
 }  // namespace skiff

@@ -19,12 +19,17 @@ using Opener = Pages (*)(const Source&, const DocumentOptions&);
 // Coordinates are ints and floats, and three times a side must fit the former.
 constexpr int64_t kLongestSide = 1 << 24;
 
+template <typename... Args>
+void CheckLimit(bool holds, fmt::format_string<Args...> format, Args&&... args) {
+  if (!holds) throw LimitError(fmt::format(format, std::forward<Args>(args)...));
+}
+
 template <Image (*kDecode)(std::string_view, const DocumentOptions&)>
 Pages OpenPicture(const Source& source, const DocumentOptions& options) {
   // The widest pixel takes 8 bytes. The rest is room for metadata.
-  Check(source.size() < (64 << 20) || std::cmp_less(source.size() / 16, options.max_pixels),
-        "the file has {} bytes, which is too many for the limit of {} pixels", source.size(),
-        options.max_pixels);
+  CheckLimit(source.size() < (64 << 20) || std::cmp_less(source.size() / 16, options.max_pixels),
+             "the file has {} bytes, which is too many for the limit of {} pixels", source.size(),
+             options.max_pixels);
   return {1, [source, options](int) { return kDecode(*source.Whole(), options); }};
 }
 
@@ -60,6 +65,9 @@ template <typename Action>
 auto NamingFile(const std::string& name, const Action& action) {
   try {
     return action();
+  } catch (const LimitError& error) {
+    if (name.empty()) throw;
+    throw LimitError(fmt::format("{}: {}", name, error.what()));
   } catch (const Error& error) {
     if (name.empty()) throw;
     Fail("{}: {}", name, error.what());
@@ -96,16 +104,17 @@ void CheckOptions(const DocumentOptions& options) {
 
 void CheckPixels(int64_t width, int64_t height, const DocumentOptions& options) {
   Check(width > 0 && height > 0, "the picture has no pixels");
-  Check(width <= options.max_pixels / height, "the page has {}x{} pixels, and the limit is {}",
-        width, height, options.max_pixels);
-  Check(std::max(width, height) <= kLongestSide,
-        "the page has {}x{} pixels, and the limit for a side is {}", width, height, kLongestSide);
+  CheckLimit(width <= options.max_pixels / height, "the page has {}x{} pixels, and the limit is {}",
+             width, height, options.max_pixels);
+  CheckLimit(std::max(width, height) <= kLongestSide,
+             "the page has {}x{} pixels, and the limit for a side is {}", width, height,
+             kLongestSide);
 }
 
 void CheckPages(int64_t count, const DocumentOptions& options) {
   Check(count > 0, "the file has no pages");
-  Check(count <= options.max_pages, "the file has more pages than the limit of {}",
-        options.max_pages);
+  CheckLimit(count <= options.max_pages, "the file has more pages than the limit of {}",
+             options.max_pages);
 }
 
 }  // namespace tasks

@@ -48,8 +48,8 @@ class PdfFile {
     const int64_t height = PixelsOf(pdfium_.page_height(page.get()));
     try {
       CheckPixels(width, height, options_);
-    } catch (const Error& error) {
-      Fail("at {} dpi, {}", options_.dpi, error.what());
+    } catch (const LimitError& error) {
+      throw LimitError(fmt::format("at {} dpi, {}", options_.dpi, error.what()));
     }
     Image image(width, height);
     std::memset(image.data(), 255, image.tensor().bytes());

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -43,6 +44,8 @@ void* OpenCopy(const std::filesystem::path& file) {
 
 void* OpenLibrary() {
   if (!ChosenPath().empty()) return OpenCopy(ChosenPath());
+  if (const char* named = secure_getenv("SKIFF_PDFIUM"); named != nullptr && *named != '\0')
+    return OpenCopy(named);
   Dl_info self = {};
   dladdr(kFileName, &self);
   const auto beside = std::filesystem::path(self.dli_fname).replace_filename(kFileName);

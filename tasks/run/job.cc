@@ -12,7 +12,6 @@
 
 #include "errors.h"
 #include "image/formats.h"
-#include "run/listing.h"
 #include "run/slots.h"
 
 namespace skiff::tasks {
@@ -37,7 +36,8 @@ class Cursor {
       const auto* path = std::get_if<std::filesystem::path>(&inputs[i]);
       std::error_code ignored;  // Opening the file tells of it.
       if (path != nullptr && std::filesystem::is_directory(*path, ignored)) {
-        for (Listed& file : ListDocuments(*path, call)) files_.push_back({i, std::move(file)});
+        for (ListedFile& file : ListDocuments(*path, [&] { return call.ShouldStopNow(); }))
+          files_.push_back({i, std::move(file)});
       } else {
         files_.push_back({i, {path != nullptr ? *path : ""}});
       }
@@ -69,7 +69,7 @@ class Cursor {
  private:
   struct File {
     int input;
-    Listed listed;
+    ListedFile listed;
   };
 
   Pages Open(const File& file) const {

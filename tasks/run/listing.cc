@@ -1,13 +1,14 @@
-#include "run/listing.h"
-
+// Finds the pictures and PDFs in a folder.
 #include <algorithm>
 #include <set>
 #include <system_error>
 #include <utility>
 
 #include "image/formats.h"
+#include "run/slots.h"
+#include "skiff/pages.h"
 
-namespace skiff::tasks {
+namespace skiff {
 namespace {
 
 namespace fs = std::filesystem;
@@ -30,8 +31,8 @@ std::string NaturalKey(const std::string& name) {
   return key;
 }
 
-void Walk(const fs::path& folder, const Call& call, std::set<fs::path>& entered,
-          std::vector<Listed>& found) {
+void Walk(const fs::path& folder, const tasks::Call& call, std::set<fs::path>& entered,
+          std::vector<ListedFile>& found) {
   std::error_code error;
   const fs::path real = fs::canonical(folder, error);
   if (!error && !entered.insert(real).second) return;
@@ -48,7 +49,7 @@ void Walk(const fs::path& folder, const Call& call, std::set<fs::path>& entered,
     // A pipe or a device could block for ever. A broken link is listed, so that it is reported.
     if (entry.is_directory(error)) {
       Walk(entry.path(), call, entered, found);
-    } else if (!entry.is_other(error) && LooksLikeDocument(entry.path())) {
+    } else if (!entry.is_other(error) && tasks::LooksLikeDocument(entry.path())) {
       found.push_back({entry.path()});
     }
   }
@@ -56,12 +57,12 @@ void Walk(const fs::path& folder, const Call& call, std::set<fs::path>& entered,
 
 }  // namespace
 
-std::vector<Listed> ListDocuments(const fs::path& folder, const Call& call) {
+std::vector<ListedFile> ListDocuments(const fs::path& folder, const ShouldStop& should_stop) {
   std::set<fs::path> entered;
-  std::vector<Listed> found;
-  Walk(folder, call, entered, found);
+  std::vector<ListedFile> found;
+  Walk(folder, tasks::Call(should_stop), entered, found);
   if (found.empty()) found.push_back({folder, "the folder has no pictures or PDF files"});
   return found;
 }
 
-}  // namespace skiff::tasks
+}  // namespace skiff
