@@ -1,11 +1,13 @@
 // The entry point of the `skiff` tool, which defines its subcommands and options.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 #include <map>
 
 #include "arguments.h"
 #include "console.h"
+#include "skiff/custom_op.h"
 
 namespace skiff::cli {
 namespace {
@@ -52,6 +54,15 @@ void AddDevices(CLI::App& command, Options& options) {
       ->delimiter(',')
       ->check(CLI::IsMember(kDevices))
       ->default_str("cpu");
+  const auto load_ops = [&options](const std::vector<std::string>& libraries) {
+    for (const std::string& library : libraries)
+      std::ranges::copy(LoadCustomOps(library), std::back_inserter(options.custom_ops));
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--custom-ops", load_ops,
+                                                     "A shared library of operators")
+      ->allow_extra_args(false)
+      ->type_name("FILE");
   command.add_option("--gpu", options.gpu, "Which CUDA or OpenCL device")->type_name("N");
   command.add_option("--cache-folder", options.cache_folder, "For compiled OpenCL programs")
       ->type_name("DIR");

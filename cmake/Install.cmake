@@ -38,7 +38,20 @@ install(EXPORT SkiffTargets NAMESPACE Skiff:: DESTINATION ${package_folder})
 install(FILES cmake/SkiffConfig.cmake ${PROJECT_BINARY_DIR}/SkiffConfigVersion.cmake
   DESTINATION ${package_folder})
 
-# PaddleOCR's and PaddleDetection's builds link this by its path. An empty archive does.
+# Clients' builds link these parts of Paddle, which they never call. The linker goes by a file's
+# contents, so an empty archive does for each, and leaves nothing to find at run time. MKL is not
+# among them: PaddleOCR's build would copy that file over a real one in /usr/lib.
 file(CONFIGURE OUTPUT empty.a CONTENT "!<arch>\n")
-install(FILES ${PROJECT_BINARY_DIR}/empty.a
-  DESTINATION third_party/install/openblas/lib RENAME libopenblas.a)
+foreach(path
+    paddle/lib/libcommon.so paddle/lib/libphi.so paddle/lib/libphi_core.so paddle/lib/libphi_gpu.so
+    third_party/install/cryptopp/lib/libcryptopp.a
+    third_party/install/onnxruntime/lib/libonnxruntime.so
+    third_party/install/onnxruntime/lib/libonnxruntime.so.1.10.0
+    third_party/install/openblas/lib/libopenblas.a
+    third_party/install/paddle2onnx/lib/libpaddle2onnx.a)
+  cmake_path(GET path PARENT_PATH folder)
+  cmake_path(GET path FILENAME name)
+  install(FILES ${PROJECT_BINARY_DIR}/empty.a DESTINATION ${folder} RENAME ${name})
+endforeach()
+# PaddleOCR 3 links the distribution's yaml-cpp only if this folder exists.
+install(FILES ${PROJECT_BINARY_DIR}/empty.a DESTINATION third_party/install/yaml-cpp/lib)

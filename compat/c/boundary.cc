@@ -49,8 +49,7 @@ PD_Cstr* NewText(const std::string& text) {
 }
 
 PD_OneDimArrayCstr* NewTexts(const std::vector<std::string>& texts) {
-  return NewArray<PD_OneDimArrayCstr>(
-      texts, [](const std::string& text) { return NewCopy(text.c_str(), text.size() + 1); });
+  return NewArray<PD_OneDimArrayCstr>(texts, NewChars);
 }
 
 }  // namespace paddle_c

@@ -83,6 +83,7 @@ Array* NewArray(const Range& elements, const Convert& convert) {
   return NewArray<Array>(converted);
 }
 
+inline char* NewChars(const std::string& text) { return NewCopy(text.c_str(), text.size() + 1); }
 PD_Cstr* NewText(const std::string& text);
 PD_OneDimArrayCstr* NewTexts(const std::vector<std::string>& texts);
 

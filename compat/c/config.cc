@@ -113,6 +113,12 @@ void PD_ConfigEnableMkldnnBfloat16(PD_Config* config) {
 PD_Bool PD_ConfigMkldnnBfloat16Enabled(PD_Config* config) {
   return Guard([&] { return Of(config).mkldnn_bfloat16_enabled(); });
 }
+void PD_ConfigEnableOnednnBfloat16(PD_Config* config) {
+  Guard([&] { Of(config).EnableMkldnnBfloat16(); });
+}
+PD_Bool PD_ConfigOnednnBfloat16Enabled(PD_Config* config) {
+  return Guard([&] { return Of(config).mkldnn_bfloat16_enabled(); });
+}
 
 void PD_ConfigEnableUseGpu(PD_Config* config, uint64_t memory_pool_init_size_mb, int32_t device_id,
                            PD_PrecisionType precision) {
@@ -153,7 +159,7 @@ PD_Bool PD_ConfigShapeRangeInfoCollected(PD_Config* config) {
   return Guard([&] { return Of(config).shape_range_info_collected(); });
 }
 const char* PD_ConfigShapeRangeInfoPath(PD_Config* config) {
-  return Guard([&] { return Of(config).shape_range_info_path().c_str(); });
+  return Guard([&] { return NewChars(Of(config).shape_range_info_path()); });
 }
 void PD_ConfigEnableXpu(PD_Config* config, int32_t, PD_Bool, PD_Bool, const char*, const char*,
                         PD_Bool, PD_Bool) {
@@ -162,86 +168,29 @@ void PD_ConfigEnableXpu(PD_Config* config, int32_t, PD_Bool, PD_Bool, const char
 PD_Bool PD_ConfigUseXpu(PD_Config* config) {
   return Guard([&] { return Of(config).use_xpu(); });
 }
-void PD_ConfigEnableCustomDevice(PD_Config* config, const char* type, int32_t device_id) {
+void PD_ConfigEnableCustomDevice(PD_Config* config, const char* type, int32_t device_id,
+                                 PD_PrecisionType) {
   Guard([&] { Of(config).EnableCustomDevice(Text(type), device_id); });
+}
+PD_Bool PD_ConfigUseCustomDevice(PD_Config* config) {
+  return Guard([&] { return Of(config).use_custom_device(); });
+}
+int32_t PD_ConfigCustomDeviceId(PD_Config* config) {
+  return Guard([&] { return Of(config).custom_device_id(); });
+}
+int32_t PD_ConfigXpuDeviceId(PD_Config* config) {
+  return Guard([&] { return Of(config).xpu_device_id(); });
+}
+char* PD_ConfigCustomDeviceType(PD_Config* config) {
+  return Guard([&] { return NewChars(Of(config).custom_device_type()); });
 }
 
 PD_Cstr* PD_ConfigSummary(PD_Config* config) {
   return Guard([&] { return NewText(Of(config).Summary()); });
 }
+void PD_ConfigSetInvalid(PD_Config* config) {
+  Guard([&] { Of(config).SetInValid(); });
+}
 PD_Bool PD_ConfigIsValid(PD_Config* config) {
   return Guard([&] { return Of(config).is_valid(); });
 }
-
-void PD_ConfigEnableMKLDNN(PD_Config* config) {
-  Guard([&] { Of(config).EnableMKLDNN(); });
-}
-void PD_ConfigEnableONEDNN(PD_Config* config) {
-  Guard([&] { Of(config).EnableMKLDNN(); });
-}
-void PD_ConfigDisableMKLDNN(PD_Config* config) {
-  Guard([&] { Of(config).DisableMKLDNN(); });
-}
-PD_Bool PD_ConfigMkldnnEnabled(PD_Config* config) {
-  return Guard([&] { return Of(config).mkldnn_enabled(); });
-}
-void PD_ConfigEnableMemoryOptim(PD_Config* config, PD_Bool on) {
-  Guard([&] { Of(config).EnableMemoryOptim(on); });
-}
-PD_Bool PD_ConfigMemoryOptimEnabled(PD_Config* config) {
-  return Guard([&] { return Of(config).enable_memory_optim(); });
-}
-void PD_ConfigDisableGlogInfo(PD_Config* config) {
-  Guard([&] { Of(config).DisableGlogInfo(); });
-}
-PD_Bool PD_ConfigGlogInfoDisabled(PD_Config* config) {
-  return Guard([&] { return Of(config).glog_info_disabled(); });
-}
-void PD_ConfigEnableProfile(PD_Config* config) {
-  Guard([&] { Of(config).EnableProfile(); });
-}
-PD_Bool PD_ConfigProfileEnabled(PD_Config* config) {
-  return Guard([&] { return Of(config).profile_enabled(); });
-}
-void PD_ConfigEnableNewIR(PD_Config* config, PD_Bool on) {
-  Guard([&] { Of(config).EnableNewIR(on); });
-}
-PD_Bool PD_ConfigNewIREnabled(PD_Config* config) {
-  return Guard([&] { return Of(config).new_ir_enabled(); });
-}
-void PD_ConfigAppendPass(PD_Config* config, const char* name) {
-  Guard([&] { Of(config).pass_builder()->AppendPass(Text(name)); });
-}
-void PD_ConfigInsertPass(PD_Config* config, size_t index, const char* name) {
-  Guard([&] { Of(config).pass_builder()->InsertPass(index, Text(name)); });
-}
-void PD_ConfigDeletePass(PD_Config* config, const char* name) {
-  Guard([&] { Of(config).DeletePass(Text(name)); });
-}
-PD_OneDimArrayCstr* PD_ConfigAllPasses(PD_Config* config) {
-  return Guard([&] { return NewTexts(Of(config).pass_builder()->AllPasses()); });
-}
-
-void PD_ConfigSetOptimCacheDir(PD_Config*, const char*) { ForgetError(); }
-void PD_ConfigSwitchIrDebug(PD_Config*, PD_Bool) { ForgetError(); }
-void PD_ConfigEnableNewExecutor(PD_Config*, PD_Bool) { ForgetError(); }
-void PD_ConfigUseOptimizedModel(PD_Config*, PD_Bool) { ForgetError(); }
-void PD_ConfigDisableFCPadding(PD_Config*) { ForgetError(); }
-void PD_ConfigSetMkldnnCacheCapacity(PD_Config*, int32_t) { ForgetError(); }
-void PD_ConfigSetOnednnCacheCapacity(PD_Config*, int32_t) { ForgetError(); }
-void PD_ConfigSetMkldnnOp(PD_Config*, size_t, const char**) { ForgetError(); }
-void PD_ConfigSetBfloat16Op(PD_Config*, size_t, const char**) { ForgetError(); }
-void PD_ConfigEnableMkldnnInt8(PD_Config*) { ForgetError(); }
-void PD_ConfigEnableONNXRuntime(PD_Config*) { ForgetError(); }
-void PD_ConfigDisableONNXRuntime(PD_Config*) { ForgetError(); }
-void PD_ConfigEnableORTOptimization(PD_Config*) { ForgetError(); }
-void PD_ConfigEnableCudnn(PD_Config*) { ForgetError(); }
-void PD_ConfigEnableGpuMultiStream(PD_Config*) { ForgetError(); }
-void PD_ConfigSetTrtDynamicShapeInfo(PD_Config*, size_t, const char**, size_t*, int32_t**,
-                                     int32_t**, int32_t**, PD_Bool) {
-  ForgetError();
-}
-void PD_ConfigEnableTunedTensorRtDynamicShape(PD_Config*, const char*, PD_Bool) { ForgetError(); }
-void PD_ConfigDisableTensorRtOPs(PD_Config*, size_t, const char**) { ForgetError(); }
-void PD_ConfigEnableVarseqlen(PD_Config*) { ForgetError(); }
-void PD_ConfigEnableTensorRtDla(PD_Config*, int32_t) { ForgetError(); }

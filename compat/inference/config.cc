@@ -45,6 +45,19 @@ void AnalysisConfig::EnableTensorRtEngine(int64_t, int, int, Precision precision
   tensorrt_precision_ = precision;
 }
 
+NativeConfig AnalysisConfig::ToNativeConfig() const {
+  NativeConfig config;
+  config.model_dir = model_dir_;
+  config.prog_file = prog_file_;
+  config.param_file = params_file_;
+  config.use_gpu = use_gpu_;
+  config.use_xpu = use_xpu();
+  config.device = gpu_device_id_;
+  config.specify_input_name = specify_input_name_;
+  config.SetCpuMathLibraryNumThreads(threads_);
+  return config;
+}
+
 std::string AnalysisConfig::Summary() const {
   std::ostringstream text;
   const auto row = [&](const char* name, const auto& value) {

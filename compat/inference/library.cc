@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "paddle_inference_api.h"
+#include "skiff/custom_op.h"
 #include "skiff/model.h"
 #include "types.h"
 
@@ -68,6 +69,10 @@ std::string UpdateDllFlag(const char* name, const char* value) {
     throw skiff::Error(std::string("there is no flag '") + name + "'");
   }
   return std::string(name) + " set to " + value + "\n";
+}
+
+void experimental::InternalUtils::SyncStream(cudaStream_t stream) {
+  if (stream != nullptr || skiff::GpuCount() > 0) skiff::WaitForStream(stream);
 }
 
 }  // namespace paddle_infer

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "custom_ops.h"
 #include "skiff/error.h"
 
 namespace paddle_infer::detail {
@@ -75,6 +76,7 @@ skiff::Device DeviceOf(const Config& config) {
 }
 
 skiff::Options OptionsOf(const Config& config) {
+  if (!config.is_valid()) throw skiff::Error("the Config is marked as invalid");
   skiff::Options options;
   options.device = DeviceOf(config);
   options.precision = PrecisionOf(config);
@@ -84,6 +86,7 @@ skiff::Options OptionsOf(const Config& config) {
   options.memory_limit =
       static_cast<size_t>(std::ceil(LimitIn("SKIFF_MEMORY_LIMIT_MB") * (1 << 20)));
   options.time_limit = LimitIn("SKIFF_TIME_LIMIT");
+  options.custom_ops = paddle::detail::RegisteredOps();
   return options;
 }
 

@@ -46,6 +46,10 @@ void ConfigBase::ChooseDevices(skiff::Options& options) const {
     throw skiff::Error("Skiff has a back end for none of the valid places:" + others);
 }
 
+bool ConfigBase::check_nnadapter_device_name(const std::string& name) const {
+  return name == "intel_openvino" && skiff::HasDevice(skiff::Device::kNpu);
+}
+
 bool IsOpenCLBackendValid(bool) { return skiff::HasDevice(skiff::Device::kOpenCl); }
 
 }  // namespace paddle::lite_api

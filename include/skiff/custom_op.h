@@ -1,7 +1,7 @@
 // Operators that the caller supplies, through Options::custom_ops.
 //
 //   auto op = std::make_shared<skiff::CustomOp>(skiff::CustomOp{"custom_relu"});
-//   op->shapes = [](const skiff::CustomCall& call) { return std::vector{call.inputs[0].shape()}; };
+//   op->shapes = [](const auto& call) { return std::vector(1, call.inputs[0].shape()); };
 //   op->cpu = [](skiff::CustomCall& call) { /* Reads call.inputs, and fills call.outputs. */ };
 //   options.custom_ops.push_back(op);
 #pragma once
@@ -21,9 +21,9 @@
 
 namespace skiff {
 
-// A boolean is the integer 0 or 1. An empty list may have any of the list types.
-using Attribute = std::variant<int64_t, double, std::string, std::vector<int64_t>,
-                               std::vector<double>, std::vector<std::string>>;
+// A boolean is the integer 0 or 1. An empty list may have either type.
+using Attribute =
+    std::variant<int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
 
 // One use of an operator in one run.
 struct SKIFF_API CustomCall {
@@ -69,6 +69,9 @@ using CustomOps = std::vector<std::shared_ptr<const CustomOp>>;
 // Runs the code of a shared library, which stays loaded, and returns its operators. The library
 // defines SkiffCustomOps, as one that is built on paddle/extension.h does by itself.
 SKIFF_API CustomOps LoadCustomOps(const std::filesystem::path& library);
+
+// Returns when the work on a cudaStream_t has ended, for callers that do not link CUDA themselves.
+SKIFF_API void WaitForStream(void* stream);
 
 }  // namespace skiff
 

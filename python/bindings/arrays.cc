@@ -59,6 +59,19 @@ std::byte* Gather(const std::byte* source, const int64_t* shape, const int64_t* 
   return target + extent * kWidth;
 }
 
+template <typename Framework>
+nb::object Export(Tensor tensor, nb::dlpack::dtype dtype) {
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const int device = tensor.on_gpu() ? nb::device::cuda::value : nb::device::cpu::value;
+  const int number = std::max(tensor.gpu(), 0);
+  auto kept = std::make_unique<Tensor>(std::move(tensor));
+  void* data = kept->raw();
+  const nb::capsule owner(kept.release(), [](void* t) noexcept { delete static_cast<Tensor*>(t); });
+  return nb::ndarray<Framework>(data, shape.size(), shape.data(), owner, nullptr, dtype, device,
+                                number)
+      .cast();
+}
+
 }  // namespace
 
 InputArray::InputArray(nb::handle object, const std::string& name) {
@@ -141,12 +154,15 @@ Tensor InputArray::ToTensor() const {
 }
 
 nb::object ToNumpy(Tensor tensor) {
-  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
   const nb::dlpack::dtype dtype = kNumpyTypes.at(static_cast<size_t>(tensor.dtype()));
-  auto kept = std::make_unique<Tensor>(std::move(tensor));
-  void* data = kept->raw();
-  const nb::capsule owner(kept.release(), [](void* t) noexcept { delete static_cast<Tensor*>(t); });
-  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, dtype).cast();
+  return Export<nb::numpy>(std::move(tensor), dtype);
+}
+
+nb::object ToDlpack(Tensor tensor) {
+  const nb::dlpack::dtype dtype = tensor.dtype() == DType::kBFloat16
+                                      ? DlpackType(Code::Bfloat, 16)
+                                      : kNumpyTypes.at(static_cast<size_t>(tensor.dtype()));
+  return Export<nb::array_api>(std::move(tensor), dtype);
 }
 
 }  // namespace skiff::python

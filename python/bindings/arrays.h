@@ -43,5 +43,7 @@ class InputArray {
 
 // Returns an array that shares the tensor's elements.
 nb::object ToNumpy(Tensor tensor);
+// Does the same for a tensor on a GPU, with an object that has `__dlpack__`.
+nb::object ToDlpack(Tensor tensor);
 
 }  // namespace skiff::python

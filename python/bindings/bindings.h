@@ -8,6 +8,7 @@ namespace skiff::python {
 namespace nb = nanobind;
 
 void BindNativeApi(nb::module_& module);
+void BindCustomOps(nb::module_& module);
 void BindInferenceApi(nb::module_& module);
 void BindLiteApi(nb::module_& module);
 

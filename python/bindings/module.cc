@@ -33,6 +33,7 @@ NB_MODULE(_native, module) {
 
   skiff::python::WatchInterpreter();
   skiff::python::BindNativeApi(module);
+  skiff::python::BindCustomOps(module);
   skiff::python::BindInferenceApi(module);
   skiff::python::BindLiteApi(module);
 }

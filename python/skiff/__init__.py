@@ -10,6 +10,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import _arrays, _native  # noqa: F401  # The extension module needs _arrays.
+from ._custom import CustomOp
 from ._model import Model, load
 from ._native import Error, Sequences, TensorInfo, gpu_count
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 __version__: str = _native.version
 __all__ = [
     "Box",
+    "CustomOp",
     "Document",
     "Error",
     "Label",

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from ._custom import CustomOp, Source, add_to
 from ._hub import download
 from ._native import Engine, Error, Options, Sequences, TensorInfo
 from ._turns import Turns
@@ -44,6 +45,7 @@ class Model:
         limits: Limits,
         seed: int | None,
         read: Callable[[], Contents],
+        custom_ops: Sequence[Source],
     ) -> None:
         if seed is not None:
             engine.seed(seed % 2**64)
@@ -52,6 +54,7 @@ class Model:
         self._settings = settings
         self._limits = limits
         self._read = read
+        self._custom_ops = custom_ops
         self.inputs = engine.inputs
         self.outputs = engine.outputs
         self.has_buffers = engine.has_buffers
@@ -88,7 +91,8 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model itself, so it also works on a machine without the files."""
-        return _from_memory, (self._read(), self._settings, self._limits, self._seed)
+        state = self._settings, self._limits, self._seed, self._custom_ops
+        return _from_memory, (self._read(), *state)
 
     def __repr__(self) -> str:
         return f"<skiff.Model {self.inputs} -> {self.outputs}>"
@@ -119,6 +123,7 @@ def load(
     memory_limit: int = 0,
     time_limit: float = 0,
     seed: int | None = None,
+    custom_ops: Sequence[Source] = (),
 ) -> Model:
     """Loads a model's folder, its program file, or "hf://OWNER/NAME[@REVISION][/PATH]".
 
@@ -133,33 +138,44 @@ def load(
     that grows with the size of the files.
 
     With a `seed`, random operators give the same results for the same calls in the same order.
+
+    Each of `custom_ops` is a `CustomOp`, or the path of a shared library of operators.
     """
     limits = (int(memory_limit), float(time_limit))
     if not all(0 <= limit < 2**63 for limit in limits):
         raise Error(f"memory_limit is {memory_limit} and time_limit is {time_limit}: out of range")
     settings = (device, precision, threads, optimize, gpu, cores, os.fspath(cache_folder))
-    options = make_options(settings, limits)
+    if isinstance(custom_ops, CustomOp | str | os.PathLike):
+        raise Error("custom_ops must be a list")
+    custom_ops = [op if isinstance(op, CustomOp) else os.path.abspath(op) for op in custom_ops]
+    options = make_options(settings, limits, custom_ops)
     if isinstance(path, str) and path.startswith("hf://"):
         path = download(path)
     if weights is None:
         engine = Engine.load(path, options)
     else:
         engine = Engine.load_files(path, weights, options)
-    return Model(
-        engine, settings, limits, seed, _reader([file.absolute() for file in engine.files])
-    )
+    read = _reader([file.absolute() for file in engine.files])
+    return Model(engine, settings, limits, seed, read, custom_ops)
 
 
-def make_options(settings: Settings, limits: Limits) -> Options:
+def make_options(settings: Settings, limits: Limits, custom_ops: Sequence[Source] = ()) -> Options:
     device = settings[0]
-    return Options([device] if isinstance(device, str) else list(device), *settings[1:], *limits)
+    options = Options([device] if isinstance(device, str) else list(device), *settings[1:], *limits)
+    for source in custom_ops:
+        add_to(options, source)
+    return options
 
 
 def _from_memory(
-    contents: Contents, settings: Settings, limits: Limits = (0, 0), seed: int | None = None
+    contents: Contents,
+    settings: Settings,
+    limits: Limits = (0, 0),
+    seed: int | None = None,
+    custom_ops: Sequence[Source] = (),
 ) -> Model:
-    engine = Engine.from_memory(*contents, make_options(settings, limits))
-    return Model(engine, settings, limits, seed, lambda: contents)
+    engine = Engine.from_memory(*contents, make_options(settings, limits, custom_ops))
+    return Model(engine, settings, limits, seed, lambda: contents, custom_ops)
 
 
 def stamp_of(file: Path) -> tuple[int, int, int] | None:

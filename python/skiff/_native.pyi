@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, overload
 
@@ -40,6 +40,18 @@ class Options:
         memory_limit: int,
         time_limit: float,
     ) -> None: ...
+
+def add_custom_op(
+    options: Options,
+    name: str,
+    inputs: list[str],
+    outputs: list[str],
+    in_place: dict[str, str],
+    cpu: Callable[..., Any] | None,
+    cuda: Callable[..., Any] | None,
+    /,
+) -> None: ...
+def add_custom_library(options: Options, library: _Path, /) -> None: ...
 
 class Engine:
     @staticmethod

@@ -111,9 +111,11 @@ void EmitCustom(Scope& scope, const formats::Operator& source, std::shared_ptr<c
 
   auto call = std::make_shared<CustomCall>();
   call->gpu = op->cuda ? gpu : -1;
-  for (const formats::Attribute& attribute : source.attributes)
+  for (const formats::Attribute& attribute : source.attributes) {
+    if (attribute.type == formats::AttrType::kStrings) continue;  // The readers keep no such list.
     std::visit([&](const auto& value) { call->attributes[attribute.name] = value; },
                attribute.value);
+  }
   std::vector<ir::Value*> operands;
   for (const Variables& slot : inputs) {
     call->input_counts.push_back(slot.size());

@@ -24,6 +24,8 @@ Tensor CustomCall::Allocate(DType dtype, const Ints& shape) {
   return tensor;
 }
 
+void WaitForStream(void* stream) { runtime::LoadGpuModule().Wait(stream); }
+
 CustomOps LoadCustomOps(const std::filesystem::path& library) {
   // The path is made absolute, so that a bare name means that file and starts no search.
   void* handle = dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_LOCAL);

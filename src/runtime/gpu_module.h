@@ -29,6 +29,7 @@ class GpuModule : public DeviceModule {
   // Queues the work of SampleRegions.
   virtual void Sample(int gpu, std::span<const regions::Source> sources, const Sampling& sampling,
                       const regions::Batch& batch, void* stream) const = 0;
+  virtual void Wait(void* stream) const = 0;
 
   // Makes the session's workspace, before any partition starts. Without a stream, the workspace
   // makes its own.

@@ -111,4 +111,61 @@ TEST_F(CApi, DestroyingASpentConfigHarmsNoOther) {
   EXPECT_THAT(PD_GetLastError(), HasSubstr("no such folder"));
 }
 
+TEST(CConfig, ReadsBackEachSettingThatOnlyTunesPaddle) {
+  using Switch = std::pair<void (*)(PD_Config*), PD_Bool (*)(PD_Config*)>;
+  for (const auto& [set, get] : std::initializer_list<Switch>{
+           {PD_ConfigEnableCudnn, PD_ConfigCudnnEnabled},
+           {PD_ConfigEnableGpuMultiStream, PD_ConfigThreadLocalStreamEnabled},
+           {PD_ConfigEnableMkldnnInt8, PD_ConfigMkldnnInt8Enabled},
+           {PD_ConfigEnableMkldnnQuantizer, PD_ConfigMkldnnQuantizerEnabled},
+           {PD_ConfigEnableONEDNN, PD_ConfigOnednnEnabled},
+           {PD_ConfigEnableOnednnBfloat16, PD_ConfigMkldnnBfloat16Enabled},
+           {PD_ConfigEnableONNXRuntime, PD_ConfigONNXRuntimeEnabled},
+           {PD_ConfigEnableVarseqlen, PD_ConfigTensorRtOssEnabled},
+           {PD_ConfigDisableFCPadding, PD_ConfigUseFcPadding},
+           {PD_ConfigSetInvalid, PD_ConfigIsValid},
+           {[](PD_Config* c) { PD_ConfigEnableNewExecutor(c, TRUE); }, PD_ConfigNewExecutorEnabled},
+           {[](PD_Config* c) { PD_ConfigEnableTensorRtDla(c, 0); }, PD_ConfigTensorRtDlaEnabled},
+           {[](PD_Config* c) { PD_ConfigEnableLiteEngine(c, 0, 0, 0, nullptr, 0, nullptr); },
+            PD_ConfigLiteEngineEnabled},
+           {[](PD_Config* c) { PD_ConfigEnableTunedTensorRtDynamicShape(c, "", TRUE); },
+            PD_ConfigTrtAllowBuildAtRuntime},
+           {[](PD_Config* c) {
+              const char* name = "x";
+              size_t rank = 0;
+              int32_t* shape = nullptr;
+              PD_ConfigSetTrtDynamicShapeInfo(c, 1, &name, &rank, &shape, &shape, &shape, FALSE);
+            },
+            PD_ConfigTensorRtDynamicShapeEnabled}}) {
+    PD_Config* config = PD_ConfigCreate();
+    const PD_Bool before = get(config);
+    set(config);
+    EXPECT_EQ(get(config), !before);
+    PD_ConfigDestroy(config);
+  }
+}
+
+TEST(CConfig, GivesAwayTheTwoStringsThatPaddleDoes) {
+  const auto take = [](const char* text) {
+    std::string copy = text;
+    std::free(const_cast<char*>(text));
+    return copy;
+  };
+  PD_Config* config = PD_ConfigCreate();
+  EXPECT_EQ(take(PD_ConfigShapeRangeInfoPath(config)), "");
+  PD_ConfigEnableTunedTensorRtDynamicShape(config, "tuned.txt", FALSE);
+  EXPECT_TRUE(PD_ConfigTunedTensorRtDynamicShape(config));
+  EXPECT_FALSE(PD_ConfigShapeRangeInfoCollected(config));
+  EXPECT_EQ(take(PD_ConfigShapeRangeInfoPath(config)), "tuned.txt");
+  PD_ConfigEnableCustomDevice(config, "npu", 3, PD_PRECISION_FLOAT32);
+  EXPECT_TRUE(PD_ConfigUseCustomDevice(config));
+  EXPECT_EQ(PD_ConfigCustomDeviceId(config), 3);
+  EXPECT_EQ(take(PD_ConfigCustomDeviceType(config)), "npu");
+  EXPECT_EQ(PD_ConfigXpuDeviceId(config), 0);
+  EXPECT_EQ(PD_ConfigFractionOfGpuMemoryForPool(config), 0);
+  PD_ConfigSetInvalid(config);
+  EXPECT_EQ(PD_PredictorCreate(config), nullptr);
+  EXPECT_THAT(PD_GetLastError(), HasSubstr("invalid"));
+}
+
 }  // namespace

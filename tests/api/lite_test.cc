@@ -128,4 +128,18 @@ TEST(LiteApi, SavesWhatReloadsAndAFailedSaveLosesNothing) {
 }
 
 }  // namespace
+TEST(LiteConfig, RunsWhateverNnAdapterIsTold) {
+  paddle::lite_api::CxxConfig config;
+  config.set_model_dir(lookup::kFolder);
+  config.set_nnadapter_device_names({"rockchip_npu"});
+  config.set_nnadapter_context_properties("A=1");
+  config.set_nnadapter_model_cache_dir("missing");
+  config.set_nnadapter_dynamic_shape_info({{"x", {{1, 4}, {2, 4}}}});
+  config.set_nnadapter_subgraph_partition_config_buffer("gather");
+  EXPECT_THAT(config.nnadapter_device_names(), testing::ElementsAre("rockchip_npu"));
+  EXPECT_EQ(config.nnadapter_subgraph_partition_config_buffer(), "gather");
+  EXPECT_FALSE(config.check_nnadapter_device_name("rockchip_npu"));
+  EXPECT_EQ(CreatePaddlePredictor(config)->GetInputNames().size(), 2);
+}
+
 }  // namespace paddle::lite_api

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "paddle_inference_api.h"
+#include "skiff/custom_op.h"
 #include "zoo.h"
 
 namespace {
@@ -259,6 +260,74 @@ TEST_F(Gpu, AThreadWithoutAContextIsLeftWithoutOne) {
 
 TEST_F(Gpu, ADeviceThatIsNotThereIsNamed) {
   EXPECT_ERROR(Model::Load(lookup::kFolder, {.device = Device::kCuda, .gpu = 99}), "no GPU 99");
+}
+
+// Runs the lookup model with the caller's own gather, which copies rows.
+void ExpectLookupWith(const skiff::CustomOp& gather) {
+  skiff::Options options = {.device = Device::kCuda};
+  options.custom_ops = {std::make_shared<skiff::CustomOp>(gather)};
+  Session session(Model::Load(lookup::kFolder, options));
+  for (int run = 0; run < 3; ++run) {
+    const auto& results = session.Run(
+        {Tensor::Borrow({2, 4}, lookup::kX.data()), Tensor::Borrow({2}, lookup::kIds.data())});
+    zoo::ExpectClose(lookup::kSum, zoo::Floats(results[0]));
+  }
+}
+
+TEST_F(Gpu, RunsACustomOperatorOnItsStreamOrElseOnTheHost) {
+  skiff::CustomOp gather = {"gather", {"X", "Index", "Axis"}};
+  gather.shapes = [](const skiff::CustomCall& call) {
+    return std::vector<std::vector<int64_t>>{{call.inputs[1].size(), 1}};
+  };
+  gather.cpu = [](skiff::CustomCall& call) {
+    for (int64_t i = 0; i < call.outputs[0].size(); ++i)
+      call.outputs[0].data<float>()[i] =
+          call.inputs[0].data<float>()[call.inputs[1].data<int64_t>()[i]];
+  };
+  ExpectLookupWith(gather);
+
+  gather.cpu = [](skiff::CustomCall&) { ADD_FAILURE() << "it ran on the host"; };
+  gather.cuda = [](skiff::CustomCall& call) {
+    ASSERT_TRUE(call.inputs[0].on_gpu() && call.inputs[1].on_gpu() && call.outputs[0].on_gpu());
+    auto* stream = static_cast<cudaStream_t>(call.stream);
+    ASSERT_NE(stream, nullptr);
+    const Tensor ids = call.inputs[1].ToHost();
+    // The copies are still to come when the function returns.
+    const auto pause = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
+    EXPECT_EQ(cudaMemsetAsync(call.outputs[0].raw(), 0, call.outputs[0].bytes(), stream),
+              cudaSuccess);
+    EXPECT_EQ(cudaLaunchHostFunc(stream, pause, nullptr), cudaSuccess);
+    for (int64_t i = 0; i < ids.size(); ++i) {
+      EXPECT_EQ(cudaMemcpyAsync(call.outputs[0].data<float>() + i,
+                                call.inputs[0].data<float>() + ids.data<int64_t>()[i],
+                                sizeof(float), cudaMemcpyDeviceToDevice, stream),
+                cudaSuccess);
+    }
+  };
+  ExpectLookupWith(gather);
+}
+
+TEST_F(Gpu, RunsAfterTheWorkOnAnExternalStream) {
+  paddle_infer::Config config(lookup::kFolder);
+  config.EnableUseGpu(100, 0);
+  Predictor predictor(config);
+  cudaStream_t stream = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  const Tensor source = Tensor::Borrow({2, 4}, lookup::kX.data()).ToGpu();
+  Tensor x = Tensor::Borrow({2, 4}, lookup::kSum.data()).ToGpu();
+  predictor.GetInputHandle("x")->ShareExternalData(x.data<float>(), {2, 4}, PlaceType::kGPU);
+  predictor.GetInputHandle("ids")->ShareExternalData(lookup::kIds.data(), {2}, PlaceType::kCPU);
+  predictor.Run();
+  const auto pause = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(50)); };
+  EXPECT_EQ(cudaLaunchHostFunc(stream, pause, nullptr), cudaSuccess);
+  EXPECT_EQ(cudaMemcpyAsync(x.raw(), source.raw(), x.bytes(), cudaMemcpyDeviceToDevice, stream),
+            cudaSuccess);
+  using paddle_infer::experimental::InternalUtils;
+  InternalUtils::RunWithExternalStream(&predictor, stream);
+  std::vector<float> sum(8);
+  InternalUtils::CopyToCpuWithIoStream(predictor.GetOutputHandle("sum").get(), sum.data(), stream);
+  EXPECT_EQ(sum, lookup::kSum);
+  cudaStreamDestroy(stream);
 }
 
 }  // namespace

@@ -62,13 +62,14 @@ def test_the_command_finds_its_library(prefix, output_of, digits):
     "library, namespace, headers",
     [
         ("skiff", "skiff", "skiff/*.h"),
-        ("paddle_inference", "paddle(?:_infer)?", "paddle_*.h"),
+        ("paddle_inference", "paddle(?:_infer)?", "paddle_*.h paddle/extension/*.h"),
         ("paddle_inference_c", "", "pd_*.h"),
         ("paddle_light_api_shared", "paddle::lite(?:_api)?", "lite/api/*.h"),
     ],
 )
 def test_only_the_public_api_is_exported(prefix, output_of, library, namespace, headers):
-    text = "".join(header.read_text() for header in (prefix / "include").glob(headers))
+    files = [file for pattern in headers.split() for file in (prefix / "include").glob(pattern)]
+    text = "".join(file.read_text() for file in files)
     declared = set(re.findall(r"\w+", text))
     symbols = output_of(
         "nm", "-DCj", "--defined-only", prefix / f"lib/lib{library}.so"
@@ -121,6 +122,30 @@ def ocr_client(prefix, output_of, tmp_path_factory):
 def test_a_client_that_links_as_paddleocr_does(ocr_client, output_of, case):
     files, array, expected = case
     expect_paddles_result(output_of, [ocr_client, *files, "mkldnn"], array, expected)
+
+
+def test_a_client_that_links_its_operators_as_paddles_demos_do(root, prefix, output_of, tmp_path):
+    (tmp_path / "main.cc").write_text("""#include "paddle_inference_api.h"
+        int main(int, char** argv) {
+          auto predictor = paddle::CreatePaddlePredictor(paddle::AnalysisConfig(argv[1], ""));
+          return predictor->GetOutputNames().size() == 3 ? 0 : 1;
+        }""")
+    models, lib = root / "tests/models/custom", prefix / "paddle/lib"
+    others = prefix / "third_party/install"
+    libraries = [lib / f"lib{name}.so" for name in ("paddle_inference", "phi", "phi_core")]
+    libraries += [lib / "libphi_gpu.so", lib / "libcommon.so", f"-Wl,-rpath,{lib}"]
+    libraries += [others / "onnxruntime/lib/libonnxruntime.so.1.10.0"]
+    for name in "cryptopp", "onnxruntime", "paddle2onnx":
+        libraries += [f"-L{others}/{name}/lib", f"-l{name}"]
+    flags = ["-std=c++11", *STRICT.split(), f"-I{prefix}/paddle/include"]
+    output_of("c++", *flags, "main.cc", models / "ops.cc", *libraries, cwd=tmp_path)
+    output_of(tmp_path / "a.out", models / "model.json")
+
+
+def test_each_c_header_stands_alone_as_cgo_includes_it(prefix, output_of):
+    names = ["common", "config", "inference_api", "predictor", "tensor", "types", "utils"]
+    headers = [prefix / f"paddle/include/pd_{name}.h" for name in names]
+    output_of("cc", "-std=c99", *STRICT.split(), "-fsyntax-only", *headers)
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,13 @@
  * that were written for Paddle do not ask. */
 #pragma once
 
+#include "pd_common.h"
 #include "pd_config.h"
 #include "pd_predictor.h"
 #include "pd_tensor.h"
 #include "pd_types.h"
+#include "pd_utils.h"
 
 /* Returns why this thread's latest call failed, or NULL. The Destroy functions do not count
  * as calls. The text is valid until the next one. Paddle lacks this function. */
 PADDLE_CAPI_EXPORT const char* PD_GetLastError(void);
-PADDLE_CAPI_EXPORT const char* PD_GetVersion(void);

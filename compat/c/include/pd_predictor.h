@@ -1,7 +1,7 @@
 /* The functions of Paddle's C API that create and run a predictor. */
 #pragma once
 
-#include "pd_types.h"
+#include "pd_utils.h"
 
 /* Destroys the config, also if it fails. */
 PADDLE_CAPI_EXPORT PD_Predictor* PD_PredictorCreate(PD_Config* config);
@@ -21,3 +21,5 @@ PADDLE_CAPI_EXPORT PD_Tensor* PD_PredictorGetOutputHandle(PD_Predictor* predicto
 PADDLE_CAPI_EXPORT PD_Bool PD_PredictorRun(PD_Predictor* predictor);
 PADDLE_CAPI_EXPORT void PD_PredictorClearIntermediateTensor(PD_Predictor* predictor);
 PADDLE_CAPI_EXPORT uint64_t PD_PredictorTryShrinkMemory(PD_Predictor* predictor);
+
+PADDLE_CAPI_EXPORT const char* PD_GetVersion(void);

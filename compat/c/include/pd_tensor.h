@@ -1,7 +1,7 @@
 /* The functions of Paddle's C API that fill a predictor's inputs and read its outputs. */
 #pragma once
 
-#include "pd_types.h"
+#include "pd_utils.h"
 
 /* Destroys the handle, and leaves the predictor's input or output as it is. */
 PADDLE_CAPI_EXPORT void PD_TensorDestroy(PD_Tensor* tensor);

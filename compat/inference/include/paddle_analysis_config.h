@@ -10,16 +10,9 @@
 
 #include "paddle_infer_declare.h"
 #include "paddle_pass_builder.h"
+#include "paddle_predictor.h"
 
 namespace paddle {
-
-struct NativeConfig {
-  std::string model_dir;
-  std::string prog_file;
-  std::string param_file;
-  bool use_gpu;
-  int device;
-};
 
 struct LiteNNAdapterConfig {
   LiteNNAdapterConfig& Enable() {
@@ -77,7 +70,9 @@ class PD_INFER_DECL AnalysisConfig {
   void SetCpuMathLibraryNumThreads(int threads) { threads_ = threads; }
   int cpu_math_library_num_threads() const { return threads_; }
   void EnableMkldnnBfloat16() { bfloat16_ = true; }
+  void EnableOnednnBfloat16() { EnableMkldnnBfloat16(); }
   bool mkldnn_bfloat16_enabled() const { return bfloat16_; }
+  bool onednn_bfloat16_enabled() const { return bfloat16_; }
 
   // These configure the GPU. Skiff's own engine takes TensorRT's place, and uses only its
   // precision.
@@ -102,13 +97,16 @@ class PD_INFER_DECL AnalysisConfig {
   void* GetExecStream() const { return stream_; }
   bool external_stream_enabled() const { return external_stream_; }
   // Skiff needs no shape ranges. The predictor writes a file with none, since clients look for it.
-  void CollectShapeRangeInfo(const std::string& path) { shape_range_path_ = path; }
-  bool shape_range_info_collected() const { return !shape_range_path_.empty(); }
+  void CollectShapeRangeInfo(const std::string& path) {
+    shape_range_path_ = path;
+    collects_shapes_ = !path.empty();
+  }
+  bool shape_range_info_collected() const { return collects_shapes_; }
   const std::string& shape_range_info_path() const { return shape_range_path_; }
 
   // Of the other devices, Skiff has "npu" (which NNAdapter means too) and "opencl". With any other,
   // making a predictor throws.
-  void EnableNpu(int = 0) { other_device_ = "npu"; }
+  void EnableNpu(int id = 0) { EnableCustomDevice("npu", id); }
   void EnableOpenCL() { other_device_ = "opencl"; }
   bool use_opencl() const { return other_device_ == "opencl"; }
   void EnableXpu(int = 0, bool = false, bool = false, const std::string& = "",
@@ -116,82 +114,138 @@ class PD_INFER_DECL AnalysisConfig {
     other_device_ = "xpu";
   }
   void EnableIpu(int = 1, int = 1, bool = false, int = 1) { other_device_ = "ipu"; }
-  void EnableCustomDevice(const std::string& type, int = 0, Precision = Precision::kFloat32) {
+  void EnableCustomDevice(const std::string& type, int id = 0, Precision = Precision::kFloat32) {
     other_device_ = type;
+    other_device_id_ = id;
   }
   LiteNNAdapterConfig& NNAdapter() { return nnadapter_; }
   bool use_xpu() const { return other_device_ == "xpu"; }
+  bool use_ipu() const { return other_device_ == "ipu"; }
+  bool use_npu() const { return other_device_ == "npu"; }
+  int npu_device_id() const { return other_device_id_; }
+  int custom_device_id() const { return other_device_id_; }
   bool use_custom_device() const { return !custom_device_type().empty(); }
   std::string custom_device_type() const {
     return nnadapter_.use_nnadapter ? "nnadapter" : other_device_;
   }
 
   std::string Summary() const;
-  NativeConfig ToNativeConfig() const {
-    return {model_dir_, prog_file_, params_file_, use_gpu_, gpu_device_id_};
-  }
-  bool is_valid() const { return true; }
+  NativeConfig ToNativeConfig() const;
+  // A Config that is marked as invalid makes no predictor.
+  void SetInValid() const { is_valid_ = false; }
+  bool is_valid() const { return is_valid_; }
+  // This makes PaddlePredictor::Run bind its PaddleTensors by name, and not by position.
+  void SwitchSpecifyInputNames(bool on = true) { specify_input_name_ = on; }
+  bool specify_input_name() const { return specify_input_name_; }
 
-  // The remaining settings only tune Paddle, and have no effect. Those in this group can be read
-  // back.
-  void EnableMKLDNN() { mkldnn_ = true; }
-  void DisableMKLDNN() { mkldnn_ = false; }
-  void EnableONEDNN() { EnableMKLDNN(); }
-  void DisableONEDNN() { DisableMKLDNN(); }
-  bool mkldnn_enabled() const { return mkldnn_; }
-  bool onednn_enabled() const { return mkldnn_; }
-  void EnableMemoryOptim(bool on = true) { memory_optim_ = on; }
-  bool enable_memory_optim() const { return memory_optim_; }
-  void DisableGlogInfo() { glog_disabled_ = true; }
-  bool glog_info_disabled() const { return glog_disabled_; }
-  void EnableNewIR(bool on = true) { new_ir_ = on; }
-  bool new_ir_enabled() const { return new_ir_; }
-  void EnableProfile() { profile_ = true; }
-  bool profile_enabled() const { return profile_; }
+  // The remaining settings only tune Paddle, and have no effect but on their getters.
   PassStrategy* pass_builder() const { return &passes_; }
   void DeletePass(const std::string& name) { passes_.DeletePass(name); }
-
-  void SwitchUseFeedFetchOps(int = true) {}
-  void SwitchSpecifyInputNames(bool = true) {}
-  void SwitchIrDebug(int = true, const Names& = {}) {}
-  void EnableNewExecutor(bool = true) {}
+  void EnableCustomPasses(const Names&, bool = false) {}
   void SetOptimizationLevel(int) {}
+  void SwitchIrDebug(int = true, const Names& = {}) {}
+  void EnableCINN() { noted_.cinn = true; }
+  bool cinn_enabled() const { return noted_.cinn; }
+  void DisableFCPadding() { noted_.fc_padding = false; }
+  bool use_fc_padding() const { return noted_.fc_padding; }
+
+  void EnableMemoryOptim(bool on = true) { noted_.memory_optim = on; }
+  bool enable_memory_optim() const { return noted_.memory_optim; }
+  void EnableNewIR(bool on = true) { noted_.new_ir = on; }
+  bool new_ir_enabled() const { return noted_.new_ir; }
+  void EnableNewExecutor(bool on = true) { noted_.new_executor = on; }
+  bool new_executor_enabled() const { return noted_.new_executor; }
+  void SwitchUseFeedFetchOps(int = true) {}
+  bool use_feed_fetch_ops_enabled() const { return false; }
   void SetOptimCacheDir(const std::string&) {}
   void EnableSaveOptimModel(bool) {}
   void UseOptimizedModel(bool = true) {}
-  void EnableCustomPasses(const Names&, bool = false) {}
-  void EnableCINN() {}
-  void DisableFCPadding() {}
+  void PartiallyRelease() {}
+  void DisableGlogInfo() { noted_.glog_disabled = true; }
+  bool glog_info_disabled() const { return noted_.glog_disabled; }
+  void EnableProfile() { noted_.profile = true; }
+  bool profile_enabled() const { return noted_.profile; }
 
+  void EnableMKLDNN() { noted_.mkldnn = true; }
+  void EnableONEDNN() { EnableMKLDNN(); }
+  void DisableMKLDNN() { noted_.mkldnn = false; }
+  void DisableONEDNN() { DisableMKLDNN(); }
+  bool mkldnn_enabled() const { return noted_.mkldnn; }
+  bool onednn_enabled() const { return mkldnn_enabled(); }
+  void EnableMkldnnInt8(const NameSet& = {}) { noted_.mkldnn_int8 = true; }
+  void EnableOnednnInt8(const NameSet& = {}) { EnableMkldnnInt8(); }
+  bool mkldnn_int8_enabled() const { return noted_.mkldnn_int8; }
+  bool onednn_int8_enabled() const { return mkldnn_int8_enabled(); }
+  void EnableMkldnnQuantizer() { noted_.mkldnn_quantizer = true; }
+  bool mkldnn_quantizer_enabled() const { return noted_.mkldnn_quantizer; }
+  void DisableMkldnnFcPasses() { noted_.fc_passes_disabled = true; }
+  void DisableOnednnFcPasses() { DisableMkldnnFcPasses(); }
+  bool mkldnn_fc_passes_disabled() const { return noted_.fc_passes_disabled; }
+  bool onednn_fc_passes_disabled() const { return mkldnn_fc_passes_disabled(); }
   void SetMkldnnCacheCapacity(int) {}
   void SetOnednnCacheCapacity(int) {}
   void SetMKLDNNOp(const NameSet&) {}
+  void SetONEDNNOp(const NameSet&) {}
   void SetBfloat16Op(const NameSet&) {}
-  void EnableMkldnnInt8(const NameSet& = {}) {}
-  void DisableMkldnnFcPasses() {}
-  void EnableONNXRuntime() {}
-  void DisableONNXRuntime() {}
-  void EnableORTOptimization() {}
-  void EnableOpenVINOEngine(Precision = Precision::kFloat32) {}
-  void EnableLiteEngine(Precision = Precision::kFloat32, bool = false, const Names& = {},
-                        const Names& = {}) {}
 
-  void EnableCUDNN() {}
-  void EnableGpuMultiStream() {}
+  void EnableONNXRuntime() { noted_.onnxruntime = true; }
+  void DisableONNXRuntime() { noted_.onnxruntime = false; }
+  bool use_onnxruntime() const { return noted_.onnxruntime; }
+  void EnableORTOptimization() { noted_.ort_optimization = true; }
+  bool ort_optimization_enabled() const { return noted_.ort_optimization; }
+  void EnableOpenVINOEngine(Precision = Precision::kFloat32) { noted_.openvino = true; }
+  bool openvino_engine_enabled() const { return noted_.openvino; }
+  void EnableLiteEngine(Precision = Precision::kFloat32, bool = false, const Names& = {},
+                        const Names& = {}) {
+    noted_.lite_engine = true;
+  }
+  bool lite_engine_enabled() const { return noted_.lite_engine; }
+
+  void EnableCUDNN() { noted_.cudnn = true; }
+  bool cudnn_enabled() const { return noted_.cudnn; }
+  void EnableGpuMultiStream() { noted_.multi_stream = true; }
+  bool thread_local_stream_enabled() const { return noted_.multi_stream; }
+  // Skiff takes no pool in advance.
+  float fraction_of_gpu_memory_for_pool() const { return 0; }
   void EnableLowPrecisionIO(bool = true) {}
   void Exp_DisableMixedPrecisionOps(const NameSet&) {}
   void Exp_EnableMixedPrecisionOps(const NameSet&) {}
   void Exp_EnableUseCutlass() {}
-  void SetTRTDynamicShapeInfo(const Shapes&, const Shapes&, const Shapes&, bool = false) {}
-  void EnableTunedTensorRtDynamicShape(const std::string& = "", bool = true) {}
+
+  void SetTRTDynamicShapeInfo(const Shapes& least, const Shapes&, const Shapes&, bool = false) {
+    noted_.dynamic_shapes = !least.empty();
+  }
+  bool tensorrt_dynamic_shape_enabled() const { return noted_.dynamic_shapes; }
+  void EnableTunedTensorRtDynamicShape(const std::string& path = "", bool builds_in_run = true) {
+    shape_range_path_ = path;
+    noted_.tuned_shapes = true;
+    noted_.builds_in_run = builds_in_run;
+  }
+  bool tuned_tensorrt_dynamic_shape() const { return noted_.tuned_shapes; }
+  bool trt_allow_build_at_runtime() const { return noted_.builds_in_run; }
+  void EnableTensorRTMemoryOptim(bool on = true, int = 0) { noted_.memory_sharing = on; }
+  bool trt_engine_memory_sharing() const { return noted_.memory_sharing; }
+  void EnableTensorRtInspector(bool = false) { noted_.inspector = true; }
+  bool tensorrt_inspector_enabled() const { return noted_.inspector; }
+  void EnableTensorRtDLA(int = 0) { noted_.dla = true; }
+  bool tensorrt_dla_enabled() const { return noted_.dla; }
+  void EnableVarseqlen() { noted_.varseqlen = true; }
+  bool tensorrt_varseqlen_enabled() const { return noted_.varseqlen; }
+  void EnableTensorRtExplicitQuantization() { noted_.explicit_quantization = true; }
+  bool tensorrt_explicit_quantization_enabled() const { return noted_.explicit_quantization; }
+  void SetTensorRtOptimizationLevel(int level) { noted_.tensorrt_level = level; }
+  int tensorrt_optimization_level() const { return noted_.tensorrt_level; }
   void Exp_DisableTensorRtOPs(const Names&) {}
+  void Exp_DisableTensorRtSubgraph(const Names&) {}
+  void Exp_DisableTensorRTDynamicShapeOPs(bool) {}
+  void Exp_SpecifyTensorRTSubgraphPrecision(const Names&, const Names&, const Names&) {}
   void MarkTrtEngineOutputs(const Names& = {}) {}
-  void EnableTensorRTMemoryOptim(bool = true, int = 0) {}
-  void EnableTensorRtInspector(bool = false) {}
-  void EnableTensorRtDLA(int = 0) {}
-  void EnableVarseqlen() {}
-  void SetXpuDeviceId(int = 0) {}
+
+  void SetXpuDeviceId(int id = 0) { noted_.xpu_device_id = id; }
+  int xpu_device_id() const { return noted_.xpu_device_id; }
+  void SetIpuConfig(bool = false, int = 1, float = 1, bool = false, bool = false) {}
   void SetIpuCustomInfo(const std::vector<Names>& = {}, const std::map<std::string, bool>& = {}) {}
+  void LoadIpuConfig(const std::string&) {}
 
  private:
   std::string model_dir_;
@@ -199,6 +253,8 @@ class PD_INFER_DECL AnalysisConfig {
   std::string params_file_;
   bool model_from_memory_ = false;
   bool ir_optim_ = true;
+  bool specify_input_name_ = false;
+  mutable bool is_valid_ = true;
   int threads_ = 1;
   bool bfloat16_ = false;
 
@@ -211,14 +267,41 @@ class PD_INFER_DECL AnalysisConfig {
   void* stream_ = nullptr;
   bool external_stream_ = false;
   std::string shape_range_path_;
+  bool collects_shapes_ = false;
   std::string other_device_;
+  int other_device_id_ = 0;
   LiteNNAdapterConfig nnadapter_;
 
-  bool mkldnn_ = false;
-  bool memory_optim_ = false;
-  bool glog_disabled_ = false;
-  bool new_ir_ = false;
-  bool profile_ = false;
+  struct Noted {
+    bool fc_padding = true;
+    bool cinn = false;
+    bool memory_optim = false;
+    bool new_ir = false;
+    bool new_executor = false;
+    bool glog_disabled = false;
+    bool profile = false;
+    bool mkldnn = false;
+    bool mkldnn_int8 = false;
+    bool mkldnn_quantizer = false;
+    bool fc_passes_disabled = false;
+    bool onnxruntime = false;
+    bool ort_optimization = false;
+    bool openvino = false;
+    bool lite_engine = false;
+    bool cudnn = false;
+    bool multi_stream = false;
+    bool dynamic_shapes = false;
+    bool tuned_shapes = false;
+    bool builds_in_run = false;
+    bool memory_sharing = false;
+    bool inspector = false;
+    bool dla = false;
+    bool varseqlen = false;
+    bool explicit_quantization = false;
+    int tensorrt_level = 3;
+    int xpu_device_id = 0;
+  };
+  Noted noted_;
   mutable PassStrategy passes_;
 };
 

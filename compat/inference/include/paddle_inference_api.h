@@ -10,19 +10,16 @@
 #include <memory>
 #include <string>
 #include <tuple>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "paddle_analysis_config.h"
 #include "paddle_infer_declare.h"
+#include "paddle_predictor.h"
 #include "paddle_tensor.h"
 
 namespace paddle_infer {
-
-// A hook gets an operator's type, a tensor's name and the tensor, which is valid during the call.
-using OutputTensorHookFunc =
-    std::function<void(const std::string&, const std::string&, const paddle::Tensor&)>;
-using InputTensorHookFunc = OutputTensorHookFunc;
 
 // Serves one thread at a time. A call throws if another thread is inside, or has replaced this
 // thread's input or result before it was used. Give each thread a Clone.
@@ -110,9 +107,48 @@ class PD_INFER_DECL PredictorPool {
 };
 
 }  // namespace services
+
+namespace experimental {
+
+// Each call comes after the work that is on the given stream, and has ended when it returns. The
+// predictor keeps its own stream.
+class PD_INFER_DECL InternalUtils {
+ public:
+  static bool RunWithExternalStream(Predictor* predictor, cudaStream_t stream) {
+    SyncStream(stream);
+    return predictor->Run();
+  }
+  template <typename T>
+  static void CopyFromCpuWithIoStream(Tensor* tensor, const T* data, cudaStream_t stream) {
+    SyncStream(stream);
+    tensor->CopyFromCpu(data);
+  }
+  template <typename T>
+  static void CopyToCpuWithIoStream(Tensor* tensor, T* data, cudaStream_t stream) {
+    SyncStream(stream);
+    tensor->CopyToCpu(data);
+  }
+  static void SyncStream(cudaStream_t stream);
+  static void SyncStream(Predictor* predictor) {
+    if (void* stream = predictor->GetExecStream()) SyncStream(static_cast<cudaStream_t>(stream));
+  }
+
+  // These only tune TensorRT, and have no effect.
+  static void UpdateConfigInterleaved(Config*, bool) {}
+  static void SetTransformerPosid(Config*, const std::string&) {}
+  static void SetTransformerMaskid(Config*, const std::string&) {}
+  static void DisableTensorRtHalfOps(Config*, const std::unordered_set<std::string>&) {}
+};
+
+}  // namespace experimental
 }  // namespace paddle_infer
 
 namespace paddle {
 // Argument-dependent lookup searches Config's namespace, so the function is visible here too.
 using paddle_infer::CreatePredictor;  // NOLINT(misc-unused-using-decls)
+
+// These are the names of Paddle 1.
+using paddle_infer::UpdateDllFlag;  // NOLINT(misc-unused-using-decls)
+inline std::string get_version() { return paddle_infer::GetVersion(); }
+inline int PaddleDtypeSize(PaddleDType type) { return paddle_infer::GetNumBytesOfDataType(type); }
 }  // namespace paddle

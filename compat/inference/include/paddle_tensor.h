@@ -4,11 +4,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "paddle_float16.h"
 #include "paddle_infer_declare.h"
 
 namespace skiff {
@@ -17,17 +19,7 @@ struct Options;
 class Tensor;
 }  // namespace skiff
 
-// These only hold the bits. They have no arithmetic.
-namespace phi {
-namespace dtype {
-struct float16 {
-  uint16_t x;
-};
-struct bfloat16 {
-  uint16_t x;
-};
-}  // namespace dtype
-}  // namespace phi
+using cudaStream_t = struct CUstream_st*;
 
 namespace paddle_infer {
 
@@ -142,43 +134,120 @@ namespace paddle {
 using DataType = paddle_infer::DataType;
 using PaddleDType = paddle_infer::DataType;
 using PaddlePlace = paddle_infer::PlaceType;
+using PlaceType = paddle_infer::PlaceType;
+using PaddleDataLayout = paddle_infer::DataLayout;
 
+using phi::dtype::bfloat16;
+using phi::dtype::float16;
 namespace platform {
 using phi::dtype::bfloat16;
 using phi::dtype::float16;
 }  // namespace platform
 
-// Predictor::Run(inputs, outputs) and the hooks exchange these. Copies share their elements.
+enum class AllocationType { UNDEFINED, CPU, GPU };
+
+class PD_INFER_DECL Place {
+ public:
+  Place() = default;
+  Place(AllocationType type, int device) : gpu_(type == AllocationType::GPU ? device : -1) {}
+  // kGPU is the device of the custom operator that is running, and else the first.
+  Place(PlaceType type);  // NOLINT(google-explicit-constructor)
+
+  AllocationType GetType() const { return gpu_ < 0 ? AllocationType::CPU : AllocationType::GPU; }
+  int GetDeviceId() const { return gpu_ < 0 ? 0 : gpu_; }
+  friend bool operator==(const Place& a, const Place& b) { return a.gpu_ == b.gpu_; }
+  friend bool operator!=(const Place& a, const Place& b) { return !(a == b); }
+
+ private:
+  int gpu_ = -1;
+};
+
+class CPUPlace : public Place {};
+
+class GPUPlace : public Place {
+ public:
+  GPUPlace() : Place(PlaceType::kGPU) {}
+  explicit GPUPlace(int device) : Place(AllocationType::GPU, device) {}
+};
+
+// Predictor::Run(inputs, outputs), the hooks and custom operators exchange these. Copies share
+// their elements.
 class PD_INFER_DECL Tensor {
  public:
   Tensor() = default;
-  explicit Tensor(const skiff::Tensor& native);
+  // `is_borrowed` says that `native` does not own its memory.
+  explicit Tensor(const skiff::Tensor& native, bool is_borrowed = false);
   const skiff::Tensor& native() const;
+  bool is_borrowed() const { return is_borrowed_; }
 
   const std::string& name() const { return name_; }
   void set_name(const std::string& name) { name_ = name; }
   bool initialized() const { return native_ != nullptr; }
+  bool is_initialized() const { return initialized(); }
+  bool defined() const { return initialized(); }
   std::vector<int64_t> shape() const;
+  std::vector<int64_t> dims() const { return shape(); }
   int64_t numel() const;
   int64_t size() const { return numel(); }
   DataType dtype() const;
   DataType type() const { return dtype(); }
+  Place place() const;
+  bool is_gpu() const { return place().GetType() == AllocationType::GPU; }
+  bool is_cpu() const { return !is_gpu(); }
+  // The stream of the custom operator that is running, and else the default one.
+  cudaStream_t stream() const;
+
+  void* data() const;
   // Throws unless T is the element type.
   template <typename T>
   T* data() const {
     return static_cast<T*>(data(paddle_infer::detail::TypeOf<T>()));
   }
 
+  // The rows from `begin` up to `end`, in the same memory.
+  Tensor slice(int64_t begin, int64_t end) const;
+  // These have ended when they return.
+  Tensor copy_to(const Place& place, bool blocking = true) const;
+  template <typename T>
+  Tensor copy_to(const Place& place) const {
+    return copy_to(place);
+  }
+  Tensor cast(DataType type) const;
+
+  // Before Paddle 2.3, an operator gave a result its shape, and then its type by mutable_data.
+  explicit Tensor(const Place& place, const std::vector<int64_t>& shape = {0});
+  void reshape(const std::vector<int64_t>& shape);
+  template <typename T>
+  T* mutable_data(const Place& place) {
+    return static_cast<T*>(mutable_data(paddle_infer::detail::TypeOf<T>(), place));
+  }
+  template <typename T>
+  T* mutable_data() {
+    return mutable_data<T>(place());
+  }
+
  private:
   void* data(DataType type) const;
+  void* mutable_data(DataType type, const Place& place);
 
   std::shared_ptr<skiff::Tensor> native_;
+  bool is_borrowed_ = false;
   std::string name_;
 };
 
 // Allocates a tensor, and leaves its elements unset.
-PD_INFER_DECL Tensor empty(const std::vector<int64_t>& shape, DataType type = DataType::FLOAT32);
+PD_INFER_DECL Tensor empty(const std::vector<int64_t>& shape, DataType type = DataType::FLOAT32,
+                           const Place& place = Place());
 // Refers to the caller's memory, which must outlive every use.
 PD_INFER_DECL Tensor from_blob(void* data, const std::vector<int64_t>& shape, DataType type);
 
 }  // namespace paddle
+
+namespace paddle_infer {
+
+// A hook gets an operator's type, a tensor's name and the tensor, which is valid during the call.
+using OutputTensorHookFunc =
+    std::function<void(const std::string&, const std::string&, const paddle::Tensor&)>;
+using InputTensorHookFunc = OutputTensorHookFunc;
+
+}  // namespace paddle_infer

@@ -55,6 +55,10 @@ class Module final : public runtime::GpuModule {
     Launch(queue, sources, sampling, batch);
   }
 
+  void Wait(void* stream) const override {
+    CheckCuda(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "waiting for a stream");
+  }
+
   std::unique_ptr<runtime::Backend> MakeBackend(const Options& options) const override {
     return cuda::MakeBackend(options);
   }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -72,7 +73,7 @@ class LITE_API Tensor {
   bool is_scalar_;
 };
 
-class ConfigBase {
+class LITE_API ConfigBase {
  public:
   void set_model_dir(const std::string& folder) { model_dir_ = folder; }
   const std::string& model_dir() const { return model_dir_; }
@@ -101,6 +102,32 @@ class ConfigBase {
   void set_opencl_tune(CLTuneMode = CL_TUNE_NONE, const std::string& = "", const std::string& = "",
                        size_t = 4) {}
 
+  // The place kNNAdapter is Skiff's NPU module, whatever devices these name. They have no effect
+  // but on their getters.
+  using ShapeRanges = std::map<std::string, std::vector<shape_t>>;
+  using CacheBuffers = std::map<std::string, std::vector<char>>;
+  using ContextCallback = int (*)(int event, void* user_data);
+  void set_nnadapter_device_names(const std::vector<std::string>& names) {
+    nnadapter_.devices = names;
+  }
+  const std::vector<std::string>& nnadapter_device_names() const { return nnadapter_.devices; }
+  void set_nnadapter_context_properties(const std::string& text) { nnadapter_.properties = text; }
+  const std::string& nnadapter_context_properties() const { return nnadapter_.properties; }
+  void set_nnadapter_context_callback(ContextCallback callback) { nnadapter_.callback = callback; }
+  ContextCallback nnadapter_context_callback() const { return nnadapter_.callback; }
+  void set_nnadapter_model_cache_dir(const std::string& folder) {
+    nnadapter_.cache_folder = folder;
+  }
+  const std::string& nnadapter_model_cache_dir() const { return nnadapter_.cache_folder; }
+  void set_nnadapter_model_cache_buffers(const std::string& token, const std::vector<char>& bytes) {
+    nnadapter_.cache_buffers[token] = bytes;
+  }
+  const CacheBuffers& nnadapter_model_cache_buffers() const { return nnadapter_.cache_buffers; }
+  void set_nnadapter_dynamic_shape_info(const ShapeRanges& shapes) { nnadapter_.shapes = shapes; }
+  const ShapeRanges& nnadapter_dynamic_shape_info() const { return nnadapter_.shapes; }
+  // This is true only of "intel_openvino", and only if the NPU module finds a device.
+  bool check_nnadapter_device_name(const std::string& name) const;
+
  protected:
   friend class PaddlePredictor;
 
@@ -116,6 +143,16 @@ class ConfigBase {
   std::vector<Place> places_;
   CLPrecisionType opencl_precision_ = CL_PRECISION_AUTO;
   std::string opencl_folder_;
+
+  struct NnAdapter {
+    std::vector<std::string> devices;
+    std::string properties;
+    ContextCallback callback = nullptr;
+    std::string cache_folder;
+    CacheBuffers cache_buffers;
+    ShapeRanges shapes;
+  };
+  NnAdapter nnadapter_;
 };
 
 class MobileConfig : public ConfigBase {
@@ -143,6 +180,36 @@ class CxxConfig : public ConfigBase {
     weights_.assign(weights, weights_size);
     from_memory_ = true;
   }
+
+  // Skiff decides by itself what the NPU takes, so these too have no effect but on their getters.
+  void set_nnadapter_subgraph_partition_config_path(const std::string& path) {
+    partition_path_ = path;
+  }
+  const std::string& nnadapter_subgraph_partition_config_path() const { return partition_path_; }
+  void set_nnadapter_subgraph_partition_config_buffer(const std::string& text) {
+    partition_buffer_ = text;
+  }
+  const std::string& nnadapter_subgraph_partition_config_buffer() const {
+    return partition_buffer_;
+  }
+  void set_nnadapter_mixed_precision_quantization_config_path(const std::string& path) {
+    quantization_path_ = path;
+  }
+  const std::string& nnadapter_mixed_precision_quantization_config_path() const {
+    return quantization_path_;
+  }
+  void set_nnadapter_mixed_precision_quantization_config_buffer(const std::string& text) {
+    quantization_buffer_ = text;
+  }
+  const std::string& nnadapter_mixed_precision_quantization_config_buffer() const {
+    return quantization_buffer_;
+  }
+
+ private:
+  std::string partition_path_;
+  std::string partition_buffer_;
+  std::string quantization_path_;
+  std::string quantization_buffer_;
 };
 
 // Serves one thread at a time. Give each thread a Clone.

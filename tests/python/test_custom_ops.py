@@ -1,0 +1,111 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import skiff
+from skiff import CustomOp
+
+X = np.float32([[1, -2, 3, 0], [-1, 5, -3, 2]])
+# What Paddle gives for the model of models/make_custom.py.
+ANSWER = [[[5, 1, 33, 29], [-3, 29, 9, 37]], [10, 6, 4, 2], [4]]
+
+
+def affine(x, bias, *, factor, shifts, negate):
+    y = factor * x + np.resize(np.float32(shifts), 4) + (0 if bias is None else bias)
+    return -y if negate else y
+
+
+def positives(x):
+    values = np.sort(x[x > 0])[::-1]
+    return values, np.int64([len(values)])
+
+
+def accumulate(total, terms):
+    total += sum(terms)
+    return total
+
+
+OPS = [
+    CustomOp("affine", affine, inputs=["X", "Bias"]),
+    CustomOp("positives", positives, outputs=["Values", "Count"]),
+    CustomOp("accumulate", accumulate, inputs=["Total", "Terms@VECTOR"]),
+]
+
+
+@pytest.fixture(params=["model.pdmodel", "model.json"])
+def program(request, root):
+    return root / "tests/models/custom" / request.param
+
+
+@pytest.fixture
+def library(build):
+    return build / "lib/libtest_custom_ops.so"
+
+
+def answer_of(model):
+    return [output.tolist() for output in model(X)]
+
+
+def test_functions_and_libraries_give_paddles_answer_also_after_a_pickle(program, library):
+    for ops in OPS, [library], [OPS[1], library]:
+        model = skiff.load(program, custom_ops=ops)
+        assert answer_of(model) == answer_of(pickle.loads(pickle.dumps(model))) == ANSWER
+
+
+def test_a_missing_operator_is_named(program):
+    with pytest.raises(skiff.Error, match="does not support: accumulate"):
+        skiff.load(program, custom_ops=OPS[:2])
+
+
+def test_an_exception_reaches_the_caller_and_the_model_goes_on(program):
+    def picky(x):
+        if len(x) == 1:
+            raise KeyError("one row")
+        return "text" if len(x) == 3 else positives(x)
+
+    op = CustomOp("positives", picky, outputs=["Values", "Count"])
+    model = skiff.load(program, custom_ops=[op, *OPS])
+    with pytest.raises(KeyError, match="one row"):
+        model(X[:1])
+    with pytest.raises(skiff.Error, match=r"positives: .*result 0"):
+        model(np.zeros((3, 4), np.float32))
+    assert answer_of(model) == ANSWER
+
+
+def test_a_function_may_keep_and_change_its_arrays(program):
+    kept = []
+
+    def greedy(x):
+        kept.append(x)
+        results = positives(x)
+        x[0] = 9
+        return results
+
+    op = CustomOp("positives", greedy, outputs=["Values", "Count"])
+    request = X.copy()
+    skiff.load(program, custom_ops=[op, *OPS])(request)
+    assert request.tolist() == X.tolist()
+    request[1] = 0
+    assert kept[0].tolist() == [[9] * 4, X[1].tolist()]
+
+
+def test_the_command_loads_a_library(program, library, build, output_of, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    options = ["--custom-ops", library, "--inputs", tmp_path, "--outputs", tmp_path / "out"]
+    output_of(build / "bin/skiff", "run", program, *options)
+    assert np.load(tmp_path / "out/0.npy").tolist() == ANSWER[0]
+
+
+def test_a_cuda_function_gets_dlpack_arrays_and_the_stream(program, needs):
+    needs("cuda")
+    seen = []
+
+    def first(total, terms, *, stream):
+        seen.append((total.__dlpack_device__()[0], stream != 0))
+        return terms[0]
+
+    op = CustomOp("accumulate", cuda=first, inputs=["Total", "Terms@VECTOR"])
+    total = skiff.load(program, device="cuda", custom_ops=[op, *OPS])(X)[0]
+    assert total.tolist() == (2 * X + [1, 9, 21, 29]).tolist()
+    assert seen == [(2, True)]
