@@ -71,8 +71,10 @@ prepare_to_build() {
 # configure [CMAKE_OPTION...]
 configure() {
   prepare_to_build
+  python_environment pdfium
   [[ -e $root/build/CMakeCache.txt ]] || set -- -G Ninja "$@"
-  cmake -S "$root" -B "$root/build" --log-level=WARNING "$@"
+  cmake -S "$root" -B "$root/build" --log-level=WARNING \
+    -DSKIFF_PDFIUM="$(echo "$cache"/pdfium/lib/*/site-packages/pypdfium2_raw/libpdfium.so)" "$@"
 }
 
 # With the tests, the Python module and the NPU back end.

@@ -12,6 +12,9 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
     endif()
   endforeach()
   target_compile_options(skiff_core PRIVATE -fsanitize=fuzzer-no-link)
+  file(GLOB decoders ${PROJECT_SOURCE_DIR}/tasks/image/*.cc)
+  set_property(SOURCE ${decoders} TARGET_DIRECTORY skiff_tasks_objects
+    APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
   set_source_files_properties(${PROJECT_SOURCE_DIR}/cli/npy.cc TARGET_DIRECTORY fuzz_targets
     PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 else()

@@ -53,6 +53,10 @@ class SKIFF_API LimitError : public Error {
   using Error::Error;
 };
 
+// Returns the bytes of a PNG file whose pixels are the classes of a mask, which is int32
+// [height, width]. It has a palette, or 16 bits of grey if a class is over 255.
+SKIFF_API std::string MaskToPng(const Tensor& mask);
+
 struct DocumentOptions {
   // A page with more pixels, or a file with more pages, is refused before it is decoded.
   int64_t max_pixels = 100'000'000;

@@ -1,7 +1,16 @@
 target_sources(skiff_tasks_objects PRIVATE
-  bmp.cc document.cc exif.cc image.cc jpeg.cc pdf.cc pdfium.cc png.cc png_writer.cc source.cc
-  tiff.cc webp.cc)
+  bmp.cc document.cc draw.cc exif.cc font.cc image.cc jpeg.cc painter.cc pdf.cc pdfium.cc png.cc
+  png_writer.cc source.cc tiff.cc webp.cc)
+set_source_files_properties(font.cc TARGET_DIRECTORY skiff_tasks_objects
+  PROPERTIES COMPILE_OPTIONS "-isystem;${STB_INCLUDE_DIR}")
 target_link_libraries(skiff_tasks_objects PUBLIC skiff_image_libraries ${CMAKE_DL_LIBS})
 # Their loops over a row's bytes are left to the compiler to vectorise.
 set_source_files_properties(image.cc png.cc png_writer.cc TARGET_DIRECTORY skiff_tasks_objects
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+
+# It is loaded at run time, from beside the library.
+set(SKIFF_PDFIUM "" CACHE FILEPATH "A libpdfium.so to copy and to install with the task library")
+if(SKIFF_PDFIUM)
+  configure_file(${SKIFF_PDFIUM} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libpdfium.so COPYONLY)
+  install(FILES ${SKIFF_PDFIUM} DESTINATION ${CMAKE_INSTALL_LIBDIR} RENAME libpdfium.so)
+endif()

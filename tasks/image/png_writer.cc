@@ -1,10 +1,15 @@
 // Encodes PNG, with libdeflate.
 #include <libdeflate.h>
 
+#include <algorithm>
+#include <climits>
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "errors.h"
+#include "image/painter.h"
 #include "skiff/image.h"
 
 namespace skiff {
@@ -48,12 +53,22 @@ std::string Deflate(std::string_view bytes) {
   return deflated;
 }
 
-std::string EncodePng(const uint8_t* pixels, int width, int height, int channels) {
+struct PixelKind {
+  char bits;
+  char colour_type;
+  size_t bytes;
+};
+constexpr PixelKind kRgb = {8, 2, 3};
+constexpr PixelKind kIndexed = {8, 3, 1};
+constexpr PixelKind kWideGrey = {16, 0, 2};
+
+std::string EncodePng(const uint8_t* pixels, int width, int height, PixelKind kind,
+                      std::string_view palette = {}) {
   std::string file = "\x89PNG\r\n\x1a\n";
-  const std::string kind = {8, static_cast<char>(channels == 3 ? 2 : 0), 0, 0, 0};
-  AddChunk("IHDR", BigEndianBytes(width) + BigEndianBytes(height) + kind, file);
-  const std::string deflated =
-      Deflate(FilterRows(pixels, static_cast<size_t>(width) * channels, height));
+  const std::string layout = {kind.bits, kind.colour_type, 0, 0, 0};
+  AddChunk("IHDR", BigEndianBytes(width) + BigEndianBytes(height) + layout, file);
+  if (!palette.empty()) AddChunk("PLTE", palette, file);
+  const std::string deflated = Deflate(FilterRows(pixels, width * kind.bytes, height));
   constexpr size_t kChunkBytes = 1 << 20;
   for (size_t at = 0; at < deflated.size(); at += kChunkBytes) {
     AddChunk("IDAT", std::string_view(deflated).substr(at, kChunkBytes), file);
@@ -66,7 +81,31 @@ std::string EncodePng(const uint8_t* pixels, int width, int height, int channels
 
 std::string Image::ToPng() const {
   tasks::Check(rgb_.defined(), "the picture is empty");
-  return EncodePng(data(), width(), height(), 3);
+  return EncodePng(data(), width(), height(), kRgb);
+}
+
+std::string MaskToPng(const Tensor& mask) {
+  tasks::Check(
+      !mask.on_gpu() && mask.shape().size() == 2 && mask.size() > 0 && mask.size() <= INT_MAX,
+      "a mask must be a matrix in host memory, and not empty");
+  const std::span classes(mask.data<int32_t>(), mask.size());
+  const auto [least, most] = std::ranges::minmax(classes);
+  tasks::Check(least >= 0 && most <= 0xffff, "a PNG file cannot hold classes from {} to {}", least,
+               most);
+  const bool is_wide = most > 0xff;
+  std::vector<uint8_t> pixels;
+  pixels.reserve(classes.size() * (is_wide ? 2 : 1));
+  for (const int32_t id : classes) {
+    if (is_wide) pixels.push_back(id >> 8);
+    pixels.push_back(id & 0xff);
+  }
+  std::string palette;
+  for (int id = 0; !is_wide && id <= most; ++id) {
+    const tasks::Colour colour = tasks::ColourOf(id);
+    palette.append(colour.begin(), colour.end());
+  }
+  return EncodePng(pixels.data(), mask.shape()[1], mask.shape()[0], is_wide ? kWideGrey : kIndexed,
+                   palette);
 }
 
 }  // namespace skiff

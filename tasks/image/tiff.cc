@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "errors.h"
@@ -48,8 +49,19 @@ class TiffFile {
   }
 
   void CheckIntact(bool holds) const {
-    Check(holds, "the TIFF file is damaged, cut short or unsupported{}",
+    // The library does without a field that is cut off, even the palette.
+    Check(!has_read_past_end_, "the TIFF file is cut short");
+    Check(holds, "the TIFF file is damaged or unsupported{}",
           error_[0] == '\0' ? "" : fmt::format(" ({})", error_));
+  }
+
+  // Some releases refuse uncompressed tiles unless the buffer has just their size, and yet round up
+  // the size of their own.
+  void UseExactTileBuffer() {
+    const uint64_t bytes = TIFFTileSize64(get());
+    CheckIntact(bytes > 0 && bytes <= source_.size());
+    tile_.resize(bytes);
+    CheckIntact(TIFFReadBufferSetup(get(), tile_.data(), std::ssize(tile_)));
   }
 
   // Some codecs report lost pixels and yet go on.
@@ -80,6 +92,7 @@ class TiffFile {
   static tmsize_t Read(thandle_t self, void* bytes, tmsize_t count) {
     const size_t got = Of(self).source_.Read(Of(self).position_, bytes, count);
     Of(self).position_ += got;
+    if (std::cmp_less(got, count)) Of(self).has_read_past_end_ = true;
     return static_cast<tmsize_t>(got);
   }
 
@@ -91,7 +104,9 @@ class TiffFile {
 
   Source source_;
   uint64_t position_ = 0;
+  bool has_read_past_end_ = false;
   char error_[256] = {};
+  std::vector<uint8_t> tile_;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
@@ -143,6 +158,9 @@ Image DecodeStored(TiffFile& file, uint32_t width, uint32_t height,
     band_rows = file.Field<uint32_t>(TIFFTAG_TILELENGTH, 0);
     const uint64_t tile = uint64_t{band_rows} * file.Field<uint32_t>(TIFFTAG_TILEWIDTH, 0);
     file.CheckIntact(std::cmp_less_equal(tile, std::max<int64_t>(options.max_pixels, 1 << 20)));
+    if (file.Field<uint16_t>(TIFFTAG_COMPRESSION, COMPRESSION_NONE) == COMPRESSION_NONE) {
+      file.UseExactTileBuffer();
+    }
   }
   band_rows = std::clamp(band_rows, 1U, height);
 
