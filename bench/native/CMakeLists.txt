@@ -12,3 +12,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_library(hide_avx512 MODULE hide_avx512.c)
   target_compile_definitions(hide_avx512 PRIVATE _GNU_SOURCE)
 endif()
+
+add_executable(bench_ocr_pages ocr_pages.cc)
+target_link_libraries(bench_ocr_pages PRIVATE Skiff::tasks)

@@ -13,7 +13,9 @@ void KeepBestClass(ImportedModel& model) {
   const auto count = std::ssize(outputs);
   Ints shape = outputs[0].shape;
   shape.back() = 1;
-  outputs = {{"score", DType::kFloat32, shape}, {"class", DType::kInt64, shape}};
+  outputs = {{"score", DType::kFloat32, shape},
+             {"class", DType::kInt64, shape},
+             {"classes", DType::kInt64, {1}}};
   if (model.is_probe) return;
 
   ir::Graph& graph = model.graph;
@@ -25,10 +27,12 @@ void KeepBestClass(ImportedModel& model) {
   const ir::Node* best = softmax != nullptr && softmax->axis == last
                              ? builder.AddNode(ir::BestClass{}, {scores->Operand(0)})
                              : builder.AddNode(ir::TopK{last, 1}, {scores});
+  ir::Value* classes = builder.Extents({scores->shape[last]});
   const std::vector<ir::Value*> before = std::exchange(graph.outputs, {});
   for (ir::Value* output : before) --output->uses;
   graph.AddOutput(best->output(0));
   graph.AddOutput(best->output(1));
+  graph.AddOutput(classes);
   // The buffers' next values follow the outputs.
   for (ir::Value* buffer : std::span(before).subspan(count)) graph.AddOutput(buffer);
   graph.RemoveUnusedNodes();

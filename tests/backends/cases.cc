@@ -281,6 +281,11 @@ void AddElementwise(Cases& cases) {
          return {n.Add(ir::Softmax{2}, {x}), n.Add(ir::Softmax{1}, {x}),
                  n.Binary(Fn::kMul, n.Add(ir::LayerNorm{1e-5F}, {x}), x)};
        }});
+  cases.push_back(
+      {"best_class", {{{3, 21, 130}}, {{2, 1, 1}}, {{1, 5, 6625}}}, [](Net& n) -> Values {
+         const ir::Node* best = n.AddNode(ir::BestClass{}, {n.Input()});
+         return {best->output(0), best->output(1)};
+       }});
   cases.push_back({"scale_shift_and_clamp", Images(21), [](Net& n) -> Values {
                      const auto affine = [&](Value* x) {
                        return n.Bias(n.Binary(Fn::kMul, x, n.Weights({21})));

@@ -34,7 +34,7 @@ def paddlex_folder(source, scratch, name, transforms, postprocess):
     return str(folder)
 
 
-def paddleocr(zoo, scratch, threads):
+def paddleocr(zoo, scratch, threads, box_threshold=0.4):
     os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"
     os.environ["PADDLE_PDX_CACHE_HOME"] = str(scratch)
     from paddleocr import PaddleOCR
@@ -63,7 +63,7 @@ def paddleocr(zoo, scratch, threads):
     client = PaddleOCR(
         text_detection_model_name="PP-OCRv4_mobile_det",
         text_detection_model_dir=detector,
-        text_det_box_thresh=0.4,
+        text_det_box_thresh=box_threshold,
         text_recognition_model_name="PP-OCRv4_mobile_rec",
         text_recognition_model_dir=recogniser,
         use_doc_orientation_classify=False,

@@ -1,0 +1,181 @@
+// Joins the stages of OCR. Each runs on the threads of the calls that need it, so the stages of
+// different pages overlap.
+#include "skiff/ocr.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "ocr/detector.h"
+#include "ocr/geometry.h"
+#include "ocr/orientation.h"
+#include "ocr/reading_order.h"
+#include "ocr/recognizer.h"
+#include "run/job.h"
+
+namespace skiff {
+namespace {
+
+using tasks::Call;
+using tasks::HeightOf;
+using tasks::LoadedModel;
+using tasks::Orientation;
+using tasks::Turned;
+using tasks::WidthOf;
+
+// A box that is this much taller than wide holds vertical text, as in PaddleOCR.
+constexpr float kVertical = 1.5F;
+
+// The ways to read a box. If the first gives doubtful text, the others get their turn.
+struct Readings {
+  Quad likely;
+  std::vector<Quad> others;
+};
+
+Readings ReadingsOf(const Quad& box) {
+  // A narrow character by itself, such as a 1 in a table, can be as tall as this.
+  constexpr float kTallCharacter = 3;
+  if (HeightOf(box) < kVertical * WidthOf(box)) return {box, {}};
+  // A label on its side may run upward as well as downward.
+  Readings readings = {Turned(box, 1), {Turned(box, 3)}};
+  if (HeightOf(box) < kTallCharacter * WidthOf(box)) readings.others.push_back(box);
+  return readings;
+}
+
+std::vector<Quad> LikelyBoxes(const std::vector<Readings>& readings) {
+  std::vector<Quad> boxes(readings.size());
+  std::ranges::transform(readings, boxes.begin(), &Readings::likely);
+  return boxes;
+}
+
+Options WithBestClass(Options options, bool best_class) {
+  options.best_class = best_class;
+  return options;
+}
+
+}  // namespace
+
+struct Ocr::Impl {
+  Impl(const OcrModels& models, const OcrOptions& options, const LoadedModel& loaded_detector,
+       const LoadedModel& loaded_recognizer)
+      : options(options),
+        cores(tasks::RunsOnDevice(loaded_detector.model.options())
+                  ? nullptr
+                  : tasks::MakeSlots(loaded_detector.model)),
+        detector(loaded_detector, options, SlotsFor(loaded_detector)),
+        recognizer(loaded_recognizer, models.keys, SlotsFor(loaded_recognizer)) {
+    const auto load = [&](std::optional<Orientation>& stage, const std::filesystem::path& path,
+                          Orientation::Subject subject, std::string_view role) {
+      if (path.empty()) return;
+      const LoadedModel loaded(path, role, WithBestClass(options.engine, true));
+      stage.emplace(loaded, subject, SlotsFor(loaded));
+    };
+    load(line_orientation, models.line_orientation, Orientation::Subject::kLine,
+         "classifier of line orientation");
+    load(page_orientation, models.page_orientation, Orientation::Subject::kPage,
+         "classifier of page orientation");
+  }
+
+  // The stages share a CPU's cores, while on a device each has streams of its own.
+  std::shared_ptr<tasks::Slots> SlotsFor(const LoadedModel& loaded) const {
+    return cores ? cores : tasks::MakeSlots(loaded.model);
+  }
+
+  std::vector<Readings> PlanReadings(const Call& call, const Tensor& picture,
+                                     const std::vector<Quad>& boxes) const {
+    std::vector<Readings> readings(boxes.size());
+    std::ranges::transform(boxes, readings.begin(), ReadingsOf);
+    if (!line_orientation) return readings;
+    const std::vector<int> turns = line_orientation->Find(call, picture, LikelyBoxes(readings));
+    for (size_t i = 0; i < readings.size(); ++i) {
+      // The classifier errs on short and on long lines, so the recogniser may overrule it.
+      if (readings[i].others.empty()) readings[i].others = {Turned(readings[i].likely, 2)};
+      if (turns[i] != 0) std::swap(readings[i].likely, readings[i].others[0]);
+    }
+    return readings;
+  }
+
+  std::vector<TextLine> ReadLines(const Call& call, const Tensor& picture,
+                                  const std::vector<Readings>& readings) const {
+    constexpr float kDoubtful = 0.9F;
+    std::vector<TextLine> lines =
+        recognizer.Read(call, picture, LikelyBoxes(readings), options.words);
+    std::vector<Quad> boxes;
+    std::vector<TextLine*> doubted;
+    for (size_t i = 0; i < lines.size(); ++i) {
+      if (lines[i].score >= kDoubtful) continue;
+      boxes.insert(boxes.end(), readings[i].others.begin(), readings[i].others.end());
+      doubted.resize(boxes.size(), &lines[i]);
+    }
+    std::vector<TextLine> others = recognizer.Read(call, picture, boxes, options.words);
+    for (size_t i = 0; i < others.size(); ++i) {
+      if (others[i].score > doubted[i]->score) *doubted[i] = std::move(others[i]);
+    }
+    return lines;
+  }
+
+  OcrOptions options;
+  std::shared_ptr<tasks::Slots> cores;
+  tasks::Detector detector;
+  tasks::Recognizer recognizer;
+  std::optional<Orientation> line_orientation;
+  std::optional<Orientation> page_orientation;
+};
+
+std::string OcrResult::Text() const {
+  std::string text;
+  for (const TextLine& line : lines) text += line.text + '\n';
+  return text;
+}
+
+Ocr::Ocr(const OcrModels& models, const OcrOptions& options) {
+  tasks::Check(!models.detector.empty() && !models.recognizer.empty(),
+               "OCR needs a detector and a recogniser");
+  tasks::Check(options.min_score >= 0 && options.min_score <= 1, "min_score is {}, not from 0 to 1",
+               options.min_score);
+  const LoadedModel detector(models.detector, "detector", WithBestClass(options.engine, false));
+  const LoadedModel recognizer(models.recognizer, "recogniser",
+                               WithBestClass(options.engine, true));
+  impl_ = std::make_shared<Impl>(models, options, detector, recognizer);
+}
+
+OcrResult Ocr::Read(const Image& page, const ShouldStop& should_stop) const {
+  const Call call(should_stop);
+  const std::shared_ptr<const Tensor> picture = impl_->detector.model().Upload(page);
+  const Quad outline = tasks::UprightRectangle(page.width(), page.height());
+  const int quarters =
+      impl_->page_orientation ? impl_->page_orientation->Find(call, *picture, {&outline, 1})[0] : 0;
+  const std::vector<Quad> boxes = impl_->detector.Find(call, *picture, Turned(outline, quarters));
+  OcrResult result = {impl_->ReadLines(call, *picture, impl_->PlanReadings(call, *picture, boxes)),
+                      90 * quarters};
+  std::erase_if(result.lines, [&](const TextLine& line) {
+    return line.text.empty() || !(line.score >= impl_->options.min_score);
+  });
+  tasks::SortForReading(result.lines);
+  for (TextLine& line : result.lines) {
+    tasks::ClampToPicture(line.box, page);
+    for (Word& word : line.words) tasks::ClampToPicture(word.box, page);
+  }
+  return result;
+}
+
+void Ocr::Read(const std::vector<Input>& inputs,
+               const std::function<void(const Page&, const OcrResult&)>& deliver,
+               const JobOptions& options) const {
+  tasks::RunJob(
+      inputs, options, concurrency(),
+      [&](const Image& image, const ShouldStop& should_stop) -> tasks::Delivery {
+        return [&deliver, result = Read(image, should_stop)](const Page& page) {
+          deliver(page, result);
+        };
+      },
+      [&](const Page& page) { deliver(page, {}); });
+}
+
+int Ocr::concurrency() const {
+  const int threads = impl_->detector.model().model().options().threads;
+  // One page keeps several cores busy. A device needs many, to make batches of like lines.
+  return impl_->cores ? threads / 2 + 1 : std::clamp(2 * threads, 8, 32);
+}
+
+}  // namespace skiff

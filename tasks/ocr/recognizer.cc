@@ -1,0 +1,94 @@
+#include "ocr/recognizer.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "ocr/characters.h"
+#include "ocr/ctc.h"
+#include "ocr/geometry.h"
+
+namespace skiff::tasks {
+namespace {
+
+// A longer line is squeezed, since the time of attention grows with the square of the width.
+constexpr int kMaxWidth = 1 << 14;
+
+std::vector<Step> StepsOf(const LoadedModel& loaded) {
+  loaded.ExpectPostProcess("CTCLabelDecode");
+  return loaded.Steps({"DecodeImage", "RecResizeImg"});
+}
+
+int LineHeightOf(const LoadedModel& loaded) {
+  if (loaded.model.outputs()[0].shape.size() != 3)
+    loaded.Refuse("its output is not a sequence of scores");
+  int64_t height = loaded.model.inputs()[0].shape[2];
+  if (height <= 0) height = 48;
+  for (const Step& step : StepsOf(loaded)) {
+    if (step.name != "RecResizeImg") continue;
+    const std::vector<Setting> shape = step.settings["image_shape"].Items();
+    Check(shape.size() == 3, "{} is not three numbers", step.settings["image_shape"].path());
+    height = shape[1].Integer();
+  }
+  if (height < 8 || height > 256) loaded.Refuse(fmt::format("its lines are {} high", height));
+  return static_cast<int>(height);
+}
+
+Sampling SamplingOf(const LoadedModel& loaded) {
+  Sampling sampling = SymmetricSampling();
+  for (const Step& step : StepsOf(loaded)) {
+    if (step.name == "DecodeImage") SetColourOrder(step.settings, sampling);
+  }
+  return sampling;
+}
+
+// Returns the width of a line's image, and how much of it the line takes.
+std::pair<int, int> WidthsOf(const Quad& box, int height) {
+  const auto own = static_cast<int>(std::min<float>(
+      std::ceil(WidthOf(box) * static_cast<float>(height) / HeightOf(box)), kMaxWidth));
+  const int step = std::max(static_cast<int>(std::bit_floor(static_cast<unsigned>(own))) / 4, 16);
+  return {(own + step - 1) / step * step, own};
+}
+
+}  // namespace
+
+Recognizer::Recognizer(const LoadedModel& loaded, const std::filesystem::path& keys,
+                       std::shared_ptr<Slots> slots)
+    : height_(LineHeightOf(loaded)),
+      model_(loaded.model, 0, SamplingOf(loaded), std::move(slots), PolicyForLines(loaded.model)),
+      characters_(CharactersOf(loaded, keys, CountClasses(model_, 2 * height_, height_))) {}
+
+std::vector<TextLine> Recognizer::Read(const Call& call, const Tensor& picture,
+                                       std::span<const Quad> boxes, bool with_words) const {
+  std::vector<ImageRequest> requests(boxes.size());
+  std::vector<Steps> steps(boxes.size());
+  for (size_t i = 0; i < boxes.size(); ++i) {
+    const auto [width, used] = WidthsOf(boxes[i], height_);
+    ImageRequest& request = requests[i];
+    request.region = {picture, MapOnto(boxes[i], used, height_), 0, 0, used, height_};
+    request.width = width;
+    request.height = height_;
+    request.take = [this, &line = steps[i],
+                    share = static_cast<float>(used) / static_cast<float>(width)](
+                       const std::vector<Tensor>& outputs, int index, int count) {
+      Check(
+          outputs[0].shape()[0] == count && *outputs[2].data<int64_t>() == std::ssize(characters_),
+          "the recogniser does not give a sequence of characters for each line");
+      const int64_t length = outputs[0].shape()[1];
+      const float* scores = outputs[0].data<float>() + index * length;
+      const int64_t* classes = outputs[1].data<int64_t>() + index * length;
+      line = {{classes, classes + length},
+              {scores, scores + length},
+              share * static_cast<float>(length)};
+    };
+  }
+  model_.Run(call, requests);
+  std::vector<TextLine> lines;
+  lines.reserve(boxes.size());
+  for (size_t i = 0; i < boxes.size(); ++i)
+    lines.push_back(DecodeLine(steps[i], characters_, boxes[i], with_words));
+  return lines;
+}
+
+}  // namespace skiff::tasks
