@@ -56,6 +56,17 @@ paddle_environments() {
   done < <(grep '^paddlepaddle==' "$root/scripts/requirements/paddle.txt")
 }
 
+# Installs each line of scripts/requirements/suite-releases.txt in $cache/suites/clients/RELEASE.
+suite_environments() {
+  local packages folder
+  python_environment suites --no-compile
+  while read -ra packages; do
+    folder=$cache/suites/clients/${packages[0]}
+    [[ -e $folder ]] || "$cache/suites/bin/pip" install -q --disable-pip-version-check --no-deps \
+      --no-compile --target "$folder" "${packages[@]}"
+  done < <(grep -v '^#' "$root/scripts/requirements/suite-releases.txt")
+}
+
 prepare_to_build() {
   install_packages g++ git cmake ninja-build libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev \
     libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev \

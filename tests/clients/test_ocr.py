@@ -33,10 +33,17 @@ def test_paddle_is_not_installed(client_python):
 @pytest.mark.parametrize("precision", ["", "half"])
 @pytest.mark.parametrize("client", TEXT)
 def test_an_unchanged_client_reads_what_it_does_on_paddle(
-    client_python, zoo, page, client, precision
+    client_python, isolated, zoo, page, client, precision
 ):
     script = Path(__file__).with_name("read_page.py")
     text = client_python(
-        "-m", "skiff.as_paddle", script, client, zoo, page, SKIFF_PRECISION=precision
+        "-m",
+        "skiff.as_paddle",
+        script,
+        client,
+        zoo,
+        page,
+        wrapper=isolated,
+        SKIFF_PRECISION=precision,
     )
     assert json.loads(text.splitlines()[-1]) == TEXT[client]

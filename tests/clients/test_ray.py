@@ -1,26 +1,12 @@
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-# A network of its own, with nothing in it but the loopback interface.
-ISOLATED = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "sh",
-    "-c",
-    'ip link set lo up && exec "$@"',
-    "sh",
-]
-
 
 @pytest.fixture
-def on_two_nodes(needs, client_python, tmp_path):
-    if subprocess.run([*ISOLATED, "true"]).returncode:
-        needs("clients", lacks="this machine does not allow a network namespace")
+def on_two_nodes(isolated, client_python, tmp_path):
     # Without this file Ray asks the clouds' metadata addresses where it runs, reporting or not.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
 
@@ -28,7 +14,7 @@ def on_two_nodes(needs, client_python, tmp_path):
         text = client_python(
             Path(__file__).with_name("two_nodes.py"),
             *arguments,
-            wrapper=ISOLATED,
+            wrapper=isolated,
             RAY_USAGE_STATS_ENABLED="0",
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system, this keeps Ray to loopback.
         )
