@@ -1,8 +1,11 @@
 // Implements the functions of the Paddle Inference API that need no predictor.
 #include <algorithm>
+#include <filesystem>
 #include <string_view>
 
+#include "load.h"
 #include "paddle_inference_api.h"
+#include "skiff/convert.h"
 #include "skiff/custom_op.h"
 #include "skiff/model.h"
 #include "types.h"
@@ -69,6 +72,17 @@ std::string UpdateDllFlag(const char* name, const char* value) {
     throw skiff::Error(std::string("there is no flag '") + name + "'");
   }
   return std::string(name) + " set to " + value + "\n";
+}
+
+void ConvertToMixedPrecision(const std::string& model_file, const std::string& params_file,
+                             const std::string& mixed_model_file,
+                             const std::string& mixed_params_file, PrecisionType mixed_precision,
+                             PlaceType, bool keep_io_types, const std::unordered_set<std::string>&,
+                             const std::unordered_set<std::string>&) {
+  std::filesystem::path weights = mixed_params_file;
+  if (weights.empty()) (weights = mixed_model_file).replace_extension(".pdiparams");
+  skiff::ConvertToMixedPrecision(model_file, params_file, mixed_model_file, weights,
+                                 detail::PrecisionOf(mixed_precision), keep_io_types);
 }
 
 void experimental::InternalUtils::SyncStream(cudaStream_t stream) {

@@ -56,15 +56,13 @@ double LimitIn(const std::string& variable) {
   throw skiff::Error(variable + " is '" + text + "', but must be a number from 0 to 1e9");
 }
 
-skiff::Precision PrecisionOf(const Config& config) {
+skiff::Precision WantedPrecision(const Config& config) {
   if (!WantsGpu(config))
     return config.mkldnn_bfloat16_enabled() ? skiff::Precision::kBf16 : skiff::Precision::kFp32;
   PrecisionType type = config.use_gpu() ? config.gpu_precision_mode() : PrecisionType::kFloat32;
   if (type == PrecisionType::kFloat32 && config.tensorrt_engine_enabled())
     type = config.tensorrt_precision_mode();
-  return type == PrecisionType::kFloat32 ? skiff::Precision::kFp32
-         : type == PrecisionType::kBf16  ? skiff::Precision::kBf16
-                                         : skiff::Precision::kHalf;
+  return PrecisionOf(type);
 }
 
 skiff::Device DeviceOf(const Config& config) {
@@ -79,7 +77,7 @@ skiff::Options OptionsOf(const Config& config) {
   if (!config.is_valid()) throw skiff::Error("the Config is marked as invalid");
   skiff::Options options;
   options.device = DeviceOf(config);
-  options.precision = PrecisionOf(config);
+  options.precision = WantedPrecision(config);
   options.threads = std::max(config.cpu_math_library_num_threads(), 1);
   options.optimize = config.ir_optim();
   options.gpu = config.gpu_device_id();
@@ -98,6 +96,12 @@ void WriteShapeRanges(const fs::path& path) {
 }
 
 }  // namespace
+
+skiff::Precision PrecisionOf(PrecisionType type) {
+  return type == PrecisionType::kFloat32 ? skiff::Precision::kFp32
+         : type == PrecisionType::kBf16  ? skiff::Precision::kBf16
+                                         : skiff::Precision::kHalf;
+}
 
 skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Options&)>& adjust) {
   skiff::Options options = OptionsOf(config);

@@ -11,4 +11,6 @@ namespace paddle_infer::detail {
 // Loads the model that a Config names, for the device and precision that it asks for.
 skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Options&)>& adjust);
 
+skiff::Precision PrecisionOf(PrecisionType type);
+
 }  // namespace paddle_infer::detail

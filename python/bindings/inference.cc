@@ -14,7 +14,6 @@
 #include "inference/types.h"
 #include "interpreter.h"
 #include "paddle_inference_api.h"
-#include "skiff/convert.h"
 #include "skiff/model.h"
 
 namespace skiff::python {
@@ -134,12 +133,9 @@ std::unique_ptr<Predictor> Create(const Config& config) {
 
 void ConvertToMixed(const Path& model, const Path& weights, const Path& target_program,
                     const Path& target_weights, PrecisionType type, bool keep_io_types) {
-  const Precision precision = type == PrecisionType::kFloat32 ? Precision::kFp32
-                              : type == PrecisionType::kBf16  ? Precision::kBf16
-                                                              : Precision::kHalf;
   WithoutGil([&] {
-    ConvertToMixedPrecision(model, weights, target_program, target_weights, precision,
-                            keep_io_types);
+    paddle_infer::ConvertToMixedPrecision(model, weights, target_program, target_weights, type,
+                                          PlaceType::kUNK, keep_io_types);
   });
 }
 

@@ -242,9 +242,13 @@ def convert_to_mixed_precision(
 
     Skiff itself chooses which steps stay in fp32, so the two lists have no effect.
     """
-    weights = mixed_params_file or os.path.splitext(mixed_model_file)[0] + ".pdiparams"
     _native.convert_to_mixed_precision(
-        model_file, params_file, mixed_model_file, weights, mixed_precision, bool(keep_io_types)
+        model_file,
+        params_file,
+        mixed_model_file,
+        mixed_params_file,
+        mixed_precision,
+        bool(keep_io_types),
     )
 
 

@@ -30,7 +30,7 @@ def write_lines(file, lines):
 
 def prefer_pdmodel():
     """Otherwise Paddle 3, and a client on it, look only for a JSON program."""
-    os.environ["FLAGS_enable_pir_api"] = "0"
+    os.environ.update(FLAGS_enable_pir_api="0")
 
 
 def paddleocr(zoo, images):

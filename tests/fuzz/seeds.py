@@ -101,9 +101,13 @@ def write_seeds(models, folder):
         return list(distinct(p for model in models for f in model.glob(pattern) for p in cut(f)))
 
     protobufs = programs("*.pdmodel", protobuf_programs)
+    # These have the note of a conversion to mixed precision.
+    jsons = programs("*.json", json_programs)
+    jsons += [b'{"skiff_precision":"half with io",' + program[1:] for program in jsons[:2]]
+    mixed = [bytes(program) + b"\x8a\xe2\x09\x0chalf with io" for program in protobufs[:2]]
     seeds = {
-        "protobuf": [bytes(program) + TRAILER for program in protobufs],
-        "json": [program + TRAILER for program in programs("*.json", json_programs)],
+        "protobuf": [bytes(program) + TRAILER for program in protobufs + mixed],
+        "json": [program + TRAILER for program in jsons],
         "lite": [
             lite.write(program, version) + TRAILER
             for i, program in enumerate(protobufs)

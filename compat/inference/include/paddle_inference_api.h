@@ -85,6 +85,16 @@ PD_INFER_DECL std::string GetVersion();
 PD_INFER_DECL int GetNumBytesOfDataType(DataType type);
 // Paddle's flags for inference are accepted, and have no effect. Any other name throws.
 PD_INFER_DECL std::string UpdateDllFlag(const char* name, const char* value);
+// Writes a copy of the model that runs in the lower precision, on any device. Skiff itself chooses
+// which steps stay in fp32, so the lists have no effect.
+PD_INFER_DECL void ConvertToMixedPrecision(const std::string& model_file,
+                                           const std::string& params_file,
+                                           const std::string& mixed_model_file,
+                                           const std::string& mixed_params_file,
+                                           PrecisionType mixed_precision, PlaceType backend,
+                                           bool keep_io_types = true,
+                                           const std::unordered_set<std::string>& black_list = {},
+                                           const std::unordered_set<std::string>& white_list = {});
 // These return zeros, since there is no TensorRT.
 inline std::tuple<int, int, int> GetTrtCompileVersion() { return std::make_tuple(0, 0, 0); }
 inline std::tuple<int, int, int> GetTrtRuntimeVersion() { return GetTrtCompileVersion(); }
