@@ -98,4 +98,14 @@ Recipe Recipe::WithoutArithmetic() const {
   return recipe;
 }
 
+Recipe Recipe::FittedTo(int64_t width, int64_t height) const {
+  Recipe recipe = *this;
+  if (!moves_.empty() || (width < 0 && height < 0)) return recipe;
+  recipe.Resize(Filter::kLinear, [=](Canvas& canvas) {
+    if (width >= 0) canvas.across.Resize(static_cast<double>(width));
+    if (height >= 0) canvas.down.Resize(static_cast<double>(height));
+  });
+  return recipe;
+}
+
 }  // namespace skiff::tasks

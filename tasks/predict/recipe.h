@@ -52,6 +52,9 @@ class Recipe {
   // Returns the same arithmetic with no moves, or the same moves with no arithmetic.
   Recipe WithoutMoves() const;
   Recipe WithoutArithmetic() const;
+  // If there are no moves, adds a resize to the extents that a model declares. An unknown one is
+  // -1.
+  Recipe FittedTo(int64_t width, int64_t height) const;
 
  private:
   // Which of the picture's colours a channel holds.
