@@ -24,8 +24,14 @@ void Stack(std::span<Request* const> batch, size_t index, Tensor& stacked) {
   }
 }
 
-void RunImages(Lane& lane, std::span<Request* const> batch, size_t image_input,
+void RunImages(Lane& lane, std::span<Request* const> requests, size_t image_input,
                const Sampling& sampling) {
+  // A model that was exported for a larger batch gets the last image several times.
+  std::vector<Request*> batch(requests.begin(), requests.end());
+  const std::vector<int64_t>& declared = lane.session.model().inputs()[image_input].shape;
+  if (!declared.empty() && declared[0] > std::ssize(batch))
+    batch.resize(declared[0], requests.back());
+
   const auto& first = static_cast<const ImageRequest&>(*batch[0]);
   lane.inputs.resize(first.others.size() + 1);
   for (size_t i = 0; i < first.others.size(); ++i)
@@ -44,7 +50,8 @@ void RunImages(Lane& lane, std::span<Request* const> batch, size_t image_input,
 
   const std::vector<Tensor>& outputs = lane.session.Run(lane.inputs);
   const int count = static_cast<int>(batch.size());
-  for (int i = 0; i < count; ++i) static_cast<ImageRequest*>(batch[i])->take(outputs, i, count);
+  for (int i = 0; i < std::ssize(requests); ++i)
+    static_cast<ImageRequest*>(batch[i])->take(outputs, i, count);
 }
 
 }  // namespace
