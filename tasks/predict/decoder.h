@@ -42,7 +42,8 @@ struct Decoder {
 // These throw if the file's settings, or the declared outputs, are not of a kind that they know.
 Decoder MakeClassifier(const Setting& config, const std::filesystem::path& folder,
                        const std::vector<TensorInfo>& outputs, const TaskOptions& options);
-Decoder MakeDetector(const Setting& config, const Model& model, const TaskOptions& options);
+Decoder MakeDetector(const Setting& config, const std::vector<TensorInfo>& inputs,
+                     const std::vector<TensorInfo>& outputs, const TaskOptions& options);
 Decoder MakeSegmenter(const Setting& config, const std::vector<TensorInfo>& outputs);
 
 // Such as "float32 [-1, 6], int32 [-1]".

@@ -118,8 +118,8 @@ Suppression SuppressionOf(const Setting& nms, float threshold) {
 }
 
 // Returns nothing if the outputs are not those of a head.
-Finder HeadFinder(const Setting& config, const Model& model, float threshold) {
-  const std::vector<TensorInfo>& outputs = model.outputs();
+Finder HeadFinder(const Setting& config, const std::vector<TensorInfo>& inputs,
+                  const std::vector<TensorInfo>& outputs, float threshold) {
   if (Find(outputs, [](const TensorInfo& output) { return !Is(output, DType::kFloat32, 3); }) >= 0)
     return {};
   std::vector<int> strides;
@@ -136,9 +136,8 @@ Finder HeadFinder(const Setting& config, const Model& model, float threshold) {
     const int64_t labels = std::ssize(config["label_list"].Items());
     return [=](const Outputs& given) { return Unordered(DecodeQueries(given, labels, threshold)); };
   }
-  const bool is_scaled = Find(model.inputs(), [](const TensorInfo& input) {
-                           return input.name == "scale_factor";
-                         }) >= 0;
+  const bool is_scaled =
+      Find(inputs, [](const TensorInfo& input) { return input.name == "scale_factor"; }) >= 0;
   return [=](const Outputs& given) {
     return Unordered(DecodeCandidates(given, is_scaled, suppression));
   };
@@ -196,7 +195,8 @@ TaskResult Select(std::vector<Detection> found, const Outputs& given, const Sele
 
 }  // namespace
 
-Decoder MakeDetector(const Setting& config, const Model& model, const TaskOptions& options) {
+Decoder MakeDetector(const Setting& config, const std::vector<TensorInfo>& inputs,
+                     const std::vector<TensorInfo>& outputs, const TaskOptions& options) {
   ExpectOnly(config,
              {"Preprocess", "label_list", "draw_threshold", "arch", "mask", "NMS", "fpn_stride",
               // These have no bearing on the result.
@@ -211,7 +211,6 @@ Decoder MakeDetector(const Setting& config, const Model& model, const TaskOption
       IsForPaddleX(config) && image != decoder.labels.end())
     selection.image_class = static_cast<int>(image - decoder.labels.begin());
 
-  const std::vector<TensorInfo>& outputs = model.outputs();
   const std::string arch = config["arch"].TextOr("");
   const int masks = Find(outputs, CanHoldMasks);
   const int classes = Find(outputs, DType::kInt64, 1);
@@ -234,7 +233,7 @@ Decoder MakeDetector(const Setting& config, const Model& model, const TaskOption
     selection.masks = masks;
     decoder.takes_batches = false;
   } else {
-    find = HeadFinder(config, model, threshold);
+    find = HeadFinder(config, inputs, outputs, threshold);
   }
   Check(static_cast<bool>(find), "Skiff cannot find boxes in the outputs of this {} model: {}",
         arch, Describe(outputs));

@@ -68,7 +68,7 @@ Decoder MakeDecoder(const Setting& config, const std::filesystem::path& path, co
     case Suite::kSeg:
       return MakeSegmenter(config, model.outputs());
     default:
-      return MakeDetector(config, model, options);
+      return MakeDetector(config, model.inputs(), model.outputs(), options);
   }
 }
 
