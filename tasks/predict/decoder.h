@@ -33,8 +33,10 @@ struct Outputs {
 struct Decoder {
   TaskKind kind = TaskKind::kClassifier;
   std::vector<std::string> labels;
-  // Whether each picture's part can be told in the outputs of a batch.
-  bool takes_batches = true;
+  // How a picture's part is told in the outputs of a batch: by its place on the first axis, by the
+  // model's count of its rows, or not at all.
+  enum class Parts { kByAxis, kCounted, kUnknown };
+  Parts parts = Parts::kByAxis;
   // Gives labels their ids and scores, but not their names.
   std::function<TaskResult(const Outputs&)> decode;
 };

@@ -223,15 +223,16 @@ Decoder MakeDetector(const Setting& config, const std::vector<TensorInfo>& input
     find = [=](const Outputs& given) { return ReadRows(given, threshold, is_relative); };
     selection.masks = masks;
     // Masks have the size of one picture, and a fixed count of rows is that of one image.
-    decoder.takes_batches = outputs.size() == 2 && Is(outputs[1], DType::kInt32, 1) &&
+    const bool is_counted = outputs.size() == 2 && Is(outputs[1], DType::kInt32, 1) &&
                             outputs[0].shape[0] < 0 && outputs[1].shape[0] < 0;
+    decoder.parts = is_counted ? Decoder::Parts::kCounted : Decoder::Parts::kUnknown;
   } else if (arch == "SOLOv2" && std::min({masks, classes, scores}) >= 0) {
     find = [=](const Outputs& given) {
       return ReadMasks(given, given.batch[classes], given.batch[scores], given.batch[masks],
                        threshold);
     };
     selection.masks = masks;
-    decoder.takes_batches = false;
+    decoder.parts = Decoder::Parts::kUnknown;
   } else {
     find = HeadFinder(config, inputs, outputs, threshold);
   }

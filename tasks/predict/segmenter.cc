@@ -145,7 +145,8 @@ Decoder MakeSegmenter(const Setting& config, const std::vector<TensorInfo>& outp
         "a segmenter gives each pixel's class, or its scores for two classes or more, but this "
         "model gives {}",
         Describe(outputs));
-  return {TaskKind::kSegmenter, config["Deploy"]["label_list"].Texts(), true, Decode};
+  return {TaskKind::kSegmenter, config["Deploy"]["label_list"].Texts(), Decoder::Parts::kByAxis,
+          Decode};
 }
 
 }  // namespace skiff::tasks

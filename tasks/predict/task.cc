@@ -73,9 +73,12 @@ Decoder MakeDecoder(const Setting& config, const std::filesystem::path& path, co
 }
 
 BatchPolicy PolicyFor(const Model& model, int image_input, const Decoder& decoder) {
-  const bool takes_batches = RunsOnDevice(model.options()) && decoder.takes_batches &&
-                             model.inputs()[image_input].shape[0] < 0 && !model.has_buffers();
-  return {.budget = takes_batches ? kBatchPixels : 0};
+  if (!RunsOnDevice(model.options()) || decoder.parts == Decoder::Parts::kUnknown ||
+      model.inputs()[image_input].shape[0] >= 0 || model.has_buffers())
+    return {};
+  const bool merges =
+      decoder.parts == Decoder::Parts::kCounted || Session(model).keeps_rows_apart();
+  return {.budget = merges ? kBatchPixels : 0};
 }
 
 }  // namespace
