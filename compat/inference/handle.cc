@@ -148,12 +148,22 @@ void Tensor::ShareExternalData(DataType type, const void* data, const std::vecto
   const int gpu = GpuOf(place, slots_->model());
   if (layout != DataLayout::kNCHW) throw skiff::Error("shared data must have the layout kNCHW");
   const auto lock = slots_->Enter();
-  skiff::Tensor& input = slots_->Storage(*slot_);
   const std::vector<int64_t> extents(shape.begin(), shape.end());
+  skiff::Tensor shared = gpu < 0 ? skiff::Tensor::Borrow(ToNative(type), extents, data)
+                                 : skiff::Tensor::BorrowOnGpu(ToNative(type), extents, data, gpu);
+  if (!slot_->is_input) {
+    if (shared.dtype() != slot_->declared->dtype) {
+      throw skiff::Error("the output '" + name() + "' is " +
+                         std::string(NameOf(slot_->declared->dtype)) + ", but the memory is for " +
+                         std::string(NameOf(shared.dtype())));
+    }
+    slot_->shared = std::move(shared);
+    return;
+  }
+  skiff::Tensor& input = slots_->Storage(*slot_);
   slot_->shape_claim.Replace(detail::Thread::Current());
   slots_->ClaimElements(*slot_);
-  input = gpu < 0 ? skiff::Tensor::Borrow(ToNative(type), extents, data)
-                  : skiff::Tensor::BorrowOnGpu(ToNative(type), extents, data, gpu);
+  input = std::move(shared);
   slot_->shape = input.shape();
 }
 

@@ -64,6 +64,20 @@ void CutToShape(Slot& slot, skiff::Tensor& input) {
               : skiff::Tensor::Borrow(input.dtype(), *slot.shape, input.raw());
 }
 
+// As in Paddle, a result that does not fit ends the sharing, and is then read through its handle.
+void FillShared(Slot& slot, const skiff::Tensor& result) {
+  skiff::Tensor& shared = slot.shared;
+  if (shared.dtype() != result.dtype() || shared.size() < result.size()) shared = {};
+  if (!shared.defined()) return;
+  if (shared.on_gpu()) {
+    skiff::Tensor::BorrowOnGpu(result.dtype(), result.shape(), shared.raw(), shared.gpu())
+        .CopyFrom(result.raw());
+  } else {
+    result.CopyTo(shared.raw());
+  }
+  slot.claim.Settle();
+}
+
 }  // namespace
 
 void ExpectOwn(const Slot& slot, Claim& claim) {
@@ -186,6 +200,7 @@ const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& i
     throw;
   }
   is_running_ = false;
+  for (Slot& slot : output_slots_) FillShared(slot, (*outputs_)[slot.position]);
   return *outputs_;
 }
 
@@ -207,6 +222,7 @@ void Slots::Clear() {
     for (Slot& slot : *slots) EndLoans(slot, Thread::Current());
   }
   for (Slot& slot : input_slots_) slot.whole = {};
+  for (Slot& slot : output_slots_) slot.shared = {};
   inputs_.assign(inputs_.size(), {});
   session_.ReleaseMemory();
 }

@@ -28,6 +28,8 @@ struct Slot {
   std::optional<std::vector<int64_t>> shape;
   std::vector<std::vector<int64_t>> lod;
   skiff::Tensor whole;  // It owns the elements while the input is only the first of them.
+  // Only outputs use this. It is the caller's memory, which each run fills.
+  skiff::Tensor shared;
 
   Claim shape_claim;
   Claim lod_claim;

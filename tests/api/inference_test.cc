@@ -294,4 +294,27 @@ TEST(PaddleLibrary, AnswersQuestions) {
   EXPECT_ERROR(paddle_infer::UpdateDllFlag("no_such_flag", "1"), "no_such_flag");
 }
 
+TEST(PaddleOutput, FillsTheCallersMemoryForAsLongAsItFits) {
+  const auto cpu = paddle_infer::PlaceType::kCPU;
+  paddle_infer::Predictor predictor{paddle_infer::Config(kFolder)};
+  const auto run = [&](int rows) {
+    predictor.GetInputHandle("x")->ShareExternalData(kX.data(), {rows, 4}, cpu);
+    predictor.GetInputHandle("ids")->ShareExternalData(kIds.data(), {rows}, cpu);
+    predictor.Run();
+  };
+  const auto sum = predictor.GetOutputHandle("sum");
+  EXPECT_ERROR(sum->ShareExternalData(kIds.data(), {2}, cpu), "the memory is for int64");
+  std::vector<float> mine(8);
+  sum->ShareExternalData(mine.data(), {5}, cpu);
+  run(1);
+  EXPECT_THAT(mine, testing::ElementsAre(30.5, 31.5, 32.5, 33.5, 0, 0, 0, 0));
+  std::ranges::fill(mine, 0);
+  run(2);
+  run(1);
+  EXPECT_THAT(mine, testing::Each(0));
+  sum->ShareExternalData(mine.data(), {2, 4}, cpu);
+  run(2);
+  EXPECT_EQ(mine, kSum);
+}
+
 }  // namespace

@@ -70,7 +70,7 @@ class PD_INFER_DECL Tensor {
   T* mutable_data(PlaceType place) {
     return static_cast<T*>(mutable_data(detail::TypeOf<T>(), place));
   }
-  // Nothing is copied, so the memory must outlive every run that reads it.
+  // The memory must outlive every later run. Runs read an input's in place, and fill an output's.
   template <typename T>
   void ShareExternalData(const T* data, const std::vector<int>& shape, PlaceType place,
                          DataLayout layout = DataLayout::kNCHW) {
