@@ -61,6 +61,8 @@ struct Handle {
   }
 
   void ShareExternalData(nb::handle object) {
+    // Runs would go on writing to the array after this handle has let go of it.
+    if (is_output) throw Error("'" + tensor->name() + "' is an output, which can only be read");
     InputArray array(object, tensor->name());
     if (!array.is_dense())
       throw Error("only a C-contiguous array can be shared: use copy_from_cpu");
@@ -96,6 +98,7 @@ struct Handle {
 
   std::unique_ptr<paddle_infer::Tensor> tensor;
   int gpu = -1;  // This is the predictor's GPU, or -1 for the CPU.
+  bool is_output = false;
   std::optional<InputArray> shared;
   // This is the last result. Once Python has dropped its array, the next result reuses the memory.
   Tensor copy;
@@ -266,7 +269,9 @@ void BindInferenceApi(nb::module_& module) {
                            options.device == Device::kCuda ? options.gpu : -1};
            })
       .def("output_handle",
-           [](Predictor& p, const std::string& name) { return Handle{p.GetOutputHandle(name)}; })
+           [](Predictor& p, const std::string& name) {
+             return Handle{p.GetOutputHandle(name), -1, true};
+           })
       .def("run", &Run)
       .def("run_on", &RunOn)
       .def("reset_buffers", &Predictor::ResetBuffers)

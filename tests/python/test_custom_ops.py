@@ -90,6 +90,20 @@ def test_a_function_may_keep_and_change_its_arrays(program):
     assert kept[0].tolist() == [[9] * 4, X[1].tolist()]
 
 
+def test_an_operator_runs_inside_a_loop_in_place_of_skiffs_own(zoo):
+    calls = []
+
+    def tanh(x):
+        calls.append(x.shape)
+        return np.tanh(x)
+
+    model = skiff.load(zoo / "slanet", custom_ops=[CustomOp("tanh", tanh)])
+    case = zoo / "slanet/cases/0"
+    for i, output in enumerate(model(np.load(case / "in/x.npy"))):
+        np.testing.assert_allclose(output, np.load(case / f"out/{i}.npy"), atol=1e-5)
+    assert len(calls) > 500
+
+
 def test_the_command_loads_a_library(program, library, build, output_of, tmp_path):
     np.save(tmp_path / "x.npy", X)
     options = ["--custom-ops", library, "--inputs", tmp_path, "--outputs", tmp_path / "out"]
