@@ -144,8 +144,11 @@ def test_a_client_that_links_its_operators_as_paddles_demos_do(root, prefix, out
 
 def test_each_c_header_stands_alone_as_cgo_includes_it(prefix, output_of):
     names = ["common", "config", "inference_api", "predictor", "tensor", "types", "utils"]
-    headers = [prefix / f"paddle/include/pd_{name}.h" for name in names]
-    output_of("cc", "-std=c99", *STRICT.split(), "-fsyntax-only", *headers)
+    flags = ["-std=c99", *STRICT.split(), f"-I{prefix}/paddle/include", "-fsyntax-only", "-xc", "-"]
+    for name in names:
+        output_of("cc", *flags, input=f'#include "pd_{name}.h"')
+    # Go's version.go counts on this header for that function.
+    output_of("cc", *flags, input='#include "pd_predictor.h"\nint size = sizeof PD_GetVersion();')
 
 
 @pytest.fixture(scope="module")

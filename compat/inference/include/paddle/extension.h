@@ -16,6 +16,12 @@
 #include "extension/macros.h"
 #include "extension/tensor_ops.h"
 
+// This is what skiff::LoadCustomOps asks a library for.
+extern "C" __attribute__((used)) PD_INFER_DECL inline void SkiffCustomOps(
+    paddle::detail::NativeOps& ops) {
+  for (const auto& op : paddle::detail::OpsOfThisLibrary()) ops.push_back(op);
+}
+
 namespace phi {
 using dtype::bfloat16;
 using dtype::float16;

@@ -243,12 +243,6 @@ struct __attribute__((visibility("hidden"))) Registration {
 }  // namespace detail
 }  // namespace paddle
 
-// This is what skiff::LoadCustomOps asks a library for.
-extern "C" __attribute__((used)) PD_INFER_DECL inline void SkiffCustomOps(
-    paddle::detail::NativeOps& ops) {
-  for (const auto& op : paddle::detail::OpsOfThisLibrary()) ops.push_back(op);
-}
-
 // A kernel gets tensors on the GPU only if it was built for that. Otherwise they come to the host.
 #if defined(PADDLE_WITH_CUDA) || defined(__CUDACC__)
 #define PD_OP_BUILDER(name) ::paddle::OpMetaInfoBuilder(#name, true)
