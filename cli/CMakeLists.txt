@@ -1,8 +1,7 @@
 # The readers and writers of files, which the tests link too.
-add_library(skiff_cli_files STATIC console.cc exif.cc image.cc inputs.cc npy.cc stb_image.c)
+add_library(skiff_cli_files STATIC console.cc inputs.cc npy.cc numbers.cc)
 target_include_directories(skiff_cli_files INTERFACE .)
-target_link_libraries(skiff_cli_files PUBLIC Skiff::skiff fmt::fmt-header-only)
-target_include_directories(skiff_cli_files SYSTEM PRIVATE ${STB_INCLUDE_DIR})
+target_link_libraries(skiff_cli_files PUBLIC Skiff::tasks fmt::fmt-header-only)
 
 add_executable(skiff_cli bench.cc inspect.cc main.cc run.cc summary.cc)
 target_link_libraries(skiff_cli PRIVATE skiff_cli_files)

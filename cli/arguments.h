@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "image.h"
+#include "skiff/image_inputs.h"
 #include "skiff/skiff.h"
 
 namespace skiff::cli {
@@ -17,9 +17,10 @@ struct Arguments {
   SessionOptions session;
 
   std::vector<std::string> input_folders;
-  std::vector<std::string> input_files;  // Each is "[NAME=]FILE".
+  std::vector<std::string> input_files;  // Each is "[NAME=]FILE" or "[NAME=]1,2".
   std::vector<std::string> shapes;       // Each is like "[NAME=]1x3x224x224".
-  ImageOptions image;
+  std::string image_size;                // "HEIGHTxWIDTH"
+  ImageInputOptions image;
 
   std::vector<std::string> output_folders;
   int top_k = 5;

@@ -7,35 +7,78 @@
 #include <fstream>
 #include <random>
 #include <sstream>
+#include <utility>
 
 #include "console.h"
 #include "npy.h"
+#include "numbers.h"
 
 namespace skiff::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-Tensor ReadTensor(const fs::path& path, const TensorInfo& input, const ImageOptions& options) {
+constexpr int64_t kMaxPixels = int64_t{1} << 27;
+
+std::string ReadFile(const fs::path& path) {
+  if (fs::is_directory(path)) Refuse("this is a folder: give it with --inputs");
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) Refuse("{}", std::strerror(errno));
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  if (contents.view().empty()) Refuse("the file is empty");
+  return std::move(contents).str();
+}
+
+Image DecodePicture(std::string bytes, const TensorInfo& input) {
+  if (bytes.starts_with("PK"))
+    Refuse("this is not a .npy file, but an archive: save each array with numpy.save");
+  if (input.shape.size() != 4) {
+    Refuse("this is not a .npy file, and an image needs an input of rank 4, not {}",
+           ShapeText(input.shape));
+  }
+  return Document::FromMemory(std::move(bytes), {.max_pixels = kMaxPixels}).Page(0);
+}
+
+ImageInputOptions ImageOptionsOf(const Arguments& arguments) {
+  ImageInputOptions options = arguments.image;
+  if (arguments.image_size.empty()) return options;
+  const std::vector<int64_t> size = ParseShape(arguments.image_size);
+  if (size.size() != 2 || std::ranges::min(size) == 0 ||
+      !std::in_range<int>(std::ranges::max(size)))
+    Refuse("--size is HEIGHTxWIDTH, not '{}'", arguments.image_size);
+  options.height = static_cast<int>(size[0]);
+  options.width = static_cast<int>(size[1]);
+  return options;
+}
+
+template <typename Read>
+Tensor NamingTheFile(const TensorInfo& input, const fs::path& path, Read read) {
   try {
-    if (fs::is_directory(path)) Refuse("this is a folder: give it with --inputs");
-    const std::ifstream file(path, std::ios::binary);
-    if (!file) Refuse("{}", std::strerror(errno));
-    std::ostringstream contents;
-    contents << file.rdbuf();
-    const std::string_view bytes = contents.view();
-    if (bytes.empty()) Refuse("the file is empty");
-    if (IsImage(bytes)) return DecodeImage(bytes, input, options);
-    if (IsNpy(bytes)) return ParseNpy(bytes);
-    Refuse("this is not a .npy, PNG or JPEG file{}",
-           bytes.starts_with("PK") ? ", but an archive: save each array with numpy.save" : "");
+    return read();
   } catch (const Error& error) {
     Refuse("cannot read the input '{}' from {}: {}", input.name, path.string(), error.what());
   }
 }
 
+// Reads the model's input number `i`. A picture also puts what follows from it into `implied`.
+Tensor ReadTensor(const fs::path& path, const Model& model, size_t i,
+                  const ImageInputOptions& options, std::vector<Tensor>& implied) {
+  const TensorInfo& input = model.inputs()[i];
+  return NamingTheFile(input, path, [&] {
+    std::string bytes = ReadFile(path);
+    if (IsNpy(bytes)) return ParseNpy(bytes);
+    implied = ImageInputs(model, i, DecodePicture(std::move(bytes), input), options);
+    return implied[i];
+  });
+}
+
 std::vector<int64_t> ReadOffsets(const fs::path& path, const TensorInfo& input) {
-  const Tensor offsets = ReadTensor(path, input, {});
+  const Tensor offsets = NamingTheFile(input, path, [&] {
+    const std::string bytes = ReadFile(path);
+    if (!IsNpy(bytes)) Refuse("this is not a .npy file");
+    return ParseNpy(bytes);
+  });
   if (offsets.dtype() != DType::kInt64 || offsets.shape().size() != 1) {
     Refuse("{} is {} {}, but sequence offsets are a vector of int64", path.string(),
            NameOf(offsets.dtype()), ShapeText(offsets.shape()));
@@ -43,13 +86,17 @@ std::vector<int64_t> ReadOffsets(const fs::path& path, const TensorInfo& input) 
   return {offsets.data<int64_t>(), offsets.data<int64_t>() + offsets.size()};
 }
 
-Tensor ReadFromFolder(const fs::path& folder, const TensorInfo& input) {
+Tensor ReadFromFolder(const fs::path& folder, const Model& model, size_t i,
+                      const ImageInputOptions& options, std::vector<Tensor>& implied) {
+  const TensorInfo& input = model.inputs()[i];
   // Names come from the model, which must not reach outside the folder.
   const fs::path name = fs::path(input.name).relative_path().lexically_normal();
   if (name.empty() || *name.begin() == "..") {
     Refuse("the input '{}' has no file name: give it with --input", input.name);
   }
-  Tensor tensor = ReadTensor((folder / name).concat(".npy"), input, {});
+  const fs::path file = (folder / name).concat(".npy");
+  if (implied[i].defined() && !fs::exists(file)) return implied[i];
+  Tensor tensor = ReadTensor(file, model, i, options, implied);
   if (const fs::path path = (folder / name).concat(".lod.npy"); fs::exists(path)) {
     tensor.set_lod({ReadOffsets(path, input)});
   }
@@ -98,7 +145,8 @@ Tensor RandomTensor(DType dtype, const std::vector<int64_t>& shape) {
   return tensor;
 }
 
-// Splits "NAME=VALUE" into the input's position and the value. A model's only input needs no name.
+// Splits "NAME=VALUE" into the input's position and the value. A model's only input needs no name,
+// and nor does a file for its only image.
 std::pair<size_t, std::string> SplitAssignment(const Model& model, const std::string& text) {
   const std::vector<TensorInfo>& inputs = model.inputs();
   std::vector<std::string_view> names;
@@ -109,6 +157,10 @@ std::pair<size_t, std::string> SplitAssignment(const Model& model, const std::st
   if (inputs.size() == 1 && (text.find('=') == std::string::npos || fs::exists(text))) {
     return {0, text};
   }
+  const auto is_image = [](const TensorInfo& input) { return input.shape.size() == 4; };
+  if (std::error_code ignored;
+      std::ranges::count_if(inputs, is_image) == 1 && fs::exists(text, ignored))
+    return {std::ranges::find_if(inputs, is_image) - inputs.begin(), text};
   Refuse("'{}' does not start with an input's name and '='; the model's inputs are: {}", text,
          fmt::join(names, ", "));
 }
@@ -135,9 +187,14 @@ std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,
     if (inputs[i].defined()) Refuse("the input '{}' is given twice", declared[i].name);
     inputs[i] = std::move(tensor);
   };
+  const ImageInputOptions options = ImageOptionsOf(arguments);
+  std::vector<Tensor> implied(declared.size());
   for (const std::string& assignment : arguments.input_files) {
-    const auto [i, file] = SplitAssignment(model, assignment);
-    set(i, ReadTensor(file, declared[i], arguments.image));
+    const auto [i, value] = SplitAssignment(model, assignment);
+    std::error_code ignored;
+    const bool is_text = LooksLikeNumbers(value) && !fs::exists(value, ignored);
+    set(i,
+        is_text ? ParseNumbers(value, declared[i]) : ReadTensor(value, model, i, options, implied));
   }
   for (const std::string& assignment : arguments.shapes) {
     const auto [i, shape] = SplitAssignment(model, assignment);
@@ -145,11 +202,11 @@ std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].defined()) continue;
-    if (folder.empty()) {
+    if (folder.empty() && !implied[i].defined()) {
       Refuse("the input '{}', {} {}, is missing: give it with --input, --inputs or --shape",
              declared[i].name, NameOf(declared[i].dtype), ShapeText(declared[i].shape));
     }
-    inputs[i] = ReadFromFolder(folder, declared[i]);
+    inputs[i] = folder.empty() ? implied[i] : ReadFromFolder(folder, model, i, options, implied);
   }
   return inputs;
 }

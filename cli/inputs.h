@@ -1,4 +1,4 @@
-// Gathers a request's inputs from files, folders and --shape.
+// Gathers a request's inputs from files, folders, text and --shape.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ namespace skiff::cli {
 std::vector<int64_t> ParseShape(std::string_view text);
 
 // Returns the inputs in the model's order. `folder`, if not empty, supplies those that --input and
-// --shape do not.
+// --shape do not. A detector's sizes and scales follow from its picture, unless they are given.
 std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,
                                  const std::filesystem::path& folder);
 

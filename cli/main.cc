@@ -90,11 +90,13 @@ void AddInputOptions(CLI::App& command, Arguments& arguments) {
   AddRepeated(command, "--inputs", arguments.input_folders, "DIR",
               "A folder with <input name>.npy for each input");
   AddRepeated(command, "--input", arguments.input_files, "[NAME=]FILE",
-              "One input, from a .npy, PNG or JPEG file");
+              "One input, from a .npy file or a picture, or as numbers: scale_factor=1,1");
   AddRepeated(command, "--shape", arguments.shapes, "[NAME=]1x3x224x224",
               "One input, of random values");
-  ImageOptions& image = arguments.image;
-  command.add_option("--size", image.size, "Resize images; by default, to the declared size")
+  ImageInputOptions& image = arguments.image;
+  command
+      .add_option("--size", arguments.image_size,
+                  "Resize images; by default, as the model's files say")
       ->type_name("HEIGHTxWIDTH");
   AddRepeated(command, "--mean", image.mean, "M[,M,M]", "Subtract from pixels, which are 0 to 1")
       ->delimiter(',');
