@@ -59,32 +59,50 @@ Taps Weigh(double first, double last, int extent, Weight weight) {
   return taps;
 }
 
+// Pillow's nearest and box filters pick a side where a centre falls on an edge, so the centres are
+// worked out with its roundings.
+std::vector<double> PillowCentres(const Axis& axis, int extent, Filter filter) {
+  const double step = static_cast<double>(extent) / axis.resized;
+  const int64_t first = std::llround(axis.ToPicture(axis.first) / axis.step);
+  std::vector<double> centres;
+  double sum = step / 2;
+  for (int64_t i = filter == Filter::kPillowNearest ? 0 : first; i < first + axis.count; ++i) {
+    if (i >= first)
+      centres.push_back(filter == Filter::kPillowNearest ? sum
+                                                         : (static_cast<double>(i) + 0.5) * step);
+    sum += step;
+  }
+  return centres;
+}
+
+Taps PillowTaps(double centre, double step, int extent, Filter filter) {
+  if (filter == Filter::kPillowNearest) return Weigh(centre, centre, extent, [](int) { return 1; });
+  const Kernel kernel = PillowKernel(filter);
+  const double width = std::max(step, 1.0);
+  const double reach = kernel.radius * width;
+  return Weigh(std::max(centre - reach + 0.5, 0.0),
+               std::min(std::floor(centre + reach + 0.5), 1.0 * extent) - 1, extent,
+               [&](int pixel) { return kernel.weight((pixel - centre + 0.5) * (1 / width)); });
+}
+
 // `shrinks` tells whether no axis of the picture grows.
-Taps TapsOf(const Axis& axis, int position, int extent, Filter filter, bool shrinks) {
+Taps OpenCvTaps(const Axis& axis, int position, int extent, Filter filter, bool shrinks) {
   const double start = axis.ToPicture(position);
   const double centre = axis.ToPicture(position + 0.5);
   const double end = axis.ToPicture(position + 1);
-  if (filter == Filter::kPillowNearest) return Weigh(centre, centre, extent, [](int) { return 1; });
   if (filter == Filter::kLanczos) {
     return Weigh(centre - 3.5, centre + 3.5, extent, [&](int pixel) {
       return Sinc(pixel + 0.5 - centre) * Sinc((pixel + 0.5 - centre) / 4);
     });
   }
-  if (filter == Filter::kArea && shrinks) {
+  if (shrinks) {
     return Weigh(start, std::min(end, extent - 1.0), extent, [&](int pixel) {
       return std::min(end, pixel + 1.0) - std::max<double>(start, pixel);
     });
   }
-  if (filter == Filter::kArea) {
-    const double beyond = std::max((end - std::floor(start) - 1) / axis.step, 0.0);
-    return Weigh(start, start + 1, extent,
-                 [&](int pixel) { return pixel > start ? beyond : 1 - beyond; });
-  }
-  const Kernel kernel = PillowKernel(filter);
-  const double width = std::max(axis.step, 1.0);
-  const double reach = kernel.radius * width;
-  return Weigh(std::max(centre - reach + 0.5, 0.0), std::min(centre + reach - 0.5, extent - 1.0),
-               extent, [&](int pixel) { return kernel.weight((pixel + 0.5 - centre) / width); });
+  const double beyond = std::max((end - std::floor(start) - 1) / axis.step, 0.0);
+  return Weigh(start, start + 1, extent,
+               [&](int pixel) { return pixel > start ? beyond : 1 - beyond; });
 }
 
 float RoundedToByte(float level) {
@@ -106,11 +124,16 @@ void FilterRow(const uint8_t* row, const std::vector<Taps>& across, bool round, 
 
 Image ResizeOnHost(const Image& picture, const Canvas& canvas, Filter filter) {
   CheckImageSize(canvas.across.count, canvas.down.count);
+  const bool is_pillow = filter >= Filter::kPillowNearest;
   const bool shrinks = canvas.across.step >= 1 && canvas.down.step >= 1;
   const auto all_taps = [&](const Axis& axis, int extent) {
     std::vector<Taps> taps(axis.count);
-    for (int i = 0; i < axis.count; ++i)
-      taps[i] = TapsOf(axis, axis.first + i, extent, filter, shrinks);
+    const std::vector<double> centres =
+        is_pillow ? PillowCentres(axis, extent, filter) : std::vector<double>();
+    for (int i = 0; i < axis.count; ++i) {
+      taps[i] = is_pillow ? PillowTaps(centres[i], 1.0 * extent / axis.resized, extent, filter)
+                          : OpenCvTaps(axis, axis.first + i, extent, filter, shrinks);
+    }
     return taps;
   };
   const std::vector<Taps> across = all_taps(canvas.across, picture.width());
@@ -123,7 +146,6 @@ Image ResizeOnHost(const Image& picture, const Canvas& canvas, Filter filter) {
   const int64_t length = int64_t{canvas.across.count} * 3;
   std::vector<float> rows(ring * length);
   std::vector<int64_t> numbers(ring, -1);
-  const bool rounds_rows = filter >= Filter::kPillowNearest;
 
   Image image(canvas.across.count, canvas.down.count);
   uint8_t* out = image.data();
@@ -134,7 +156,7 @@ Image ResizeOnHost(const Image& picture, const Canvas& canvas, Filter filter) {
     for (const float weight : taps.weights) {
       float* row = rows.data() + number % ring * length;
       if (numbers[number % ring] != number)
-        FilterRow(picture.data() + number * picture.width() * 3, across, rounds_rows, row);
+        FilterRow(picture.data() + number * picture.width() * 3, across, is_pillow, row);
       numbers[number % ring] = number;
       for (int64_t i = 0; i < length; ++i) sums[i] += weight * row[i];
       ++number;

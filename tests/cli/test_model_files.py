@@ -31,7 +31,9 @@ def prepared(first_output, echo, tmp_path):
 def test_pillows_filters_give_its_pixels(prepared, name, size):
     resize = {"size": size, "backend": "pil", "interpolation": name}
     result = prepared(clas({"ResizeImage": resize}, {"CropImage": {"size": [size[0] - 2, 3]}}))
-    expected = np.asarray(Image.fromarray(PIXELS).resize(size, Image.Resampling[name.upper()]))
+    # Pillow clips to bytes between its two passes, and its releases differ in their order.
+    how = Image.Resampling[name.upper()]
+    expected = np.asarray(Image.fromarray(PIXELS).resize((size[0], 12), how).resize(size, how))
     top = (size[1] - 3) // 2
     np.testing.assert_allclose(result, expected[top : top + 3, 1:-1], atol=1)
 
