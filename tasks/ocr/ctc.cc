@@ -73,16 +73,16 @@ void ToLogicalOrder(std::vector<Character>& line) {
 }
 
 // Returns the usual distance between neighbouring characters, in steps.
-float PitchOf(const std::vector<Character>& line, float in_box) {
-  if (line.size() < 2) return in_box;
+float PitchOf(const std::vector<Character>& line, float steps) {
+  if (line.size() < 2) return steps;
   const auto [first, last] = std::ranges::minmax(line, {}, &Character::position);
   return (last.position - first.position) / static_cast<float>(line.size() - 1);
 }
 
-std::vector<Word> WordsOf(const std::vector<Character>& line, float in_box, const Quad& box) {
-  const float reach = PitchOf(line, in_box) * 0.6F;
+std::vector<Word> WordsOf(const std::vector<Character>& line, float steps, const Quad& box) {
+  const float reach = PitchOf(line, steps) * 0.6F;
   const auto at = [&](float position, float down) {
-    return Within(box, {std::clamp(position, 0.0F, in_box), down}, in_box, 1);
+    return Within(box, {std::clamp(position, 0.0F, steps), down}, steps, 1);
   };
   std::vector<Word> words;
   for (auto begin = line.begin();
@@ -123,7 +123,7 @@ TextLine DecodeLine(const Steps& steps, std::span<const std::string> characters,
   read.erase(read.begin(), std::ranges::find_if_not(read, IsSpace));
   ToLogicalOrder(read);
   for (const Character& character : read) line.text += character.text;
-  if (with_words) line.words = WordsOf(read, steps.in_box, box);
+  if (with_words) line.words = WordsOf(read, static_cast<float>(steps.classes.size()), box);
   return line;
 }
 

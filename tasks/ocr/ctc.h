@@ -13,8 +13,6 @@ namespace skiff::tasks {
 struct Steps {
   std::vector<int64_t> classes;
   std::vector<float> scores;
-  // How many steps the line's box spans. The rest saw padding.
-  float in_box = 0;
 };
 
 // `characters` has the text of each class. Class 0 is CTC's blank.

@@ -43,12 +43,16 @@ Sampling SamplingOf(const LoadedModel& loaded) {
   return sampling;
 }
 
-// Returns the width of a line's image, and how much of it the line takes.
-std::pair<int, int> WidthsOf(const Quad& box, int height) {
-  const auto own = static_cast<int>(std::min<float>(
-      std::ceil(WidthOf(box) * static_cast<float>(height) / HeightOf(box)), kMaxWidth));
-  const int step = std::max(static_cast<int>(std::bit_floor(static_cast<unsigned>(own))) / 4, 16);
-  return {(own + step - 1) / step * step, own};
+// Only lines of one width can share a batch, and padding would both waste work and reach the text
+// through the model's attention. So a line is stretched to the nearest of four widths in each
+// octave. That changes its proportions by at most an eighth, as the height of its box does anyway.
+int ImageWidthOf(const Quad& box, int height) {
+  constexpr int kLeastStep = 16;
+  const float own = std::clamp<float>(WidthOf(box) * static_cast<float>(height) / HeightOf(box),
+                                      kLeastStep, kMaxWidth);
+  const int step =
+      std::max(static_cast<int>(std::bit_floor(static_cast<unsigned>(own))) / 4, kLeastStep);
+  return static_cast<int>(std::lround(own / static_cast<float>(step))) * step;
 }
 
 }  // namespace
@@ -64,23 +68,20 @@ std::vector<TextLine> Recognizer::Read(const Call& call, const Tensor& picture,
   std::vector<ImageRequest> requests(boxes.size());
   std::vector<Steps> steps(boxes.size());
   for (size_t i = 0; i < boxes.size(); ++i) {
-    const auto [width, used] = WidthsOf(boxes[i], height_);
+    const int width = ImageWidthOf(boxes[i], height_);
     ImageRequest& request = requests[i];
-    request.region = {picture, MapOnto(boxes[i], used, height_), 0, 0, used, height_};
+    request.region = {picture, MapOnto(boxes[i], width, height_), 0, 0, width, height_};
     request.width = width;
     request.height = height_;
-    request.take = [this, &line = steps[i],
-                    share = static_cast<float>(used) / static_cast<float>(width)](
-                       const std::vector<Tensor>& outputs, int index, int count) {
+    request.take = [this, &line = steps[i]](const std::vector<Tensor>& outputs, int index,
+                                            int count) {
       Check(
           outputs[0].shape()[0] == count && *outputs[2].data<int64_t>() == std::ssize(characters_),
           "the recogniser does not give a sequence of characters for each line");
       const int64_t length = outputs[0].shape()[1];
       const float* scores = outputs[0].data<float>() + index * length;
       const int64_t* classes = outputs[1].data<int64_t>() + index * length;
-      line = {{classes, classes + length},
-              {scores, scores + length},
-              share * static_cast<float>(length)};
+      line = {{classes, classes + length}, {scores, scores + length}};
     };
   }
   model_.Run(call, requests);

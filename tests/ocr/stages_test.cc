@@ -97,8 +97,7 @@ TextLine Decode(const std::vector<std::string>& visible) {
     steps.classes.push_back(0);
     steps.scores.insert(steps.scores.end(), {0.75F, 0.25F, 0.25F});
   }
-  steps.in_box = static_cast<float>(steps.classes.size());
-  return DecodeLine(steps, characters, Rectangle({0, 0}, 10 * steps.in_box, 20), true);
+  return DecodeLine(steps, characters, Rectangle({0, 0}, 10.0F * steps.classes.size(), 20), true);
 }
 
 TEST(Ctc, MergesRepeatsAndFindsWords) {
