@@ -12,13 +12,12 @@
 #include "console.h"
 #include "npy.h"
 #include "numbers.h"
+#include "picture_inputs.h"
 
 namespace skiff::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int64_t kMaxPixels = int64_t{1} << 27;
 
 std::string ReadFile(const fs::path& path) {
   if (fs::is_directory(path)) Refuse("this is a folder: give it with --inputs");
@@ -30,14 +29,13 @@ std::string ReadFile(const fs::path& path) {
   return std::move(contents).str();
 }
 
-Image DecodePicture(std::string bytes, const TensorInfo& input) {
+void CheckMayBePicture(std::string_view bytes, const TensorInfo& input) {
   if (bytes.starts_with("PK"))
     Refuse("this is not a .npy file, but an archive: save each array with numpy.save");
   if (input.shape.size() != 4) {
     Refuse("this is not a .npy file, and an image needs an input of rank 4, not {}",
            ShapeText(input.shape));
   }
-  return Document::FromMemory(std::move(bytes), {.max_pixels = kMaxPixels}).Page(0);
 }
 
 ImageInputOptions ImageOptionsOf(const Arguments& arguments) {
@@ -68,7 +66,8 @@ Tensor ReadTensor(const fs::path& path, const Model& model, size_t i,
   return NamingTheFile(input, path, [&] {
     std::string bytes = ReadFile(path);
     if (IsNpy(bytes)) return ParseNpy(bytes);
-    implied = ImageInputs(model, i, DecodePicture(std::move(bytes), input), options);
+    CheckMayBePicture(bytes, input);
+    implied = PictureInputs(model, i, std::move(bytes), options);
     return implied[i];
   });
 }

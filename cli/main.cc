@@ -7,6 +7,7 @@
 
 #include "arguments.h"
 #include "console.h"
+#include "page_commands.h"
 #include "skiff/custom_op.h"
 
 namespace skiff::cli {
@@ -74,9 +75,7 @@ void AddDevices(CLI::App& command, Options& options) {
             "Which kind of core to bind to");
 }
 
-void AddModelOptions(CLI::App& command, Arguments& arguments) {
-  Options& options = arguments.options;
-  AddModelFiles(command, arguments);
+void AddEngineOptions(CLI::App& command, Options& options) {
   AddDevices(command, options);
   AddChoice(command, "--precision", options.precision,
             {{"fp32", Precision::kFp32}, {"half", Precision::kHalf}, {"bf16", Precision::kBf16}},
@@ -84,6 +83,14 @@ void AddModelOptions(CLI::App& command, Arguments& arguments) {
   command.add_option("--threads", options.threads, "By default, and at most, all available cores");
   command.add_flag_callback(
       "--no-optimize", [&options] { options.optimize = false; }, "Skip the graph rewrites");
+  command.final_callback([&options] {
+    for (Place& place : options.places) place.precision = options.precision;
+  });
+}
+
+void AddModelOptions(CLI::App& command, Arguments& arguments) {
+  AddModelFiles(command, arguments);
+  AddEngineOptions(command, arguments.options);
 }
 
 void AddInputOptions(CLI::App& command, Arguments& arguments) {
@@ -114,11 +121,75 @@ void AddSessionOptions(CLI::App& command, SessionOptions& options) {
   command.add_option("--seed", options.seed, "Make random operators repeatable");
 }
 
+// Adds an option that stays unset unless it is given.
+template <typename T>
+CLI::Option* AddOptional(CLI::App& command, const std::string& name, std::optional<T>& value,
+                         const std::string& help) {
+  return command.add_option_function<T>(name, [&value](const T& given) { value = given; }, help);
+}
+
+void AddPageOptions(CLI::App& command, PageArguments& arguments) {
+  DocumentOptions& documents = arguments.documents;
+  command.add_option("INPUT", arguments.inputs, "Pictures, PDFs, folders, or - for standard input")
+      ->required();
+  command.add_flag("--json", arguments.json, "Print a line of JSON for each page");
+  command.add_option("--draw", arguments.draw_folder, "Write a picture of each result here")
+      ->type_name("DIR");
+  command.add_option("--dpi", documents.dpi, "The resolution at which a PDF is drawn")
+      ->capture_default_str();
+  command.add_option("--max-pixels", documents.max_pixels, "Refuse a page with more")
+      ->capture_default_str();
+  command.add_option("--max-pages", documents.max_pages, "Refuse a file with more")
+      ->capture_default_str();
+}
+
+CLI::App& AddOcr(CLI::App& app, OcrArguments& arguments) {
+  CLI::App& ocr = *app.add_subcommand("ocr", "Read the text in pictures and PDFs");
+  OcrModels& models = arguments.models;
+  OcrOptions& options = arguments.options;
+  ocr.add_option("--det", models.detector, "The text detector")->type_name("DIR")->required();
+  ocr.add_option("--rec", models.recognizer, "The text recogniser")->type_name("DIR")->required();
+  ocr.add_option("--cls", models.line_orientation, "A model that finds upside-down lines")
+      ->type_name("DIR");
+  ocr.add_option("--page-cls", models.page_orientation, "A model that finds turned pages")
+      ->type_name("DIR");
+  ocr.add_option("--keys", models.keys, "The recogniser's characters, if its folder lacks them")
+      ->type_name("FILE");
+  ocr.add_flag("--words", options.words, "Give each word's box too");
+  AddPageOptions(ocr, arguments);
+  AddOptional(ocr, "--max-side", options.max_side, "Shrink a page to this for detection");
+  AddOptional(ocr, "--pixel-threshold", options.pixel_threshold, "The least score of a text pixel");
+  AddOptional(ocr, "--box-threshold", options.box_threshold, "The least mean score within a box");
+  AddOptional(ocr, "--unclip-ratio", options.unclip_ratio, "How far a box reaches beyond its core");
+  ocr.add_option("--min-score", options.min_score, "Drop lines that are read with a lower score");
+  AddEngineOptions(ocr, options.engine);
+  return ocr;
+}
+
+CLI::App& AddPredict(CLI::App& app, PredictArguments& arguments) {
+  CLI::App& predict =
+      *app.add_subcommand("predict", "Classify pictures, find objects in them, or segment them");
+  TaskOptions& options = arguments.options;
+  predict.add_option("MODEL", arguments.model, "A model's folder or program file")->required();
+  AddPageOptions(predict, arguments);
+  predict.add_option("--masks", arguments.mask_folder, "Write a segmenter's masks here, as PNG")
+      ->type_name("DIR");
+  AddOptional(predict, "--top-k", options.top_k, "Keep at most this many labels or boxes");
+  AddOptional(predict, "--threshold", options.threshold, "Keep those with a higher score");
+  AddEngineOptions(predict, options.engine);
+  return predict;
+}
+
 bool Main(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs PaddlePaddle inference models.", "skiff");
   app.set_version_flag("--version", "skiff " + std::string(Version()));
   app.require_subcommand(1);
+
+  OcrArguments ocr_arguments;
+  const CLI::App& ocr = AddOcr(app, ocr_arguments);
+  PredictArguments predict_arguments;
+  const CLI::App& predict = AddPredict(app, predict_arguments);
 
   CLI::App& run = *app.add_subcommand("run", "Run a model, and show or save its outputs");
   AddModelOptions(run, arguments);
@@ -163,10 +234,11 @@ bool Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0;
   }
-  for (Place& place : arguments.options.places) place.precision = arguments.options.precision;
   arguments.options.memory_limit = arguments.session.memory_limit;
   arguments.options.time_limit = arguments.session.time_limit;
   bool succeeded = true;
+  if (ocr) succeeded = ReadPages(ocr_arguments);
+  if (predict) succeeded = Predict(predict_arguments);
   if (run) succeeded = Run(arguments);
   if (bench) Bench(arguments);
   if (inspect) Inspect(arguments);

@@ -31,7 +31,6 @@ endfunction()
 find_package(Threads REQUIRED)
 skiff_require_package(fmt fmtlib/fmt a33701196adfad74917046096bf5a2aa0ab0bb50 9)
 skiff_require_package(simdjson simdjson/simdjson 0d2455029d845e801809dd54b01ae47173d7d8e8)
-skiff_require_package(yaml-cpp jbeder/yaml-cpp yaml-cpp-0.7.0)
 skiff_require_headers(HIGHWAY hwy/highway.h
   google/highway 58746ca5b9f9444a2a3549704602ecc6239f8f41 .)
 skiff_require_headers(PROTOZERO protozero/pbf_reader.hpp
@@ -40,7 +39,6 @@ skiff_require_headers(FLATBUFFERS flatbuffers/flatbuffers.h google/flatbuffers v
 skiff_require_headers(EIGEN Eigen/Core eigen-mirror/eigen 3.4.0 .)
 skiff_require_headers(CLI11 CLI/CLI.hpp
   CLIUtils/CLI11 70f8072f9dd2292fd0b9f9e5f58e279f60483ed3 include)
-skiff_require_headers(STB stb_image.h nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)
 
 # Debian 12's CMake package of cpuinfo is broken. The download is newer, to know today's CPUs.
 find_library(CPUINFO_LIBRARY cpuinfo)
@@ -59,16 +57,22 @@ function(skiff_require_codec library header)
   find_library(${library}_LIBRARY ${library})
   find_path(${library}_INCLUDE_DIR ${header})
   if(NOT ${library}_LIBRARY OR NOT ${library}_INCLUDE_DIR)
-    message(FATAL_ERROR "The task library needs lib${library}. See docs/building.md.")
+    message(FATAL_ERROR "The task library needs lib${library}. Install it, or set SKIFF_TASKS=OFF.")
   endif()
   target_link_libraries(skiff_image_libraries INTERFACE ${${library}_LIBRARY})
   target_include_directories(skiff_image_libraries SYSTEM INTERFACE ${${library}_INCLUDE_DIR})
 endfunction()
-skiff_require_codec(deflate libdeflate.h)
-skiff_require_codec(jpeg jpeglib.h)
-skiff_require_codec(tiff tiffio.h)
-skiff_require_codec(webp webp/decode.h)
-skiff_require_codec(webpdemux webp/demux.h)
+
+if(SKIFF_TASKS)
+  skiff_require_package(yaml-cpp jbeder/yaml-cpp yaml-cpp-0.7.0)
+  skiff_require_headers(STB stb_truetype.h
+    nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)
+  skiff_require_codec(deflate libdeflate.h)
+  skiff_require_codec(jpeg jpeglib.h)
+  skiff_require_codec(tiff tiffio.h)
+  skiff_require_codec(webp webp/decode.h)
+  skiff_require_codec(webpdemux webp/demux.h)
+endif()
 
 if(SKIFF_BUILD_TESTS)
   option(RC_ENABLE_GTEST "" ON)

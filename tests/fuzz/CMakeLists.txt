@@ -13,10 +13,8 @@ add_executable(fuzzer EXCLUDE_FROM_ALL libfuzzer.cc)
 target_link_libraries(fuzzer PRIVATE fuzz_targets skiff_core)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
-if(TARGET skiff_tasks)
-  add_executable(picture_fuzzer EXCLUDE_FROM_ALL pictures.cc)
-  target_link_libraries(picture_fuzzer PRIVATE skiff_tasks_objects)
-  target_link_options(picture_fuzzer PRIVATE -fsanitize=fuzzer)
-endif()
+add_executable(picture_fuzzer EXCLUDE_FROM_ALL pictures.cc)
+target_link_libraries(picture_fuzzer PRIVATE skiff_tasks_objects)
+target_link_options(picture_fuzzer PRIVATE -fsanitize=fuzzer)
 
 add_pytest(fuzz .)

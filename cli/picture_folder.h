@@ -1,0 +1,36 @@
+// A folder that takes a picture for each page.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "skiff/pages.h"
+
+namespace skiff::cli {
+
+// It replaces the pictures of an earlier run, but never an input or a picture of this run.
+class PictureFolder {
+ public:
+  // Makes the folder. Each name ends with `ending`, such as ".ocr.png".
+  PictureFolder(std::filesystem::path folder, std::string ending, const std::vector<Input>& inputs);
+
+  // Returns the path of the file.
+  std::string Write(const Page& page, const std::string& png);
+
+ private:
+  void Protect(const std::filesystem::path& path);
+
+  std::filesystem::path folder_;
+  std::string ending_;
+  // Files are known by device and inode, which see through links and through the case of names.
+  std::set<std::pair<dev_t, ino_t>> protected_;
+  std::map<std::string, int> uses_of_stem_;
+};
+
+}  // namespace skiff::cli
