@@ -223,7 +223,19 @@ void MapOne(const Call& call, Function function) {
   });
 }
 
-template <typename T, typename Result = T, typename Function>
+// Calls visit(x, y), whose arguments give each element of a row of two operands. Such a row either
+// is contiguous or repeats one element, and with that known the compiler vectorises the loop.
+template <typename T, typename Visitor>
+void VisitRows(const T* x, int64_t x_stride, const T* y, int64_t y_stride, Visitor visit) {
+  const auto each = [](const T* row) { return [row](int64_t i) { return row[i]; }; };
+  const auto same = [](const T* row) { return [element = *row](int64_t) { return element; }; };
+  if (x_stride == 0)
+    y_stride == 0 ? visit(same(x), same(y)) : visit(same(x), each(y));
+  else
+    y_stride == 0 ? visit(each(x), same(y)) : visit(each(x), each(y));
+}
+
+template <typename T, typename Result = T, bool IsCheap = true, typename Function>
 void MapTwo(const Call& call, Function function) {
   const StridedLoops<3> loops(call.out[0].shape(), {BroadcastStrides(call.in[0].shape()),
                                                     BroadcastStrides(call.in[1].shape()),
@@ -233,25 +245,45 @@ void MapTwo(const Call& call, Function function) {
   Result* out = call.out[0].data<Result>();
   const auto row = loops.row();
   loops.ForRows([&](const auto& at) {
-    const T* left = x + at[0];
-    const T* right = y + at[1];
-    Result* to = out + at[2];
-    if (std::is_same_v<T, float> && row.strides[0] == 1 &&
-        row.strides[1] == 0) {  // This is the case of scaling a filter.
-      const T factor = *right;
-      for (int64_t i = 0; i < row.extent; ++i)
-        to[i] = static_cast<Result>(function(left[i], factor));
+    const auto map = [&function, to = out + at[2], count = row.extent](auto left, auto right) {
+      for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Result>(function(left(i), right(i)));
+    };
+    if constexpr (IsCheap) {
+      VisitRows(x + at[0], row.strides[0], y + at[1], row.strides[1], map);
     } else {
-      for (int64_t i = 0; i < row.extent; ++i) {
-        to[i] = static_cast<Result>(function(left[i * row.strides[0]], right[i * row.strides[1]]));
-      }
+      map([&](int64_t i) { return x[at[0] + i * row.strides[0]]; },
+          [&](int64_t i) { return y[at[1] + i * row.strides[1]]; });
     }
   });
+}
+
+// Runs the functions that are a single instruction, through which weights pass at load and masks
+// and indices in a run. Returns false for any other.
+template <typename T>
+bool MapCheaply(Fn fn, const Call& call) {
+  const auto map = [&](auto function) { return MapTwo<T>(call, function), true; };
+  const auto compare = [&](auto function) { return MapTwo<T, bool>(call, function), true; };
+  if constexpr (std::is_same_v<T, bool>) {
+    if (fn == Fn::kAnd || fn == Fn::kMul) return map(std::bit_and<>());
+    if (fn == Fn::kOr) return map(std::bit_or<>());
+    if (fn == Fn::kXor) return map(std::bit_xor<>());
+  } else if constexpr (sizeof(T) >= 4) {
+    using Wrapping = typename std::conditional_t<std::is_floating_point_v<T>, std::type_identity<T>,
+                                                 std::make_unsigned<T>>::type;
+    if (fn == Fn::kAdd) return map(std::plus<Wrapping>());
+    if (fn == Fn::kSub) return map(std::minus<Wrapping>());
+    if (fn == Fn::kMul) return map(std::multiplies<Wrapping>());
+    if (fn == Fn::kEqual) return compare(std::equal_to<>());
+    if (fn == Fn::kLess) return compare(std::less<>());
+    if (fn == Fn::kLessEqual) return compare(std::less_equal<>());
+  }
+  return false;
 }
 
 template <typename T>
 void Map(const ir::Function& function, const Call& call) {
   const Fn fn = function.fn;
+  if (MapCheaply<T>(fn, call)) return;
   DeadlineTicker ticker;
   const auto formula = [&](T x, T y = 0) {
     ticker.Tick();
@@ -261,15 +293,9 @@ void Map(const ir::Function& function, const Call& call) {
       return FloatFormula(function, x, y);
     }
   };
-  if (IsComparison(fn)) return MapTwo<T, bool>(call, formula);
+  if (IsComparison(fn)) return MapTwo<T, bool, false>(call, formula);
   if (ArityOf(fn) == 1) return MapOne<T>(call, formula);
-  if constexpr (!std::is_integral_v<T>) {
-    // Weights pass through these three at load, so they get loops that the compiler vectorises.
-    if (fn == Fn::kAdd) return MapTwo<T>(call, std::plus<>());
-    if (fn == Fn::kSub) return MapTwo<T>(call, std::minus<>());
-    if (fn == Fn::kMul) return MapTwo<T>(call, std::multiplies<>());
-  }
-  MapTwo<T>(call, formula);
+  MapTwo<T, T, false>(call, formula);
 }
 
 void Select(const Call& call) {
@@ -284,10 +310,21 @@ void Select(const Call& call) {
     auto* out = static_cast<T*>(call.out[0].raw());
     const auto step = loops.row().strides;
     loops.ForRows([&](const auto& at) {
-      for (int64_t i = 0; i < loops.row().extent; ++i) {
-        out[at[3] + i] =
-            condition[at[0] + i * step[0]] != 0 ? x[at[1] + i * step[1]] : y[at[2] + i * step[2]];
-      }
+      VisitRows(x + at[1], step[1], y + at[2], step[2],
+                [picks = condition + at[0], varies = step[0] != 0, to = out + at[3],
+                 count = loops.row().extent](auto left, auto right) {
+                  const auto fill = [&](auto picks_left) {
+                    for (int64_t i = 0; i < count; ++i) {
+                      const T a = left(i);
+                      const T b = right(i);
+                      to[i] = picks_left(i) ? a : b;
+                    }
+                  };
+                  if (varies)
+                    fill([picks](int64_t i) { return picks[i] != 0; });
+                  else
+                    fill([pick = *picks != 0](int64_t) { return pick; });
+                });
     });
   });
 }
@@ -327,8 +364,11 @@ void Convert(const Tensor& in, Tensor& out) {
   } else {
     VisitType(in.dtype(), [&]<typename From>(From) {
       VisitType(out.dtype(), [&]<typename To>(To) {
-        std::transform(in.data<From>(), in.data<From>() + in.size(), out.data<To>(),
-                       ConvertElement<To, From>);
+        // Compilers vectorise loads of bytes, but not of bools.
+        using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+        const auto* from = static_cast<const Stored*>(in.raw());
+        std::transform(from, from + in.size(), out.data<To>(),
+                       [](Stored x) { return ConvertElement<To>(x); });
       });
     });
   }

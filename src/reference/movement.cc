@@ -100,22 +100,29 @@ void Run(const ir::Pad& op, const Call& call) {
   const Ints& in_shape = call.in[0].shape();
   const Ints& out_shape = call.out[0].shape();
   const Ints before = call.bind(op.before);
-  // The axes after the last padded one move as a block.
-  size_t rank = in_shape.size();
-  while (rank > 0 && in_shape[rank - 1] == out_shape[rank - 1]) --rank;
-  const int64_t block = Volume(std::span(in_shape).subspan(rank));
+  if (in_shape.empty()) return CopyView(call, {1}, {1});
+  // The axes after the last padded one move as a block, and so does the inside of that axis.
+  size_t last = in_shape.size() - 1;
+  while (last > 0 && in_shape[last] == out_shape[last] && before[last] == 0) --last;
+  const int64_t block = Volume(std::span(in_shape).subspan(last + 1));
+  const int64_t inside_end = std::min(out_shape[last], before[last] + in_shape[last]);
   VisitType(call.in[0].dtype(), [&]<typename T>(T) {
     const T* in = call.in[0].data<T>();
     T* out = call.out[0].data<T>();
-    Ints index(rank);
+    Ints index(last);
     do {
-      int64_t source = 0;
-      for (size_t axis = 0; axis < rank && source >= 0; ++axis) {
+      int64_t row = 0;
+      for (size_t axis = 0; axis < last && row >= 0; ++axis) {
         const int64_t i = PaddedIndex(op.mode, index[axis] - before[axis], in_shape[axis]);
-        source = i < 0 ? -1 : source * in_shape[axis] + i;
+        row = i < 0 ? -1 : row * in_shape[axis] + i;
       }
-      out = source < 0 ? std::fill_n(out, block, ConvertElement<T>(op.value))
-                       : std::copy_n(in + source * block, block, out);
+      for (int64_t x = 0; x < out_shape[last];) {
+        const int64_t i = row < 0 ? -1 : PaddedIndex(op.mode, x - before[last], in_shape[last]);
+        const int64_t count = x >= before[last] && x < inside_end ? inside_end - x : 1;
+        out = i < 0 ? std::fill_n(out, count * block, ConvertElement<T>(op.value))
+                    : std::copy_n(in + (row * in_shape[last] + i) * block, count * block, out);
+        x += count;
+      }
     } while (Advance(index, out_shape));
   });
 }
@@ -146,15 +153,18 @@ void Run(const ir::Scatter& op, const Call& call) {
     std::copy_n(BytesOf(call.in[0]), call.in[0].bytes(), BytesOf(call.out[0]));
   VisitType(call.in[0].dtype(), [&]<typename T>(T) {
     const T* update = call.in[2].data<T>();
-    for (int64_t outer = 0; outer < x.outer; ++outer) {
-      for (int64_t i = 0; i < indices.size(); ++i) {
-        const int64_t index = indices.dtype() == DType::kInt64 ? indices.data<int64_t>()[i]
-                                                               : indices.data<int32_t>()[i];
-        T* place =
-            call.out[0].data<T>() + (outer * x.extent + CheckedIndex(index, x.extent)) * x.inner;
-        for (int64_t j = 0; j < x.inner; ++j) place[j] = Combine(op.combine, place[j], *update++);
+    T* out = call.out[0].data<T>();
+    const auto scatter = [&](const auto* first) {
+      const std::span places(first, indices.size());
+      for (int64_t outer = 0; outer < x.outer; ++outer) {
+        for (const int64_t index : places) {
+          T* place = out + (outer * x.extent + CheckedIndex(index, x.extent)) * x.inner;
+          for (int64_t j = 0; j < x.inner; ++j) place[j] = Combine(op.combine, place[j], *update++);
+        }
       }
-    }
+    };
+    indices.dtype() == DType::kInt64 ? scatter(indices.data<int64_t>())
+                                     : scatter(indices.data<int32_t>());
   });
 }
 

@@ -1,5 +1,6 @@
 // The reference kernels for non-maximum suppression (NMS): the greedy one and Matrix NMS.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <tuple>
@@ -17,13 +18,14 @@ struct Detection {
   int32_t box;
 };
 
-bool ScoresHigher(const Detection& a, const Detection& b) {
-  return std::tie(b.score, a.label, a.box) < std::tie(a.score, b.label, b.box);
-}
+constexpr auto kScoresHigher = [](const Detection& a, const Detection& b) {
+  return a.score != b.score ? a.score > b.score
+                            : std::tie(a.label, a.box) < std::tie(b.label, b.box);
+};
 
 void KeepBest(std::vector<Detection>& detections, int64_t limit) {
   if (limit < 0 || limit >= std::ssize(detections)) return;
-  std::ranges::nth_element(detections, detections.begin() + limit, ScoresHigher);
+  std::ranges::nth_element(detections, detections.begin() + limit, kScoresHigher);
   detections.resize(limit);
 }
 
@@ -44,23 +46,77 @@ inline float Iou(const float* a, const float* b, float extra) {
   return shared / (Area(a, extra) + Area(b, extra) - shared);
 }
 
+// The boxes that have survived so far, in blocks that the compiler compares with a box all at once.
+class Survivors {
+ public:
+  explicit Survivors(float extra) : extra_(extra) {}
+
+  void Add(const float* box) {
+    if (count_ % kBlock == 0) blocks_.emplace_back();
+    Block& block = blocks_.back();
+    for (int i = 0; i < 4; ++i) block.sides[i][count_ % kBlock] = box[i];
+    block.areas[count_++ % kBlock] = Area(box, extra_);
+  }
+
+  // Whether Iou is at most `threshold` for each.
+  bool Allow(const float* box, float threshold) const {
+    const float left = box[0];
+    const float top = box[1];
+    const float right = box[2];
+    const float bottom = box[3];
+    const float area = Area(box, extra_);
+    if (count_ > 0 && !(threshold >= 0)) return false;
+    int remaining = count_;
+    for (const auto& [sides, areas] : blocks_) {
+      int clashes = 0;
+      for (int i = 0; i < kBlock; ++i) {
+        const int apart = int{sides[0][i] > right} | int{sides[2][i] < left} |
+                          int{sides[1][i] > bottom} | int{sides[3][i] < top};
+        const float shared = (Least(right, sides[2][i]) - Most(left, sides[0][i]) + extra_) *
+                             (Least(bottom, sides[3][i]) - Most(top, sides[1][i]) + extra_);
+        const int allows = apart | int{shared / (area + areas[i] - shared) <= threshold};
+        clashes |= int{i < remaining} & (allows ^ 1);
+      }
+      if (clashes != 0) return false;
+      remaining -= kBlock;
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int kBlock = 32;
+  struct Block {
+    std::array<std::array<float, kBlock>, 4> sides{};
+    std::array<float, kBlock> areas{};
+  };
+
+  // Unlike std::min and std::max, these return no reference, which would hinder vectorising.
+  static float Least(float a, float b) { return b < a ? b : a; }
+  static float Most(float a, float b) { return a < b ? b : a; }
+
+  float extra_;
+  std::vector<Block> blocks_;
+  int count_ = 0;
+};
+
 // Appends the survivors among one class's candidates, best first. A box has `width` coordinates.
 void GreedyNms(const ir::Nms& op, size_t width, const float* boxes,
                const std::vector<Detection>& candidates, std::vector<Detection>& kept) {
   const int64_t first = std::ssize(kept);
-  const float extra = op.normalized ? 0 : 1;
+  Survivors survivors(op.normalized ? 0 : 1);
   float threshold = op.overlap_threshold;
   for (const Detection& candidate : candidates) {
     CheckDeadline();
     // Later survivors could not be among the image's best.
     if (std::ssize(kept) - first == op.keep) break;
-    const bool survives =
-        std::all_of(kept.begin() + first, kept.end(), [&](const Detection& other) {
-          const float* a = boxes + width * candidate.box;
-          const float* b = boxes + width * other.box;
-          return (width == 4 ? Iou(a, b, extra) : PolygonIou({a, width}, {b, width})) <= threshold;
-        });
-    if (!survives) continue;
+    const float* box = boxes + width * candidate.box;
+    const auto allows = [&](const Detection& other) {
+      return PolygonIou({box, width}, {boxes + width * other.box, width}) <= threshold;
+    };
+    if (!(width == 4 ? survivors.Allow(box, threshold)
+                     : std::all_of(kept.begin() + first, kept.end(), allows)))
+      continue;
+    if (width == 4) survivors.Add(box);
     kept.push_back(candidate);
     if (op.eta < 1 && threshold > 0.5F) threshold *= op.eta;
   }
@@ -92,7 +148,7 @@ void MatrixNms(const ir::MatrixNms& op, const float* boxes,
 
 // Calls `nms` on each class's candidates, best first. `order` sorts what is kept of an image.
 template <typename Nms, typename Order>
-void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
+void Detect(const ir::Nms& op, const Call& call, bool keeps_scores, Nms nms, Order order) {
   const Ints& shape = call.in[1].shape();
   const int64_t count = shape[2];
   const int64_t width = call.in[0].shape()[2];
@@ -103,19 +159,26 @@ void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
   auto* index = call.out[1].data<int32_t>();
   std::vector<Detection> candidates;
   std::vector<Detection> kept;
+  // Greedy NMS keeps scores as they are, and a box never affects a better one.
+  const bool can_prune = keeps_scores && op.keep > 0;
   for (int64_t image = 0; image < shape[0]; ++image) {
     const float* boxes = call.in[0].data<float>() + image * count * width;
     kept.clear();
+    float least = op.score_threshold;
     for (int32_t label = 0; label < shape[1]; ++label) {
       if (label == op.background) continue;
       const float* scores = call.in[1].data<float>() + (image * shape[1] + label) * count;
       candidates.clear();
       for (int32_t box = 0; box < count; ++box) {
-        if (scores[box] > op.score_threshold) candidates.push_back({scores[box], label, box});
+        if (scores[box] > least) candidates.push_back({scores[box], label, box});
       }
       KeepBest(candidates, op.candidates);
-      std::ranges::sort(candidates, ScoresHigher);
+      std::ranges::sort(candidates, kScoresHigher);
       nms(boxes, candidates, kept);
+      if (!can_prune || std::ssize(kept) < op.keep) continue;
+      // The later classes need only the boxes that would displace one of these.
+      KeepBest(kept, op.keep);
+      least = std::ranges::min(kept, {}, &Detection::score).score;
     }
     KeepBest(kept, op.keep);
     std::ranges::sort(kept, order);
@@ -132,14 +195,14 @@ void Detect(const ir::Nms& op, const Call& call, Nms nms, Order order) {
 }  // namespace
 
 void Run(const ir::Nms& op, const Call& call) {
-  Detect(op, call, std::bind_front(GreedyNms, op, call.in[0].shape()[2]),
+  Detect(op, call, true, std::bind_front(GreedyNms, op, call.in[0].shape()[2]),
          [](const Detection& a, const Detection& b) {
-           return a.label != b.label ? a.label < b.label : ScoresHigher(a, b);
+           return a.label != b.label ? a.label < b.label : kScoresHigher(a, b);
          });
 }
 
 void Run(const ir::MatrixNms& op, const Call& call) {
-  Detect(op.limits, call, std::bind_front(MatrixNms, op), ScoresHigher);
+  Detect(op.limits, call, false, std::bind_front(MatrixNms, op), kScoresHigher);
 }
 
 }  // namespace skiff::reference

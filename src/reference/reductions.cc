@@ -107,10 +107,16 @@ void Run(const ir::Reduce& op, const Call& call) {
   VisitType(call.in[0].dtype(), [&]<typename T>(T) {
     std::vector<Wide<T>> results(call.out[0].size(), Neutral<T>(op.kind));
     const T* in = call.in[0].data<T>();
+    const auto row = loops.row();
+    const Kind kind = op.kind;
     loops.ForRows([&](const auto& at) {
-      for (int64_t i = 0; i < loops.row().extent; ++i) {
-        Wide<T>& result = results[at[1] + i * loops.row().strides[1]];
-        result = Combine<Wide<T>>(op.kind, result, in[at[0] + i]);
+      Wide<T>* out = results.data() + at[1];
+      if (row.strides[1] == 0) {
+        *out = std::accumulate(in + at[0], in + at[0] + row.extent, *out,
+                               [kind](Wide<T> a, T b) { return Combine<Wide<T>>(kind, a, b); });
+      } else {
+        for (int64_t i = 0; i < row.extent; ++i)
+          out[i] = Combine<Wide<T>>(kind, out[i], in[at[0] + i]);
       }
     });
     const bool divides = op.kind == Kind::kMean && (count > 0 || std::is_floating_point_v<T>);

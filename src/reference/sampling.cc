@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "base/check.h"
 #include "base/limits.h"
@@ -41,10 +42,12 @@ void AxisTaps::EndCell() {
 }
 
 AxisTaps TapsOf(const ir::Pool& op, int axis, int64_t in, int64_t out, const ir::Bindings& bind) {
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
   const int64_t pad = bind(op.window.pad_before[axis]);
   const int64_t dilation = op.window.dilation[axis];
   Check(in > 0, "the input is empty");
-  return ForEachCell(in, out, [&](int64_t cell, auto add) {
+  std::vector<float> divisors;
+  AxisTaps taps = ForEachCell(in, out, [&](int64_t cell, auto add) {
     const int64_t start = cell * op.window.stride[axis] - pad;
     const auto taps_before = [&](int64_t index) {
       return std::clamp<int64_t>(-FloorDiv(start - index, dilation), 0, op.window.size[axis]);
@@ -54,17 +57,22 @@ AxisTaps TapsOf(const ir::Pool& op, int axis, int64_t in, int64_t out, const ir:
     const int64_t divisor =
         op.kind == ir::Pool::Kind::kAverageWithPadding ? taps_before(in + pad) : end - first;
     for (int64_t k = first; k < end; ++k) add(start + k * dilation, 1.0F / divisor);
-    if (first == end && op.kind == ir::Pool::Kind::kAverage)
-      add(0, std::numeric_limits<float>::quiet_NaN());
+    if (first == end && op.kind == ir::Pool::Kind::kAverage) add(0, kNan);
+    divisors.push_back(first < end ? divisor : op.kind == ir::Pool::Kind::kAverage ? kNan : 1);
   });
+  taps.divisors = std::move(divisors);
+  return taps;
 }
 
 AxisTaps TapsOf(const ir::AdaptivePool&, int, int64_t in, int64_t out, const ir::Bindings&) {
-  return ForEachCell(in, out, [&](int64_t cell, auto add) {
+  AxisTaps taps = ForEachCell(in, out, [&](int64_t cell, auto add) {
     const int64_t first = cell * in / out;
     const int64_t end = CeilDiv((cell + 1) * in, out);
     for (int64_t index = first; index < end; ++index) add(index, 1.0F / (end - first));
   });
+  for (int64_t cell = 0; cell < out; ++cell)
+    taps.divisors.push_back(std::max<int64_t>(1, std::ssize(taps[cell])));
+  return taps;
 }
 
 // Positions are computed in float, as Paddle does. In double, the nearest filter would pick other

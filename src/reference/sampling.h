@@ -19,6 +19,9 @@ struct Tap {
 struct AxisTaps {
   std::vector<Tap> taps;
   std::vector<int32_t> starts = {0};  // Cell i has the taps from starts[i] to starts[i + 1].
+  // For an average, this has the number by which each cell's sum is divided. Its weights are the
+  // inverse.
+  std::vector<float> divisors;
 
   std::span<const Tap> operator[](int64_t cell) const {
     return {taps.data() + starts[cell], taps.data() + starts[cell + 1]};

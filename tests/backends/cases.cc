@@ -345,6 +345,21 @@ void AddResampling(Cases& cases) {
          results.push_back(n.Add(ir::Pad{{0, 0, 3, 0}, {0, 0, 1, 2}, kReplicate}, {n.Input()}));
          return results;
        }});
+  for (const Ints& shape : {Ints{2, 23, 19}, Ints{2, 5, 6, 7, 19}}) {
+    cases.push_back(
+        {Format("sampling_{}d", shape.size() - 2), {{shape}}, [](Net& n) -> Values {
+           Value* x = n.Input();
+           const size_t axes = x->rank() - 2;
+           ir::Shape padding(axes + 2, 2);
+           padding.front() = padding.back() = 0;
+           Values results = {n.Add(ir::AdaptivePool{false, ir::Shape(axes, 3)}, {x}),
+                             n.Add(ir::Pad{padding, padding, ir::Pad::Mode::kReflect}, {x}),
+                             n.Add(ir::Pad{padding, padding}, {x})};
+           for (const auto kind : {ir::Pool::Kind::kMax, ir::Pool::Kind::kAverage})
+             results.push_back(n.Add(ir::Pool{kind, n.WindowOver(x, {Ints(axes, 3), 2})}, {x}));
+           return results;
+         }});
+  }
   cases.push_back({"padding_of_nothing", {{{2, 3, 0, 5}}, {{1, 0, 3, 5}}}, [](Net& n) -> Values {
                      return {n.Add(ir::Pad{{0, 1, 1, 0}, {0, 1, 1, 0}}, {n.Input()}),
                              n.Bias(n.Conv(n.Input(), 5, 8, {{2, 2}}))};

@@ -73,6 +73,21 @@ TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
   }
 }
 
+TEST(Cpu, ReportsTheFirstBadIndexOfASharedGather) {
+  const Case test = {"gather", {{{4000}}}, [](Net& n) -> Values {
+                       return {n.Gather(n.Weights({9, 64}), n.Cast(n.Input(), DType::kInt64), 0)};
+                     }};
+  std::vector<float> indices(4000, 3);
+  indices[1500] = 77;
+  indices[3900] = 88;
+  try {
+    RunOnThreads(test, {Tensor::Borrow({4000}, indices.data())}, 4);
+    ADD_FAILURE() << "the run did not fail";
+  } catch (const Error& error) {
+    EXPECT_NE(std::string(error.what()).find("77"), std::string::npos) << error.what();
+  }
+}
+
 TEST(Cpu, WeightsOfNanAreNotTakenForInt8) {
   const Case test = {"nan", {{{2, 16}}}, [](Net& n) -> Values {
                        Value* x =

@@ -51,12 +51,12 @@ bool HasWeights(const ir::Node& node) {
   return node.inputs[1]->is_constant && ir::Volume(node.inputs[1]->shape) != 0;
 }
 
-// Whether ops/sampling.cc can run the node. It pads only the two spatial axes, and never with a
+// Whether ops/sampling.cc can run the node. It pads only the spatial axes, and never with a
 // constant other than zero.
 bool IsSampling(const ir::Node& node) {
   if (const auto* pad = node.As<ir::Pad>()) {
     return (pad->mode != ir::Pad::Mode::kConstant || pad->value == 0) && pad->before[0] == 0 &&
-           pad->after[0] == 0 && pad->before[3] == 0 && pad->after[3] == 0;
+           pad->after[0] == 0 && pad->before.back() == 0 && pad->after.back() == 0;
   }
   return node.As<ir::Pool>() != nullptr || node.As<ir::AdaptivePool>() != nullptr ||
          node.As<ir::Resize>() != nullptr;
@@ -95,7 +95,7 @@ Choice Choose(const ir::Node& node) {
   }
   if (const auto* top = node.As<ir::TopK>(); top != nullptr && top->k == 1) return {kArgmax};
   if (node.As<ir::BestClass>() != nullptr) return {kBestClass};
-  if (rank == 4 && IsSampling(node)) return {kSampling, kRows};
+  if (rank >= 3 && rank <= 5 && IsSampling(node)) return {kSampling, kRows};
   if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {kDepthToSpace, kRows};
   return {};
 }

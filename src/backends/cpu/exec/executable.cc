@@ -204,6 +204,7 @@ class Execution final : public runtime::Execution {
   void RunStep(int64_t step, ThreadPool& pool, std::vector<double>& seconds) const {
     const auto run = [&] {
       for (const auto& task : steps_[step].tasks) {
+        task->Start();
         pool.Run(task->parts, [this, &task](int64_t part, int thread) {
           task->RunPart(part, ContextOf(thread, memory_.data()));
         });

@@ -34,6 +34,8 @@ class Task {
  public:
   virtual ~Task() = default;
 
+  // Runs on the calling thread before the first part, unless the task is in a chain.
+  virtual void Start() const {}
   // Parts are independent, and may run at once.
   virtual void RunPart(int64_t part, const ThreadContext& context) const = 0;
   // Runs on the calling thread after the last part.

@@ -18,13 +18,14 @@ using reference::AxisTaps;
 using reference::Blending;
 using reference::Tap;
 
-// Turns the taps of an average into those of a sum, and returns what each cell is to be divided by.
-std::vector<float> TakeDivisors(AxisTaps& axis) {
-  std::vector<float> divisors;
-  for (size_t cell = 0; cell + 1 < axis.starts.size(); ++cell)
-    divisors.push_back(axis[cell].empty() ? 1 : std::round(1 / axis[cell][0].weight));
-  for (Tap& tap : axis.taps) tap.weight = 1;
-  return divisors;
+// Returns the taps along the axis that is `from_end` spatial axes before the last one. An image
+// that lacks the axis is one cell long there.
+template <typename Op>
+AxisTaps TapsAlong(const Op& op, int from_end, const Call& call) {
+  const int axis = static_cast<int>(call.inputs[0].shape.size()) - 3 - from_end;
+  if (axis < 0) return {.taps = {{0, 1}}, .starts = {0, 1}, .divisors = {1}};
+  return reference::TapsOf(op, axis, call.inputs[0].shape[axis + 1],
+                           call.outputs[0].shape[axis + 1], call.bind);
 }
 
 bool HasExactWeights(const AxisTaps& axis) {
@@ -32,6 +33,13 @@ bool HasExactWeights(const AxisTaps& axis) {
     int exponent = 0;
     return std::frexp(tap.weight, &exponent) == 0.5F;
   });
+}
+
+int64_t MostTaps(const AxisTaps& axis) {
+  int64_t most = 1;
+  for (size_t cell = 0; cell + 1 < axis.starts.size(); ++cell)
+    most = std::max(most, std::ssize(axis[cell]));
+  return most;
 }
 
 // The task's cost is estimated as one cycle for each tap and vector of channels.
@@ -42,13 +50,16 @@ class SamplingTask final : public ImageTask {
       : in_(call.inputs[0]),
         out_(call.outputs[0]),
         is_max_(reference::BlendingOf(op) == Blending::kMaximum),
-        down_(reference::TapsOf(op, 0, in_.height, out_.height, call.bind)),
-        across_(reference::TapsOf(op, 1, in_.width, out_.width, call.bind)) {
-    // Weights that are powers of two do not round, and save a pass over the result.
-    if (reference::BlendingOf(op) == Blending::kAverage &&
-        !(HasExactWeights(down_) && HasExactWeights(across_))) {
-      divisors_down_ = TakeDivisors(down_);
-      divisors_across_ = TakeDivisors(across_);
+        deep_(TapsAlong(op, 2, call)),
+        down_(TapsAlong(op, 1, call)),
+        across_(TapsAlong(op, 0, call)),
+        // Weights that are powers of two do not round, and save a pass over the result.
+        divides_(reference::BlendingOf(op) == Blending::kAverage &&
+                 !(HasExactWeights(deep_) && HasExactWeights(down_) && HasExactWeights(across_))) {
+    if (divides_) {
+      for (AxisTaps* axis : {&deep_, &down_, &across_}) {
+        for (Tap& tap : axis->taps) tap.weight = 1;
+      }
       divisors_at_ = AddScratch(out_.width);
     }
     FindSweeps();
@@ -57,19 +68,19 @@ class SamplingTask final : public ImageTask {
     if (!is_max_ && std::ssize(sweeps_) * 4 > out_.width) {
       for (const Tap& tap : across_.taps) irregular_.push_back({tap.index, tap.weight});
     }
-    int64_t most_taps = 1;
-    for (const AxisTaps* axis : {&down_, &across_}) {
-      for (size_t cell = 0; cell + 1 < axis->starts.size(); ++cell)
-        most_taps = std::max(most_taps, std::ssize((*axis)[cell]));
-    }
+    const int64_t most_row_taps = CheckedMultiply(MostTaps(deep_), MostTaps(down_));
+    const int64_t most_taps = std::max(most_row_taps, MostTaps(across_));
+    row_taps_at_ = AddScratch(most_row_taps * sizeof(Tap) / sizeof(float));
+    Check(in_.depth * in_.height <= INT32_MAX, "an image is too large");
     sources_at_ = AddScratch(most_taps * sizeof(float*) / sizeof(float));
     weights_at_ = AddScratch(most_taps);
     row_at_ = AddScratch(in_.width * in_.channels);
-    const double taps = static_cast<double>(down_.taps.size()) * in_.width +
-                        static_cast<double>(across_.taps.size()) * out_.height;
+    const double taps = static_cast<double>(down_.taps.size()) * deep_.taps.size() * in_.width +
+                        static_cast<double>(across_.taps.size()) * out_.depth * out_.height;
     DivideRows(taps * out_.batch * CeilDiv(in_.channels, Kernels().lanes), call.threads,
                out_.rows());
-    banding = Banding{.cells = 1, .cache_bytes = scratch_bytes, .has_window = true};
+    if (call.outputs[0].shape.size() == 4)
+      banding = Banding{.cells = 1, .cache_bytes = scratch_bytes, .has_window = true};
   }
 
   Range InputRows(Range rows) const override {
@@ -143,10 +154,11 @@ class SamplingTask final : public ImageTask {
 
   void RunRow(int64_t row, const ThreadContext& context) const override {
     BlendRow(row, context);
-    if (divisors_across_.empty()) return;
+    if (!divides_) return;
     float* divisors = context.ScratchAt(divisors_at_);
-    for (int64_t x = 0; x < out_.width; ++x)
-      divisors[x] = divisors_down_[row % out_.height] * divisors_across_[x];
+    const float of_row =
+        deep_.divisors[row / out_.height % out_.depth] * down_.divisors[row % out_.height];
+    for (int64_t x = 0; x < out_.width; ++x) divisors[x] = of_row * across_.divisors[x];
     constexpr ir::Function kDiv{ir::Fn::kDiv};
     float* out = out_.Row(context, row);
     Kernels().apply({&kDiv,
@@ -158,11 +170,22 @@ class SamplingTask final : public ImageTask {
                      in_.channels});
   }
 
+  // Returns the taps of a row of the result, on the rows of all the planes of its image.
+  std::span<const Tap> RowTaps(int64_t row, const ThreadContext& context) const {
+    auto* taps = reinterpret_cast<Tap*>(context.scratch + row_taps_at_);
+    Tap* end = taps;
+    for (const Tap& z : deep_[row / out_.height % out_.depth]) {
+      for (const Tap& y : down_[row % out_.height])
+        *end++ = {static_cast<int32_t>(z.index * in_.height + y.index), z.weight * y.weight};
+    }
+    return {taps, end};
+  }
+
   void BlendRow(int64_t row, const ThreadContext& context) const {
     const int64_t channels = in_.channels;
-    const auto taps = down_[row % out_.height];
+    const auto taps = RowTaps(row, context);
     const auto input_row = [&](int64_t y) {
-      return in_.Row(context, row / out_.height * in_.height + y);
+      return in_.Row(context, row / (out_.depth * out_.height) * in_.depth * in_.height + y);
     };
     float* blended = IsCopy(taps) ? input_row(taps[0].index) : context.ScratchAt(row_at_);
     const int64_t pitch = IsCopy(taps) ? in_.pitch() : channels;
@@ -188,15 +211,15 @@ class SamplingTask final : public ImageTask {
   Image in_;
   Image out_;
   bool is_max_;
+  AxisTaps deep_;
   AxisTaps down_;
   AxisTaps across_;
+  bool divides_;  // Whether the taps give sums that remain to be divided.
   int64_t period_ = 1;
   std::vector<Sweep> sweeps_;
   std::vector<kernels::Tap> irregular_;  // The taps across, if sweeps are not used.
   std::vector<Range> reach_;
-  // These are empty unless the taps give sums that remain to be divided.
-  std::vector<float> divisors_down_;
-  std::vector<float> divisors_across_;
+  int64_t row_taps_at_ = 0;
   int64_t divisors_at_ = 0;
   int64_t sources_at_ = 0;
   int64_t weights_at_ = 0;
