@@ -22,6 +22,7 @@ QUESTIONS = {
     "interfaces": "What does each API add to a request?",
     "ocr": "How much engine time do RapidOCR and PaddleOCR save on Skiff?",
     "pages": "How fast and how well does Skiff read pages, beside other OCR pipelines?",
+    "gemm": "How fast is each GEMM format on this CPU?",
     "neon": "How close are the ARM GEMM loops to a simulated core's peak?",
     "export-vision": "Export more models to race, from paddle.vision.",
     "report": "Write the summaries and charts of the docs from bench/results.",

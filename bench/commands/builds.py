@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--case", default="0", help="which of the model's cases/")
     parser.add_argument("--threads", type=int, nargs="+", default=[1])
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--precision", choices=["fp32", "half"], default="fp32")
+    parser.add_argument("--precision", choices=["fp32", "half", "bf16"], default="fp32")
     parser.add_argument("--figure", choices=UNITS, default="ms", help="of `skiff bench --json`")
     parser.add_argument("--flags", default="", help="more for both, as in --flags=--no-optimize")
     parser.add_argument("--seconds", type=float, default=0.1, help="of runs in a turn")

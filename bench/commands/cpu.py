@@ -40,7 +40,7 @@ class Side:
         return f"{PEERS.get(self.engine, 'Skiff')} {self.precision}"
 
 
-BF16, HALF = Side("openvino", "bf16"), Side("skiff", "half")
+BF16, HALF, SKIFF_BF16 = Side("openvino", "bf16"), Side("skiff", "half"), Side("skiff", "bf16")
 
 
 def turns_of(command: Command, build: Path) -> Iterator[Figures]:
@@ -149,8 +149,10 @@ def compared(results: dict[Side, Figures], sides: list[Side], figure: str) -> Ro
     for side in sides:
         if side.engine == "skiff":
             row[f"Ratio, {side.precision}"] = min(peers) / values[side] if peers else None
-    if HALF in sides:
-        row["Ratio, half to bf16"] = values[BF16] / values[HALF] if BF16 in values else None
+    for side in HALF, SKIFF_BF16:
+        if side in sides:
+            ratio = values[BF16] / values[side] if BF16 in values else None
+            row[f"Ratio, {side.precision} to bf16"] = ratio
     return row
 
 
@@ -172,6 +174,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--half", action="store_true", help="add Skiff half and OpenVINO bf16")
+    parser.add_argument("--bf16", action="store_true", help="add those and Skiff bf16")
     parser.add_argument("--stream", action="store_true", help="time requests of changing shape")
     parser.add_argument("--start-up", action="store_true", help="time the first result")
     parser.add_argument("--tolerance", type=float, default=FP32_TOLERANCE, help="of fp32 sides")
@@ -180,8 +183,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Results:
-    sides = [*map(Side, args.peers), Side("skiff"), *([BF16, HALF] if args.half else [])]
-    title, figure = "CPU, fixed shapes" + (", half" if args.half else ", fp32"), "ms"
+    sides = [*map(Side, args.peers), Side("skiff")]
+    sides += [BF16, HALF, SKIFF_BF16] if args.bf16 else [BF16, HALF] if args.half else []
+    title, figure = f"CPU, fixed shapes, {sides[-1].precision}", "ms"
     method = "A time is the mean over the rounds of each turn's median run."
     if args.start_up:
         title, figure = "CPU, first result and memory", "first_result_ms"

@@ -13,7 +13,8 @@ from bench.common.results import Results, Row, markdown_table
 from bench.common.timing import output_of
 
 OBJECT = "src/backends/cpu/CMakeFiles/skiff_kernels_neon.dir/kernels/gemm.cc.o"
-FULL_TILE = re.compile(r"Microkernel<.*WordByWord<.*::(\w+)>, ([68]), ([234])>")
+# The simulated cores lack bf16.
+FULL_TILE = re.compile(r"Microkernel<.*WordByWord<.*::(?!Bf16)(\w+)>, ([68]), ([234])>")
 MULTIPLY = re.compile(r"fmla|sdot")
 # LLVM's Cortex-A76 has half the real core's FMA rate. The Neoverse N1 is the same design, and its
 # model has the full rate.

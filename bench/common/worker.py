@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ class Setup:
     weights: Path | None
     onnx: Path
     threads: int
-    precision: str
+    precision: Literal["fp32", "half", "bf16"]
     fixed_shapes: Arrays | None
 
 
@@ -109,7 +109,7 @@ def skiff_runner(setup: Setup) -> Callable[[], Runner]:
         model = skiff.load(
             setup.program,
             setup.weights,
-            precision="half" if setup.precision == "half" else "fp32",
+            precision=setup.precision,
             threads=setup.threads,
         )
         return lambda inputs: model(**inputs)

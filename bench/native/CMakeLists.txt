@@ -8,6 +8,9 @@ target_link_libraries(bench_scaling PRIVATE skiff_cli_files Threads::Threads)
 add_executable(bench_new_shapes new_shapes.cc)
 target_link_libraries(bench_new_shapes PRIVATE skiff_cli_files)
 
+add_executable(bench_gemm EXCLUDE_FROM_ALL gemm.cc)
+target_link_libraries(bench_gemm PRIVATE skiff_core)
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_library(hide_avx512 MODULE hide_avx512.c)
   target_compile_definitions(hide_avx512 PRIVATE _GNU_SOURCE)

@@ -35,6 +35,7 @@ TEST_P(Kernels, MatchTheReference) {
   ExpectRightResults(Cases()[index], {{.device = device},
                                       {.device = device, .precision = Precision::kHalf},
                                       {.device = device, .threads = 1, .optimize = false}});
+  if (device == Device::kCpu) ExpectRightResults(Cases()[index], {{.precision = Precision::kBf16}});
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Kernels, Kernels::On(Device::kCpu), Kernels::Name);

@@ -23,12 +23,8 @@ void ExpectRightProduct(const GemmFormat& format, int64_t rows, int64_t depth, i
   PackedMatrix matrix(depth, columns, format);
   Tensor memory(DType::kFloat32, {matrix.size()});
   std::fill_n(memory.data<float>(), memory.size(), 0);
-  if (format.is_int8) {
-    matrix.PackInt8({b.data(), columns, 1}, {.low = -128, .high = 127},
-                    std::vector<float>(columns, 1), memory.data<float>());
-  } else {
-    matrix.Pack({b.data(), columns, 1}, memory.data<float>());
-  }
+  matrix.Place(memory.data<float>(), {.low = -128, .high = 127});
+  matrix.Fill({b.data(), columns, 1}, std::vector<float>(columns, 1));
 
   Tensor scratch(DType::kFloat32, {matrix.PrepareSize(rows)});
   std::vector<float> out(rows * columns, NAN);
@@ -42,7 +38,9 @@ void ExpectRightProduct(const GemmFormat& format, int64_t rows, int64_t depth, i
                        .out = {out.data() + matrix.Panel(panel).begin, columns}});
     }
   }
-  const double bound = &format == &Int16Format() ? 5e-4 : format.IsInexact() ? 1e-6 : 0;
+  // These integers are exact in bf16.
+  const bool has_16_bits = &format == &Int16Format() || &format == &TwoDigitFormat();
+  const double bound = has_16_bits ? 5e-4 : format.IsScaled() ? 1e-6 : 0;
   for (int64_t i = 0; i < rows * columns; ++i) {
     double sum = 0;
     double magnitudes = 0;
@@ -53,6 +51,31 @@ void ExpectRightProduct(const GemmFormat& format, int64_t rows, int64_t depth, i
     }
     ASSERT_NEAR(out[i], sum, bound * magnitudes)
         << rows << " x " << depth << " x " << columns << format.suffix << ", output " << i;
+  }
+}
+
+// A one-hot row is multiplied plainly, so it shows the weights that a format unpacks.
+void ExpectWeightsBack(int64_t side) {
+  std::mt19937 random(1);
+  std::vector<float> a(side * side);
+  std::vector<float> b(side * side);
+  for (int64_t i = 0; i < side; ++i) a[i * side + i] = 1;
+  for (float& weight : b) {
+    weight = std::ldexp(std::normal_distribution<float>()(random),
+                        random() % 20 == 0 ? -static_cast<int>(random() % 40) : 0);
+  }
+  for (const GemmFormat* format :
+       {&PlainFormat(), &PairedFormat(), &ThreeDigitFormat(), &TwoDigitFormat()}) {
+    if (format->microkernel == nullptr) continue;
+    PackedMatrix matrix(side, side, *format);
+    Tensor memory(DType::kFloat32, {matrix.size() + matrix.PrepareSize(side)});
+    std::fill_n(memory.data<float>(), memory.size(), 0);
+    matrix.Pack({b.data(), side, 1}, memory.data<float>());
+    std::vector<float> out(side * side);
+    matrix.Multiply(a.data(), side, side, out.data(), side, memory.data<float>() + matrix.size());
+    const float bound = format == &TwoDigitFormat() ? 0x1p-11F : 0;
+    for (size_t i = 0; i < b.size(); ++i)
+      ASSERT_NEAR(out[i], b[i], bound * std::abs(b[i])) << format->suffix << ", weight " << i;
   }
 }
 
@@ -69,7 +92,8 @@ TEST_P(Gemm, IsRightInEachFormat) {
                                 .precision = precision,
                                 .is_grouped = columns == 2 && depth % 2 == 0});
         };
-        if (format->microkernel == nullptr || !(suits(Precision::kFp32) || suits(Precision::kHalf)))
+        if (format->microkernel == nullptr ||
+            !(suits(Precision::kFp32) || suits(Precision::kHalf) || suits(Precision::kBf16)))
           continue;
         ExpectRightProduct(*format, GetParam(), depth, columns);
         ++count;
@@ -77,6 +101,7 @@ TEST_P(Gemm, IsRightInEachFormat) {
     }
   }
   EXPECT_GE(count, 16);
+  ExpectWeightsBack(127 + GetParam());
 }
 
 // The parameter is the number of rows.

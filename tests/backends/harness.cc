@@ -168,7 +168,9 @@ void ExpectRightResults(const Case& test, const std::vector<Options>& settings) 
     std::string kernels;
     for (const StepInfo& step : compiled.Steps()) kernels += "\n  " + step.kernel;
     SCOPED_TRACE(test.name + kernels);
-    const bool half = options.precision == Precision::kHalf && HasGemm(plain);
+    const bool half = options.precision != Precision::kFp32 && HasGemm(plain);
+    // bf16 has three bits fewer than fp16.
+    const double coarseness = options.precision == Precision::kBf16 ? 8 : 1;
     GraphRunner runner(compiled);
     std::vector<Tensor> first;
     for (size_t request = 0; request < expected.size(); ++request) {
@@ -179,7 +181,8 @@ void ExpectRightResults(const Case& test, const std::vector<Options>& settings) 
           runner.Run(RandomInputs(test.requests[request], test.seed));
       ASSERT_EQ(actual.size(), expected[request].size());
       for (size_t i = 0; i < actual.size(); ++i) {
-        const double tolerance = std::max(test.tolerance, half ? HalfTolerance(plain, i) : 0);
+        const double tolerance =
+            std::max(test.tolerance, half ? coarseness * HalfTolerance(plain, i) : 0);
         // A tiny request may have only sums that cancel, so the first one gives the scale too.
         const double least_magnitude = half ? MagnitudeOf(expected[0][i]) : 0;
         ASSERT_LE(RelativeError(expected[request][i], actual[i], least_magnitude), tolerance)

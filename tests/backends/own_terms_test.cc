@@ -22,6 +22,7 @@ using Random = std::mt19937;
 // An output may be off by this share of the sum of its terms' magnitudes.
 constexpr double kFp32Bound = 1e-5;
 constexpr double kHalfBound = 5e-3;
+constexpr double kBf16Bound = 8e-3;  // Two roundings of 2^-8.
 
 struct Layer {
   const char* name;
@@ -42,7 +43,7 @@ struct Layer {
 const std::vector<Layer>& Layers() {
   static const std::vector<Layer> layers = {
       {"matmul", {37, 128}, 112},
-      {"deep_matmul", {9, 1100}, 100},
+      {"deep_matmul", {15, 1100}, 100},
       {"narrow_matmul", {20, 34}, 7},
       {"pointwise", {1, 5, 7, 97}, 96, {{1, 1}}},
       {"conv3", {1, 14, 18, 32}, 48, {{3, 3}}},
@@ -53,6 +54,7 @@ const std::vector<Layer>& Layers() {
       {"conv5", {1, 16, 16, 16}, 16, {{5, 5}}},
       {"conv7", {1, 16, 20, 16}, 16, {{7, 7}, 1, 1, 0}},
       {"stem", {1, 12, 13, 3}, 16, {{3, 3}}},
+      {"stem_wide", {1, 13, 18, 3}, 48, {{7, 7}, 2}},
       {"stem_strided", {1, 12, 13, 3}, 16, {{3, 3}, 2}},
       {"grouped", {1, 9, 10, 24}, 16, {{3, 3}}, 8},
       {"grouped_pointwise", {1, 6, 7, 20}, 4, {{1, 1}}, 4},
@@ -206,16 +208,23 @@ TEST_P(OwnTerms, DecideEachOutputOfALayer) {
                                     Volume(layer.sliding.size), scenario.weight);
       const Tensor expected = Interpret(GraphOf(layer, weights), {input})[0];
       const Tensor terms = Interpret(GraphOf(layer, Magnitudes(weights)), {Magnitudes(input)})[0];
-      for (const Precision precision : {Precision::kFp32, Precision::kHalf}) {
+      for (const Precision precision : {Precision::kFp32, Precision::kHalf, Precision::kBf16}) {
         const bool is_half = precision == Precision::kHalf;
+        const bool is_bf16 = precision == Precision::kBf16;
+        if (is_bf16 && device != Device::kCpu) continue;
         if (is_half && scenario.exceeds_fp16 && device != Device::kCpu) continue;
         const Tensor actual =
             RunWith({.device = device, .precision = precision}, GraphOf(layer, weights), input);
         // CUDA holds a weight as two TF32 parts, which together may lack the last of its 24 bits.
         const bool drops_bit = device == Device::kCuda && scenario.name == "one-hot rows";
         const double fp32_bound = !scenario.is_exact ? kFp32Bound : drops_bit ? 0x1p-23 : 0;
-        EXPECT_TRUE(IsWithin(is_half ? kHalfBound : fp32_bound, terms, expected, actual))
-            << (is_half ? "in half" : "in fp32");
+        EXPECT_TRUE(IsWithin(is_bf16   ? kBf16Bound
+                             : is_half ? kHalfBound
+                                       : fp32_bound,
+                             terms, expected, actual))
+            << (is_bf16   ? "in bf16"
+                : is_half ? "in half"
+                          : "in fp32");
         if (device != Device::kCpu) continue;
         ir::Graph graph = GraphOf(layer, weights);
         passes::RunPasses(graph, true);

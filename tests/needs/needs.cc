@@ -83,7 +83,7 @@ const Probe& ProbeOf(std::string_view need) {
       {"avx2", ForCpu(SKIFF_X86_HAS("avx2"))},
       {"avx2-vnni", ForCpu(SKIFF_X86_HAS("avxvnni"))},
       {"avx512", ForCpu(SKIFF_X86_HAS("avx512bw"))},
-      {"amx-emulated", ForCpu(SKIFF_X86_HAS("avx512bw"))},
+      {"amx-emulated", ForCpu(SKIFF_X86_HAS("avx512bf16"))},
       {"amx", ForCpu(SKIFF_X86_HAS("amx-bf16"))},
       {"neon", ForCpu(SKIFF_ARM_HAS(HWCAP_ASIMD))},
       {"neon-dot", ForCpu(SKIFF_ARM_HAS(HWCAP_ASIMDDP))},

@@ -230,6 +230,7 @@ class Backend final : public runtime::Backend {
                                std::move(operation.outputs), node.arity, std::move(repeated),
                                std::move(record)});
     }
+    store_->WaitUntilFilled();
     program.storages = std::move(layout.storages);
     return MakeExecutable(std::move(program));
   }
@@ -238,7 +239,7 @@ class Backend final : public runtime::Backend {
   int threads_;
   Precision precision_;
   // All the executables of this back end keep their packed weights here.
-  std::unique_ptr<WeightStore> store_ = std::make_unique<WeightStore>();
+  std::unique_ptr<WeightStore> store_ = std::make_unique<WeightStore>(threads_);
 };
 
 }  // namespace

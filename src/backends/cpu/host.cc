@@ -38,17 +38,16 @@ bool HasAvxVnni() {
 
 // Linux saves the tiles only for a process that has asked, and it may refuse.
 bool AskForAmx() {
-  constexpr unsigned kTilesAndBf16 = 1U << 24 | 1U << 22;
+  constexpr unsigned kTilesInt8AndBf16 = 1U << 24 | 1U << 25 | 1U << 22;
   constexpr int kRequestPermission = 0x1023;
   constexpr int kTileData = 18;
   std::array<unsigned, 4> r = {};
   return __get_cpuid_count(7, 0, r.data(), &r[1], &r[2], &r[3]) != 0 &&
-         (r[3] & kTilesAndBf16) == kTilesAndBf16 &&
+         (r[3] & kTilesInt8AndBf16) == kTilesInt8AndBf16 &&
          syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 
 // Lists the instruction sets from the narrowest to the widest. `cap` is the value of SKIFF_ISA.
-// AMX is used only if it is named, since it is not yet faster on the whole.
 std::vector<Isa> InstructionSets(std::string_view cap) {
   // The compiler's test needs nothing from /proc or /sys, which a sandbox may hide.
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -56,8 +55,14 @@ std::vector<Isa> InstructionSets(std::string_view cap) {
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
   const bool amd = __builtin_cpu_is("amd") != 0;
-  const kernels::Features widest{.dot_product = __builtin_cpu_supports("avx512vnni") != 0,
-                                 .separate_adders = amd};
+  const bool bf16 = avx512 && __builtin_cpu_supports("avx512bf16");
+  using enum kernels::Features::Tiles;
+  const auto widest = [&](kernels::Features::Tiles tiles) {
+    return kernels::Features{.dot_product = __builtin_cpu_supports("avx512vnni") != 0,
+                             .separate_adders = amd && tiles == kNone,
+                             .bf16_dot_product = amd && bf16 && tiles == kNone,
+                             .tiles = tiles};
+  };
   return {{"baseline", true, kernels::baseline::MakeTable},
           {"sse4", __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt"),
            kernels::sse4::MakeTable},
@@ -66,9 +71,11 @@ std::vector<Isa> InstructionSets(std::string_view cap) {
            avx2 && HasAvxVnni(),
            kernels::avx2::MakeTable,
            {.dot_product = true, .separate_adders = amd}},
-          {"avx512", avx512, kernels::avx512::MakeTable, widest},
-          {"amx-emulated", avx512 && cap == "amx-emulated", kernels::avx512::MakeTable, widest},
-          {"amx", avx512 && cap == "amx" && AskForAmx(), kernels::avx512::MakeTable, widest}};
+          {"avx512", avx512, kernels::avx512::MakeTable, widest(kNone)},
+          {"amx-emulated", bf16 && cap == "amx-emulated", kernels::avx512::MakeTable,
+           widest(kEmulated)},
+          {"amx", bf16 && (cap.empty() || cap == "amx") && AskForAmx(), kernels::avx512::MakeTable,
+           widest(kHardware)}};
 }
 #else
 std::vector<Isa> InstructionSets(std::string_view) {
@@ -76,7 +83,7 @@ std::vector<Isa> InstructionSets(std::string_view) {
           {"neon-dot",
            (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
            kernels::neon::MakeTable,
-           {.dot_product = true}}};
+           {.dot_product = true, .bf16_dot_product = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0}}};
 }
 #endif
 

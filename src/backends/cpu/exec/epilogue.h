@@ -71,6 +71,7 @@ class Output {
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   const float* bias() const { return epilogue_.bias; }
+  bool IsRing(const ThreadContext& context) const { return out_.IsRing(context); }
   // The cost of all the passes, for one vector of results.
   double PassCycles() const;
 

@@ -1,6 +1,8 @@
 #include "backends/cpu/exec/weight_store.h"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "base/limits.h"
 #include "base/memory.h"
@@ -26,6 +28,28 @@ float* WeightStore::Allocate(int64_t floats) {
   free_ = free_.subspan(floats);
   total_ += floats;
   return taken.data();
+}
+
+void WeightStore::FillSoon(int64_t floats, std::function<void()> fill) {
+  // Starting a thread takes about as long as packing this many floats.
+  constexpr int64_t kLeastFloats = 32 << 10;
+  fillers_.remove_if([](std::future<void>& filler) {
+    if (!filler.valid()) return true;
+    if (filler.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return false;
+    filler.get();
+    return true;
+  });
+  if (floats < kLeastFloats || std::ssize(fillers_) + 1 >= threads_) return fill();
+  // The future keeps its function, which would keep the weights as they were.
+  fillers_.push_back(
+      std::async(std::launch::async | std::launch::deferred,
+                 [own = std::move(fill)]() mutable { std::exchange(own, nullptr)(); }));
+}
+
+void WeightStore::WaitUntilFilled() {
+  for (std::future<void>& filler : std::exchange(fillers_, {})) {
+    if (filler.valid()) filler.get();
+  }
 }
 
 Tensor WeightStore::Evaluate(const ir::Value* constant) {

@@ -3,6 +3,9 @@
 
 #include <any>
 #include <cstdint>
+#include <functional>
+#include <future>
+#include <list>
 #include <map>
 #include <memory>
 #include <span>
@@ -18,6 +21,8 @@ namespace skiff::cpu {
 
 class WeightStore {
  public:
+  explicit WeightStore(int threads) : threads_(threads) {}
+
   // Hands out zeroed memory for packed weights, so that they lie on huge pages in the order in
   // which a run reads them.
   float* Allocate(int64_t floats);
@@ -36,13 +41,22 @@ class WeightStore {
     return std::any_cast<decltype(pack())>(packed);
   }
 
+  // Calls `fill`, which writes so many floats of packed weights, on a thread of its own if one is
+  // to spare. Loading meanwhile reads the next layer, so `fill` must own all that it refers to.
+  void FillSoon(int64_t floats, std::function<void()> fill);
+  // Waits for all those calls, and throws what they threw.
+  void WaitUntilFilled();
+
  private:
+  int threads_;
   std::vector<std::shared_ptr<void>> blocks_;
   std::span<float> free_;
   int64_t total_ = 0;
   ir::ConstantIds ids_;
   std::map<int, Tensor> kept_;
   std::map<std::tuple<int, std::type_index, Ints>, std::any> packed_;
+  // These come last, so that they end before the memory that they write is freed.
+  std::list<std::future<void>> fillers_;
 };
 
 }  // namespace skiff::cpu

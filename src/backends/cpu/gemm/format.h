@@ -16,6 +16,9 @@ class PackedMatrix;
 
 // The cost models take a core to start this many vector multiply-adds in each cycle.
 inline constexpr double kMultiplyAddsPerCycle = 2;
+// And a product of AMX tiles to take this many for each row, with its loads. The peak is 1. A
+// Xeon's core measures 1.4, and 4.3 while its other hardware thread is busy.
+inline constexpr double kTileProductCycles = 1.8;
 
 // A right operand before it is packed. One of the strides must be 1.
 struct MatrixView {
@@ -32,7 +35,7 @@ struct LeftBlock {
   int64_t pitch;
   const float* scales = nullptr;
   const float* offsets = nullptr;
-  // An inexact format multiplies a row plainly if its count is below what the panel needs.
+  // A scaled format multiplies a row plainly if its count is below what the panel needs.
   const int32_t* large_counts = nullptr;
   int32_t least_large_count = INT32_MAX;
   const float* floats = nullptr;  // The rows as they were.
@@ -46,10 +49,11 @@ struct Outlier {
   float weight;
 };
 
-// What an inexact format knows about one panel.
+// What a scaled format knows about one panel.
 struct PanelNotes {
   int32_t needed_count = 0;  // The least LeftBlock::large_counts that it accepts.
   std::vector<Outlier> outliers;
+  std::vector<Outlier> misfits;  // The weights that GemmFormat::unpack cannot restore.
 };
 
 // One block of a right operand, to be packed.
@@ -58,7 +62,7 @@ struct PackJob {
   MatrixView source;  // It starts at the block's first depth.
   int64_t block;
   float* memory;                         // That of the whole matrix.
-  std::span<PanelNotes> notes;           // One for each panel, if the format is inexact.
+  std::span<PanelNotes> notes;           // One for each panel, if the format is scaled.
   std::span<const float> column_scales;  // Only for int8.
 };
 
@@ -79,6 +83,7 @@ struct GemmProblem {
       false;  // The weights are block-diagonal, and -0 marks the terms that are absent.
   // Whether the weights allow a format that rounds more than a plain sum (weight_survey.h).
   bool may_be_inexact = true;
+  bool is_packed_in_run = false;  // The right operand is not constant, so packing must be cheap.
   // If this is not zero, the GEMM is part of Winograd's convolution on tiles of this size, which
   // magnifies its error.
   int64_t winograd_tile = 0;
@@ -92,6 +97,7 @@ struct GemmFormat {
 
   // The tile. A multiple of `row_unit` rows makes whole tiles; most have 4, 6 or 8 rows.
   int64_t row_unit = 24;
+  int64_t least_rows = 1;  // Fewer rows take as long as this many.
   int64_t panel_vectors;
   int64_t deepest_block;
   // An iteration of the microkernel's loop covers this depth, in so many words of each column.
@@ -100,14 +106,18 @@ struct GemmFormat {
   int64_t column_lanes = 1;  // The lanes of a vector that one column takes.
 
   bool is_int8 = false;
+  bool is_inexact = false;  // It rounds more than a plain sum does.
+  bool is_bf16 = false;
   bool has_scales = false;      // A panel ends in a row of scales and a row of offsets.
   bool has_factors = false;     // A block starts with a factor for each depth.
   bool has_remainders = false;  // The matrix is followed by what rounding took from each weight.
 
-  // These estimate the cycles of an iteration for one vector of results, and of preparing one
-  // vector of the left operand.
+  // These estimate the cycles of an iteration and of the epilogue for one vector of results, and of
+  // preparing one vector of the left operand and starting on one row of it.
   double iteration_cycles = 1 / kMultiplyAddsPerCycle;
+  double store_cycles = 1;
   double prepare_cycles = 0;
+  double row_cycles = 0;
 
   void (*pack)(const PackJob&);
   // These are null if the microkernel reads floats where they lie. `prepare` converts rows over one
@@ -116,13 +126,12 @@ struct GemmFormat {
   LeftBlock (*prepare)(const PackedMatrix&, const float* left, int64_t pitch, int64_t rows,
                        int64_t block, float* scratch) = nullptr;
   void (*microkernel)(const kernels::GemmArgs&);
-  // An inexact format has this, which turns some depths of a panel back into a plain panel.
+  // A scaled format (formats/scaled.h) has this, which turns some depths of a panel back into a
+  // plain panel.
   void (*unpack)(const PanelRef&, int64_t first, int64_t count, float* out) = nullptr;
-  // Whether the rows of a prepared left operand are interleaved. The microkernel then gets the
-  // start of them all, and GemmArgs::a_pitch is the index of the first row to multiply.
-  bool interleaves_rows = false;
 
-  bool IsInexact() const { return unpack != nullptr; }
+  bool IsScaled() const { return unpack != nullptr; }
+  bool IsTiled() const { return least_rows == kernels::kTileSide; }
 };
 
 const GemmFormat& PlainFormat();
@@ -132,14 +141,21 @@ const GemmFormat& PairedFormat();
 const GemmFormat& Int16Format();
 const GemmFormat& Int8Format();
 const GemmFormat& NarrowInt8Format();
-const GemmFormat& AmxFormat();
-const GemmFormat& HalfAmxFormat();
+const GemmFormat& Bf16Format();
+const GemmFormat& TiledBf16Format();
+const GemmFormat& TwoDigitFormat();
+const GemmFormat& ThreeDigitFormat();
 
 // Lists all formats, the fastest first.
 std::span<const GemmFormat* const> GemmFormats();
 // Returns the first that suits the problem.
 const GemmFormat& ChooseFormat(const GemmProblem& problem);
 
+// Whether this CPU has the format, and it is estimated to beat the first later one that suits.
+bool IsCheapest(const GemmFormat& format, const GemmProblem& problem);
+
+// Pads a row to an odd number of cache lines, which keeps a tile's rows in different cache sets.
+int64_t TilePitch(int64_t words);
 // How many words deep a block may be, so that two panels and about a hundred rows of the left
 // operand share the L2 cache.
 int64_t DeepestBlockWords();

@@ -11,6 +11,9 @@
 
 namespace skiff::cpu {
 
+// One layer of this many weights may be most of a model, and must then not be held twice.
+constexpr int64_t kLargeMatrix = 4 << 20;
+
 int64_t JoinedGroups(const ir::Node& conv) {
   const int64_t groups = conv.As<ir::Conv>()->groups;
   const int64_t filters = conv.inputs[1]->shape[0].value() / groups;
@@ -48,14 +51,19 @@ WeightMatrix MatrixOf(const Source& source) {
   const ir::Value* matrix = source.node.inputs[1];
   if (const auto* transpose = matrix->From<ir::Transpose>(); transpose && transpose->order[0] == 1)
     return by_filters(source.store.Evaluate(matrix->Operand(0)));
-  // One layer may be most of a model, and must then not be held twice.
-  constexpr int64_t kLargeMatrix = 4 << 20;
   const bool is_large = ir::Volume(matrix->shape).value() >= kLargeMatrix;
   const Tensor weights = is_large ? reference::EvaluateOwnCopy(matrix) : source.Constant(1);
   return {weights, {weights.data<float>(), weights.shape()[1], 1, is_large}};
 }
 
 bool IsResident(int64_t weight_bytes) { return weight_bytes <= ThisHost().cache_bytes / 4; }
+
+// The rates are estimates. A Xeon with AMX has a slow path to its L3 cache, and hides little of it.
+double LayerCycles(const PackedMatrix& matrix, double computing) {
+  const double bytes = matrix.hot_size() * sizeof(float);
+  return Kernels().gemm_bf16_tiles != nullptr ? computing + bytes / 3.8
+                                              : std::max(computing, bytes / 5.5);
+}
 
 GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns) {
   const auto* conv = source.node.As<ir::Conv>();
@@ -71,21 +79,28 @@ GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns) {
 
 namespace {
 
-std::vector<PackedMatrix> PackAnew(const Source& source, const MatrixView& weights, int64_t groups,
-                                   const PackedMatrix& shape) {
+std::vector<PackedMatrix> PackAnew(const Source& source, const WeightMatrix& weights,
+                                   int64_t groups, const PackedMatrix& shape) {
   std::vector<PackedMatrix> matrices(groups, shape);
-  for (int64_t group = 0; group < groups; ++group) {
-    const int64_t first = group * shape.columns();
-    const MatrixView own{weights.data + first * weights.column_stride, weights.depth_stride,
-                         weights.column_stride, weights.is_consumed};
-    float* memory = source.store.Allocate(shape.size());
-    if (source.IsInt8()) {
-      matrices[group].PackInt8(own, source.quantized->input,
-                               std::span(source.quantized->filter_scales).subspan(first), memory);
-    } else {
-      matrices[group].Pack(own, memory);
+  for (PackedMatrix& matrix : matrices)
+    matrix.Place(source.store.Allocate(shape.size()),
+                 source.IsInt8() ? source.quantized->input : kernels::QuantizationParams{});
+  const std::vector<float> scales =
+      source.IsInt8() ? source.quantized->filter_scales : std::vector<float>();
+  const auto fill = [matrices, weights, scales] {
+    int64_t first = 0;
+    for (const PackedMatrix& matrix : matrices) {
+      MatrixView own = weights.view;
+      own.data += first * own.column_stride;
+      matrix.Fill(own, std::span(scales).subspan(scales.empty() ? 0 : first));
+      first += matrix.columns();
     }
-  }
+  };
+  // A large layer is packed at once, so that no second one is read before it has been freed.
+  if (weights.elements.size() >= kLargeMatrix)
+    fill();
+  else
+    source.store.FillSoon(groups * shape.size(), fill);
   return matrices;
 }
 
@@ -94,21 +109,21 @@ std::vector<PackedMatrix> PackAnew(const Source& source, const MatrixView& weigh
 Ints PackingSettings(const Source& source) {
   const auto* conv = source.node.As<ir::Conv>();
   Ints settings = {conv != nullptr ? conv->groups : 0, source.quantized != nullptr};
+  // A direct convolution pads its runs of taps, whose length depends on the dilation.
+  if (conv != nullptr && (source.IsInt8() || source.precision == Precision::kBf16))
+    settings.insert(settings.end(), conv->window.dilation.begin(), conv->window.dilation.end());
   if (!source.IsInt8()) return settings;
   const kernels::QuantizationParams& input = source.quantized->input;
   for (const float number : {input.inverse_scale, input.low, input.high, input.scale})
     settings.push_back(std::bit_cast<int32_t>(number));
-  // A direct convolution pads its runs of taps, whose length depends on the dilation.
-  if (conv != nullptr)
-    settings.insert(settings.end(), conv->window.dilation.begin(), conv->window.dilation.end());
   return settings;
 }
 
-std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
+std::vector<PackedMatrix> PackGroups(const Source& source, const WeightMatrix& weights,
                                      int64_t groups, const PackedMatrix& shape) {
   Ints settings = PackingSettings(source);
   const int64_t format = std::ranges::find(GemmFormats(), &shape.format()) - GemmFormats().begin();
-  settings.insert(settings.end(), {groups, shape.depth(), format});
+  settings.insert(settings.end(), {groups, shape.depth(), shape.blocks(), format});
   return source.store.PackOnce(source.node.inputs[1], settings,
                                [&] { return PackAnew(source, weights, groups, shape); });
 }

@@ -28,6 +28,10 @@ WeightMatrix MatrixOf(const Source& source);
 // that they do up to a quarter of it.
 bool IsResident(int64_t weight_bytes);
 
+// Estimates the cycles of a GEMM that computes for so many, and fetches its weights from
+// memory.
+double LayerCycles(const PackedMatrix& matrix, double computing);
+
 // Describes the node's GEMM for ChooseFormat, given the size of one group's matrix.
 GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns);
 
@@ -36,7 +40,7 @@ Ints PackingSettings(const Source& source);
 
 // Packs a matrix for each group, with the size and format of `shape`. Column i of `weights` is
 // filter i. Layers that share their weights share the result.
-std::vector<PackedMatrix> PackGroups(const Source& source, const MatrixView& weights,
+std::vector<PackedMatrix> PackGroups(const Source& source, const WeightMatrix& weights,
                                      int64_t groups, const PackedMatrix& shape);
 
 }  // namespace skiff::cpu

@@ -39,12 +39,13 @@ void AddOutliers(std::span<const Outlier> outliers, const float* left, int64_t p
 
 }  // namespace
 
-PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, const GemmFormat& format)
+PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, const GemmFormat& format,
+                           bool is_one_block)
     : format_(&format),
       depth_(depth),
       columns_(columns),
       lanes_(Kernels().lanes),
-      blocks_(std::max<int64_t>(1, CeilDiv(depth, format.deepest_block))),
+      blocks_(is_one_block ? 1 : std::max<int64_t>(1, CeilDiv(depth, format.deepest_block))),
       block_depth_(blocks_ == 1 ? depth
                                 : RoundUp(CeilDiv(depth, blocks_),
                                           std::max<int64_t>(kMaxLanes, format.iteration_depth))),
@@ -59,22 +60,26 @@ PackedMatrix::PackedMatrix(int64_t depth, int64_t columns, const GemmFormat& for
   block_size_ = factors_size_ + panel_rows_ * vectors * lanes_;
 }
 
-// cycles = result vectors * (iterations * cycles per iteration + kStoreCycles), by estimate.
+// cycles = result vectors * (iterations * cycles per iteration + cycles per store), by estimate.
 double PackedMatrix::MicrokernelCycles(int64_t rows) const {
-  constexpr double kStoreCycles = 1;
-  const double vector_cycles = Iterations(depth_) * format_->iteration_cycles + kStoreCycles;
-  return vector_cycles * rows * CeilDiv(columns_ * format_->column_lanes, lanes_);
+  const double vector_cycles =
+      Iterations(depth_) * format_->iteration_cycles + format_->store_cycles * blocks_;
+  return vector_cycles * RoundUp(rows, format_->least_rows) *
+         CeilDiv(columns_ * format_->column_lanes, lanes_);
 }
 
 double PackedMatrix::Cycles(int64_t rows) const {
-  return MicrokernelCycles(rows) + format_->prepare_cycles * rows * depth_ / lanes_;
+  return MicrokernelCycles(rows) +
+         rows * (format_->prepare_cycles * depth_ / lanes_ + format_->row_cycles * blocks_);
 }
 
-void PackedMatrix::Pack(const MatrixView& source, float* memory,
-                        std::span<const float> column_scales) {
+void PackedMatrix::Place(float* memory, const kernels::QuantizationParams& input) {
   data_ = memory;
-  const int64_t counts = format_->IsInexact() ? panels_ : 0;
-  notes_.assign(blocks_ * counts, {});
+  quantization_ = input;
+  if (format_->IsScaled()) notes_ = std::make_shared<std::vector<PanelNotes>>(blocks_ * panels_);
+}
+
+void PackedMatrix::Fill(const MatrixView& source, std::span<const float> column_scales) const {
   for (int64_t block = 0; block < blocks_; ++block) {
     MatrixView rest = source;
     rest.data += Block(block).begin * source.depth_stride;
@@ -82,15 +87,10 @@ void PackedMatrix::Pack(const MatrixView& source, float* memory,
       CheckDeadline();
       DiscardPages(source.data, (rest.data - source.data) * sizeof(float));
     }
-    format_->pack({*this, rest, block, memory, std::span(notes_).subspan(block * counts, counts),
-                   column_scales});
+    const std::span<PanelNotes> notes =
+        notes_ ? std::span(*notes_).subspan(block * panels_, panels_) : std::span<PanelNotes>();
+    format_->pack({*this, rest, block, data_, notes, column_scales});
   }
-}
-
-void PackedMatrix::PackInt8(const MatrixView& source, const kernels::QuantizationParams& input,
-                            std::span<const float> column_scales, float* memory) {
-  quantization_ = input;
-  Pack(source, memory, column_scales);
 }
 
 int64_t PackedMatrix::PrepareSize(int64_t rows) const {
@@ -103,14 +103,20 @@ LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, 
   return format_->prepare(*this, left, pitch, rows, block, scratch);
 }
 
-void PackedMatrix::FetchNextPanel(int64_t block, int64_t panel, kernels::GemmArgs& args) const {
-  args.upcoming = PanelData(block, panel + 1);
+void PackedMatrix::FetchNextPanel(int64_t block, int64_t panel, Range panels,
+                                  kernels::GemmArgs& args) const {
+  const bool is_last = panel + 1 == panels.end;
+  if (is_last && block + 1 == blocks_ && panels.size() < panels_) return;
+  args.upcoming = is_last && block + 1 < blocks_ ? PanelData(block + 1, panels.begin)
+                                                 : PanelData(block, panel + 1);
   args.upcoming_bytes = PanelWidth(panel) * panel_rows_ * sizeof(float);
+  // A larger panel would push this one out of the cache.
+  if (args.upcoming_bytes > ThisHost().cache_bytes / 3) args.upcoming_bytes = 0;
 }
 
 void PackedMatrix::Multiply(const LeftBlock& left, int64_t block, int64_t panel,
                             kernels::GemmArgs args) const {
-  if (format_->IsInexact() && left.least_large_count < Notes(block)[panel].needed_count)
+  if (format_->IsScaled() && left.least_large_count < Notes(block)[panel].needed_count)
     return MultiplyMixedRows(left, block, panel, args);
   RunMicrokernel(left, 0, block, panel, args);
 }
@@ -155,9 +161,11 @@ void PackedMatrix::MultiplyMixedRows(const LeftBlock& left, int64_t block, int64
       plain.out.epilogue = {};
     }
     format_->unpack({*this, block, panel}, first, plain.depth, weights);
-    for (const Outlier& outlier : notes.outliers) {
-      if (outlier.depth >= first && outlier.depth < first + plain.depth)
-        weights[(outlier.depth - first) * PanelWidth(panel) + outlier.column] = outlier.weight;
+    for (const std::vector<Outlier>* apart : {&notes.misfits, &notes.outliers}) {
+      for (const Outlier& outlier : *apart) {
+        if (outlier.depth >= first && outlier.depth < first + plain.depth)
+          weights[(outlier.depth - first) * PanelWidth(panel) + outlier.column] = outlier.weight;
+      }
     }
     for_each_run(true, [&](Range rows) {
       plain.a = left.floats + rows.begin * left.floats_pitch + first;
@@ -169,7 +177,7 @@ void PackedMatrix::MultiplyMixedRows(const LeftBlock& left, int64_t block, int64
 void PackedMatrix::RunMicrokernel(const LeftBlock& left, int64_t first_row, int64_t block,
                                   int64_t panel, kernels::GemmArgs args) const {
   args.a = static_cast<const float*>(left.data) + first_row * left.pitch;
-  args.a_pitch = format_->interleaves_rows ? first_row : left.pitch;
+  args.a_pitch = left.pitch;
   args.b = PanelData(block, panel);
   args.depth = Iterations(Block(block).size()) / args.runs;
   args.columns = Panel(panel).size();
@@ -179,7 +187,7 @@ void PackedMatrix::RunMicrokernel(const LeftBlock& left, int64_t first_row, int6
     args.column_scales = data_ + ScalesOffset(block, panel);
     args.column_offsets = args.column_scales + PanelWidth(panel);
   }
-  if (format_->IsInexact() && !Notes(block)[panel].outliers.empty()) {
+  if (format_->IsScaled() && !Notes(block)[panel].outliers.empty()) {
     AddOutliers(Notes(block)[panel].outliers, left.floats + first_row * left.floats_pitch,
                 left.floats_pitch, args);
     args.accumulate = true;
@@ -188,11 +196,12 @@ void PackedMatrix::RunMicrokernel(const LeftBlock& left, int64_t first_row, int6
 }
 
 void PackedMatrix::Multiply(const float* left, int64_t pitch, int64_t rows, float* out,
-                            int64_t out_pitch) const {
+                            int64_t out_pitch, float* scratch) const {
   for (int64_t block = 0; block < blocks_; ++block) {
+    const LeftBlock prepared = Prepare(left + Block(block).begin, pitch, rows, block, scratch);
     for (int64_t panel = 0; panel < panels_; ++panel) {
       Multiply(
-          {left + Block(block).begin, pitch}, block, panel,
+          prepared, block, panel,
           {.rows = rows, .accumulate = block > 0, .out = {out + Panel(panel).begin, out_pitch}});
     }
   }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "backends/cpu/exec/kernel.h"
@@ -13,15 +14,24 @@ namespace skiff::cpu {
 
 class PackedMatrix {
  public:
-  PackedMatrix(int64_t depth, int64_t columns, const GemmFormat& format = PlainFormat());
+  PackedMatrix(int64_t depth, int64_t columns, const GemmFormat& format = PlainFormat(),
+               bool is_one_block = false);
 
-  // How many floats of memory Pack needs. They must be zeros, except for the plain format.
-  int64_t size() const { return hot_size() * (format_->has_remainders ? 2 : 1); }
+  // How many floats of memory Pack needs. They must be zeros, except in the formats that suit
+  // GemmProblem::is_packed_in_run.
+  int64_t size() const {
+    return format_->has_remainders ? RemaindersOffset(blocks_, 0) : hot_size();
+  }
   // How many of them the microkernel reads.
   int64_t hot_size() const { return blocks_ * block_size_; }
-  void Pack(const MatrixView& source, float* memory, std::span<const float> column_scales = {});
-  void PackInt8(const MatrixView& source, const kernels::QuantizationParams& input,
-                std::span<const float> column_scales, float* memory);
+  void Pack(const MatrixView& source, float* memory) {
+    Place(memory);
+    Fill(source);
+  }
+  // These are the two halves of Pack. Copies that are made in between share what Fill writes.
+  // `input` and `column_scales` are for int8.
+  void Place(float* memory, const kernels::QuantizationParams& input = {});
+  void Fill(const MatrixView& source, std::span<const float> column_scales = {}) const;
 
   const GemmFormat& format() const { return *format_; }
   bool IsInt8() const { return format_->is_int8; }
@@ -55,11 +65,12 @@ class PackedMatrix {
   // Multiplies by one panel. The caller sets the number of rows in `args`, and all that concerns
   // the result.
   void Multiply(const LeftBlock& left, int64_t block, int64_t panel, kernels::GemmArgs args) const;
-  // Sets `args` so that the GEMM of this panel prefetches the next one.
-  void FetchNextPanel(int64_t block, int64_t panel, kernels::GemmArgs& args) const;
-  // Multiplies by the whole matrix, which must be in the plain format.
-  void Multiply(const float* left, int64_t pitch, int64_t rows, float* out,
-                int64_t out_pitch) const;
+  // Sets `args` so that the GEMM of this panel prefetches the next one that a thread with these
+  // `panels` reads. After the very last one, that is the start of the next layer's weights.
+  void FetchNextPanel(int64_t block, int64_t panel, Range panels, kernels::GemmArgs& args) const;
+  // Multiplies by the whole matrix. `scratch` is for Prepare.
+  void Multiply(const float* left, int64_t pitch, int64_t rows, float* out, int64_t out_pitch,
+                float* scratch) const;
 
   // The rest is the layout, for the formats. Offsets count 32-bit words from data().
   const float* data() const { return data_; }
@@ -76,14 +87,19 @@ class PackedMatrix {
   int64_t ScalesOffset(int64_t block, int64_t panel) const {
     return PanelOffset(block, panel + 1) - 2 * PanelWidth(panel);
   }
+  // A panel's remainders have a word for each pair of depths and each column.
+  int64_t RemaindersOffset(int64_t block, int64_t panel) const {
+    return hot_size() +
+           (block * PanelStart(panels_) + PanelStart(panel)) * CeilDiv(block_depth_, 2);
+  }
   // The offset of a word within its panel. `depth` counts words.
   int64_t WordOffset(int64_t depth, int64_t column, int64_t panel) const {
     if (format_->column_lanes == 1) return depth * PanelWidth(panel) + column;
     return depth / 2 * RoundUp(2 * columns_, lanes_) + 2 * column + depth % 2;
   }
-  // An inexact format has these for each panel.
+  // A scaled format has these for each panel.
   std::span<const PanelNotes> Notes(int64_t block) const {
-    return std::span(notes_).subspan(block * panels_, panels_);
+    return std::span(*notes_).subspan(block * panels_, panels_);
   }
 
  private:
@@ -109,9 +125,19 @@ class PackedMatrix {
   int64_t panel_rows_;
   int64_t block_size_;
   kernels::QuantizationParams quantization_;
-  const float* data_ = nullptr;
-  std::vector<PanelNotes> notes_;
+  float* data_ = nullptr;
+  std::shared_ptr<std::vector<PanelNotes>> notes_;
 };
+
+// Returns the layout for a right operand that is packed in the run, and multiplied by `rows` rows.
+inline PackedMatrix MatrixOfRun(int64_t rows, int64_t depth, int64_t columns, Precision precision) {
+  return {depth, columns,
+          ChooseFormat({.depth = depth,
+                        .columns = columns,
+                        .rows = rows,
+                        .precision = precision,
+                        .is_packed_in_run = true})};
+}
 
 // Returns a view in which each column is contiguous. If that takes a copy, `storage` holds it.
 MatrixView ByColumns(const MatrixView& source, int64_t depth, int64_t columns, Tensor& storage);

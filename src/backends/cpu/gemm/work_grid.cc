@@ -8,22 +8,20 @@
 namespace skiff::cpu {
 namespace {
 
-// Into how many shares the threads best cut the columns; the threads of one share cut the rows. For
-// each unit of depth, a thread with r rows and c columns takes
-//
-//   cycles = r * c / (kMultiplyAddsPerCycle * lanes) + r * row_cycles + c * kWeightCycles
-//
-// to multiply, to fetch its rows and to fetch its weights. kWeightCycles is an estimate.
+// Into how many shares the threads best cut the columns; the threads of one share cut the rows. A
+// thread takes the time to multiply its rows by its columns, to fetch and prepare those rows, and
+// to fetch those weights. kWeightCycles is an estimate for one word.
 int64_t ColumnShares(const GemmWork& work, int64_t threads) {
   constexpr double kWeightCycles = 0.4;
   const PackedMatrix& matrix = work.matrix;
   const int64_t panels = matrix.panels() * work.groups;
   const auto cycles = [&](int64_t shares) {
-    const double rows = CeilDiv(work.rows, threads / shares);
-    const double columns =
-        static_cast<double>(CeilDiv(panels, shares)) * matrix.columns() / matrix.panels();
-    return rows * columns / (kMultiplyAddsPerCycle * Kernels().lanes) + rows * work.row_cycles +
-           columns * kWeightCycles;
+    const int64_t rows = CeilDiv(work.rows, threads / shares);
+    const double matrices = static_cast<double>(CeilDiv(panels, shares)) / matrix.panels();
+    const double multiplying = matrix.MicrokernelCycles(rows);
+    const double preparing = work.prepares ? matrix.Cycles(rows) - multiplying : 0;
+    return matrices * (multiplying + matrix.hot_size() * kWeightCycles) +
+           std::max(1.0, matrices) * (preparing + rows * matrix.depth() * work.row_cycles);
   };
   int64_t best = 1;
   for (int64_t shares = 2; shares <= std::min(threads, panels); ++shares) {

@@ -15,7 +15,8 @@ struct GemmWork {
   double row_cycles;  // The cost of fetching or making one element of the left operand.
   // The rows are handed out as this many items: single rows, rows of an image or Winograd tiles.
   int64_t items;
-  int64_t least_items;  // A thread's items are cut further only into parts at least this large.
+  int64_t least_items;   // A thread's items are cut further only into parts at least this large.
+  bool prepares = true;  // Whether the rows go through PackedMatrix::Prepare.
 };
 
 class WorkGrid {

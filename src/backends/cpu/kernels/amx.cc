@@ -1,296 +1,297 @@
-// The AMX microkernel. Four tiles hold 32 by 32 sums. While they multiply, vector code applies the
-// epilogue to the sums before them. This file is compiled only for AVX-512.
-#include "backends/cpu/kernels/amx.h"
-
+// The AMX microkernels. While the tiles multiply one block of the result, vector code applies the
+// epilogue to the block before it. This file is compiled only for AVX-512.
 #include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/tiles.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
-using amx::kStepDepth;
-using amx::kTileSide;
-using amx::kTileWords;
-using Bits = hn::Vec<Unsigned>;
 static_assert(kLanes == kTileSide);
 
-// Tiles 0 to 3 are the sums, 4 and 5 the left operand, and 6 and 7 the right.
-constexpr int kLeft = 4;
-constexpr int kRight = 6;
+// Where a step's operands lie. The two tiles of `a` are different rows.
+struct Operands {
+  const float* a[2];
+  int64_t a_pitch;
+  const float* b;
+  int64_t b_pitch;  // From one vector of columns to the next in digits, and one row in bf16.
+};
 
-HWY_INLINE Bits HighHalves(Bits words) { return words & hn::Set(Unsigned(), 0xffff0000); }
-HWY_INLINE Vector UpperBf16(Bits words) { return hn::BitCast(kFloats, HighHalves(words)); }
-HWY_INLINE Vector LowerBf16(Bits words) { return hn::BitCast(kFloats, hn::ShiftLeft<16>(words)); }
-HWY_INLINE Bits LoadBits(const float* from) { return hn::BitCast(Unsigned(), Load(from)); }
+// A scheme multiplies a block of kRowTiles by kVectors tiles of the result, each of which has kSums
+// tiles of sums, in that order from tile 0. A tile cannot be loaded while a product still reads it,
+// so each load comes just before its first use.
+template <bool StreamsLeft>
+struct Bf16 {
+  static constexpr int kRowTiles = 2;
+  static constexpr int kVectors = 2;
+  static constexpr int kSums = 1;
 
-// The instructions are written in assembly, which needs no compiler flag.
-struct HardwareTiles {
-  // Another library may have used this thread's tiles, so each call checks their shapes.
-  HWY_INLINE HardwareTiles() {
-    struct alignas(64) Config {
-      uint8_t palette[16];
-      uint16_t row_bytes[16];
-      uint8_t rows[16];
-    };
-    static constexpr Config kWanted = {
-        {1}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
-    Config current;
-    asm volatile("sttilecfg %0" : "=m"(current));
-    if (__builtin_memcmp(&current, &kWanted, sizeof(Config)) != 0)
-      asm volatile("ldtilecfg %0" : : "m"(kWanted));
-  }
-
-  template <int Tile>
-  HWY_INLINE void Zero() {
-    asm volatile("tilezero %%tmm%c0" : : "i"(Tile));
-  }
-  template <int Tile>
-  HWY_INLINE void Read(const float* from) {
-    asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(int64_t{64}), "i"(Tile));
-  }
-  template <int Tile>
-  HWY_INLINE void Write(float* to) {
-    asm volatile("tilestored %%tmm%c2, (%0,%1,1)"
-                 :
-                 : "r"(to), "r"(int64_t{64}), "i"(Tile)
-                 : "memory");
-  }
-  template <int Sums, int Left, int Right>
-  HWY_INLINE void Multiply() {
-    asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Left), "i"(Right));
+  template <int RowTiles, int Vectors, typename Tiles>
+  static HWY_INLINE void Step(Tiles& tiles, const Operands& at) {
+    tiles.template Read<4, StreamsLeft>(at.a[0], at.a_pitch);
+    tiles.template Read<6>(at.b, at.b_pitch);
+    tiles.template MultiplyBf16<0, 4, 6>();
+    if constexpr (Vectors == 2) {
+      tiles.template Read<7>(at.b + kTileSide, at.b_pitch);
+      tiles.template MultiplyBf16<1, 4, 7>();
+    }
+    if constexpr (RowTiles == 2) {
+      tiles.template Read<5, StreamsLeft>(at.a[1], at.a_pitch);
+      tiles.template MultiplyBf16<2, 5, 6>();
+      if constexpr (Vectors == 2) tiles.template MultiplyBf16<3, 5, 7>();
+    }
   }
 };
 
-struct EmulatedTiles {
-  template <int Tile>
-  void Zero() {
-    __builtin_memset(tiles[Tile], 0, sizeof(tiles[Tile]));
-  }
-  template <int Tile>
-  void Read(const float* from) {
-    __builtin_memcpy(tiles[Tile], from, sizeof(tiles[Tile]));
-  }
-  template <int Tile>
-  void Write(float* to) {
-    __builtin_memcpy(to, tiles[Tile], sizeof(tiles[Tile]));
-  }
-  template <int Sums, int Left, int Right>
-  HWY_NOINLINE void Multiply() {
-    for (int64_t at = 0; at < kTileWords; at += kTileSide) {
-      Vector lower = Zeros();
-      Vector upper = Zeros();
-      for (int64_t k = 0; k < kTileSide; ++k) {
-        const Bits a = hn::BitCast(Unsigned(), Splat(tiles[Left][at + k]));
-        const Bits b = LoadBits(tiles[Right] + k * kTileSide);
-        lower = hn::MulAdd(LowerBf16(a), LowerBf16(b), lower);
-        upper = hn::MulAdd(UpperBf16(a), UpperBf16(b), upper);
-      }
-      Store(Load(tiles[Sums] + at) + (lower + upper), tiles[Sums] + at);
+// Sum i of these two has the products of the digits whose places add up to i.
+struct TwoDigits {
+  static constexpr int kRowTiles = 1;
+  static constexpr int kVectors = 2;
+  static constexpr int kSums = 2;
+
+  template <int, int Vectors, typename Tiles>
+  static HWY_INLINE void Step(Tiles& tiles, const Operands& at) {
+    tiles.template Read<4, true>(at.a[0] + kTileSide, at.a_pitch);
+    tiles.template Read<6>(at.b);
+    tiles.template MultiplyInt8<1, 4, 6>();
+    if constexpr (Vectors == 2) {
+      tiles.template Read<7>(at.b + at.b_pitch);
+      tiles.template MultiplyInt8<3, 4, 7>();
+    }
+    tiles.template Read<5, true>(at.a[0], at.a_pitch);
+    tiles.template MultiplyInt8<0, 5, 6>();
+    if constexpr (Vectors == 2) tiles.template MultiplyInt8<2, 5, 7>();
+    tiles.template Read<6>(at.b + kTileWords);
+    tiles.template MultiplyInt8<1, 5, 6>();
+    if constexpr (Vectors == 2) {
+      tiles.template Read<7>(at.b + at.b_pitch + kTileWords);
+      tiles.template MultiplyInt8<3, 5, 7>();
     }
   }
-
-  float tiles[8][kTileWords];
 };
 
-template <int Parts>
-void Split(const MoveArgs& shared, int32_t* marks) {
-  const MoveArgs args = shared;
-  const int64_t steps = (args.columns + kStepDepth - 1) / kStepDepth;
-  const int64_t rest = args.columns % kStepDepth;
-  // The upper half of the result is x, rounded to the nearest bf16.
-  const auto rounded = [](Vector x) SKIFF_INLINE {
-    return hn::BitCast(Unsigned(), x) + hn::Set(Unsigned(), 0x8000);
-  };
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* in = args.in + row * args.in_pitch;
-    float* out =
-        args.out + row / kTileSide * steps * Parts * kTileWords + row % kTileSide * kTileSide;
-    Vector lows = Zeros();
-    const auto store = [&](Vector first, Vector second) SKIFF_INLINE {
-      Store(hn::BitCast(kFloats, hn::ShiftRight<16>(rounded(first)) | HighHalves(rounded(second))),
-            out);
-      out += kTileWords;
-    };
-    const auto split = [&](Vector first, Vector second) SKIFF_INLINE {
-      store(first, second);
-      SKIFF_UNROLL for (int part = 1; part < Parts; ++part) {
-        first -= UpperBf16(rounded(first));
-        second -= UpperBf16(rounded(second));
-        store(first, second);
-      }
-      lows += first + second;
-    };
-    for (const float* end = in + args.columns - rest; in != end; in += kStepDepth)
-      split(Load(in), Load(in + kLanes));
-    if (rest > 0) {
-      split(Partial(Least(rest, kLanes)).Load(in),
-            rest > kLanes ? Partial(rest - kLanes).Load(in + kLanes) : Zeros());
-    }
-    marks[row] = hn::AllTrue(kFloats, hn::IsFinite(lows)) ? 0 : -1;
+struct ThreeDigits {
+  static constexpr int kRowTiles = 1;
+  static constexpr int kVectors = 1;
+  static constexpr int kSums = 3;
+
+  template <int, int, typename Tiles>
+  static HWY_INLINE void Step(Tiles& tiles, const Operands& at) {
+    tiles.template Read<3, true>(at.a[0] + 2 * kTileSide, at.a_pitch);
+    tiles.template Read<6>(at.b);
+    tiles.template MultiplyInt8<2, 3, 6>();
+    tiles.template Read<4, true>(at.a[0] + kTileSide, at.a_pitch);
+    tiles.template MultiplyInt8<1, 4, 6>();
+    tiles.template Read<5, true>(at.a[0], at.a_pitch);
+    tiles.template MultiplyInt8<0, 5, 6>();
+    tiles.template Read<7>(at.b + kTileWords);
+    tiles.template MultiplyInt8<2, 4, 7>();
+    tiles.template MultiplyInt8<1, 5, 7>();
+    tiles.template Read<6>(at.b + 2 * kTileWords);
+    tiles.template MultiplyInt8<2, 5, 6>();
   }
+};
+
+// One vector of columns in neighbouring rows of the result, whose sums wait for their epilogue.
+struct Strip {
+  const float* sums;
+  int64_t row;
+  int64_t count;
+  int64_t column;
+};
+
+template <int Sums, typename Part>
+HWY_INLINE void FinishRows(const GemmArgs& args, const Strip& strip, int64_t count,
+                           const Part& part) {
+  const Vector bias = args.bias != nullptr ? Load(args.bias + strip.column) : Zeros();
+  const float* from = strip.sums;
+  Vector sums[kTileSide];
+  if constexpr (Sums == 1) {
+    SKIFF_UNROLL for (int i = 0; i < kTileSide; ++i) sums[i] = Load(from + i * kTileSide) + bias;
+  } else {
+    const Vector column_scales = Load(args.column_scales + strip.column);
+    const float* row_scales = args.row_scales + strip.row;
+    SKIFF_UNROLL for (int i = 0; i < kTileSide; ++i) {
+      const auto sum_at = [&](int place) SKIFF_INLINE {
+        return hn::ConvertTo(kFloats,
+                             hn::BitCast(kWords, Load(from + place * kTileWords + i * kTileSide)));
+      };
+      Vector sum = sum_at(Sums - 1);
+      SKIFF_UNROLL for (int place = Sums - 2; place >= 0; --place) sum =
+          hn::MulAdd(sum, Splat(0x1p-8F), sum_at(place));
+      sums[i] = hn::MulAdd(sum * Splat(row_scales[i]), column_scales, bias);
+    }
+  }
+  if (args.accumulate) {
+    const float* out = args.out.data + strip.row * args.out.pitch + strip.column;
+    SKIFF_UNROLL for (int i = 0; i < kTileSide; ++i, out += args.out.pitch) {
+      Opaque(out);
+      if (i < count) sums[i] += part.Load(out);
+    }
+  }
+  if (args.gain != nullptr) {
+    SKIFF_UNROLL for (Vector& sum : sums) sum *= part.Load(args.gain + strip.column);
+  }
+  StoreCells(args.out, strip.row, count, strip.column, part, sums);
 }
 
-// The sums of up to 32 rows, which wait for their epilogue. That takes kGroup rows at a time.
-class PendingSums {
+// The prefetches for the next call come in two bursts, as a core has buffers for only 16 misses.
+template <int Sums>
+HWY_NOINLINE void Finish(const GemmArgs& args, const Strip& strip) {
+  const auto fetch = [&](const float* at, int64_t pitch) SKIFF_INLINE {
+    if (!args.is_target_cold || at == nullptr) return;
+    at += (strip.row + args.rows_to_next) * pitch + strip.column + args.columns_to_next;
+    for (int64_t i = 0; i < strip.count; ++i, at += pitch) __builtin_prefetch(at, 0, 2);
+  };
+  fetch(args.out.epilogue.residual, args.out.epilogue.residual_pitch);
+  if (strip.count == kTileSide && strip.column + kLanes <= args.columns)
+    FinishRows<Sums>(args, strip, kTileSide, Whole{});
+  else
+    FinishRows<Sums>(args, strip, strip.count, Partial(Least(kLanes, args.columns - strip.column)));
+  fetch(args.out.data, args.out.pitch);
+}
+
+// Walks the rows of the left operand a tile at a time. Where lines lie a whole number of rows
+// apart, a tile runs on from one into the next, and the rows between them are wasted.
+class RowWalk {
  public:
-  static constexpr int kGroup = 8;
+  HWY_INLINE explicit RowWalk(const GemmArgs& args)
+      : args_(args),
+        width_(args.line_rows > 0 ? args.line_rows : args.rows),
+        period_(args.line_rows > 0 && args.line_pitch % args.a_pitch == 0
+                    ? args.line_pitch / args.a_pitch
+                    : width_ + kTileSide),
+        line_(static_cast<const float*>(args.a)) {}
 
-  float* Tile(int row_tile, int vector) { return sums_[vector] + row_tile * kTileWords; }
-  // `top` is the row of the result at which the tiles start. It may be negative.
-  void Start(int64_t top, int64_t rows) {
-    top_ = top;
-    next_ = top < 0 ? 0 : top;
-    end_ = Least(rows, top + 2 * kTileSide);
-  }
-  bool IsEmpty() const { return next_ >= end_; }
-
-  HWY_NOINLINE void FinishGroup(const GemmArgs& args) {
-    const int64_t count = Least(kGroup, end_ - next_);
-    ForEachVector(args.columns, [&](const auto& part, int64_t column) SKIFF_INLINE {
-      const float* from = sums_[column / kLanes] + (next_ - top_) * kTileSide;
-      const Vector bias = args.bias != nullptr ? Load(args.bias + column) : Zeros();
-      Vector sums[kGroup];
-      SKIFF_UNROLL for (int i = 0; i < kGroup; ++i) sums[i] = Load(from + i * kTileSide) + bias;
-      const float* out = args.out.data + next_ * args.out.pitch + column;
-      if (args.accumulate) {
-        SKIFF_UNROLL for (int i = 0; i < kGroup; ++i) {
-          if (i < count) sums[i] += part.Load(out + i * args.out.pitch);
-        }
-      }
-      if (args.gain != nullptr) {
-        SKIFF_UNROLL for (Vector& sum : sums) sum *= part.Load(args.gain + column);
-      }
-      StoreCells(args.out, next_, count, column, part, sums);
-      if (!args.is_target_cold || end_ == args.rows) return;
-      const RegisterEpilogue& epilogue = args.out.epilogue;
-      for (int64_t i = 2 * kTileSide; i < 2 * kTileSide + kGroup; ++i) {
-        __builtin_prefetch(out + i * args.out.pitch);
-        if (epilogue.residual != nullptr)
-          __builtin_prefetch(epilogue.residual + (next_ + i) * epilogue.residual_pitch + column);
-      }
-    });
-    next_ += kGroup;
-  }
-  void FinishAll(const GemmArgs& args) {
-    while (!IsEmpty()) FinishGroup(args);
+  HWY_INLINE bool IsDone() const { return first_row_ >= args_.rows; }
+  // Returns the next tile's address, and calls visit(row of the tile, row of the result, count) for
+  // each run of its rows.
+  template <typename Visitor>
+  HWY_INLINE const float* Take(Visitor visit) {
+    const float* tile = line_ + x_ * args_.a_pitch;
+    for (int64_t at = 0; at < kTileSide && !IsDone();) {
+      const int64_t count = Least(kTileSide - at, width_ - x_);
+      visit(at, first_row_ + x_, count);
+      at += period_ - x_;
+      x_ += count;
+      if (x_ < width_) break;
+      x_ = 0;
+      first_row_ += width_;
+      line_ += args_.line_pitch;
+    }
+    return tile;
   }
 
  private:
-  // A last group may read beyond the rows that it stores.
-  alignas(64) float sums_[2][2 * kTileWords + kGroup * kTileSide];
-  int64_t top_ = 0;
-  int64_t next_ = 0;
-  int64_t end_ = 0;
+  const GemmArgs& args_;
+  int64_t width_;
+  int64_t period_;
+  const float* line_;
+  int64_t first_row_ = 0;
+  int64_t x_ = 0;
 };
 
-// Multiplies RowTiles by Vectors tiles over the whole depth, and calls between() after each step.
-template <int Parts, int RowTiles, int Vectors, typename Tiles, typename Between>
-HWY_INLINE void Accumulate(Tiles& tiles, const float* a, const float* b, int64_t steps,
-                           Between between) {
-  const int64_t lower = steps * Parts * kTileWords;
-  const auto read_left = [&](int part) SKIFF_INLINE {
-    tiles.template Read<kLeft>(a + part * kTileWords);
-    if (RowTiles == 2) tiles.template Read<kLeft + 1>(a + lower + part * kTileWords);
-  };
-  const auto read_right = [&](int part) SKIFF_INLINE {
-    tiles.template Read<kRight>(b + part * Vectors * kTileWords);
-    if (Vectors == 2) tiles.template Read<kRight + 1>(b + (part * Vectors + 1) * kTileWords);
-  };
-  const auto multiply = [&]() SKIFF_INLINE {
-    tiles.template Multiply<0, kLeft, kRight>();
-    if (Vectors == 2) tiles.template Multiply<1, kLeft, kRight + 1>();
-    if (RowTiles == 2) tiles.template Multiply<2, kLeft + 1, kRight>();
-    if (RowTiles == 2 && Vectors == 2) tiles.template Multiply<3, kLeft + 1, kRight + 1>();
-  };
-  tiles.template Zero<0>();
-  tiles.template Zero<1>();
-  tiles.template Zero<2>();
-  tiles.template Zero<3>();
-  for (int64_t step = 0; step < steps;
-       ++step, a += Parts * kTileWords, b += Parts * Vectors * kTileWords) {
-    // Each product keeps one operand of the one before it.
-    read_left(0);
-    SKIFF_UNROLL for (int part = Parts - 1; part >= 0; --part) {
-      read_right(part);
-      multiply();
-    }
-    SKIFF_UNROLL for (int part = Parts - 1; part > 0; --part) {
-      read_left(part);
-      multiply();
-    }
-    if constexpr (Parts == 3) {
-      read_right(1);
-      multiply();
-    }
-    between();
-  }
-}
+// The sums of one block. A strip that starts within a tile reads beyond it.
+struct BlockSums {
+  alignas(64) float sums[5 * kTileWords];
+  Strip strips[4 * kTileSide];
+};
 
-template <typename Tiles, int Parts, int Vectors>
-void Panel(const GemmArgs& args) {
+// Covers all rows for `Vectors` vectors of columns, from `column` on.
+template <typename Scheme, int Vectors, typename Tiles>
+HWY_NOINLINE void Sweep(const GemmArgs& args, int64_t column, const char* upcoming,
+                        int64_t upcoming_bytes) {
   constexpr int64_t kLine = 64;
-  Tiles tiles;
-  PendingSums pending;
-  const int64_t skipped = args.a_pitch % kTileSide;
-  const int64_t tile_floats = args.depth * Parts * kTileWords;
-  const float* a = static_cast<const float*>(args.a) + args.a_pitch / kTileSide * tile_floats;
-  const float* b = static_cast<const float*>(args.b);
-  const int64_t steps = (skipped + args.rows + 2 * kTileSide - 1) / (2 * kTileSide) * args.depth;
-  const int64_t lines = (args.upcoming_bytes / kLine + steps - 1) / steps;
-  const char* upcoming = static_cast<const char*>(args.upcoming);
-  const auto between = [&]() SKIFF_INLINE {
-    for (int64_t i = 0; i < lines; ++i, upcoming += kLine) __builtin_prefetch(upcoming, 0, 2);
-    if (!pending.IsEmpty()) pending.FinishGroup(args);
-  };
-  for (int64_t top = -skipped; top < args.rows; top += 2 * kTileSide, a += 2 * tile_floats) {
-    const bool is_tall = args.rows - top > kTileSide;
-    if (is_tall)
-      Accumulate<Parts, 2, Vectors>(tiles, a, b, args.depth, between);
-    else
-      Accumulate<Parts, 1, Vectors>(tiles, a, b, args.depth, between);
-    pending.FinishAll(args);
-    tiles.template Write<0>(pending.Tile(0, 0));
-    if (Vectors == 2) tiles.template Write<1>(pending.Tile(0, 1));
-    if (is_tall) tiles.template Write<2>(pending.Tile(1, 0));
-    if (is_tall && Vectors == 2) tiles.template Write<3>(pending.Tile(1, 1));
-    pending.Start(top, args.rows);
-  }
-  pending.FinishAll(args);
-}
+  constexpr int kSums = Scheme::kSums;
+  constexpr int64_t kBlockRows = Scheme::kRowTiles * kTileSide;
+  Tiles tiles(args.step_words);
+  const int64_t steps = args.runs * args.depth;
+  const int64_t all_steps = (args.rows + kBlockRows - 1) / kBlockRows * steps;
+  const int64_t lines = (upcoming_bytes / kLine + all_steps - 1) / all_steps;
+  const int64_t strips_per_step = (Scheme::kRowTiles * Vectors + steps - 1) / steps;
+  const int64_t a_step = kSums * args.step_words;
+  const int64_t b_step = (kSums == 1 ? Vectors : kSums) * kTileWords;
+  const int64_t b_pitch = kSums == 1 ? Vectors * kTileSide : steps * b_step;
 
-template <typename Tiles, int Parts>
-void Gemm(const GemmArgs& args) {
-  args.columns > kLanes ? Panel<Tiles, Parts, 2>(args) : Panel<Tiles, Parts, 1>(args);
-}
-
-template <int Parts>
-void Unpack(const UnpackArgs& args) {
-  const int64_t part_floats = args.width * kTileSide;
-  float* out = args.out;
-  for (int64_t k = args.first; k < args.first + args.count; ++k) {
-    const float* row =
-        args.panel + k / kStepDepth * Parts * part_floats + k % kTileSide * kTileSide;
-    const auto part_at = [&](int64_t at) SKIFF_INLINE {
-      return k % kStepDepth < kTileSide ? LowerBf16(LoadBits(row + at))
-                                        : UpperBf16(LoadBits(row + at));
+  BlockSums blocks[2];
+  const Strip* pending = nullptr;
+  const Strip* pending_end = nullptr;
+  int turn = 0;
+  for (RowWalk walk(args); !walk.IsDone(); turn ^= 1) {
+    float* sums = blocks[turn].sums;
+    Strip* strips = blocks[turn].strips;
+    const auto take = [&](int row_tile) SKIFF_INLINE {
+      return walk.Take([&](int64_t at, int64_t row, int64_t count) SKIFF_INLINE {
+        SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+          *strips++ = {sums + (2 * row_tile + v * kSums) * kTileWords + at * kTileSide, row, count,
+                       column + v * kLanes};
+        }
+      });
     };
-    for (int64_t at = 0; at < part_floats; at += kTileWords, out += kLanes) {
-      Vector weight = Zeros();
-      for (int part = Parts - 1; part >= 0; --part) weight += part_at(part * part_floats + at);
-      Store(weight, out);
-    }
+    const auto multiply = [&]<int RowTiles>(const float* upper, const float* lower) SKIFF_INLINE {
+      constexpr int kUsed = Vectors * kSums;
+      tiles.template Zero<0>();
+      if constexpr (kUsed > 1) tiles.template Zero<1>();
+      if constexpr (kUsed > 2 || RowTiles == 2) tiles.template Zero<2>();
+      if constexpr (kUsed * RowTiles == 4) tiles.template Zero<3>();
+      Operands at{{}, args.a_pitch, static_cast<const float*>(args.b), b_pitch};
+      at.b += column / kLanes * b_pitch;
+      for (int64_t run = 0; run < args.runs; ++run) {
+        at.a[0] = upper + args.a_offsets[run];
+        at.a[1] = lower + args.a_offsets[run];
+        for (int64_t step = args.depth; step > 0; --step) {
+          Scheme::template Step<RowTiles, Vectors>(tiles, at);
+          at.a[0] += a_step;
+          at.a[1] += a_step;
+          at.b += b_step;
+          for (int64_t i = 0; i < lines; ++i, upcoming += kLine) __builtin_prefetch(upcoming, 0, 2);
+          for (int64_t i = 0; i < strips_per_step && pending != pending_end; ++i)
+            Finish<kSums>(args, *pending++);
+        }
+      }
+      tiles.template Write<0>(sums);
+      if constexpr (kUsed > 1) tiles.template Write<1>(sums + kTileWords);
+      if constexpr (kUsed > 2 || RowTiles == 2) tiles.template Write<2>(sums + 2 * kTileWords);
+      if constexpr (kUsed * RowTiles == 4) tiles.template Write<3>(sums + 3 * kTileWords);
+    };
+    const float* upper = take(0);
+    if (Scheme::kRowTiles == 1 || walk.IsDone())
+      multiply.template operator()<1>(upper, upper);
+    else
+      multiply.template operator()<Scheme::kRowTiles>(upper, take(1));
+    while (pending != pending_end) Finish<kSums>(args, *pending++);
+    pending = blocks[turn].strips;
+    pending_end = strips;
   }
+  while (pending != pending_end) Finish<kSums>(args, *pending++);
 }
 
-template <int Parts>
-amx::Table TableOf(bool is_emulated) {
-  return {Split<Parts>, is_emulated ? Gemm<EmulatedTiles, Parts> : Gemm<HardwareTiles, Parts>,
-          Unpack<Parts>};
+template <typename Scheme, typename Tiles>
+void Gemm(const GemmArgs& args) {
+  const char* upcoming = static_cast<const char*>(args.upcoming);
+  if (args.columns <= kLanes)
+    return Sweep<Scheme, 1, Tiles>(args, 0, upcoming, args.upcoming_bytes);
+  const int64_t share = args.upcoming_bytes * Scheme::kVectors / 2;
+  Sweep<Scheme, Scheme::kVectors, Tiles>(args, 0, upcoming, share);
+  if (Scheme::kVectors == 1) Sweep<Scheme, 1, Tiles>(args, kLanes, upcoming + share, share);
+}
+
+// The runs of a direct convolution overlap, so its left operand is worth keeping in the L1 cache.
+template <typename Tiles>
+void GemmBf16(const GemmArgs& args) {
+  args.runs == 1 ? Gemm<Bf16<true>, Tiles>(args) : Gemm<Bf16<false>, Tiles>(args);
+}
+
+template <typename Tiles>
+void AddGemms(Table& table) {
+  table.gemm_bf16_tiles = GemmBf16<Tiles>;
+  table.two_digits.gemm = Gemm<TwoDigits, Tiles>;
+  table.three_digits.gemm = Gemm<ThreeDigits, Tiles>;
 }
 
 }  // namespace
 
-amx::Table MakeAmxTable(int parts, bool is_emulated) {
-  return parts == 3 ? TableOf<3>(is_emulated) : TableOf<2>(is_emulated);
+void AddAmx(Table& table, bool is_emulated) {
+  is_emulated ? AddGemms<EmulatedTiles>(table) : AddGemms<HardwareTiles>(table);
 }
 
 }  // namespace skiff::cpu::kernels::SKIFF_ISA

@@ -372,6 +372,9 @@ void AddGemm(Table& table, [[maybe_unused]] Features features) {
   table.gemm_int16 =
       features.dot_product ? Gemm<WordByWord<Int16DotProduct>> : Gemm<WordByWord<Int16Pairs>>;
 #endif
+#if SKIFF_HAS_BF16_GEMM
+  if (features.bf16_dot_product) table.gemm_bf16 = Gemm<WordByWord<Bf16DotProduct>>;
+#endif
 #if SKIFF_HAS_INT8_GEMM
   if (features.dot_product) {
     table.gemm_int8 = Gemm<WordByWord<Int8DotProduct>>;

@@ -41,6 +41,23 @@ struct GroupedMultiplyAdd : FloatMultiplyAdd {
   }
 };
 
+#if SKIFF_HAS_BF16_GEMM
+struct Bf16DotProduct : FloatMultiplyAdd {
+#if HWY_ARCH_ARM_A64
+  template <int Lane, typename Left>
+  static HWY_INLINE void AddLane(Left a, Vector b, Vector& sum) {
+    asm volatile(".arch armv8.2-a+bf16\n bfdot %0.4s, %1.8h, %2.2h[%c3]"
+                 : "+w"(sum.raw)
+                 : "w"(b.raw), "w"(a), "i"(Lane));
+  }
+#else
+  static HWY_INLINE void Add(Vector a, Vector b, Vector& sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  }
+#endif
+};
+#endif
+
 #if SKIFF_HAS_INT16_GEMM
 // Without AVX-512, the assembler must be told to use AVX-VNNI's encoding.
 #if HWY_TARGET <= HWY_AVX3

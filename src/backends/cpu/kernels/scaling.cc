@@ -1,16 +1,9 @@
 // Kernels that prepare the operands of the paired, int16 and int8 GEMMs, by scaling rows to a
 // standard length or quantising them.
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/scale_rows.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
-
-// A row that is shorter counts as zeros: the inverse of its length would overflow.
-constexpr float kShortest = 1e-33F;
-// The sums of a longer row could overflow before its columns' scales bring them down again.
-constexpr float kLongest = 1e30F;
-// This many rows stay in the L1 cache between being measured and being scaled.
-constexpr int64_t kBatch = 8;
 
 // `element(part, at)` gives the row's vectors.
 template <typename Element>
@@ -40,54 +33,12 @@ HWY_INLINE float Length(int64_t count, Element element) {
          zoom;
 }
 
-// Counts the elements that are at least `least` in size, but may stop at `enough`.
-template <typename Element>
-HWY_INLINE int32_t CountLarge(int64_t count, float least, int32_t enough, Element element) {
-  // Most rows have enough in their first few vectors, so this loop is short and predictable.
-  constexpr int64_t kStretch = 4 * kMaxLanes;
-  int32_t found = 0;
-  for (int64_t first = 0; first < count && found < enough; first += kStretch) {
-    ForEachVector(Least(kStretch, count - first), [&](const auto& part, int64_t at) SKIFF_INLINE {
-      found += static_cast<int32_t>(
-          hn::CountTrue(kFloats, hn::Abs(element(part, first + at)) >= Splat(least)));
-    });
+struct EuclideanLength {
+  template <typename Element>
+  HWY_INLINE float operator()(int64_t count, Element element) const {
+    return Length(count, element);
   }
-  return found;
-}
-
-// Calls write(row, scaled) for each row, where scaled(part, at) gives its vectors divided by
-// scale_of(the row's length).
-template <typename ScaleOf, typename Writer>
-HWY_INLINE void ScaleRows(const ScaleArgs args, ScaleOf scale_of, Writer write) {
-  const MoveArgs& move = args.move;
-  const auto elements_of = [&](int64_t row) SKIFF_INLINE {
-    return
-        [in = move.in + row * move.in_pitch, factors = args.factors](const auto& part, int64_t at)
-            SKIFF_INLINE { return part.Load(in + at) * Load(factors + at); };
-  };
-  for (int64_t first = 0; first < move.rows; first += kBatch) {
-    const int64_t count = Least(kBatch, move.rows - first);
-    float lengths[kBatch];
-    float gains[kBatch];
-    for (int64_t i = 0; i < count; ++i) {
-      lengths[i] = Length(move.columns, elements_of(first + i));
-      const float scale = lengths[i] < kShortest ? 0 : scale_of(lengths[i]);
-      gains[i] = scale == 0 ? 0 : 1 / scale;
-      args.scales[first + i] = scale;
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      const auto element = elements_of(first + i);
-      const Vector gain = Splat(gains[i]);
-      write(first + i,
-            [&](const auto& part, int64_t at) SKIFF_INLINE { return element(part, at) * gain; });
-      args.large_counts[first + i] =
-          lengths[i] < kShortest ? args.enough
-          : lengths[i] < kLongest
-              ? CountLarge(move.columns, lengths[i] * args.large, args.enough, element)
-              : -1;
-    }
-  }
-}
+};
 
 template <bool KeepsRemainders>
 void RoundToInt16(const ScaleArgs& args) {
@@ -101,7 +52,7 @@ void RoundToInt16(const ScaleArgs& args) {
                reinterpret_cast<uint16_t*>(rows + row * move.out_pitch) + at);
   };
   ScaleRows(
-      args, [](float length) SKIFF_INLINE { return length * (1 / kLength); },
+      args, EuclideanLength{}, [](float length) SKIFF_INLINE { return length * (1 / kLength); }, 1,
       [&](int64_t row, auto scaled) SKIFF_INLINE {
         ForEachVector(move.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
           const Vector exact = scaled(part, at);
@@ -179,23 +130,24 @@ void ScaleToThirds(const ScaleArgs& args) {
     constexpr uint32_t kExponentBits = 0x7f800000;
     return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, length * 1.414F) & kExponentBits);
   };
-  ScaleRows(args, nearest_power_of_two, [&](int64_t row, auto scaled) SKIFF_INLINE {
-    float* out = move.out + row * kPairedPitch;
-    Vector products = Zeros();
-    ForEachVector(third, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      const Vector first = scaled(part, at);
-      const Vector second = scaled(part, third + at);
-      products = hn::NegMulAdd(first, second, products);
-      Store(first, out + at);
-      Store(second, out + kPairedThird + at);
-    });
-    float* last = out + 2 * kPairedThird;
-    Store(Zeros(), last + (third - 1) / kLanes * kLanes);
-    ForEachVector(move.columns - 2 * third, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      Store(scaled(part, 2 * third + at), last + at);
-    });
-    args.offsets[row] = hn::GetLane(hn::SumOfLanes(kFloats, products));
-  });
+  ScaleRows(
+      args, EuclideanLength{}, nearest_power_of_two, 1, [&](int64_t row, auto scaled) SKIFF_INLINE {
+        float* out = move.out + row * kPairedPitch;
+        Vector products = Zeros();
+        ForEachVector(third, [&](const auto& part, int64_t at) SKIFF_INLINE {
+          const Vector first = scaled(part, at);
+          const Vector second = scaled(part, third + at);
+          products = hn::NegMulAdd(first, second, products);
+          Store(first, out + at);
+          Store(second, out + kPairedThird + at);
+        });
+        float* last = out + 2 * kPairedThird;
+        Store(Zeros(), last + (third - 1) / kLanes * kLanes);
+        ForEachVector(move.columns - 2 * third, [&](const auto& part, int64_t at) SKIFF_INLINE {
+          Store(scaled(part, 2 * third + at), last + at);
+        });
+        args.offsets[row] = hn::GetLane(hn::SumOfLanes(kFloats, products));
+      });
 }
 
 float LengthOf(const float* elements, int64_t count) {
@@ -227,8 +179,8 @@ void Unpack(const UnpackArgs& shared) {
   };
   for (int64_t k = args.first; k < args.first + args.count; ++k) {
     if (args.remainders == nullptr) {
-      const int64_t piece = (k >= args.third) + (k >= 2 * args.third);
-      const float* row = args.panel + ((k - piece * args.third) * 3 + piece) * args.width;
+      const int64_t piece = (k >= args.iterations) + (k >= 2 * args.iterations);
+      const float* row = args.panel + ((k - piece * args.iterations) * 3 + piece) * args.width;
       store(k, [&](int64_t at) SKIFF_INLINE { return Load(row + at); });
       continue;
     }

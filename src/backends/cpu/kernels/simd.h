@@ -14,6 +14,8 @@
 #define SKIFF_UNROLL _Pragma("GCC unroll 32")
 
 #define SKIFF_HAS_INT16_GEMM (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+#define SKIFF_HAS_AMX (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+#define SKIFF_HAS_BF16_GEMM (SKIFF_HAS_AMX || HWY_ARCH_ARM_A64)
 #define SKIFF_HAS_INT8_GEMM (SKIFF_HAS_INT16_GEMM || HWY_ARCH_ARM_A64)
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
@@ -31,6 +33,9 @@ static_assert(kLanes <= kMaxLanes);
 // Each file of this folder fills in its part of the table.
 void AddGemm(Table& table, Features features);
 void AddScaling(Table& table);
+void AddBf16(Table& table);
+void AddAmx(Table& table, bool is_emulated);
+void AddDigits(Table& table);
 void AddDepthwise(Table& table);
 void AddWinograd(Table& table);
 void AddElementwise(Table& table);

@@ -21,7 +21,15 @@ struct Features {
   // The CPU has integer dot products: VNNI on x86, or SDOT on ARM.
   bool dot_product = false;
   bool separate_adders = false;  // Additions have their own pipes, as on AMD's Zen cores.
+  // The CPU has bf16 dot products that are faster than floats. Intel's are not.
+  bool bf16_dot_product = false;
+  enum class Tiles { kNone, kHardware, kEmulated };
+  Tiles tiles = Tiles::kNone;  // AMX.
 };
+
+// The rows of an AMX tile, and the words in each.
+inline constexpr int64_t kTileSide = 16;
+inline constexpr int64_t kTileWords = kTileSide * kTileSide;
 
 // A row of the left operand of Table::gemm_paired is stored as three thirds, this many floats
 // apart.
@@ -103,6 +111,15 @@ struct GemmArgs {
   // The next call will read this memory, so this one prefetches it little by little.
   const void* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
+
+  // The rest is only for AMX. An iteration takes this many words of a, and a whole tile of b.
+  int64_t step_words = kTileSide;
+  // If this is not zero, a has lines of so many rows, which start `line_pitch` words apart.
+  int64_t line_rows = 0;
+  int64_t line_pitch = 0;
+  // How far on the target of the next call is. Tiles are too quick to prefetch their own.
+  int64_t rows_to_next = 0;
+  int64_t columns_to_next = 0;
 };
 
 // One or two output rows of a depthwise convolution.
@@ -211,12 +228,13 @@ struct Tap {
   float weight;
 };
 
-// Multiplies each row by `factors`, and then brings it to a standard Euclidean length.
+// Multiplies each row by `factors`, and then brings it to a standard length.
 struct ScaleArgs {
   MoveArgs move;
   const float* factors = nullptr;  // One for each column, padded with zeros to whole vectors.
   float* scales = nullptr;         // This receives each row's factor back to its true length.
-  // For the paired format, this receives each row's sum of -a0 a1.
+  // For the paired format, this receives each row's sum of -a0 a1. For digits with `remainders`, it
+  // receives how many of those are kNoRemainder.
   float* offsets = nullptr;
   // This receives how many elements of each row are at least `large` times its length, though the
   // count may stop at `enough`. It is `enough` for a row of zeros, and -1 for one that is not
@@ -224,16 +242,19 @@ struct ScaleArgs {
   int32_t* large_counts = nullptr;
   float large = 0;
   int32_t enough = 0;
-  // If this is set, it receives what rounding to int16 took away, as bf16, laid out like the
-  // result.
+  // If this is set, it receives what rounding took away, in 16 bits for each element. Its pitch is
+  // that of the result.
   float* remainders = nullptr;
 };
 
-// Turns some depths of a paired or int16 panel back into a plain panel.
+// Stands for a remainder of digits that does not fit 16 bits.
+inline constexpr int16_t kNoRemainder = INT16_MIN;
+
+// Turns some depths of a scaled panel back into a plain panel.
 struct UnpackArgs {
   const float* panel = nullptr;
-  const float* remainders = nullptr;  // Only for int16.
-  int64_t third = 0;                  // Only for the paired format: a third of the panel's depth.
+  const float* remainders = nullptr;  // Null for the paired format.
+  int64_t iterations = 0;             // Those of the microkernel's loop over the whole panel.
   int64_t width = 0;                  // The columns, padded to whole vectors.
   const float* factors = nullptr;     // One for each depth.
   const float* scales = nullptr;      // One for each column.
@@ -244,6 +265,17 @@ struct UnpackArgs {
 
 // Table::add_unit_squares brings rows to this length, so that no square of interest underflows.
 inline constexpr float kUnitLength = 0x1p50F;
+
+// A GEMM on AMX, whose operands are integers of two or three signed 8-bit digits. It leaves out the
+// products of digits that are worth less than the last digit times the first, which leaves three or
+// six. An iteration covers 64 depths. A row of a is [iteration][digit][16 words], and b is
+// [16 columns][iteration][digit][tile]. The leading digit comes first.
+struct DigitKernels {
+  // A row's length is here its largest element, which becomes 127 in the leading digit.
+  void (*scale)(const ScaleArgs&);
+  void (*gemm)(const GemmArgs&);
+  void (*unpack)(const UnpackArgs&);
+};
 
 struct Table {
   const char* name;
@@ -266,6 +298,19 @@ struct Table {
   // Scales each row to a length at which a dot product cannot overflow 32 bits, and rounds it to
   // int16. `out_pitch` counts words, and must leave room for whole vectors.
   void (*scale_int16)(const ScaleArgs&);
+
+  // GEMMs on bf16 operands. They are null without Features::bf16_dot_product and Features::tiles.
+  void (*gemm_bf16)(const GemmArgs&);
+  void (*gemm_bf16_tiles)(const GemmArgs&);
+  // Rounds rows to bf16, and pads each with zeros to a whole vector, as far as `out_pitch` allows.
+  // That counts words. Up to a vector after the last row is overwritten.
+  void (*round_to_bf16)(const MoveArgs&);
+  // Rounds each two rows into one, which has a word for each column, in whole vectors.
+  void (*round_row_pairs)(const MoveArgs&);
+
+  // These are null without Features::tiles.
+  DigitKernels two_digits;
+  DigitKernels three_digits;
 
   // GEMMs on int8 operands. A sum starts at its column's offset, which is an int32, and only
   // columns have scales. They are null without Features::dot_product.

@@ -9,10 +9,9 @@
 namespace skiff::cpu {
 namespace {
 
-constexpr int64_t kBlockQueries = 48;
-
 struct Attention {
   float scale;
+  Precision precision;
   ir::Epilogue epilogue;  // It holds only unary functions.
 };
 
@@ -24,13 +23,16 @@ class AttentionTask final : public Task {
         k_(call.inputs[1]),
         v_(call.inputs[2]),
         out_(call.outputs[0]),
-        keys_(q_.shape[3], k_.shape[2]),
-        values_(k_.shape[2], v_.shape[3]),
+        keys_(MatrixOfRun(q_.shape[2], q_.shape[3], k_.shape[2], op.precision)),
+        values_(MatrixOfRun(q_.shape[2], k_.shape[2], v_.shape[3], op.precision)),
+        block_queries_(RoundUp(48, std::max(keys_.row_unit(), values_.row_unit()))),
         score_pitch_(RoundUp(k_.shape[2], kernels::kMaxLanes)) {
     if (call.inputs.size() > 3) bias_ = call.inputs[3];
     keys_at_ = AddScratch(keys_.size());
     values_at_ = AddScratch(values_.size());
-    scores_at_ = AddScratch(kBlockQueries * score_pitch_);
+    scores_at_ = AddScratch(block_queries_ * score_pitch_);
+    prepared_at_ = AddScratch(
+        std::max(keys_.PrepareSize(block_queries_), values_.PrepareSize(block_queries_)));
     const int64_t heads = q_.shape[0] * q_.shape[1];
     const int64_t rows = heads * q_.shape[2];
     // cycles = two GEMMs + the softmax of each vector of scores + packing. The rates are estimates.
@@ -39,7 +41,7 @@ class AttentionTask final : public Task {
     const double softmax = kSoftmaxCycles * rows * score_pitch_ / Kernels().lanes;
     Divide(keys_.Cycles(rows) + values_.Cycles(rows) + softmax +
                heads * (keys_.size() + values_.size()) / kPackedFloatsPerCycle,
-           call.threads, std::max(heads, rows / kBlockQueries));
+           call.threads, std::max(heads, rows / block_queries_));
     unit_ = heads % parts == 0 || heads >= 4 * parts ? q_.shape[2] : 1;
   }
 
@@ -67,13 +69,18 @@ class AttentionTask final : public Task {
     values.Pack({at(v_, 0), v_.strides[2], 1}, context.ScratchAt(values_at_));
     constexpr ir::Function kMul{ir::Fn::kMul};
     constexpr ir::Function kAdd{ir::Fn::kAdd};
-    if (op_.scale != 1)
+    // The keys are fewer than the scores, but only floats can be scaled once they are packed.
+    const bool scales_scores = keys.format().is_bf16 && op_.scale != 1;
+    if (op_.scale != 1 && !scales_scores)
       table.apply({&kMul, {packed_keys}, {&op_.scale, 0, true}, packed_keys, 0, 1, keys.size()});
 
     float* scores = context.ScratchAt(scores_at_);
-    for (int64_t query = queries.begin; query < queries.end; query += kBlockQueries) {
-      const int64_t count = std::min(kBlockQueries, queries.end - query);
-      keys.Multiply(at(q_, query), q_.strides[2], count, scores, score_pitch_);
+    float* prepared = context.ScratchAt(prepared_at_);
+    for (int64_t query = queries.begin; query < queries.end; query += block_queries_) {
+      const int64_t count = std::min(block_queries_, queries.end - query);
+      keys.Multiply(at(q_, query), q_.strides[2], count, scores, score_pitch_, prepared);
+      if (scales_scores)
+        table.apply({&kMul, {scores}, {&op_.scale, 0, true}, scores, 0, 1, count * score_pitch_});
       if (bias_) {
         table.apply({&kAdd,
                      {scores, score_pitch_},
@@ -87,7 +94,7 @@ class AttentionTask final : public Task {
       float* out = out_.Floats(context) + item * out_.strides[0] + query * out_.strides[1] +
                    head * out_.strides[2];
       const int64_t pitch = out_.strides[1];
-      values.Multiply(scores, score_pitch_, count, out, pitch);
+      values.Multiply(scores, score_pitch_, count, out, pitch, prepared);
       for (const ir::EpilogueOp& op : op_.epilogue)
         table.apply({&op.function, {out, pitch}, {}, out, pitch, count, values.columns()});
     }
@@ -101,10 +108,12 @@ class AttentionTask final : public Task {
   std::optional<Operand> bias_;
   PackedMatrix keys_;
   PackedMatrix values_;
+  int64_t block_queries_;
   int64_t score_pitch_;
   int64_t keys_at_ = 0;
   int64_t values_at_ = 0;
   int64_t scores_at_ = 0;
+  int64_t prepared_at_ = 0;
   int64_t unit_ = 1;
 };
 
@@ -112,7 +121,7 @@ class AttentionTask final : public Task {
 
 std::unique_ptr<Kernel> MakeAttention(const Source& source) {
   return MakeKernel<AttentionTask>(
-      Attention{source.node.As<ir::Attention>()->scale, source.node.epilogue});
+      Attention{source.node.As<ir::Attention>()->scale, source.precision, source.node.epilogue});
 }
 
 }  // namespace skiff::cpu

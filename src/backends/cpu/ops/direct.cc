@@ -1,13 +1,15 @@
 // Direct convolution: a GEMM that reads its windows in place, from padded copies (lines) of a few
 // rows of the input. That suits a layer for which im2col would cost as much as the GEMM: one with
-// few channels or filters, or one in int8, whose lines are quantised as they are copied. The rows
-// may come straight from the planes of the caller's NCHW image.
+// few channels or filters, or one in int8 or bf16, whose lines are rounded as they are copied. The
+// rows may come straight from the planes of the caller's NCHW image.
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/exec/epilogue.h"
 #include "backends/cpu/gemm/layer_weights.h"
+#include "backends/cpu/gemm/weight_survey.h"
 #include "backends/cpu/gemm/work_grid.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/image.h"
@@ -16,19 +18,35 @@
 namespace skiff::cpu {
 namespace {
 
+using kernels::kTileSide;
+
 // How a window lies in the lines: as `count` runs of adjacent 32-bit words.
 struct Runs {
-  Runs(const ir::Node& conv, bool is_int8) : groups(JoinedGroups(conv)) {
+  Runs(const ir::Node& conv, const GemmFormat& format) : groups(JoinedGroups(conv)) {
     const ir::Window& window = conv.As<ir::Conv>()->window;
-    word_elements = is_int8 ? 4 : 1;
+    word_elements = format.is_int8 ? 4 : format.is_bf16 ? 2 : 1;
     channels = conv.inputs[1]->shape[1].value() * conv.As<ir::Conv>()->groups / groups;
     group_words = CeilDiv(channels, word_elements);
     taps = groups == 1 && window.dilation[1] == 1 ? window.size[1] : 1;
     count = window.size[0] * window.size[1] / taps;
-    words = taps * group_words;
+    // A step of AMX takes whole taps, or a cache line of one. It may not reach beyond its run,
+    // where an infinity would meet a zero weight.
+    if (format.IsTiled()) {
+      int64_t together = std::min(taps, kTileSide / group_words);
+      while (together > 1 && taps % together != 0) --together;
+      if (together <= 1) group_words = RoundUp(group_words, kTileSide);
+      if (together > 1) step_words = together * group_words;
+    }
+    words = taps * group_words / step_words * kTileSide + taps * group_words % step_words;
+    if (format.is_int8) words = RoundUp(words, format.iteration_words);
   }
 
   int64_t depth() const { return count * words * word_elements; }
+  // Where a tap starts among the depths of a filter, or of the filters that follow.
+  int64_t DepthOf(int64_t tap) const {
+    const int64_t word = tap % taps * group_words;
+    return (tap / taps * words + word / step_words * kTileSide + word % step_words) * word_elements;
+  }
 
   int64_t groups;
   int64_t word_elements;
@@ -36,7 +54,8 @@ struct Runs {
   int64_t group_words;  // The words that one group takes in a cell.
   int64_t taps;         // The taps in a run.
   int64_t count;
-  int64_t words;  // The words in a run.
+  int64_t step_words = kTileSide;  // The weights have a whole tile for each so many words.
+  int64_t words;                   // The words that a run takes in the weights.
 };
 
 struct Direct {
@@ -68,8 +87,13 @@ class DirectTask final : public Task {
     is_resident_ = IsResident(weight_bytes);
     band_rows_ = ChooseBandRows();
     // The extra vector is there because quantising writes past the end of a line, and the narrow
-    // microkernel reads there.
-    AddScratch(CheckedMultiply(slides_.y.Span(band_rows_), line_words_) + kernels::kMaxLanes);
+    // microkernel reads there. AMX reads a whole tile of cells.
+    AddScratch(CheckedAdd(
+        CheckedMultiply(slides_.y.Span(band_rows_), line_words_),
+        CheckedMultiply(matrix_.format().least_rows - 1, slides_.x.stride * cell_words_) +
+            kernels::kMaxLanes));
+    if (matrix_.format().is_bf16 && HasPlanes())
+      cells_at_ = AddScratch(CheckedMultiply(line_cells_, in_shape_.channels));
 
     const double vectors = static_cast<double>(out_.rows()) * out_.columns() / Kernels().lanes;
     Divide(matrix_.MicrokernelCycles(out_.rows()) * layer.runs.groups + vectors * out_.PassCycles(),
@@ -81,7 +105,8 @@ class DirectTask final : public Task {
                       .rows = out_.rows(),
                       .row_cycles = kCopyCycles,
                       .items = shape_.rows(),
-                      .least_items = 1},
+                      .least_items = 1,
+                      .prepares = false},
                      parts, call.threads);
     parts = grid_.parts();
     banding = Banding{.cells = band_rows_ * shape_.width,
@@ -109,7 +134,10 @@ class DirectTask final : public Task {
     const int64_t lines =
         ThisHost().cache_bytes / kCacheDivisor / (line_words_ * int64_t{sizeof(float)});
     const int64_t most = std::clamp<int64_t>((lines - y.Span(1)) / y.stride + 1, 1, shape_.height);
-    const int64_t enough = kOverlapDivisor * (y.Span(1) - y.stride) / y.stride;
+    // AMX multiplies a whole band in one call, and needs a few tiles to overlap their epilogues.
+    const int64_t least_cells = matrix_.format().IsTiled() ? 8 * kTileSide : 1;
+    const int64_t enough = std::max(kOverlapDivisor * (y.Span(1) - y.stride) / y.stride,
+                                    CeilDiv(least_cells, shape_.width));
     return is_resident_ ? std::clamp<int64_t>(enough, 1, most) : most;
   }
 
@@ -125,49 +153,66 @@ class DirectTask final : public Task {
       for (int64_t i = 0; i < slides_.y.Span(band.size()); ++i) {
         const bool is_inside = top + i >= 0 && top + i < in_shape_.height;
         CopyLine(is_inside ? in_.ImageRow(context, first_line + top + i) : nullptr,
-                 context.ScratchAt(0) + i * line_words_);
+                 context.ScratchAt(0) + i * line_words_, context);
       }
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel)
-        Multiply(band, panel / matrix_.panels(), panel % matrix_.panels(), context);
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        if (matrix_.format().IsTiled())
+          MultiplyTiles(band, panel, panels, context);
+        else
+          Multiply(band, panel / matrix_.panels(), panel % matrix_.panels(), context);
+      }
       row = band.end;
     }
   }
 
   // Copies a row of the input into a line, and pads its ends. `from` is null for a row of padding.
-  void CopyLine(const float* from, float* line) const {
+  void CopyLine(const float* from, float* line, const ThreadContext& context) const {
     const int64_t pad = slides_.x.pad;
     Range inside{std::clamp<int64_t>(pad, 0, line_cells_),
                  std::clamp<int64_t>(pad + in_shape_.width, 0, line_cells_)};
     if (from == nullptr) inside = {};
-    if (inside.size() > 0)
-      CopyCells(from + (inside.begin - pad) * in_.strides[2], inside.size(),
-                line + inside.begin * cell_words_);
+    if (inside.size() > 0) {
+      from += (inside.begin - pad) * in_.strides[2];
+      float* to = line + inside.begin * cell_words_;
+      if (matrix_.format().is_bf16)
+        RoundCells(from, inside.size(), to, context.ScratchAt(cells_at_));
+      else
+        CopyCells(from, inside.size(), to, cell_words_);
+    }
     const float zeros =
         std::bit_cast<float>(matrix_.IsInt8() ? kernels::kInt8ZeroPoint * 0x01010101U : 0);
     std::fill(line, line + inside.begin * cell_words_, zeros);
     std::fill(line + inside.end * cell_words_, line + line_words_, zeros);
   }
 
-  void CopyCells(const float* from, int64_t count, float* to) const {
+  void RoundCells(const float* from, int64_t count, float* to, float* scratch) const {
+    int64_t pitch = in_.strides[2];
+    const int64_t length = in_shape_.channels;
+    if (HasPlanes()) {
+      pitch = length;
+      CopyCells(from, count, scratch, pitch);
+      from = scratch;
+    }
+    const bool is_dense = pitch == length && length == 2 * cell_words_;
+    Kernels().round_to_bf16(
+        {from, pitch, to, cell_words_, is_dense ? 1 : count, is_dense ? count * length : length});
+  }
+
+  void CopyCells(const float* from, int64_t count, float* to, int64_t pitch) const {
     const int64_t cell_stride = in_.strides[2];
     const int64_t channels = in_shape_.channels;
     if (!HasPlanes()) {
       const bool quantizes = matrix_.IsInt8() && !in_.holds_int8();
-      const int64_t length = quantizes ? channels : cell_words_;
-      const bool is_dense = cell_stride == length && (!quantizes || length == 4 * cell_words_);
-      const kernels::MoveArgs move{
-          from,        cell_stride,          to,
-          cell_words_, is_dense ? 1 : count, is_dense ? count * length : length};
+      const int64_t length = quantizes ? channels : pitch;
+      const bool is_dense = cell_stride == length && (!quantizes || length == 4 * pitch);
+      const kernels::MoveArgs move{from,  cell_stride,          to,
+                                   pitch, is_dense ? 1 : count, is_dense ? count * length : length};
       return quantizes ? Kernels().quantize(move, matrix_.quantization()) : Kernels().copy(move);
     }
     const int64_t together = cell_stride == 1 ? count : 1;
     for (int64_t x = 0; x < count; x += together) {
-      const kernels::MoveArgs planes{from + x * cell_stride,
-                                     in_.strides[3],
-                                     to + x * cell_words_,
-                                     cell_words_,
-                                     channels,
-                                     together};
+      const kernels::MoveArgs planes{
+          from + x * cell_stride, in_.strides[3], to + x * pitch, pitch, channels, together};
       if (matrix_.IsInt8())
         Kernels().quantize_planes(planes, matrix_.quantization());
       else
@@ -196,7 +241,7 @@ class DirectTask final : public Task {
                                .out = out_.At(context, first_cell + cells.begin, column).target};
         if (fetches_input) FetchInput(band.end + i, plane, context, args);
         if (!is_resident_) {
-          matrix.FetchNextPanel(0, panel, args);
+          matrix.FetchNextPanel(0, panel, {0, matrix.panels()}, args);
           args.upcoming_bytes /= band.size();
           args.upcoming = static_cast<const char*>(args.upcoming) + i * args.upcoming_bytes;
         }
@@ -204,6 +249,41 @@ class DirectTask final : public Task {
       }
       out_.ApplyPasses(context, {first_cell, first_cell + shape_.width},
                        {column, column + matrix.Panel(panel).size()});
+    }
+  }
+
+  // AMX takes all the rows of a band at once, unless the result wraps around in its ring.
+  void MultiplyTiles(Range band, int64_t panel, Range panels, const ThreadContext& context) const {
+    const Range columns = matrix_.Panel(panel);
+    const bool wraps = panel + 1 == panels.end;
+    for (int64_t row = band.begin; row < band.end;) {
+      const Output::Run out = out_.At(context, row * shape_.width, columns.begin);
+      const int64_t count = std::clamp<int64_t>(out.count / shape_.width, 1, band.end - row);
+      kernels::GemmArgs args{
+          .a_offsets = offsets_.data(),
+          .runs = std::ssize(offsets_),
+          .rows = count * shape_.width,
+          .bias = out_.bias() + columns.begin,
+          .out = out.target,
+          .is_target_cold = !out_.IsRing(context),
+          .step_words = layer_.runs.step_words,
+          .line_rows = shape_.width,
+          .line_pitch = slides_.y.stride * line_words_,
+          .rows_to_next = wraps ? band.size() * shape_.width : 0,
+          .columns_to_next = matrix_.Panel(wraps ? panels.begin : panel + 1).begin - columns.begin};
+      if (!is_resident_ || band.begin == 0) {
+        matrix_.FetchNextPanel(0, panel, panels, args);
+      } else if (!HasPlanes()) {
+        FetchInput(band.end, 0, context, args);
+        args.upcoming_bytes = args.upcoming_bytes * count / panels.size();
+        args.upcoming =
+            static_cast<const char*>(args.upcoming) + (panel - panels.begin) * args.upcoming_bytes;
+      }
+      matrix_.Multiply({context.ScratchAt(0) + (row - band.begin) * args.line_pitch,
+                        slides_.x.stride * cell_words_},
+                       0, panel, args);
+      out_.ApplyPasses(context, {row * shape_.width, (row + count) * shape_.width}, columns);
+      row += count;
     }
   }
 
@@ -236,6 +316,7 @@ class DirectTask final : public Task {
   Ints offsets_;  // Where each run starts, for the first cell of a row.
   bool is_resident_ = false;
   int64_t band_rows_ = 1;
+  int64_t cells_at_ = 0;
   WorkGrid grid_;
 };
 
@@ -252,53 +333,101 @@ bool HasCompactWindow(const ir::Node& conv) {
 // A direct convolution cannot cut its depth into blocks, as a deep float GEMM does.
 bool IsOneBlock(const Runs& runs) { return PackedMatrix(runs.depth(), 1).blocks() == 1; }
 
+// Returns the layout of the layer's weights in bf16, if that is expected to be faster than the best
+// other format with im2col, which costs a cycle for each vector.
+std::optional<PackedMatrix> Bf16Matrix(const Source& source) {
+  const ir::Node& conv = source.node;
+  const GemmFormat& format =
+      TiledBf16Format().microkernel != nullptr ? TiledBf16Format() : Bf16Format();
+  if (format.microkernel == nullptr || conv.As<ir::Conv>()->groups != 1 || !HasCompactWindow(conv))
+    return {};
+  GemmProblem problem =
+      ProblemOf(source, Runs(conv, PlainFormat()).depth(), conv.inputs[1]->shape[0].value());
+  if (problem.precision != Precision::kBf16 || (!format.IsTiled() && !format.suits(problem)))
+    return {};
+  problem.precision = Precision::kHalf;
+  problem.may_be_inexact = !IsStem(conv);
+  constexpr int64_t kRows = 96;
+  const double gathering =
+      IsStem(conv) ? 0 : static_cast<double>(kRows * problem.depth) / Kernels().lanes;
+  const PackedMatrix other(problem.depth, problem.columns, ChooseFormat(problem));
+  const PackedMatrix matrix(Runs(conv, format).depth(), problem.columns, format, true);
+  // A stem's cells are gathered from planes, at about two cycles each.
+  const double rounding =
+      IsStem(conv) ? 2.0 * kRows * Volume(conv.As<ir::Conv>()->window.stride) : 0;
+  if (matrix.MicrokernelCycles(kRows) + rounding >= other.Cycles(kRows) + gathering) return {};
+  return matrix;
+}
+
+// Returns the layout of one group's weights in int8 or as floats, if that is expected to be faster
+// than im2col.
+std::optional<PackedMatrix> ExactMatrix(const Source& source) {
+  const ir::Node& conv = source.node;
+  const Runs runs(conv, source.IsInt8() ? Int8Format() : PlainFormat());
+  const int64_t columns = conv.inputs[1]->shape[0].value() / runs.groups;
+  const GemmFormat* format = &ChooseFormat(ProblemOf(source, runs.depth(), columns));
+  if (source.IsInt8()) {
+    if (runs.groups > 1 && runs.channels % 4 != 0) return {};
+  } else {
+    const bool converts = format->prepare != nullptr;
+    // Beyond two vectors of filters, im2col is a small part of the cost (an estimate).
+    if (!IsStem(conv) && (converts || columns > 2 * Kernels().lanes || !IsOneBlock(runs)))
+      return {};
+    // The narrow format needs runs of even length. Padding one with a zero weight would turn a
+    // neighbouring infinity into NaN.
+    if (converts || runs.words % 2 != 0) format = &PlainFormat();
+  }
+  return PackedMatrix(Runs(conv, *format).depth(), columns, *format);
+}
+
 }  // namespace
 
 bool IsStem(const ir::Node& conv) {
   return conv.As<ir::Conv>()->groups == 1 && conv.inputs[1]->shape[1].value() <= 4 &&
-         HasCompactWindow(conv) && IsOneBlock(Runs(conv, false));
+         HasCompactWindow(conv) && IsOneBlock(Runs(conv, PlainFormat()));
 }
 
 bool DirectReadsInt8(const ir::Node& conv) {
   return conv.As<ir::Conv>()->groups == 1 && HasCompactWindow(conv);
 }
 
+std::optional<double> DirectBf16Cycles(const Source& source, int64_t cells) {
+  const std::optional<PackedMatrix> matrix = Bf16Matrix(source);
+  if (!matrix) return {};
+  return LayerCycles(*matrix, matrix->MicrokernelCycles(cells));
+}
+
 std::unique_ptr<Kernel> TryDirect(const Source& source) {
   const ir::Node& conv = source.node;
   if (!HasCompactWindow(conv)) return nullptr;
-  Runs runs(conv, source.IsInt8());
   const int64_t filters = conv.inputs[1]->shape[0].value();
-  const int64_t columns = filters / runs.groups;
-  const GemmFormat* format = &ChooseFormat(ProblemOf(source, runs.depth(), columns));
-  if (source.IsInt8()) {
-    if (runs.groups > 1 && runs.channels % 4 != 0) return nullptr;
-    runs.words = RoundUp(runs.words, format->iteration_words);
-  } else {
-    const bool converts = format->prepare != nullptr;
-    // Beyond two vectors of filters, im2col is a small part of the cost (an estimate).
-    if (!IsStem(conv) && (converts || columns > 2 * Kernels().lanes || !IsOneBlock(runs)))
-      return nullptr;
-    // The narrow format needs runs of even length. Padding one with a zero weight would turn a
-    // neighbouring infinity into NaN.
-    if (converts || runs.words % 2 != 0) format = &PlainFormat();
+  Tensor weights;
+  std::optional<PackedMatrix> matrix = Bf16Matrix(source);
+  if (matrix) {
+    weights = JoinedWeights(source);
+    const int64_t depth = weights.size() / filters;
+    if (!SuitsInexactGemm({weights.data<float>(), 1, depth}, depth, filters)) matrix.reset();
   }
+  if (!matrix) matrix = ExactMatrix(source);
+  if (!matrix) return nullptr;
+  if (!weights.defined()) weights = JoinedWeights(source);
 
-  const Tensor weights = JoinedWeights(source);
-  std::vector<float> padded(filters * runs.depth());
+  const Runs runs(conv, matrix->format());
+  Tensor padded(DType::kFloat32, {filters, runs.depth()});
+  std::fill_n(padded.data<float>(), padded.size(), 0);
   for (int64_t tap = 0; tap < filters * weights.shape()[1]; ++tap) {
-    const int64_t word = tap / runs.taps * runs.words + tap % runs.taps * runs.group_words;
     std::copy_n(weights.data<float>() + tap * runs.channels, runs.channels,
-                padded.data() + word * runs.word_elements);
+                padded.data<float>() + runs.DepthOf(tap));
   }
   const ir::Window& window = conv.As<ir::Conv>()->window;
-  Direct layer{window,
-               Epilogue::StartingInRegisters(source, filters,
-                                             {.int8_result = source.IsInt8() && runs.groups == 1}),
-               runs,
-               PackGroups(source, {padded.data(), 1, runs.depth()}, runs.groups,
-                          {runs.depth(), columns, *format})};
+  Direct layer{
+      window,
+      Epilogue::StartingInRegisters(source, filters,
+                                    {.int8_result = source.IsInt8() && runs.groups == 1}),
+      runs,
+      PackGroups(source, {padded, {padded.data<float>(), 1, runs.depth()}}, runs.groups, *matrix)};
   return MakeLayerKernel<DirectTask>(
-      std::move(layer), Format("conv {} direct{}", WindowName(window), format->suffix));
+      std::move(layer), Format("conv {} direct{}", WindowName(window), matrix->format().suffix));
 }
 
 }  // namespace skiff::cpu

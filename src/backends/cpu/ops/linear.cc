@@ -157,8 +157,15 @@ class LinearTask final : public Task {
                                .gain = is_last ? out.gain : nullptr,
                                .is_target_cold = matrix.depth() >= 32};
         if (!is_last) args.out.epilogue = {};
+        if (matrix.format().IsTiled()) {
+          const bool wraps = panel + 1 == panels.end;
+          args.is_target_cold = is_last && !out_.IsRing(context);
+          args.rows_to_next = wraps ? rows.size() : 0;
+          args.columns_to_next =
+              matrix.Panel(wraps ? panels.begin : panel + 1).begin - columns.begin;
+        }
         if (is_cold)
-          matrix.FetchNextPanel(block, panel, args);
+          matrix.FetchNextPanel(block, panel, panels, args);
         else if (!im2col_)
           FetchNextRows(in, panel, args);
         matrix.Multiply(left, block, panel, args);
@@ -193,12 +200,12 @@ class LinearTask final : public Task {
 };
 
 std::vector<PackedMatrix> PackLayer(const Source& source, int64_t filters, int64_t groups) {
-  const auto [weights, view] = MatrixOf(source);
-  const int64_t depth = weights.size() / filters;
+  const WeightMatrix weights = MatrixOf(source);
+  const int64_t depth = weights.elements.size() / filters;
   GemmProblem problem = ProblemOf(source, depth, filters / groups);
   problem.may_be_inexact =
-      ChooseFormat(problem).IsInexact() && SuitsInexactGemm(view, depth, filters);
-  return PackGroups(source, view, groups, {depth, filters / groups, ChooseFormat(problem)});
+      ChooseFormat(problem).is_inexact && SuitsInexactGemm(weights.view, depth, filters);
+  return PackGroups(source, weights, groups, {depth, filters / groups, ChooseFormat(problem)});
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "backends/cpu/exec/kernel.h"
 
@@ -14,6 +15,8 @@ std::unique_ptr<Kernel> MakeLinear(const Source& source);
 std::unique_ptr<Kernel> TryWinograd(const Source& source);
 // Runs a Conv as a GEMM without im2col. Returns null where that would not be faster.
 std::unique_ptr<Kernel> TryDirect(const Source& source);
+// Estimates TryDirect's time for so many cells of the result, if it would multiply in bf16.
+std::optional<double> DirectBf16Cycles(const Source& source, int64_t cells);
 // Whether the Conv has as few input channels as a network's first layer. TryDirect always takes
 // such a Conv, and in any strides.
 bool IsStem(const ir::Node& conv);

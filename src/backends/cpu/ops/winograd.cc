@@ -72,7 +72,9 @@ class WinogradTask final : public Task {
     }
     out_pitch_ = RoundUp(shape_.channels, kMaxLanes);
     const int64_t tile_bytes = method_.positions() * (in_pitch_ + out_pitch_) * sizeof(float);
-    block_tiles_ = std::min(tiles_, BlockTiles(tile_bytes, weight_bytes));
+    block_tiles_ = BlockTiles(tile_bytes, weight_bytes);
+    // A few tiles more are not worth a second pass through weights that come from memory.
+    if (tiles_ < block_tiles_ * (weight_bytes > cache ? 3 : 2) / 2) block_tiles_ = tiles_;
     const int64_t slots = block_tiles_ + gap_ * (CeilDiv(block_tiles_, across_.per_phase) + 1);
     // An odd number of cache lines keeps the positions out of each other's cache sets.
     const auto position_pitch = [&](int64_t pitch) {
@@ -227,7 +229,7 @@ class WinogradTask final : public Task {
         kernels::GemmArgs args{.rows = slots,
                                .accumulate = &depth_block != layer_.depth_blocks.data(),
                                .out = {out + matrix.Panel(panel).begin, out_pitch_}};
-        matrix.FetchNextPanel(0, panel, args);
+        matrix.FetchNextPanel(0, panel, {0, matrix.panels()}, args);
         // After this thread's last panel comes its first of the next position.
         if (panel + 1 == panels.end && position + 1 < method_.positions())
           args.upcoming = depth_block.matrices[position + 1].PanelData(0, panels.begin);

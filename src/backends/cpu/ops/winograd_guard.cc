@@ -29,10 +29,13 @@ GuardWeights::GuardWeights(const Tensor& weights, const std::vector<float>& chan
   for (int64_t panel = 0; panel < like.panels(); ++panel) {
     const Range columns = like.Panel(panel);
     PackedMatrix& matrix = plain.emplace_back(depth, columns.size());
-    matrix.Pack({weights.data<float>() + columns.begin * depth, 1, depth},
-                store.Allocate(matrix.size()));
+    matrix.Place(store.Allocate(matrix.size()));
     first_columns.push_back(columns.begin);
   }
+  store.FillSoon(weights.size(), [weights, depth, matrices = plain, firsts = first_columns] {
+    for (size_t i = 0; i < matrices.size(); ++i)
+      matrices[i].Fill({weights.data<float>() + firsts[i] * depth, 1, depth});
+  });
 }
 
 Guard::Guard(const GuardWeights& weights, const Method& method, const Operand& input,

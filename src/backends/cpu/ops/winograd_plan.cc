@@ -7,6 +7,7 @@
 
 #include "backends/cpu/gemm/layer_weights.h"
 #include "backends/cpu/host.h"
+#include "backends/cpu/ops/operations.h"
 
 namespace skiff::cpu::winograd {
 namespace {
@@ -74,7 +75,7 @@ std::vector<DepthBlock> CutIntoDepthBlocks(const Ints& size, int64_t channels,
 
 // Transforms and packs the block's weights for each position. `weights` are [filter][tap][channel].
 void PackDepthBlock(const Tensor& weights, const Ints& size, const Method& method,
-                    const GemmFormat& format, WeightStore& store, DepthBlock& depth_block) {
+                    const DepthBlock& depth_block) {
   const auto transform = KernelTransform(method);
   const int64_t filters = weights.shape()[0];
   const int64_t channels = weights.shape()[2];
@@ -113,8 +114,7 @@ void PackDepthBlock(const Tensor& weights, const Ints& size, const Method& metho
         out += segment.channels.size();
       }
     }
-    PackedMatrix& matrix = depth_block.matrices.emplace_back(depth, filters, format);
-    matrix.Pack({transformed.data(), 1, depth}, store.Allocate(matrix.size()));
+    depth_block.matrices[position].Fill({transformed.data(), 1, depth});
   }
 }
 
@@ -122,14 +122,12 @@ void PackDepthBlock(const Tensor& weights, const Ints& size, const Method& metho
 
 // The costs in cycles are
 //
-//   gemm = max(PackedMatrix::Cycles, bytes of weights / kBytesPerCycle)
 //   im2col = gemm over all cells + one cycle for each vector that is gathered
 //   method = positions * (gemm over all tiles + kTransformCycles * vectors transformed in and out)
 //
-// since a GEMM fetches its weights from memory while it multiplies. A method must cost less than
-// kMargin * im2col. The constants are estimates.
+// A method must cost less than kMargin * im2col, or the direct convolution that stands in for that
+// in bf16. The constants are estimates.
 std::optional<Method> ChooseMethod(const Source& source) {
-  constexpr double kBytesPerCycle = 5.5;
   constexpr double kMargin = 0.85;
   const ir::Node& node = source.node;
   const ir::Shape& shape = node.shape_before_epilogue;
@@ -138,15 +136,16 @@ std::optional<Method> ChooseMethod(const Source& source) {
   const int64_t lanes = Kernels().lanes;
   const auto gemm = [&](int64_t rows, int64_t depth, const GemmFormat& format) {
     const PackedMatrix matrix(depth, kernel[0], format);
-    return std::max(matrix.Cycles(rows), matrix.hot_size() * sizeof(float) / kBytesPerCycle);
+    return LayerCycles(matrix, matrix.Cycles(rows));
   };
   const int64_t batch = std::max<int64_t>(1, shape[0].Typical());
   const int64_t height = std::max<int64_t>(1, shape[1].Typical());
   const int64_t width = std::max<int64_t>(1, shape[2].Typical());
   const int64_t depth = kernel[1] * kernel[2] * kernel[3];
-  double least = kMargin * (gemm(batch * height * width, depth,
-                                 ChooseFormat(ProblemOf(source, depth, kernel[0]))) +
-                            static_cast<double>(batch * height * width) * depth / lanes);
+  const int64_t cells = batch * height * width;
+  const double im2col = gemm(cells, depth, ChooseFormat(ProblemOf(source, depth, kernel[0]))) +
+                        static_cast<double>(cells) * depth / lanes;
+  double least = kMargin * DirectBf16Cycles(source, cells).value_or(im2col);
   std::optional<Method> best;
   for (const Method& method : kMethods) {
     const int64_t tiles = batch * Tiling(height, dilation[0], method).count() *
@@ -180,8 +179,16 @@ std::vector<DepthBlock> PackWeights(const Source& source, const Tensor& weights,
   for (const DepthBlock& depth_block : depth_blocks) {
     if (format_of(depth_block) != format) format = &PlainFormat();
   }
-  for (DepthBlock& depth_block : depth_blocks)
-    PackDepthBlock(weights, size, method, *format, source.store, depth_block);
+  for (DepthBlock& depth_block : depth_blocks) {
+    const PackedMatrix shape(method.SharingPieces(size[1]) * depth_block.channels,
+                             weights.shape()[0], *format);
+    depth_block.matrices.assign(method.positions(), shape);
+    for (PackedMatrix& matrix : depth_block.matrices)
+      matrix.Place(source.store.Allocate(shape.size()));
+    source.store.FillSoon(method.positions() * shape.size(), [weights, size, method, depth_block] {
+      PackDepthBlock(weights, size, method, depth_block);
+    });
+  }
   return depth_blocks;
 }
 
