@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "file_log.h"
+
 namespace skiff::tasks {
 namespace {
 
@@ -139,6 +141,7 @@ std::string ReadText(const std::filesystem::path& file) {
   const uintmax_t bytes = std::filesystem::file_size(file, error);
   Check(!error, "cannot read {}: {}", file.string(), error.message());
   Check(bytes <= kMaxTextBytes, "{} has over {} MB", file.string(), kMaxTextBytes >> 20);
+  FileLog::Note({file});
   std::string text(bytes, '\0');
   std::ifstream stream(file, std::ios::binary);
   Check(stream.read(text.data(), std::ssize(text)).good(), "cannot read {}", file.string());

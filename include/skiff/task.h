@@ -85,6 +85,8 @@ class SKIFF_API Task {
 
   // How many calls at once it takes to keep the device busy.
   int concurrency() const;
+  // What the constructor read: programs, weights, settings and lists.
+  const std::vector<std::filesystem::path>& files() const;
 
  private:
   struct Impl;

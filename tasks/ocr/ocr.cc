@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "file_log.h"
 #include "ocr/detector.h"
 #include "ocr/geometry.h"
 #include "ocr/orientation.h"
@@ -120,6 +121,7 @@ struct Ocr::Impl {
   tasks::Recognizer recognizer;
   std::optional<Orientation> line_orientation;
   std::optional<Orientation> page_orientation;
+  std::vector<std::filesystem::path> files;
 };
 
 std::string OcrResult::Text() const {
@@ -133,10 +135,13 @@ Ocr::Ocr(const OcrModels& models, const OcrOptions& options) {
                "OCR needs a detector and a recogniser");
   tasks::Check(options.min_score >= 0 && options.min_score <= 1, "min_score is {}, not from 0 to 1",
                options.min_score);
+  tasks::FileLog log;
   const LoadedModel detector(models.detector, "detector", WithBestClass(options.engine, false));
   const LoadedModel recognizer(models.recognizer, "recogniser",
                                WithBestClass(options.engine, true));
-  impl_ = std::make_shared<Impl>(models, options, detector, recognizer);
+  const auto impl = std::make_shared<Impl>(models, options, detector, recognizer);
+  impl->files = log.files();
+  impl_ = impl;
 }
 
 OcrResult Ocr::Read(const Image& page, const ShouldStop& should_stop) const {
@@ -171,6 +176,8 @@ void Ocr::Read(const std::vector<Input>& inputs,
       },
       [&](const Page& page) { deliver(page, {}); });
 }
+
+const std::vector<std::filesystem::path>& Ocr::files() const { return impl_->files; }
 
 int Ocr::concurrency() const {
   const int threads = impl_->detector.model().model().options().threads;

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "file_log.h"
+
 namespace skiff::tasks {
 
 LoadedModel::LoadedModel(const std::filesystem::path& path, std::string_view role,
                          const Options& options)
     : path(path), role(role), config(ReadConfig(path)), model(Model::Load(path, options)) {
+  FileLog::Note(model.files());
   const std::vector<TensorInfo>& inputs = model.inputs();
   if (inputs.size() != 1 || inputs[0].dtype != DType::kFloat32 || inputs[0].shape.size() != 4 ||
       (inputs[0].shape[1] != 3 && inputs[0].shape[1] != -1))

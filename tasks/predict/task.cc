@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "file_log.h"
 #include "predict/decoder.h"
 #include "predict/feeds.h"
 #include "predict/preprocessing.h"
@@ -120,10 +121,18 @@ struct Task::Impl {
   tasks::Decoder decoder;
   std::shared_ptr<tasks::Slots> slots;
   tasks::ImageModel runner;
+  std::vector<std::filesystem::path> files;
 };
 
-Task::Task(const std::filesystem::path& model, const TaskOptions& options)
-    : impl_(std::make_shared<Impl>(model, options)) {}
+Task::Task(const std::filesystem::path& model, const TaskOptions& options) {
+  tasks::FileLog log;
+  const auto impl = std::make_shared<Impl>(model, options);
+  tasks::FileLog::Note(impl->model.files());
+  impl->files = log.files();
+  impl_ = impl;
+}
+
+const std::vector<std::filesystem::path>& Task::files() const { return impl_->files; }
 
 TaskKind Task::kind() const { return impl_->decoder.kind; }
 
