@@ -4,6 +4,7 @@ target_include_directories(skiff_tasks_objects PUBLIC .)
 target_link_libraries(skiff_tasks_objects
   PUBLIC Skiff::skiff fmt::fmt-header-only Threads::Threads yaml-cpp simdjson::simdjson)
 
+add_subdirectory(c)
 add_subdirectory(image)
 add_subdirectory(ocr)
 add_subdirectory(predict)

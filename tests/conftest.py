@@ -77,6 +77,19 @@ def page(needs):
 
 
 @pytest.fixture(scope="session")
+def note(zoo):
+    """The demo's page, PP-OCRv4's models, and a check of what they read, spaces aside."""
+    file = ROOT / "examples/ocr/page.png"
+    expected = file.with_suffix(".txt").read_text().replace(" ", "")
+    return SimpleNamespace(
+        file=file,
+        det=zoo / "ppocr-v4-det",
+        rec=zoo / "ppocr-v4-rec",
+        is_in=lambda text: text.replace(" ", "") == expected,
+    )
+
+
+@pytest.fixture(scope="session")
 def output_of():
     """Runs a command that must succeed."""
 

@@ -14,3 +14,9 @@ target_link_libraries(api_test PRIVATE
   Skiff::skiff Skiff::paddle_inference Skiff::paddle_inference_c Skiff::paddle_light_api_shared
   skiff_gtest_main)
 add_each_case(api_test)
+
+add_executable(tasks_c_test tasks_c_test.cc)
+target_compile_definitions(tasks_c_test PRIVATE SKIFF_TEST_MODELS="${PROJECT_SOURCE_DIR}/tests/models")
+target_compile_options(tasks_c_test PRIVATE -O0)
+target_link_libraries(tasks_c_test PRIVATE Skiff::tasks skiff_gtest_main)
+add_each_case(tasks_c_test)

@@ -8,14 +8,6 @@ import numpy as np
 import pytest
 
 STRICT = "-Wall -Wextra -Werror -pedantic-errors"
-# What PaddleOCR reads on Paddle. Spaces depend on how lines are cropped, and are not compared.
-PAGE_TEXT = """Region-based segmentation
-Let us first determine markers of the coins and the
-background.These markers are pixels that we can label
-unambiguously as either object or background.Here,
-the markers are found at the two extreme parts of the
-histogram of grey values:
->>>markers=np.zeros_like(coins)"""
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +54,7 @@ def test_the_command_finds_its_library(prefix, output_of, digits):
     "library, namespace, headers",
     [
         ("skiff", "skiff", "skiff/*.h"),
+        ("skiff_tasks", "skiff", "skiff/*.h"),
         ("paddle_inference", "paddle(?:_infer)?", "paddle_*.h paddle/extension/*.h"),
         ("paddle_inference_c", "", "pd_*.h"),
         ("paddle_light_api_shared", "paddle::lite(?:_api)?", "lite/api/*.h"),
@@ -79,7 +72,7 @@ def test_only_the_public_api_is_exported(prefix, output_of, library, namespace, 
         if symbol.endswith("for skiff::Error"):  # Whatever throws or catches it carries its type.
             continue
         name = re.sub(r"^(typeinfo|typeinfo name|vtable) for |\[abi:\w+\]|\(.*", "", symbol)
-        assert re.match(f"{namespace}::" if namespace else "PD_", name), symbol
+        assert re.match(f"{namespace}::|Skiff" if namespace else "PD_", name), symbol
         assert set(re.findall(r"\w+", name)) <= declared, symbol
 
 
@@ -161,7 +154,7 @@ def test_the_c_example(c_example, output_of, case):
     expect_paddles_result(output_of, [c_example, files[0].parent], array, expected)
 
 
-def test_the_ocr_example_reads_the_page(build_example, output_of, zoo, page):
-    program = build_example("ocr", f"-DCMAKE_CXX_FLAGS={STRICT}") / "read_page"
-    text = output_of(program, zoo / "ppocr-v4-det", zoo / "ppocr-v4-rec", page)
-    assert text.replace(" ", "").splitlines() == PAGE_TEXT.replace(" ", "").splitlines()
+def test_the_ocr_examples_read_the_page(build_example, output_of, note):
+    folder = build_example("ocr", f"-DCMAKE_C_FLAGS={STRICT}", f"-DCMAKE_CXX_FLAGS={STRICT}")
+    for program in "read_page", "read_page_c":
+        assert note.is_in(output_of(folder / program, note.det, note.rec, note.file))
