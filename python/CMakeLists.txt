@@ -10,14 +10,21 @@ target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/compat)
 target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference
   Skiff::paddle_light_api_shared)
 
+nanobind_add_module(_tasks NOMINSIZE NB_SUPPRESS_WARNINGS
+  bindings/arrays.cc bindings/interpreter.cc bindings/tasks/module.cc bindings/tasks/pictures.cc
+  bindings/tasks/pipelines.cc bindings/tasks/results.cc)
+target_include_directories(_tasks PRIVATE bindings)
+target_link_libraries(_tasks PRIVATE Skiff::tasks)
+add_dependencies(_tasks _native)
+
 if(SKBUILD)
   # A wheel is the whole installation inside the package's folder.
-  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
-  install(TARGETS _native LIBRARY DESTINATION .)
+  set_target_properties(_native _tasks PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS _native _tasks LIBRARY DESTINATION .)
 else()
   # Makes the package importable from the build folder, with PYTHONPATH=build/python.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/skiff)
-  set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  set_target_properties(_native _tasks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
   file(GLOB parts CONFIGURE_DEPENDS skiff/*.py skiff/*.pyi skiff/stand_in skiff/_pyinstaller)
   foreach(part ${parts} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

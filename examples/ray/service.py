@@ -1,14 +1,12 @@
-"""Serve the digits model with Ray Serve, which joins requests that arrive together into a batch.
+"""Serve OCR with Ray Serve. A request's body is a picture or a PDF, and the answer lists its pages.
 
-serve run service:application model=../digits/model
-curl --data-binary @../digits/samples/7.png localhost:8000
+serve run service:application [det=MODEL rec=MODEL]
+curl --data-binary @../ocr/page.png localhost:8000
 """
 
 import asyncio
-import io
+from typing import Any
 
-import numpy as np
-from PIL import Image
 from ray import serve
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -16,28 +14,32 @@ from starlette.responses import JSONResponse
 import skiff
 
 
-@serve.deployment(num_replicas=2, max_ongoing_requests=64)
-class Digits:
-    def __init__(self, model: skiff.Model) -> None:
-        self.model = model
+@serve.deployment(num_replicas=2, max_ongoing_requests=8)
+class Reader:
+    def __init__(self, ocr: skiff.Ocr) -> None:
+        self.ocr = ocr
 
-    @serve.batch(max_batch_size=32, batch_wait_timeout_s=0.01)
-    async def classify(self, images: list[np.ndarray]) -> list[dict[str, float]]:
-        # Skiff releases the GIL, so the next batch gathers while this one runs.
-        [scores] = await asyncio.to_thread(self.model, np.stack(images)[:, None])
-        return [
-            {"label": int(row.argmax()), "score": float(row.max()), "batch": len(images)}
-            for row in scores
-        ]
+    def read(self, file: bytes, stop: skiff.Stop) -> list[dict[str, Any]]:
+        pages = []
+        for page in self.ocr.pages(file, stop=stop):
+            if page.error:
+                raise page.error
+            pages.append({"page": page.number} | page.result.to_dict())
+        return pages
 
     async def __call__(self, request: Request) -> JSONResponse:
-        # The image is decoded before batching, so that one bad request cannot fail the others.
+        # Skiff shares its threads among the calls in flight, and on a GPU joins them into batches.
+        stop = skiff.Stop()
         try:
-            picture = Image.open(io.BytesIO(await request.body())).convert("L").resize((8, 8))
-        except (OSError, ValueError, Image.DecompressionBombError):
-            return JSONResponse({"error": "the body is not a readable image"}, status_code=400)
-        return JSONResponse(await self.classify(np.asarray(picture, np.float32) / 255))
+            return JSONResponse(await asyncio.to_thread(self.read, await request.body(), stop))
+        except skiff.Error as error:
+            status = 413 if isinstance(error, skiff.LimitError) else 400
+            return JSONResponse({"error": str(error)}, status)
+        finally:
+            stop.set()  # If the client has gone, this ends the work on its pages.
 
 
 def application(arguments: dict[str, str]) -> serve.Application:
-    return Digits.bind(skiff.load(arguments["model"], threads=1))  # type: ignore[attr-defined]
+    models = arguments.get("det"), arguments.get("rec")
+    ocr = skiff.Ocr(*models, threads=1, max_pixels=25_000_000, max_pages=100, time_limit=60)
+    return Reader.bind(ocr)  # type: ignore[attr-defined]

@@ -22,6 +22,7 @@ class InputArray {
 
   DType dtype() const { return dtype_; }
   std::vector<int64_t> shape() const;
+  int64_t stride(size_t axis) const { return array_.stride(axis); }  // In elements.
   // Tells whether the elements are aligned and in row-major order, so that Skiff can read them in
   // place.
   bool is_dense() const;

@@ -101,13 +101,13 @@ class Job(Generic[Result]):
             if not isinstance(picture, (str, os.PathLike)):
                 yield from self._open(picture, "", index)
                 continue
-            try:
-                files = _tasks.files_in(picture) if os.path.isdir(picture) else [picture]
-            except Error as error:
-                yield Page(os.fspath(picture), index, 0, 0, self._empty_result(), error), None
-                continue
-            for file in files:
-                yield from self._open(file, os.fspath(file), index)
+            files = _tasks.list_documents(picture) if os.path.isdir(picture) else [(picture, "")]
+            for file, failure in files:
+                name = os.fspath(file)
+                if failure:
+                    yield Page(name, index, 0, 0, self._empty_result(), Error(failure)), None
+                else:
+                    yield from self._open(file, name, index)
 
     def _open(self, picture: Any, file: str, index: int) -> Iterator[tuple[Page[Result], Source]]:
         self._raise_if_stopped()

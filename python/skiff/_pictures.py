@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from . import _tasks
 from ._native import Error
+from ._pdfium import find_pdfium
 from ._results import OcrResult, TaskResult
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ Picture: TypeAlias = "File | Document | ArrayLike"
 MAX_PIXELS = 100_000_000
 MAX_PAGES = 2000
 DPI = 144.0
+
+if pdfium := find_pdfium():
+    _tasks.set_pdfium_path(pdfium)
 
 
 class Decoding(NamedTuple):
@@ -150,7 +154,8 @@ def _pixels_of(image: Any) -> NDArray[Any]:
         return (np.asarray(image) >> 8).astype(np.uint8)
     if image.mode in ("I", "F"):
         raise Error(f"the picture has the mode {image.mode}, in which no value is known as white")
-    is_transparent = image.mode[-1] in "Aa" or "transparency" in image.info
+    # A palette may have an alpha channel of its own.
+    is_transparent = image.mode[-1] in "AaP" or "transparency" in image.info
     mode = "RGBA" if is_transparent else "L" if image.mode in ("1", "L") else "RGB"
     return np.asarray(image if image.mode == mode else image.convert(mode))
 

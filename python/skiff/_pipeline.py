@@ -53,7 +53,7 @@ class Pipeline(Generic[Result]):
         self._paths = paths
         self._options = options
         self._settings = settings
-        self._decoding = decoding
+        self._decoding: Decoding = decoding
         self._time_limit = check_time_limit(time_limit)
         self._contents = contents  # A pipeline from a pickle has these in place of files.
         self._turns = Turns()
@@ -148,13 +148,13 @@ class Pipeline(Generic[Result]):
         """A pickle holds the models themselves, so it also works on a machine without the files."""
         self._check_files(pickle.PicklingError)
         contents = self._contents or {os.fspath(file): file.read_bytes() for file in self._stamps}
-        limits = (self._decoding, self._time_limit)
         return _from_pickle, (
             type(self),
             self._paths,
             self._options,
             self._settings,
-            *limits,
+            self._decoding,
+            self._time_limit,
             contents,
         )
 

@@ -25,13 +25,14 @@ def _points(points: tuple[Point, ...]) -> list[list[float]]:
 
 
 def _runs(mask: NDArray[Any]) -> dict[str, Any]:
-    """Encodes a mask, row after row, as runs of equal values."""
+    """Encodes a mask, row after row, as pairs of a value and how often it repeats."""
     import numpy as np
 
     flat = mask.ravel()
     starts = np.flatnonzero(np.concatenate([[flat.size > 0], flat[1:] != flat[:-1]]))
     counts = np.diff(starts, append=flat.size)
-    return {"shape": list(mask.shape), "values": flat[starts].tolist(), "counts": counts.tolist()}
+    runs = np.stack([flat[starts], counts], axis=1).ravel().tolist()
+    return {"width": mask.shape[1], "height": mask.shape[0], "runs": runs}
 
 
 @dataclass(slots=True)
@@ -76,7 +77,7 @@ class Label:
     score: float
 
     def to_dict(self) -> dict[str, Any]:
-        return {"id": self.id, "name": self.name, "score": self.score}
+        return {"id": self.id, "label": self.name, "score": self.score}
 
 
 @dataclass(slots=True, eq=False)

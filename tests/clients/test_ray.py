@@ -1,8 +1,8 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
+from PIL import Image
 
 
 @pytest.fixture
@@ -23,25 +23,30 @@ def on_two_nodes(isolated, client_python, tmp_path):
     return run
 
 
-def test_a_killed_worker_loses_and_doubles_no_row(on_two_nodes, digits, tmp_path):
-    (tmp_path / "images").mkdir()
-    expected = {}
-    for row in range(1000):
-        file = tmp_path / f"images/{row}.png"
-        file.write_bytes(digits.files[row % 10].read_bytes())
-        expected[str(file)] = int(digits.scores[row % 10].argmax())
-    report = on_two_nodes("batch", digits.model, tmp_path / "images", tmp_path / "labels")
+def test_a_killed_worker_loses_and_doubles_no_page(on_two_nodes, note, tmp_path):
+    folder = tmp_path / "documents"
+    folder.mkdir()
+    page = Image.open(note.file)
+    page.save(folder / "three.pdf", resolution=144, save_all=True, append_images=[page, page])
+    (folder / "bad.png").write_bytes(b"This is no picture.")
+    for number in range(100):
+        (folder / f"{number}.png").write_bytes(note.file.read_bytes())
+    expected = [(f"{number}.png", 1) for number in range(100)]
+    expected += [("bad.png", 0), ("three.pdf", 1), ("three.pdf", 2), ("three.pdf", 3)]
+
+    report = on_two_nodes("batch", note.det, note.rec, folder, tmp_path / "pages")
     assert report["nodes"] == 2 and report["restarts"] == 1
     assert 0 < report["rows_before_the_kill"] < len(expected)
-    assert sorted(map(tuple, report["rows"])) == sorted(expected.items())
+    assert sorted((Path(r["path"]).name, r["page"]) for r in report["rows"]) == sorted(expected)
+    for row in report["rows"]:
+        assert "not a PNG" in row["error"] if row["page"] == 0 else note.is_in(row["text"])
 
 
-def test_the_service_batches_and_outlives_a_bad_request(on_two_nodes, digits):
-    report = on_two_nodes("service", digits.model, __file__, *digits.files * 8)
-    refusal, *answers = report["answers"]
-    assert report["nodes"] == 2 and "not a readable image" in refusal["error"]
-    assert [answer["label"] for answer in answers] == digits.scores.argmax(axis=1).tolist() * 8
-    np.testing.assert_allclose(
-        [a["score"] for a in answers[:10]], digits.scores.max(axis=1), atol=1e-5
-    )
-    assert max(answer["batch"] for answer in answers) > 1
+def test_the_service_outlives_bad_requests(on_two_nodes, note, tmp_path):
+    Image.new("1", (6000, 6000)).save(tmp_path / "large.png")
+    files = [__file__, tmp_path / "large.png", *[note.file] * 16]
+    report = on_two_nodes("service", note.det, note.rec, *files)
+    assert report["nodes"] == 2
+    assert [status for status, _ in report["answers"]] == [400, 413] + [200] * 16
+    for _, [page] in report["answers"][2:]:
+        assert note.is_in("".join(line["text"] + "\n" for line in page["lines"]))

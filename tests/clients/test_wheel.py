@@ -24,8 +24,9 @@ def install_and_use(output_of, digits, tmp_path):
 assert not importlib.util.find_spec("paddle")
 import skiff.as_paddle, paddle
 print(skiff.load(sys.argv[1])(numpy.ones((3, 1, 8, 8), "float32"))[0].shape, paddle.__version__)
+assert skiff.Document(sys.argv[2]).decode().shape == (8, 8, 3)
 print(open("/proc/self/maps").read())"""
-        text = output_of(scripts / "python", "-c", code, digits.model, env=clean)
+        text = output_of(scripts / "python", "-c", code, digits.model, digits.files[7], env=clean)
         assert text.startswith("(3, 10) 3.2.2\n")
         return text
 
@@ -39,7 +40,8 @@ def test_the_wheel_is_small_and_self_contained(root, output_of, install_and_use,
     assert wheel.stat().st_size < 10e6
     assert {"skiff/py.typed", "skiff/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     mapped = install_and_use(wheel).splitlines()
-    assert all(str(tmp_path) in line for line in mapped if "simdjson" in line or "cpuinfo" in line)
+    for name in "simdjson", "cpuinfo", "skiff_tasks", "yaml-cpp", "libjpeg", "libtiff", "libwebp":
+        assert {str(tmp_path) in line for line in mapped if name in line} == {True}, name
 
 
 def test_pip_installs_from_a_git_url(root, install_and_use):

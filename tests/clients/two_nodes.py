@@ -41,17 +41,18 @@ def rows_in(folder):
     rows = []
     for file in Path(folder).glob("*.parquet"):
         try:
-            rows += [(r["path"], r["label"]) for r in pyarrow.parquet.read_table(file).to_pylist()]
+            rows += pyarrow.parquet.read_table(file).to_pylist()
         except pyarrow.ArrowInvalid:  # It is still being written.
             continue
     return rows
 
 
-def batch(model, images, output):
-    job = subprocess.Popen([sys.executable, EXAMPLES / "batch.py", model, images, output])
+def batch(det, rec, documents, output):
+    models = ["--det", det, "--rec", rec]
+    job = subprocess.Popen([sys.executable, EXAMPLES / "batch.py", documents, output, *models])
     try:
-        wait_for(job, lambda: [a["State"] for a in actors("Classifier")] == ["ALIVE"] * 2)
-        workers = actors("Classifier")
+        wait_for(job, lambda: [a["State"] for a in actors("Reader")] == ["ALIVE"] * 2)
+        workers = actors("Reader")
         rows_before = len(wait_for(job, lambda: rows_in(output)))
         os.kill(workers[0]["Pid"], signal.SIGKILL)
         assert job.wait(600) == 0
@@ -60,25 +61,24 @@ def batch(model, images, output):
     table = pyarrow.parquet.read_table(output)
     return {
         "nodes": node_count(workers),
-        "restarts": sum(int(actor["NumRestarts"]) for actor in actors("Classifier")),
+        "restarts": sum(int(actor["NumRestarts"]) for actor in actors("Reader")),
         "rows_before_the_kill": rows_before,
-        "rows": [(row["path"], row["label"]) for row in table.to_pylist()],
+        "rows": table.to_pylist(),
     }
 
 
-def service(model, *files):
+def service(det, rec, *files):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     serve.start(http_options={"host": "127.0.0.1", "port": port, "location": "HeadOnly"})
-    serve.run(runpy.run_path(str(EXAMPLES / "service.py"))["application"]({"model": model}))
+    serve.run(runpy.run_path(str(EXAMPLES / "service.py"))["application"]({"det": det, "rec": rec}))
 
     def ask(file):
-        return requests.post(
-            f"http://127.0.0.1:{port}", Path(file).read_bytes(), timeout=600
-        ).json()
+        answer = requests.post(f"http://127.0.0.1:{port}", Path(file).read_bytes(), timeout=600)
+        return answer.status_code, answer.json()
 
     with ThreadPoolExecutor(32) as pool:
-        report = {"answers": list(pool.map(ask, files)), "nodes": node_count(actors("Digits"))}
+        report = {"answers": list(pool.map(ask, files)), "nodes": node_count(actors("Reader"))}
     serve.shutdown()
     return report
 
