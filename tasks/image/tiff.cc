@@ -201,7 +201,7 @@ Image Stretched(const Image& image, int width, int height) {
       const int first = static_cast<int>(position);
       const uint8_t* before = source + first * unit;
       const uint8_t* after = source + std::min(first + 1, from - 1) * unit;
-      const auto share = static_cast<unsigned>(255 * (position - first) + 0.5);
+      const auto share = static_cast<unsigned>(std::lrint(255 * (position - first)));
       for (size_t k = 0; k < unit; ++k) *target++ = Blend(before[k], after[k], share);
     }
   }
