@@ -1,5 +1,5 @@
 # Skiff under other people's programs, in the environment that scripts/test --full makes.
-foreach(suite bundle hub ocr ray suites tensorrt torch wheel)
+foreach(suite bundle hub ocr predict ray suites tensorrt torch wheel)
   add_pytest(clients.${suite} test_${suite}.py)
   set_tests_properties(clients.${suite} PROPERTIES LABELS full PROCESSORS 2 TIMEOUT 1800)
 endforeach()
