@@ -12,6 +12,8 @@ namespace {
 constexpr int kStride = 32;  // The network halves an image five times.
 // A detection takes the most memory of any stage, so it gets several cores and few run at once.
 constexpr int kThreads = 4;
+// A device takes pages of one size together, up to this many pixels.
+constexpr int64_t kBatchPixels = 4 << 20;
 
 int Side(const Setting& setting) {
   const int side = setting.Integer();
@@ -130,7 +132,8 @@ Quad ToPicture(const Quad& box, const ProbabilityMap& map, const Quad& page) {
 Detector::Detector(const LoadedModel& loaded, const OcrOptions& options,
                    std::shared_ptr<Slots> slots)
     : settings_(SettingsOf(loaded, options)),
-      model_(loaded.model, 0, settings_.sampling, std::move(slots), {.threads = kThreads}) {}
+      model_(loaded.model, 0, settings_.sampling, std::move(slots),
+             {RunsOnDevice(loaded.model.options()) ? kBatchPixels : 0, kThreads}) {}
 
 std::vector<Quad> Detector::Find(const Call& call, const Tensor& picture, const Quad& page) const {
   const auto size =
@@ -153,11 +156,12 @@ std::vector<Quad> Detector::FindAt(const Call& call, const Tensor& picture, cons
   request.width = width;
   request.height = height;
   // Finding the boxes here is quicker than copying the map out.
-  request.take = [&](const std::vector<Tensor>& outputs, int, int) {
+  request.take = [&](const std::vector<Tensor>& outputs, int index, int count) {
     const std::vector<int64_t>& shape = outputs[0].shape();
-    Check(outputs[0].size() > 0, "the detector's map is empty");
-    const ProbabilityMap map = {outputs[0].data<float>(), static_cast<int>(shape[3]),
-                                static_cast<int>(shape[2])};
+    Check(shape[0] == count && outputs[0].size() > 0,
+          "the detector does not give a map for each page");
+    const ProbabilityMap map = {outputs[0].data<float>() + outputs[0].size() / count * index,
+                                static_cast<int>(shape[3]), static_cast<int>(shape[2])};
     boxes = FindBoxes(map, settings_.boxes);
     for (Quad& box : boxes) box = ToPicture(box, map, page);
   };

@@ -119,7 +119,7 @@ void ExpectBestOf(const std::string& model, const std::vector<Tensor>& inputs) {
 }
 
 TEST(BestClass, OfASoftmax) {
-  Tensor images(DType::kFloat32, {5, 1, 28, 28});
+  Tensor images(DType::kFloat32, {5, 1, 8, 8});
   const Tensor noise = Noise(50, 50);
   for (int64_t i = 0; i < images.size(); ++i)
     images.data<float>()[i] = noise.data<uint8_t>()[i] / 255.0F;
