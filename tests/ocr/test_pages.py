@@ -99,7 +99,10 @@ def test_boxes_hold_their_ink(read):
     rows, columns = np.nonzero(np.asarray(page)[..., 0] < 128)
     [lines] = read([page], "--words")
     corners = np.concatenate([line["box"] for line in lines])
-    margins = [(columns.min(), rows.min()) - corners.min(0), corners.max(0) - (columns.max(), rows.max())]
+    margins = [
+        (columns.min(), rows.min()) - corners.min(0),
+        corners.max(0) - (columns.max(), rows.max()),
+    ]
     assert np.min(margins) >= 0
     assert np.max(margins) < 12
     assert "".join(word["text"] for line in lines for word in line["words"]) == "Order4821"
@@ -140,7 +143,9 @@ def test_the_detectors_file_sets_its_thresholds(read, described):
     assert read([form()], det=det) == [[]]
 
 
-def test_characters_come_from_the_file_or_from_a_list_as_windows_saves_it(read, described, zoo, tmp_path):
+def test_characters_come_from_the_file_or_from_a_list_as_windows_saves_it(
+    read, described, zoo, tmp_path
+):
     keys = (zoo / "ppocr-v4-rec/ppocr_keys_v1.txt").read_text().split("\n")
     keys = [key for key in keys if key]
     rec = described("ppocr-v4-rec", {"PostProcess": {"character_dict": [k.upper() for k in keys]}})
@@ -165,3 +170,34 @@ def test_wrong_models_and_unknown_steps_are_refused(refusal, described, zoo):
     assert "'Sharpen'" in refusal(det=described("ppocr-v4-det", sharpen))
     attention = {"PostProcess": {"name": "NRTRLabelDecode"}}
     assert "NRTRLabelDecode" in refusal(rec=described("ppocr-v4-rec", attention))
+
+
+# A classifier of page orientation whose class is the darkest quarter of the picture.
+DARKEST_QUARTER = """
+import sys, paddle
+def scores(x):
+    return -x.mean(1).flatten(1)
+spec = [paddle.static.InputSpec([None, 3, 2, 2])]
+paddle.jit.save(paddle.jit.to_static(scores, spec, full_graph=True), sys.argv[1])
+"""
+
+
+def test_a_turned_page_is_read_upright_with_boxes_on_the_picture(command, output_of, zoo, tmp_path):
+    (tmp_path / "export.py").write_text(DARKEST_QUARTER)
+    output_of(zoo / ".paddle3/bin/python", tmp_path / "export.py", tmp_path / "model/inference")
+    steps = [{"ResizeImage": {"size": 2}}, {"NormalizeImage": None}, {"ToCHWImage": None}]
+    settings = {"PreProcess": {"transform_ops": steps}, "PostProcess": {"Topk": {"topk": 1}}}
+    (tmp_path / "model/inference.yml").write_text(json.dumps(settings))
+    for quarters in range(4):
+        page = form((1400, 900)).rotate(-90 * quarters, expand=True)
+        x, y = page.width * (1 + quarters % 2 * 2) / 4, page.height * (1 + quarters // 2 * 2) / 4
+        ImageDraw.Draw(page).rectangle((x - 4, y - 4, x + 4, y + 4), "#ddd")
+        page.save(tmp_path / f"{quarters}.png")
+    printed = output_of(
+        *command(), "--page-cls", tmp_path / "model", *sorted(tmp_path.glob("*.png"))
+    )
+    corners = [(0, 0), (900, 0), (1400, 900), (0, 1400)]
+    for quarters, page in enumerate(map(json.loads, printed.splitlines())):
+        assert page["rotation"] == 90 * quarters
+        assert texts_of(page["lines"]) == squeezed(TEXTS)
+        assert np.abs(np.subtract(page["lines"][0]["box"][0], corners[quarters])).max() < 40
