@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 
+import cv2
 import yaml
 
 import skiff
@@ -74,6 +75,9 @@ def load_paddlex(name, folder, **options):
     os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"
     import paddlex
 
+    # The zoo's segmenter gives int64, which newer OpenCVs refuse. PaddleX's own models give int32.
+    resize = cv2.resize
+    cv2.resize = lambda x, *a, **k: resize(x.astype("i4") if x.dtype == "i8" else x, *a, **k)
     return paddlex.create_model(name, str(folder), device="cpu", **options)
 
 
