@@ -15,8 +15,8 @@ class RowCache {
     numbers_.fill(-1);
     across_.reserve(source.width);
     for (int x = source.left; x < source.left + source.width; ++x) {
-      across_.push_back(
-          TapsAt<kCount>(source.to_picture[0] * x + source.to_picture[2], source.picture_width));
+      across_.push_back(TapsAt<kCount>(source.to_picture[0] * x + source.to_picture[2],
+                                       source.picture_width, sampling.round));
     }
   }
 
@@ -55,8 +55,8 @@ void SampleUpright(const Source& source, const Sampling& sampling, const Batch& 
   const bool round = sampling.round;
   RowCache<kCount> cache(source, sampling);
   for (int y = source.top; y < source.top + source.height; ++y) {
-    const auto down =
-        TapsAt<kCount>(source.to_picture[4] * y + source.to_picture[5], source.picture_height);
+    const auto down = TapsAt<kCount>(source.to_picture[4] * y + source.to_picture[5],
+                                     source.picture_height, round);
     std::array<const float*, kCount> rows{};
     for (int i = 0; i < kCount; ++i) rows[i] = cache.Row(down.at[i]);
     for (int c = 0; c < 3; ++c) {
@@ -64,9 +64,9 @@ void SampleUpright(const Source& source, const Sampling& sampling, const Batch& 
       const float scale = sampling.scale[c];
       const float shift = sampling.shift[c];
       for (int64_t x = 0; x < width; ++x) {
-        float sum = 0;
-        for (int i = 0; i < kCount; ++i) sum += down.weight[i] * rows[i][c * width + x];
-        out[x] = (round ? RoundedToByte(sum) : sum) * scale + shift;
+        std::array<float, kCount> column{};
+        for (int i = 0; i < kCount; ++i) column[i] = rows[i][c * width + x];
+        out[x] = FilterDown<kCount>(column, down, round) * scale + shift;
       }
     }
   }

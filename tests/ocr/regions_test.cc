@@ -76,6 +76,17 @@ TEST(Regions, TurnedAndUprightOnesAgree) {
   }
 }
 
+TEST(Regions, RoundAsOpenCvDoes) {
+  // The expected bytes are those of cv2.resize. Exact arithmetic gives one more for 6 of them.
+  Tensor picture(DType::kUInt8, {2, 3, 3});
+  for (int i = 0; i < 18; ++i) picture.data<uint8_t>()[i] = i * i * 12 % 256;
+  const Region region = {picture, {0.75, 0, -0.125, 0, 0.4, -0.3}, 0, 0, 4, 5};
+  std::vector<float> red = Sample({region}, {}, 4, 5);
+  red.resize(20);
+  EXPECT_THAT(red, ElementsAre(0, 67, 133, 176, 20, 80, 137, 172, 102, 132, 153, 158, 184, 184, 168,
+                               143, 204, 196, 172, 140));
+}
+
 TEST(Regions, AGpuAgreesWithTheCpu) {
   SKIFF_NEEDS("cuda");
   std::vector<Region> regions;
