@@ -5,8 +5,8 @@
 #include <charconv>
 #include <cstring>
 #include <fstream>
+#include <iterator>
 #include <random>
-#include <sstream>
 #include <utility>
 
 #include "console.h"
@@ -21,12 +21,14 @@ namespace fs = std::filesystem;
 
 std::string ReadFile(const fs::path& path) {
   if (fs::is_directory(path)) Refuse("this is a folder: give it with --inputs");
-  const std::ifstream file(path, std::ios::binary);
+  std::ifstream file(path, std::ios::binary);
   if (!file) Refuse("{}", std::strerror(errno));
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  if (contents.view().empty()) Refuse("the file is empty");
-  return std::move(contents).str();
+  // A file of known size is read at once. A pipe has none, and all of it comes with the rest.
+  std::string contents(fs::is_regular_file(path) ? fs::file_size(path) : 0, '\0');
+  contents.resize(file.rdbuf()->sgetn(contents.data(), std::ssize(contents)));
+  contents.append(std::istreambuf_iterator<char>(file), {});
+  if (contents.empty()) Refuse("the file is empty");
+  return contents;
 }
 
 void CheckMayBePicture(std::string_view bytes, const TensorInfo& input) {

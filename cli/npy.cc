@@ -122,7 +122,7 @@ Tensor ParseNpy(std::string_view bytes) {
   if (header.fortran_order) {
     CopyFromFortranOrder(bytes, tensor);
   } else {
-    std::ranges::copy(bytes, begin);
+    bytes.copy(begin, bytes.size());
   }
   if (header.big_endian) {
     const size_t width = SizeOf(header.dtype);

@@ -1,5 +1,6 @@
 // The reference kernels for matrix multiplication, attention and matrix inversion.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <type_traits>
@@ -20,6 +21,29 @@ int64_t OffsetOf(const Ints& index, const Ints& strides) {
   return offset;
 }
 
+// Taking this many terms at a time spares most of the loads and stores of their sums.
+constexpr int64_t kTerms = 8;
+
+// Adds `count` rows of b, each times its element of a, to a row of sums.
+template <typename Sum, typename T>
+void AddRows(const T* a, const T* b, int64_t count, std::span<Sum> row) {
+  Sum* __restrict sums = row.data();
+  const int64_t columns = std::ssize(row);
+  for (; count >= kTerms; count -= kTerms, a += kTerms, b += kTerms * columns) {
+    std::array<Sum, kTerms> factors{};
+    std::copy_n(a, kTerms, factors.begin());
+    for (int64_t j = 0; j < columns; ++j) {
+      Sum sum = sums[j];
+      for (int64_t k = 0; k < kTerms; ++k) sum += factors[k] * static_cast<Sum>(b[k * columns + j]);
+      sums[j] = sum;
+    }
+  }
+  for (int64_t k = 0; k < count; ++k) {
+    const auto factor = static_cast<Sum>(a[k]);
+    for (int64_t j = 0; j < columns; ++j) sums[j] += factor * static_cast<Sum>(b[k * columns + j]);
+  }
+}
+
 template <typename T>
 void Multiply(const Call& call) {
   using Sum = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
@@ -38,31 +62,17 @@ void Multiply(const Call& call) {
     const T* a = call.in[0].data<T>() + OffsetOf(row, a_strides);
     const T* b = call.in[1].data<T>() + OffsetOf(row, b_strides);
     sums.assign(columns, 0);
-    const auto term = [&](int64_t k, int64_t j) {
-      return static_cast<Sum>(a[k]) * static_cast<Sum>(b[k * columns + j]);
-    };
-    // Four terms at a time spare most of the loads and stores of the sums.
-    int64_t k = 0;
-    for (; k + 4 <= depth; k += 4) {
-      for (int64_t j = 0; j < columns; ++j)
-        sums[j] = sums[j] + term(k, j) + term(k + 1, j) + term(k + 2, j) + term(k + 3, j);
-    }
-    for (; k < depth; ++k) {
-      for (int64_t j = 0; j < columns; ++j) sums[j] += term(k, j);
-    }
+    AddRows(a, b, depth, std::span(sums));
     for (Sum sum : sums) *out++ = static_cast<T>(sum);
   } while (Advance(row, shape));
 }
 
-// Inverts by Gauss-Jordan elimination in place, with partial pivoting.
-template <typename T>
-void Invert(const T* matrix, int64_t n, T* inverse) {
-  std::vector<std::vector<double>> rows(n);
-  for (int64_t i = 0; i < n; ++i) rows[i].assign(matrix + i * n, matrix + (i + 1) * n);
-  Ints origins(n);  // The row of the matrix that each row began as.
-  std::iota(origins.begin(), origins.end(), 0);
-  for (int64_t i = 0; i < n; ++i) {
-    CheckDeadline();
+using Matrix = std::vector<std::vector<double>>;
+
+// Does the steps of Gauss-Jordan elimination from column `first` to `end`, on those columns alone.
+// `origins` follows the rows as they are swapped.
+void EliminateStrip(Matrix& rows, int64_t first, int64_t end, Ints& origins) {
+  for (int64_t i = first; i < end; ++i) {
     const auto best = std::max_element(
         rows.begin() + i, rows.end(),
         [i](const auto& a, const auto& b) { return std::abs(a[i]) < std::abs(b[i]); });
@@ -71,11 +81,41 @@ void Invert(const T* matrix, int64_t n, T* inverse) {
     // Column i is about to become one of the identity, so it holds one of the inverse instead.
     const double pivot = std::exchange(rows[i][i], 1);
     Check(pivot != 0, "the matrix is singular");
-    for (double& value : rows[i]) value /= pivot;
-    for (int64_t other = 0; other < n; ++other) {
-      if (other == i) continue;
-      const double factor = std::exchange(rows[other][i], 0);
-      for (int64_t j = 0; j < n; ++j) rows[other][j] -= factor * rows[i][j];
+    for (int64_t j = first; j < end; ++j) rows[i][j] /= pivot;
+    for (std::vector<double>& other : rows) {
+      if (&other == &rows[i]) continue;
+      const double factor = std::exchange(other[i], 0);
+      for (int64_t j = first; j < end; ++j) other[j] -= factor * rows[i][j];
+    }
+  }
+}
+
+// Inverts in place, with partial pivoting. An eliminated strip holds the factors by which its rows
+// are added to the other columns. A small matrix is a single strip.
+template <typename T>
+void Invert(const T* matrix, int64_t n, T* inverse) {
+  Matrix rows(n);
+  for (int64_t i = 0; i < n; ++i) rows[i].assign(matrix + i * n, matrix + (i + 1) * n);
+  Ints origins(n);  // The row of the matrix that each row began as.
+  std::iota(origins.begin(), origins.end(), 0);
+  const int64_t width = n <= 8 * kTerms ? n : kTerms;
+  std::vector<double> pivot_rows;
+  for (int64_t first = 0; first < n; first += width) {
+    CheckDeadline();
+    const int64_t count = std::min(width, n - first);
+    EliminateStrip(rows, first, first + count, origins);
+    if (count == n) break;
+    pivot_rows.clear();
+    for (int64_t i = first; i < first + count; ++i) {
+      pivot_rows.insert(pivot_rows.end(), rows[i].begin(), rows[i].end());
+      std::fill_n(rows[i].begin(), first, 0);
+      std::fill(rows[i].begin() + first + count, rows[i].end(), 0);
+    }
+    for (std::vector<double>& row : rows) {
+      std::array<double, kTerms> factors{};
+      std::copy_n(row.begin() + first, count, factors.begin());
+      AddRows(factors.data(), pivot_rows.data(), count, std::span(row));
+      std::copy_n(factors.begin(), count, row.begin() + first);
     }
   }
   for (int64_t i = 0; i < n; ++i) {

@@ -157,6 +157,13 @@ void Run(const ir::Scatter& op, const Call& call) {
     const auto scatter = [&](const auto* first) {
       const std::span places(first, indices.size());
       for (int64_t outer = 0; outer < x.outer; ++outer) {
+        // This is how nonzero and masked_select move each element of a mask.
+        if (x.inner == 1 && op.combine == ir::Scatter::Combine::kAssign) {
+          T* line = out + outer * x.extent;
+          const int64_t extent = x.extent;
+          for (const int64_t index : places) line[CheckedIndex(index, extent)] = *update++;
+          continue;
+        }
         for (const int64_t index : places) {
           T* place = out + (outer * x.extent + CheckedIndex(index, x.extent)) * x.inner;
           for (int64_t j = 0; j < x.inner; ++j) place[j] = Combine(op.combine, place[j], *update++);

@@ -1,11 +1,12 @@
 // The reference kernel for RoIAlign and RoIPool.
+#include "reference/regions.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/dtype.h"
 #include "base/limits.h"
 #include "reference/kernels.h"
-#include "reference/sampling.h"
 
 namespace skiff::reference {
 namespace {
@@ -72,25 +73,27 @@ void PoolBin(const float* image, int64_t width, int64_t channels, std::span<cons
 
 }  // namespace
 
+RegionTaps TapsOf(const ir::RegionPool& op, const Ints& shape, int64_t image, const float* box) {
+  Check(shape[1] <= INT32_MAX && shape[2] <= INT32_MAX, "an image is too large");
+  Check(image >= 0 && image < shape[0], "a box belongs to image {} of {}", image, shape[0]);
+  const auto taps = [&](int coordinate, int64_t bins, int64_t extent) {
+    const float low = box[coordinate] * op.scale;
+    const float high = box[coordinate + 2] * op.scale;
+    Check(std::abs(low) <= kMaxCoordinate && std::abs(high) <= kMaxCoordinate,
+          "a box reaches from {} to {}", low, high);
+    return op.kind == Kind::kMax ? CellsOfBins(low, high, bins, extent)
+                                 : SamplesOfBins(op, low, high, bins, extent);
+  };
+  return {taps(1, op.height, shape[1]), taps(0, op.width, shape[2])};
+}
+
 void Run(const ir::RegionPool& op, const Call& call) {
   const Ints& shape = call.in[0].shape();
-  Check(shape[1] <= INT32_MAX && shape[2] <= INT32_MAX, "an image is too large");
   float* out = call.out[0].data<float>();
   for (int64_t region = 0; region < call.in[2].size(); ++region) {
     CheckDeadline();
     const int64_t image = call.in[2].data<int64_t>()[region];
-    Check(image >= 0 && image < shape[0], "a box belongs to image {} of {}", image, shape[0]);
-    const auto taps = [&](int coordinate, int64_t bins, int64_t extent) {
-      const float* box = call.in[1].data<float>() + 4 * region;
-      const float low = box[coordinate] * op.scale;
-      const float high = box[coordinate + 2] * op.scale;
-      Check(std::abs(low) <= kMaxCoordinate && std::abs(high) <= kMaxCoordinate,
-            "a box reaches from {} to {}", low, high);
-      return op.kind == Kind::kMax ? CellsOfBins(low, high, bins, extent)
-                                   : SamplesOfBins(op, low, high, bins, extent);
-    };
-    const AxisTaps rows = taps(1, op.height, shape[1]);
-    const AxisTaps columns = taps(0, op.width, shape[2]);
+    const auto [rows, columns] = TapsOf(op, shape, image, call.in[1].data<float>() + 4 * region);
     const float* pixels = call.in[0].data<float>() + image * shape[1] * shape[2] * shape[3];
     for (int64_t y = 0; y < op.height; ++y) {
       for (int64_t x = 0; x < op.width; ++x, out += shape[3])

@@ -18,6 +18,7 @@
 #include "harness.h"
 #include "needs.h"
 #include "passes/passes.h"
+#include "regions_case.h"
 #include "runtime/arena_plan.h"
 
 namespace skiff::testing {
@@ -87,6 +88,19 @@ TEST(Cpu, ReportsTheFirstBadIndexOfASharedGather) {
     EXPECT_NE(std::string(error.what()).find("77"), std::string::npos) << error.what();
   }
 }
+
+TEST(Cpu, InvertsAMatrixOfSeveralStrips) {
+  constexpr int64_t kSide = 75;
+  const Case test = {"inverse", {{{kSide, kSide}}}, [](Net& n) -> Values {
+                       Value* x = n.Cast(n.Input(), DType::kFloat64);
+                       return {n.MatMul(x, n.Add(ir::Inverse{}, {x}))};
+                     }};
+  const Tensor product = RunOnThreads(test, RandomInputs(test.requests[0], 1), 1)[0];
+  for (int64_t i = 0; i < product.size(); ++i)
+    ASSERT_NEAR(product.data<double>()[i], i % (kSide + 1) == 0 ? 1 : 0, 1e-10) << i;
+}
+
+TEST(Cpu, PoolsRegions) { ExpectRightResults(RegionsCase(), {{}, {.threads = 1}}); }
 
 TEST(Cpu, WeightsOfNanAreNotTakenForInt8) {
   const Case test = {"nan", {{{2, 16}}}, [](Net& n) -> Values {

@@ -8,6 +8,7 @@
 #include "function_cases.h"
 #include "harness.h"
 #include "needs.h"
+#include "regions_case.h"
 
 namespace skiff::testing {
 namespace {
@@ -249,25 +250,7 @@ TEST_F(Gpu, ScattersRepeatedIndicesInOrder) {
   }
 }
 
-// The boxes may be empty, inverted, or partly or wholly outside the image.
-TEST_F(Gpu, PoolsRegions) {
-  using enum ir::RegionPool::Kind;
-  ExpectRightOnGpu(
-      {"regions",
-       {{{2, 13, 17, 24}}, {{2, 1, 30, 5}}},
-       [](Net& n) -> Values {
-         Tensor owners(DType::kInt64, {50});
-         std::generate_n(owners.data<int64_t>(), owners.size(), [&] { return n.random()() % 2; });
-         const Values operands = {n.Input(), n.Weights({50, 4}, 30, 15), n.Constant(owners)};
-         Values results;
-         for (const auto kind : {kMax, kAlign, kAlignCentred}) {
-           for (const int64_t samples : {0, 2})
-             results.push_back(n.Add(ir::RegionPool{kind, 3, 7, 0.5F, samples}, operands));
-         }
-         return results;
-       }},
-      {kFp32});
-}
+TEST_F(Gpu, PoolsRegions) { ExpectRightOnGpu(RegionsCase(), {kFp32}); }
 
 TEST_F(Gpu, RunsNmsAsTheCpuDoes) {
   for (const ir::Nms& nms :

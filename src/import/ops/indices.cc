@@ -37,8 +37,8 @@ Expr TruePlaces(const Op& op, const Expr& mask) {
   const Expr ones = flags.Cast(DType::kInt64);
   const Dim count = op.scope().ReadExtents(ones.Sum(0), true)[0];
   // The false elements all go to a place in front, which is then dropped.
-  const Expr places =
-      Scatter(op.Fill({count + 1}, 0, DType::kInt64), RunningSum(ones) * ones, flags.Positions(0));
+  const Expr targets = Select(flags, RunningSum(ones), op.Fill({1}, 0, DType::kInt64));
+  const Expr places = Scatter(op.Fill({count + 1}, 0, DType::kInt64), targets, flags.Positions(0));
   return places.Slice(0, 1, count);
 }
 

@@ -1,9 +1,8 @@
 // Runs a node that has no vector kernel on its reference kernel. Where slices of the result depend
 // only on slices of the inputs, threads share them.
-#include <exception>
-#include <mutex>
 #include <utility>
 
+#include "backends/cpu/exec/throwing_task.h"
 #include "backends/cpu/ops/operations.h"
 #include "reference/evaluate.h"
 
@@ -39,11 +38,10 @@ Slicing SlicingOf(const ir::Op& op, const Call& call) {
     if (axis - gather->axis < std::ssize(call.inputs[1].shape))
       return {{-1, axis - gather->axis, axis}, 0.5};
   }
-  if (std::holds_alternative<ir::RegionPool>(op) && axis == 0) return {{-1, 0, 0, 0}, 4};
   return {};
 }
 
-class FallbackTask final : public Task {
+class FallbackTask final : public ThrowingTask {
  public:
   FallbackTask(const Fallback& fallback, const Call& call)
       : computation_(fallback.computation),
@@ -60,10 +58,8 @@ class FallbackTask final : public Task {
     Divide(slicing.element_cycles * Volume(shape), call.threads, shape[axes_.back()]);
   }
 
-  // A run that was stopped may have left its error.
-  void Start() const override { error_ = nullptr; }
-
-  void RunPart(int64_t part, const ThreadContext& context) const override {
+ private:
+  void TryPart(int64_t part, const ThreadContext& context) const override {
     if (parts > 1) return RunSlice(part, context);
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Operand& operand = operands_[i];
@@ -73,17 +69,11 @@ class FallbackTask final : public Task {
     Compute(tensors_);
   }
 
-  // One of several parts may not throw, so the first one's error is reported here.
-  void Finish(const ThreadContext&) const override {
-    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
-  }
-
- private:
   void Compute(std::span<Tensor> tensors) const {
     computation_.Run(tensors.first(arity_), tensors.subspan(arity_), bind_);
   }
 
-  void RunSlice(int64_t part, const ThreadContext& context) const try {
+  void RunSlice(int64_t part, const ThreadContext& context) const {
     std::vector<Tensor> slices;
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Operand& operand = operands_[i];
@@ -97,11 +87,6 @@ class FallbackTask final : public Task {
       slices.push_back(Tensor::Borrow(operand.dtype, shape, data));
     }
     Compute(slices);
-  } catch (...) {
-    const std::scoped_lock lock(mutex_);
-    if (error_ && failed_part_ < part) return;
-    error_ = std::current_exception();
-    failed_part_ = part;
   }
 
   const reference::Computation& computation_;
@@ -110,9 +95,6 @@ class FallbackTask final : public Task {
   size_t arity_;
   std::vector<int> axes_;
   mutable std::vector<Tensor> tensors_;
-  mutable std::mutex mutex_;
-  mutable std::exception_ptr error_;
-  mutable int64_t failed_part_ = 0;
 };
 
 }  // namespace
@@ -120,9 +102,8 @@ class FallbackTask final : public Task {
 std::unique_ptr<Kernel> MakeFallback(const Source& source) {
   const ir::Node& node = source.node;
   const bool is_sliceable =
-      node.epilogue.empty() &&
-      (node.As<ir::Elementwise>() != nullptr || node.As<ir::Cast>() != nullptr ||
-       node.As<ir::Gather>() != nullptr || node.As<ir::RegionPool>() != nullptr);
+      node.epilogue.empty() && (node.As<ir::Elementwise>() != nullptr ||
+                                node.As<ir::Cast>() != nullptr || node.As<ir::Gather>() != nullptr);
   return MakeKernel<FallbackTask>(
       Fallback{reference::Computation(node), is_sliceable ? std::optional(node.op) : std::nullopt},
       Format("naive {}", NameOf(node.op)));

@@ -39,6 +39,8 @@ std::unique_ptr<Kernel> MakeArgmax(const Source& source);
 std::unique_ptr<Kernel> MakeBestClass(const Source& source);
 // Runs a Pool, an AdaptivePool, a Resize or a Pad of an image.
 std::unique_ptr<Kernel> MakeSampling(const Source& source);
+// Runs a RegionPool.
+std::unique_ptr<Kernel> MakeRegions(const Source& source);
 std::unique_ptr<Kernel> MakeDepthToSpace(const Source& source);
 // Copies a tensor from any strides to any others.
 std::unique_ptr<Kernel> MakeCopy();
