@@ -70,6 +70,22 @@ struct OcrOptions {
   bool words = false;
 };
 
+// What may change from one call to the next, with no new load. Most of it is as in OcrOptions.
+struct OcrTuning {
+  // A page is enlarged for detection until its shorter side is at least this, or `max_side` stops
+  // it.
+  std::optional<int> min_side = {};
+  std::optional<int> max_side = {};
+  std::optional<float> pixel_threshold = {};
+  std::optional<float> box_threshold = {};
+  std::optional<float> unclip_ratio = {};
+  std::optional<float> min_score = {};
+  std::optional<bool> words = {};
+  // Whether to use these models. One that was not loaded cannot be switched on.
+  std::optional<bool> line_orientation = {};
+  std::optional<bool> page_orientation = {};
+};
+
 // Copies share the models, and any number of threads may call one at once. A page's result does not
 // depend on the others in flight, beyond rounding.
 class SKIFF_API Ocr {
@@ -83,6 +99,11 @@ class SKIFF_API Ocr {
             const std::function<void(const Page&, const OcrResult&)>& deliver,
             const JobOptions& options = {}) const;
 
+  // Returns a copy in which whatever is set in `changes` has changed.
+  Ocr Tuned(const OcrTuning& changes) const;
+  // Returns what is in effect, with every field set.
+  OcrTuning tuning() const;
+
   // How many calls at once it takes to keep the device busy.
   int concurrency() const;
   // What the constructor read: programs, weights, settings and lists.
@@ -90,7 +111,9 @@ class SKIFF_API Ocr {
 
  private:
   struct Impl;
+  struct Settings;
   std::shared_ptr<const Impl> impl_;
+  std::shared_ptr<const Settings> settings_;
 };
 
 // Returns a picture of the page with its lines marked.

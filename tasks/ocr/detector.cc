@@ -49,17 +49,15 @@ void SetNormalization(const Setting& step, Sampling& sampling) {
   }
 }
 
-BoxSettings BoxSettingsOf(const LoadedModel& loaded, const OcrOptions& options) {
+BoxSettings BoxSettingsOf(const LoadedModel& loaded) {
   const Setting file = loaded.config["PostProcess"];
-  const auto choose = [&](std::optional<float> option, const char* key, float& value, float most) {
-    value = option.value_or(static_cast<float>(file[key].NumberOr(value)));
-    Check(value >= 0 && value <= most, "the detector's {} is {}, not from 0 to {}", key, value,
-          most);
+  const auto read = [&](const char* key, float& value) {
+    value = static_cast<float>(file[key].NumberOr(value));
   };
   BoxSettings boxes;
-  choose(options.pixel_threshold, "thresh", boxes.pixel_threshold, 1);
-  choose(options.box_threshold, "box_thresh", boxes.box_threshold, 1);
-  choose(options.unclip_ratio, "unclip_ratio", boxes.unclip_ratio, 10);
+  read("thresh", boxes.pixel_threshold);
+  read("box_thresh", boxes.box_threshold);
+  read("unclip_ratio", boxes.unclip_ratio);
   boxes.dilate = file["use_dilation"].FlagOr(false);
   boxes.score_blob = file["score_mode"].TextOr("fast") == "slow";
   if (file["box_type"].TextOr("quad") != "quad")
@@ -72,20 +70,18 @@ DetectorSettings SettingsOf(const LoadedModel& loaded, const OcrOptions& options
   if (output.dtype != DType::kFloat32 || output.shape.size() != 4 || output.shape[1] > 1)
     loaded.Refuse("its output is not a map of probabilities");
   loaded.ExpectPostProcess("DBPostProcess");
-  DetectorSettings settings = {{.channels = {2, 1, 0}}, BoxSettingsOf(loaded, options)};
+  DetectorSettings settings = {{.channels = {2, 1, 0}}, BoxSettingsOf(loaded)};
   SetNormalization({}, settings.sampling);
   for (const Step& step : loaded.Steps({"DecodeImage", "DetResizeForTest", "NormalizeImage"})) {
     if (step.name == "DecodeImage") SetColourOrder(step.settings, settings.sampling);
     if (step.name == "DetResizeForTest") SetSize(step.settings, settings);
     if (step.name == "NormalizeImage") SetNormalization(step.settings, settings.sampling);
   }
-  if (options.max_side) {
-    Check(*options.max_side >= kStride, "max_side is {}, which is under {}", *options.max_side,
-          kStride);
-    settings.max_side = *options.max_side;
-    settings.fixed_size.reset();
-  }
-  settings.may_look_closer = !options.max_side && !settings.fixed_size;
+  settings.may_look_closer = !settings.fixed_size;
+  settings.Tune({.max_side = options.max_side,
+                 .pixel_threshold = options.pixel_threshold,
+                 .box_threshold = options.box_threshold,
+                 .unclip_ratio = options.unclip_ratio});
   return settings;
 }
 
@@ -129,26 +125,45 @@ Quad ToPicture(const Quad& box, const ProbabilityMap& map, const Quad& page) {
 
 }  // namespace
 
+void DetectorSettings::Tune(const OcrTuning& changes) {
+  const auto choose = [](std::optional<float> change, const char* key, float& value, float most) {
+    value = change.value_or(value);
+    Check(value >= 0 && value <= most, "the detector's {} is {}, not from 0 to {}", key, value,
+          most);
+  };
+  choose(changes.pixel_threshold, "thresh", boxes.pixel_threshold, 1);
+  choose(changes.box_threshold, "box_thresh", boxes.box_threshold, 1);
+  choose(changes.unclip_ratio, "unclip_ratio", boxes.unclip_ratio, 10);
+  if (!changes.min_side && !changes.max_side) return;
+  min_side = changes.min_side.value_or(min_side);
+  max_side = changes.max_side.value_or(max_side);
+  Check(min_side > 0, "min_side is {}, which is not positive", min_side);
+  Check(max_side >= kStride, "max_side is {}, which is under {}", max_side, kStride);
+  fixed_size.reset();
+  if (changes.max_side) may_look_closer = false;
+}
+
 Detector::Detector(const LoadedModel& loaded, const OcrOptions& options,
                    std::shared_ptr<Slots> slots)
     : settings_(SettingsOf(loaded, options)),
       model_(loaded.model, 0, settings_.sampling, std::move(slots),
              {RunsOnDevice(loaded.model.options()) ? kBatchPixels : 0, kThreads}) {}
 
-std::vector<Quad> Detector::Find(const Call& call, const Tensor& picture, const Quad& page) const {
+std::vector<Quad> Detector::Find(const Call& call, const Tensor& picture, const Quad& page,
+                                 const DetectorSettings& settings) const {
   const auto size =
-      settings_.fixed_size.value_or(SizeFor(page, settings_.min_side, settings_.max_side));
-  std::vector<Quad> boxes = FindAt(call, picture, page, size);
-  const auto closer = SizeFor(page, settings_.min_side, DetectorSettings::kMaxSide);
+      settings.fixed_size.value_or(SizeFor(page, settings.min_side, settings.max_side));
+  std::vector<Quad> boxes = FindAt(call, picture, page, size, settings.boxes);
+  const auto closer = SizeFor(page, settings.min_side, DetectorSettings::kMaxSide);
   // A slightly larger image would show nothing more.
-  if (settings_.may_look_closer && 4 * std::ranges::max(closer) > 5 * std::ranges::max(size) &&
+  if (settings.may_look_closer && 4 * std::ranges::max(closer) > 5 * std::ranges::max(size) &&
       IsIllegible(boxes, static_cast<float>(size[0]) / WidthOf(page)))
-    boxes = FindAt(call, picture, page, closer);
+    boxes = FindAt(call, picture, page, closer, settings.boxes);
   return boxes;
 }
 
 std::vector<Quad> Detector::FindAt(const Call& call, const Tensor& picture, const Quad& page,
-                                   std::array<int, 2> size) const {
+                                   std::array<int, 2> size, const BoxSettings& settings) const {
   const auto [width, height] = size;
   std::vector<Quad> boxes;
   ImageRequest request;
@@ -162,7 +177,7 @@ std::vector<Quad> Detector::FindAt(const Call& call, const Tensor& picture, cons
           "the detector does not give a map for each page");
     const ProbabilityMap map = {outputs[0].data<float>() + outputs[0].size() / count * index,
                                 static_cast<int>(shape[3]), static_cast<int>(shape[2])};
-    boxes = FindBoxes(map, settings_.boxes);
+    boxes = FindBoxes(map, settings);
     for (Quad& box : boxes) box = ToPicture(box, map, page);
   };
   model_.Run(call, {&request, 1});

@@ -49,6 +49,10 @@ std::vector<Quad> LikelyBoxes(const std::vector<Readings>& readings) {
   return boxes;
 }
 
+void CheckMinScore(float score) {
+  tasks::Check(score >= 0 && score <= 1, "min_score is {}, not from 0 to 1", score);
+}
+
 Options WithBestClass(Options options, bool best_class) {
   options.best_class = best_class;
   return options;
@@ -56,11 +60,18 @@ Options WithBestClass(Options options, bool best_class) {
 
 }  // namespace
 
+struct Ocr::Settings {
+  tasks::DetectorSettings detector;
+  float min_score = 0;
+  bool words = false;
+  bool line_orientation = false;
+  bool page_orientation = false;
+};
+
 struct Ocr::Impl {
   Impl(const OcrModels& models, const OcrOptions& options, const LoadedModel& loaded_detector,
        const LoadedModel& loaded_recognizer)
-      : options(options),
-        cores(tasks::RunsOnDevice(loaded_detector.model.options())
+      : cores(tasks::RunsOnDevice(loaded_detector.model.options())
                   ? nullptr
                   : tasks::MakeSlots(loaded_detector.model)),
         detector(loaded_detector, options, SlotsFor(loaded_detector)),
@@ -83,10 +94,11 @@ struct Ocr::Impl {
   }
 
   std::vector<Readings> PlanReadings(const Call& call, const Tensor& picture,
-                                     const std::vector<Quad>& boxes) const {
+                                     const std::vector<Quad>& boxes,
+                                     const Settings& settings) const {
     std::vector<Readings> readings(boxes.size());
     std::ranges::transform(boxes, readings.begin(), ReadingsOf);
-    if (!line_orientation) return readings;
+    if (!line_orientation || !settings.line_orientation) return readings;
     const std::vector<int> turns = line_orientation->Find(call, picture, LikelyBoxes(readings));
     for (size_t i = 0; i < readings.size(); ++i) {
       // The classifier errs on short and on long lines, so the recogniser may overrule it.
@@ -97,10 +109,11 @@ struct Ocr::Impl {
   }
 
   std::vector<TextLine> ReadLines(const Call& call, const Tensor& picture,
-                                  const std::vector<Readings>& readings) const {
+                                  const std::vector<Readings>& readings,
+                                  const Settings& settings) const {
     constexpr float kDoubtful = 0.9F;
     std::vector<TextLine> lines =
-        recognizer.Read(call, picture, LikelyBoxes(readings), options.words);
+        recognizer.Read(call, picture, LikelyBoxes(readings), settings.words);
     std::vector<Quad> boxes;
     std::vector<TextLine*> doubted;
     for (size_t i = 0; i < lines.size(); ++i) {
@@ -108,14 +121,13 @@ struct Ocr::Impl {
       boxes.insert(boxes.end(), readings[i].others.begin(), readings[i].others.end());
       doubted.resize(boxes.size(), &lines[i]);
     }
-    std::vector<TextLine> others = recognizer.Read(call, picture, boxes, options.words);
+    std::vector<TextLine> others = recognizer.Read(call, picture, boxes, settings.words);
     for (size_t i = 0; i < others.size(); ++i) {
       if (others[i].score > doubted[i]->score) *doubted[i] = std::move(others[i]);
     }
     return lines;
   }
 
-  OcrOptions options;
   std::shared_ptr<tasks::Slots> cores;
   tasks::Detector detector;
   tasks::Recognizer recognizer;
@@ -133,8 +145,7 @@ std::string OcrResult::Text() const {
 Ocr::Ocr(const OcrModels& models, const OcrOptions& options) {
   tasks::Check(!models.detector.empty() && !models.recognizer.empty(),
                "OCR needs a detector and a recogniser");
-  tasks::Check(options.min_score >= 0 && options.min_score <= 1, "min_score is {}, not from 0 to 1",
-               options.min_score);
+  CheckMinScore(options.min_score);
   tasks::FileLog log;
   const LoadedModel detector(models.detector, "detector", WithBestClass(options.engine, false));
   const LoadedModel recognizer(models.recognizer, "recogniser",
@@ -142,19 +153,53 @@ Ocr::Ocr(const OcrModels& models, const OcrOptions& options) {
   const auto impl = std::make_shared<Impl>(models, options, detector, recognizer);
   impl->files = log.files();
   impl_ = impl;
+  settings_ = std::make_shared<Settings>(
+      Settings{impl_->detector.settings(), options.min_score, options.words,
+               impl_->line_orientation.has_value(), impl_->page_orientation.has_value()});
+}
+
+Ocr Ocr::Tuned(const OcrTuning& changes) const {
+  Settings settings = {settings_->detector, changes.min_score.value_or(settings_->min_score),
+                       changes.words.value_or(settings_->words),
+                       changes.line_orientation.value_or(settings_->line_orientation),
+                       changes.page_orientation.value_or(settings_->page_orientation)};
+  settings.detector.Tune(changes);
+  CheckMinScore(settings.min_score);
+  tasks::Check(!settings.line_orientation || impl_->line_orientation,
+               "no classifier of line orientation is loaded");
+  tasks::Check(!settings.page_orientation || impl_->page_orientation,
+               "no classifier of page orientation is loaded");
+  Ocr tuned = *this;
+  tuned.settings_ = std::make_shared<Settings>(settings);
+  return tuned;
+}
+
+OcrTuning Ocr::tuning() const {
+  const auto& [detector, min_score, words, line_orientation, page_orientation] = *settings_;
+  return {detector.min_side,
+          detector.max_side,
+          detector.boxes.pixel_threshold,
+          detector.boxes.box_threshold,
+          detector.boxes.unclip_ratio,
+          min_score,
+          words,
+          line_orientation,
+          page_orientation};
 }
 
 OcrResult Ocr::Read(const Image& page, const ShouldStop& should_stop) const {
   const Call call(should_stop);
   const std::shared_ptr<const Tensor> picture = impl_->detector.model().Upload(page);
   const Quad outline = tasks::UprightRectangle(page.width(), page.height());
-  const int quarters =
-      impl_->page_orientation ? impl_->page_orientation->Find(call, *picture, {&outline, 1})[0] : 0;
-  const std::vector<Quad> boxes = impl_->detector.Find(call, *picture, Turned(outline, quarters));
-  OcrResult result = {impl_->ReadLines(call, *picture, impl_->PlanReadings(call, *picture, boxes)),
-                      90 * quarters};
+  const int quarters = settings_->page_orientation && impl_->page_orientation
+                           ? impl_->page_orientation->Find(call, *picture, {&outline, 1})[0]
+                           : 0;
+  const std::vector<Quad> boxes =
+      impl_->detector.Find(call, *picture, Turned(outline, quarters), settings_->detector);
+  const std::vector<Readings> readings = impl_->PlanReadings(call, *picture, boxes, *settings_);
+  OcrResult result = {impl_->ReadLines(call, *picture, readings, *settings_), 90 * quarters};
   std::erase_if(result.lines, [&](const TextLine& line) {
-    return line.text.empty() || !(line.score >= impl_->options.min_score);
+    return line.text.empty() || !(line.score >= settings_->min_score);
   });
   tasks::SortForReading(result.lines);
   for (TextLine& line : result.lines) {
