@@ -23,6 +23,7 @@ QUESTIONS = {
     "ocr": "How much engine time do RapidOCR and PaddleOCR save on Skiff?",
     "pages": "How fast and how well does Skiff read pages, beside other OCR pipelines?",
     "gemm": "How fast is each GEMM format on this CPU?",
+    "serve": "Is OCR over HTTP as fast as in a process, and does it bear overload?",
     "neon": "How close are the ARM GEMM loops to a simulated core's peak?",
     "export-vision": "Export more models to race, from paddle.vision.",
     "report": "Write the summaries and charts of the docs from bench/results.",

@@ -229,6 +229,11 @@ bool Main(int argc, char** argv) {
              {"nb", ModelFormat::kLite}},
             "model and params; __model__ and a file for each weight; or Paddle-Lite's");
 
+  // The Python package's own `skiff` takes this subcommand, and passes the others on to this one.
+  CLI::App& serve =
+      *app.add_subcommand("serve", "Serve models and OCR over HTTP (needs the Python package)");
+  serve.prefix_command()->set_help_flag();
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -236,6 +241,8 @@ bool Main(int argc, char** argv) {
   }
   arguments.options.memory_limit = arguments.session.memory_limit;
   arguments.options.time_limit = arguments.session.time_limit;
+  if (serve)
+    Refuse("serve needs the Python package and its extra 'serve': run `python -m skiff serve`");
   bool succeeded = true;
   if (ocr) succeeded = ReadPages(ocr_arguments);
   if (predict) succeeded = Predict(predict_arguments);

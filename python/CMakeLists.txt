@@ -12,7 +12,8 @@ target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference
 
 nanobind_add_module(_tasks NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/arrays.cc bindings/interpreter.cc bindings/tasks/module.cc bindings/tasks/pictures.cc
-  bindings/tasks/pipelines.cc bindings/tasks/results.cc)
+  bindings/tasks/pipelines.cc bindings/tasks/results.cc
+  bindings/tasks/batched_model.cc bindings/tasks/json_numbers.cc)
 target_include_directories(_tasks PRIVATE bindings)
 target_link_libraries(_tasks PRIVATE Skiff::tasks)
 add_dependencies(_tasks _native)
@@ -26,7 +27,7 @@ else()
   set(package ${CMAKE_CURRENT_BINARY_DIR}/skiff)
   set_target_properties(_native _tasks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
-  file(GLOB parts CONFIGURE_DEPENDS skiff/*.py skiff/*.pyi skiff/stand_in skiff/_pyinstaller)
+  file(GLOB parts CONFIGURE_DEPENDS skiff/*.py skiff/*.pyi skiff/serve skiff/stand_in skiff/_pyinstaller)
   foreach(part ${parts} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
     cmake_path(GET part FILENAME name)
     file(CREATE_LINK ${part} ${package}/${name} SYMBOLIC)

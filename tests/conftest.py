@@ -90,6 +90,15 @@ def note(zoo):
 
 
 @pytest.fixture(scope="session")
+def isolated(needs):
+    """Starts a command in a network that has nothing in it but the loopback interface."""
+    prefix = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"']
+    if subprocess.run([*prefix, "sh", "true"]).returncode:
+        needs("clients", lacks="this machine does not allow a network namespace")
+    return [*prefix, "sh"]
+
+
+@pytest.fixture(scope="session")
 def output_of():
     """Runs a command that must succeed."""
 

@@ -9,6 +9,10 @@ from ._native import Error
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["serve"]:
+        from .serve import command
+
+        return command.main(sys.argv[2:])
     try:
         arguments = native_arguments(sys.argv[1:])
     except Error as error:

@@ -1,17 +1,7 @@
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
-
-
-@pytest.fixture(scope="session")
-def isolated(needs):
-    """Starts a command in a network that has nothing in it but the loopback interface."""
-    prefix = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"']
-    if subprocess.run([*prefix, "sh", "true"]).returncode:
-        needs("clients", lacks="this machine does not allow a network namespace")
-    return [*prefix, "sh"]
 
 
 @pytest.fixture

@@ -34,11 +34,7 @@ def paddlex_folder(source, scratch, name, transforms, postprocess):
     return str(folder)
 
 
-def paddleocr(zoo, scratch, threads, box_threshold=0.4):
-    os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"
-    os.environ["PADDLE_PDX_CACHE_HOME"] = str(scratch)
-    from paddleocr import PaddleOCR
-
+def paddlex_folders(zoo, scratch):
     normalise = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
     normalise |= {"scale": "1./255.", "order": "hwc"}
     detector = paddlex_folder(
@@ -60,6 +56,15 @@ def paddleocr(zoo, scratch, threads, box_threshold=0.4):
         [{"RecResizeImg": {"image_shape": [3, 48, 320]}}],
         {"name": "CTCLabelDecode", "character_dict": keys},
     )
+    return detector, recogniser
+
+
+def paddleocr(zoo, scratch, threads, box_threshold=0.4):
+    os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"
+    os.environ["PADDLE_PDX_CACHE_HOME"] = str(scratch)
+    from paddleocr import PaddleOCR
+
+    detector, recogniser = paddlex_folders(zoo, scratch)
     client = PaddleOCR(
         text_detection_model_name="PP-OCRv4_mobile_det",
         text_detection_model_dir=detector,

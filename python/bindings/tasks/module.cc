@@ -15,4 +15,6 @@ NB_MODULE(_tasks, module) {
   ImportResults();
   BindPictures(module);
   BindPipelines(module);
+  BindBatchedModel(module);
+  BindJsonNumbers(module);
 }

@@ -4,8 +4,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <memory>
 #include <sstream>
@@ -13,6 +11,7 @@
 #include <variant>
 
 #include "interpreter.h"
+#include "tasks/stop.h"
 #include "tasks/tasks.h"
 
 namespace skiff::python {
@@ -21,22 +20,6 @@ namespace {
 using namespace nb::literals;
 using Clock = std::chrono::steady_clock;
 using Path = std::filesystem::path;
-
-class Stop {
- public:
-  explicit Stop(const Stop* parent) {
-    if (parent != nullptr) flags_ = parent->flags_;
-    flags_.push_back(std::make_shared<std::atomic<bool>>(false));
-  }
-
-  void Set() { *flags_.back() = true; }
-  bool IsSet() const {
-    return std::ranges::any_of(flags_, [](const auto& flag) { return flag->load(); });
-  }
-
- private:
-  std::vector<std::shared_ptr<std::atomic<bool>>> flags_;  // Its own comes after its ancestors'.
-};
 
 // Decides when one call must end, on whichever of its threads asks.
 class Watch {
@@ -142,6 +125,18 @@ void BindPipelines(nb::module_& module) {
       .def("set", &Stop::Set)
       .def("is_set", &Stop::IsSet);
 
+  nb::class_<OcrTuning>(module, "OcrTuning")
+      .def(nb::init<>())
+      .def_rw("min_side", &OcrTuning::min_side)
+      .def_rw("max_side", &OcrTuning::max_side)
+      .def_rw("pixel_threshold", &OcrTuning::pixel_threshold)
+      .def_rw("box_threshold", &OcrTuning::box_threshold)
+      .def_rw("unclip_ratio", &OcrTuning::unclip_ratio)
+      .def_rw("min_score", &OcrTuning::min_score)
+      .def_rw("words", &OcrTuning::words)
+      .def_rw("line_orientation", &OcrTuning::line_orientation)
+      .def_rw("page_orientation", &OcrTuning::page_orientation);
+
   nb::class_<Pipeline>(module, "Pipeline")
       .def_static("ocr", &MakeOcr, "det"_a, "rec"_a, "cls"_a, "page_cls"_a, "keys"_a, "engine"_a,
                   "max_side"_a.none(), "pixel_threshold"_a.none(), "box_threshold"_a.none(),
@@ -160,6 +155,12 @@ void BindPipelines(nb::module_& module) {
                    [](const Pipeline& self) { return NameOf(std::get<Task>(self.native).kind()); })
       .def_prop_ro("labels",
                    [](const Pipeline& self) { return std::get<Task>(self.native).labels(); })
+      .def_prop_ro("tuning",
+                   [](const Pipeline& self) { return std::get<Ocr>(self.native).tuning(); })
+      .def("tuned",
+           [](const Pipeline& self, const OcrTuning& changes) {
+             return Pipeline{std::get<Ocr>(self.native).Tuned(changes), self.calls};
+           })
       .def("run", &Run, "image"_a, "stop"_a.none(), "time_limit"_a);
 }
 

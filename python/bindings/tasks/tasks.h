@@ -28,6 +28,8 @@ class Stopped : public Error {
 
 void BindPictures(nb::module_& module);
 void BindPipelines(nb::module_& module);
+void BindBatchedModel(nb::module_& module);
+void BindJsonNumbers(nb::module_& module);
 
 // Returns what `work` returns. A signal's handler may raise too late to stop it, or while it serves
 // other callers too, and that exception then wins.

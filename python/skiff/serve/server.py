@@ -1,0 +1,140 @@
+"""Runs uvicorn, with limits on what precedes a request, and a shutdown that loses none."""
+
+import asyncio
+import gc
+import math
+import select
+import signal
+import socket
+import time
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from .admission import Admission
+from .app import make_app
+from .catalog import Catalog
+from .settings import Access, Limits
+
+MAX_HEADER_BYTES = 64 << 10
+# This outlasts the minute for which load balancers keep an idle connection.
+KEEP_ALIVE_SECONDS = 75
+# At shutdown, open connections are hung up on after this long without a request on any of them.
+QUIET_SECONDS = 1
+LONGEST_FAREWELL_SECONDS = 10
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """Drops a connection whose request never ends, or whose headers do not.
+
+    Uvicorn would wait for those, and store them, without end.
+    """
+
+    seconds: float
+    _timer: asyncio.TimerHandle | None = None
+    _header_bytes = 0
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._restart_timer()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        super().connection_lost(exc)
+
+    def data_received(self, data: Any) -> None:
+        if self._timer is None:  # Blank lines begin no message, but cancel uvicorn's own timer.
+            self._restart_timer()
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The headers are longer than {MAX_HEADER_BYTES} bytes.")
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._restart_timer()
+
+    def on_body(self, body: bytes) -> None:
+        # Trailers and the sizes of chunks are counted too, each time from the last piece of a body.
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._stop_timer()
+        super().on_message_complete()
+
+    def _restart_timer(self) -> None:
+        self._stop_timer()
+        self._timer = self.loop.call_later(self.seconds, self.transport.close)
+
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+
+class DrainingServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, catalog: Catalog, admission: Admission) -> None:
+        super().__init__(config)
+        self._catalog = catalog
+        self._admission = admission
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Refuses new requests until the accepted ones are answered, and only then hangs up."""
+        self._admission.is_draining = True
+        while not self._catalog.is_idle() and not self.force_exit:
+            await asyncio.sleep(0.02)
+        deadline = time.monotonic() + LONGEST_FAREWELL_SECONDS
+        # Closing a listener resets the connections that are still waiting in it.
+        while select.select(sockets or [], [], [], 0)[0] and time.monotonic() < deadline:
+            await asyncio.sleep(0)
+        for server in self.servers:
+            server.close()
+        await self._wait_for_quiet(deadline)
+        await super().shutdown(sockets)
+
+    async def _wait_for_quiet(self, deadline: float) -> None:
+        """Hanging up could cross a request on its way. A refusal closes its connection safely."""
+        state = self.server_state
+        answered, quiet_since = state.total_requests, time.monotonic()
+        while time.monotonic() < min(deadline, quiet_since + QUIET_SECONDS):
+            await asyncio.sleep(0.02)
+            if not state.connections or self.force_exit:
+                return
+            if state.total_requests != answered:
+                answered, quiet_since = state.total_requests, time.monotonic()
+
+
+def serve(listener: socket.socket, catalog: Catalog, access: Access, limits: Limits) -> None:
+    admission = Admission(limits)
+
+    class Protocol(BoundedProtocol):
+        seconds = limits.timeout + 1  # An accepted request gets its 408 first.
+
+    config = uvicorn.Config(
+        make_app(catalog, access, admission),
+        http=Protocol,
+        loop="uvloop",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=math.ceil(limits.timeout),
+    )
+    server = DrainingServer(config, catalog, admission)
+    # Uvicorn raises the signal again when it has finished, but an orderly end is a success.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, server.handle_exit)
+    gc.freeze()  # A full collection then skips the libraries' objects, and holds up no request.
+    listener.listen(config.backlog)
+    host, port = listener.getsockname()[:2]
+    print(f"Serving on http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+    server.run([listener])
