@@ -115,5 +115,5 @@ def run(args: argparse.Namespace) -> Results:
         "Method": "From files to text with PP-OCRv4 mobile, as the median over the rounds.",
     }
     if args.device == "cuda":
-        facts["GPU"] = results.gpu_name()
-    return Results("OCR from files to text", facts, tables)
+        facts["Hardware"] = f"{results.gpu_name()}, with {results.cpu_name()}"
+    return Results("OCR: accuracy" if args.unordered else "OCR from files to text", facts, tables)
