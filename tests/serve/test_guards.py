@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from functools import partial
 
 import numpy as np
@@ -32,13 +33,14 @@ def begin_upload(service, length):
     return connection
 
 
-def test_it_listens_on_loopback_alone(service):
+def listeners(service):
     with open("/proc/net/tcp") as table:
         rows = [line.split() for line in table]
-    listening = [
-        row[1] for row in rows if row[1].endswith(f":{service.port:04X}") and row[3] == "0A"
-    ]
-    assert listening == [f"0100007F:{service.port:04X}"]
+    return [row[1] for row in rows if row[1].endswith(f":{service.port:04X}") and row[3] == "0A"]
+
+
+def test_it_listens_on_loopback_alone(service):
+    assert listeners(service) == [f"0100007F:{service.port:04X}"]
 
 
 @pytest.mark.parametrize(
@@ -136,6 +138,20 @@ def test_sigterm_finishes_what_was_accepted_and_logs_no_content(start, models, c
         assert service.finish(upload).json["outputs"][0]["data"] == [0]
         assert service.process.communicate(timeout=30) == ("", "")
         assert service.process.returncode == 0
+
+
+def test_at_the_end_open_connections_are_told_and_new_ones_refused(start, models):
+    with start(models["countdown"]) as service:
+        idle = [service.begin("/health") for _ in range(2)]
+        for connection in idle:
+            connection.getresponse().read()
+        service.process.terminate()
+        # The kernel would take a connection to a socket that is open, though nobody accepts it.
+        while listeners(service):
+            time.sleep(0.01)
+        idle[0].request("GET", "/v2/health/ready")
+        assert service.finish(idle[0]).status == 503
+        assert service.process.wait(30) == 0
 
 
 def test_under_overload_each_request_gets_its_answer_or_a_refusal(start, models, inputs_of):

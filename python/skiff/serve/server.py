@@ -65,8 +65,15 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._stop_timer()
+        # If the answer came before the body's end, uvicorn has no timer for the idle connection.
+        if not self.cycle.response_complete:
+            self._stop_timer()
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if self.cycle.response_complete:
+            self.cycle.body = bytearray()  # An idle connection would keep what was refused unread.
+        super().on_response_complete()
 
     def _restart_timer(self) -> None:
         self._stop_timer()
@@ -93,8 +100,9 @@ class DrainingServer(uvicorn.Server):
         # Closing a listener resets the connections that are still waiting in it.
         while select.select(sockets or [], [], [], 0)[0] and time.monotonic() < deadline:
             await asyncio.sleep(0)
-        for server in self.servers:
-            server.close()
+        # The event loop has a copy of each socket, and the system listens until both are closed.
+        for listener in [*self.servers, *(sockets or [])]:
+            listener.close()
         await self._wait_for_quiet(deadline)
         await super().shutdown(sockets)
 
