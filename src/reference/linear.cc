@@ -39,8 +39,8 @@ void AddRows(const T* a, const T* b, int64_t count, std::span<Sum> row) {
     }
   }
   for (int64_t k = 0; k < count; ++k) {
-    const auto factor = static_cast<Sum>(a[k]);
-    for (int64_t j = 0; j < columns; ++j) sums[j] += factor * static_cast<Sum>(b[k * columns + j]);
+    for (int64_t j = 0; j < columns; ++j)
+      sums[j] += static_cast<Sum>(a[k]) * static_cast<Sum>(b[k * columns + j]);
   }
 }
 

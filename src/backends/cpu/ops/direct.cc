@@ -351,7 +351,7 @@ std::optional<PackedMatrix> Bf16Matrix(const Source& source) {
   const double gathering =
       IsStem(conv) ? 0 : static_cast<double>(kRows * problem.depth) / Kernels().lanes;
   const PackedMatrix other(problem.depth, problem.columns, ChooseFormat(problem));
-  const PackedMatrix matrix(Runs(conv, format).depth(), problem.columns, format, true);
+  PackedMatrix matrix(Runs(conv, format).depth(), problem.columns, format, true);
   // A stem's cells are gathered from planes, at about two cycles each.
   const double rounding =
       IsStem(conv) ? 2.0 * kRows * Volume(conv.As<ir::Conv>()->window.stride) : 0;
