@@ -24,6 +24,13 @@ struct Registry {
   skiff::CustomOps ops;
 };
 
+// A program does not always say what an empty list is a list of.
+bool IsEmptyList(const skiff::Attribute& attribute) {
+  return attribute == skiff::Attribute(std::vector<int64_t>()) ||
+         attribute == skiff::Attribute(std::vector<double>()) ||
+         attribute == skiff::Attribute(std::vector<std::string>());
+}
+
 class Arguments final : public KernelArguments {
  public:
   Arguments(const OpDefinition& op, skiff::CustomCall& call)
@@ -81,6 +88,12 @@ class Arguments final : public KernelArguments {
     if (const auto* text = std::get_if<std::string>(&attribute)) return *text;
     throw skiff::Error("the attribute '" + name + "' is not text");
   }
+  std::vector<std::string> NextTexts() override {
+    const auto& [name, attribute] = NextAttribute();
+    if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) return *texts;
+    if (IsEmptyList(attribute)) return {};
+    throw skiff::Error("the attribute '" + name + "' is not a list of strings");
+  }
 
  private:
   Tensor CopyOf(const skiff::Tensor& input) const {
@@ -117,14 +130,14 @@ class Arguments final : public KernelArguments {
   template <typename T>
   std::vector<T> NextNumbers(bool is_scalar) {
     const auto& entry = NextAttribute();
+    if (!is_scalar && IsEmptyList(entry.second)) return {};
     const auto convert = [&]<typename Stored>(const Stored& stored) -> std::vector<T> {
       if constexpr (std::is_arithmetic_v<Stored>) {
         if constexpr (std::is_floating_point_v<T> || std::is_integral_v<Stored>)
           return {static_cast<T>(stored)};
-      } else if constexpr (!std::is_same_v<Stored, std::string>) {
-        const bool fits = std::is_floating_point_v<T> || stored.empty() ||
-                          std::is_integral_v<typename Stored::value_type>;
-        if (fits && !is_scalar) return {stored.begin(), stored.end()};
+      } else if constexpr (std::is_same_v<Stored, std::vector<int64_t>> ||
+                           std::is_same_v<Stored, std::vector<T>>) {
+        if (!is_scalar) return {stored.begin(), stored.end()};
       }
       throw skiff::Error("the attribute '" + entry.first + "' is not of the kernel's type");
     };

@@ -21,9 +21,9 @@
 
 namespace skiff {
 
-// A boolean is the integer 0 or 1. An empty list may have either type.
-using Attribute =
-    std::variant<int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
+// A boolean is the integer 0 or 1. An empty list may have any type of list.
+using Attribute = std::variant<int64_t, double, std::string, std::vector<int64_t>,
+                               std::vector<double>, std::vector<std::string>>;
 
 // One use of an operator in one run.
 struct SKIFF_API CustomCall {

@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "formats/program.h"
+#include "formats/text_list.h"
 #include "formats/weights.h"
 
 namespace skiff::formats {
@@ -115,10 +116,10 @@ class Describer {
   Description::Operator OperatorOf(const Operator& op) {
     Description::Operator named = {op.type, SlotsOf(op.inputs), SlotsOf(op.outputs)};
     for (const Attribute& attribute : op.attributes) {
-      // Lists of strings are for Paddle's own tools, and the readers keep none.
-      if (attribute.type != kStrings)
-        named.attributes.push_back(
-            std::visit(Narrowing{attribute.name, attribute.type}, attribute.value));
+      named.attributes.push_back(
+          attribute.type == kStrings
+              ? Description::Attribute{attribute.name, kStrings, TextListOf(attribute)}
+              : std::visit(Narrowing{attribute.name, attribute.type}, attribute.value));
     }
     for (const int32_t block : op.blocks) named.attributes.push_back({"sub_block", kBlock, block});
     std::ranges::stable_sort(named.attributes, {}, &Description::Attribute::name);

@@ -11,6 +11,7 @@
 #include "base/check.h"
 #include "formats/mixed_precision.h"
 #include "formats/named_program.h"
+#include "formats/text_list.h"
 
 namespace skiff::formats {
 namespace {
@@ -113,6 +114,16 @@ std::optional<Value> ReadValue(Element attribute) {
   if (std::string_view text; attribute["D"].get(text) == simdjson::SUCCESS)
     return std::string(text);
   return ReadNumber(attribute);
+}
+
+std::optional<std::string> ReadTextList(Element attribute) {
+  if (Tag(attribute) != "0.a_array") return {};
+  std::string list;
+  for (Element item : Array(attribute["D"])) {
+    if (Tag(item) != "0.a_str") return {};
+    AppendToTextList(item["D"], list);
+  }
+  return list;
 }
 
 Variable ReadType(Element type) {
@@ -263,8 +274,12 @@ class Reader {
     for (Element attribute : Items(source, "A")) {
       const std::string_view name = attribute["N"];
       if (IsProvenance(name)) continue;
-      if (auto value = ReadValue(attribute["AT"]))
+      if (auto value = ReadValue(attribute["AT"])) {
         op.attributes.push_back({std::string(name), std::move(*value)});
+      } else if (auto list = tag.starts_with("1.") ? std::nullopt : ReadTextList(attribute["AT"])) {
+        // Paddle's own operators, whose dialect is 1, have such lists only for its tools.
+        op.attributes.push_back({std::string(name), std::move(*list), AttrType::kStrings});
+      }
     }
     return op;
   }

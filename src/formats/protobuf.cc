@@ -6,6 +6,7 @@
 #include "formats/checked_protozero.h"
 #include "formats/mixed_precision.h"
 #include "formats/named_program.h"
+#include "formats/text_list.h"
 
 namespace skiff::formats {
 namespace {
@@ -124,6 +125,7 @@ void ReadAttribute(Message message, NamedProgram& program, Operator& op) {
   std::optional<decltype(Attribute::value)> single;
   Ints integers;
   std::vector<double> reals;
+  std::string texts;
   std::vector<int> variables;
   while (message.next()) {
     switch (message.tag()) {
@@ -161,6 +163,9 @@ void ReadAttribute(Message message, NamedProgram& program, Operator& op) {
       case proto::OpAttr::kFloat64s:
         AppendDoubles(message, reals);
         break;
+      case proto::OpAttr::kStrings:
+        AppendToTextList(Text(message), texts);
+        break;
       case proto::OpAttr::kVar:
       case proto::OpAttr::kVars:
         variables.push_back(program.Find(Text(message)));
@@ -177,6 +182,8 @@ void ReadAttribute(Message message, NamedProgram& program, Operator& op) {
     op.inputs.push_back({std::string(name), std::move(variables)});
   } else if (type == AttrType::kBlock || type == AttrType::kBlocks) {
     op.blocks.insert(op.blocks.end(), integers.begin(), integers.end());
+  } else if (type == AttrType::kStrings && !texts.empty()) {
+    op.attributes.push_back({std::string(name), std::move(texts), type});
   } else if (single) {
     op.attributes.push_back({std::string(name), std::move(*single), type});
   } else if (!reals.empty() || type == AttrType::kFloats || type == AttrType::kFloat64s) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "formats/text_list.h"
 #include "import/rule.h"
 #include "import/scope.h"
 #include "skiff/custom_op.h"
@@ -112,9 +113,12 @@ void EmitCustom(Scope& scope, const formats::Operator& source, std::shared_ptr<c
   auto call = std::make_shared<CustomCall>();
   call->gpu = op->cuda ? gpu : -1;
   for (const formats::Attribute& attribute : source.attributes) {
-    if (attribute.type == formats::AttrType::kStrings) continue;  // The readers keep no such list.
-    std::visit([&](const auto& value) { call->attributes[attribute.name] = value; },
-               attribute.value);
+    Attribute& given = call->attributes[attribute.name];
+    if (attribute.type == formats::AttrType::kStrings) {
+      given = formats::TextListOf(attribute);
+    } else {
+      std::visit([&](const auto& value) { given = value; }, attribute.value);
+    }
   }
   std::vector<ir::Value*> operands;
   for (const Variables& slot : inputs) {

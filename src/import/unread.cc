@@ -166,6 +166,8 @@ bool Lists(std::string_view patterns, std::string_view word) {
 }
 
 bool HasValue(const formats::Attribute* attribute, double value) {
+  // Paddle's own operators have lists of strings only for its tools.
+  if (attribute != nullptr && attribute->type == formats::AttrType::kStrings) return value == 0;
   const auto equals = [&]<typename Stored>(const Stored& stored) {
     if constexpr (std::is_arithmetic_v<Stored>) {
       return static_cast<double>(stored) == value;

@@ -153,6 +153,28 @@ TEST(CustomOp, ComesOnlyFromALibraryThatHasSome) {
   EXPECT_ERROR(skiff::LoadCustomOps(SKIFF_LIBRARY), "does not define SkiffCustomOps");
 }
 
+void CountWords(const std::vector<std::string>& words, paddle::Tensor* count) {
+  if (words.size() > 2) PD_THROW();
+  *count = paddle::full({1}, static_cast<double>(words.size()));
+}
+
+TEST(PaddleExtension, GivesAKernelListsOfStrings) {
+  const auto op = paddle::detail::Register(paddle::OpMetaInfoBuilder("count_words", false)
+                                               .Outputs({"Count"})
+                                               .Attrs({"words: std::vector<std::string>"})
+                                               .SetKernelFn(PD_KERNEL(CountWords))
+                                               .definition());
+  const auto count = [&](const skiff::Attribute& words) {
+    CustomCall call{.output_counts = {1}, .attributes = {{"words", words}}};
+    op->cpu(call);
+    return *call.outputs.at(0).data<float>();
+  };
+  EXPECT_EQ(count(std::vector<std::string>{"one", ""}), 2);
+  EXPECT_EQ(count(std::vector<int64_t>()), 0);
+  EXPECT_ERROR(count(std::vector<int64_t>{1}), "'words' is not a list of strings");
+  EXPECT_ERROR(count(std::vector<std::string>(3)), "custom_op_test.cc:");
+}
+
 TEST(PaddleExtension, SortsAndGathersAlongAnyAxis) {
   Floats values = {3, NAN, 1, 2, 2, 5};
   const auto x = paddle::from_blob(values.data(), {2, 3}, paddle::DataType::FLOAT32);

@@ -1,4 +1,5 @@
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -51,6 +52,30 @@ def test_functions_and_libraries_give_paddles_answer_also_after_a_pickle(program
     for ops in OPS, [library], [OPS[1], library]:
         model = skiff.load(program, custom_ops=ops)
         assert answer_of(model) == answer_of(pickle.loads(pickle.dumps(model))) == ANSWER
+
+
+def test_a_list_of_strings_reaches_the_function_also_after_saving(
+    program, build, output_of, tmp_path
+):
+    # These make the list ["a", "bc"] of the string "plain", in as many bytes for protobuf.
+    texts = b'"0.a_array","D":[{"#":"0.a_str","D":"a"},{"#":"0.a_str","D":"bc"}]'
+    edited = program.read_bytes().replace(b'"0.a_str","D":"plain"', texts)
+    edited = edited.replace(b"\x10\x02\x2a\x05plain", b"\x10\x05\x42\x01a\x42\x02bc")
+    (tmp_path / program.name).write_bytes(edited)
+    shutil.copy(program.with_suffix(".pdiparams"), tmp_path)
+    saved = tmp_path / "saved"
+    output_of(
+        build / "bin/skiff", "convert", tmp_path / program.name, saved, "--format", "combined"
+    )
+    modes = []
+
+    def note(x, bias, *, mode):
+        modes.append(mode)
+        return x
+
+    for model in tmp_path / program.name, saved:
+        skiff.load(model, custom_ops=[CustomOp("affine", note, inputs=["X", "Bias"]), *OPS])(X)
+    assert modes == 4 * [["a", "bc"]]
 
 
 def test_a_missing_operator_is_named(program):

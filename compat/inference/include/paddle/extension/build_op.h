@@ -64,6 +64,7 @@ class KernelArguments {
   virtual std::vector<int64_t> NextIntegers(bool is_scalar) = 0;
   virtual std::vector<double> NextReals(bool is_scalar) = 0;
   virtual std::string NextText() = 0;
+  virtual std::vector<std::string> NextTexts() = 0;
   virtual void SetResults(const std::vector<Tensor>& results) = 0;
 
  protected:
@@ -97,6 +98,12 @@ template <>
 struct Argument<std::string> {
   explicit Argument(KernelArguments& source) : value(source.NextText()) {}
   std::string value;
+};
+
+template <>
+struct Argument<std::vector<std::string>> {
+  explicit Argument(KernelArguments& source) : value(source.NextTexts()) {}
+  std::vector<std::string> value;
 };
 
 template <>

@@ -16,18 +16,24 @@ class PD_Exception : public std::runtime_error {
 
 namespace detail {
 
-template <typename... Parts>
-[[noreturn]] void Throw(const char* file, int line, const Parts&... parts) {
-  std::ostringstream text;
-  (void)std::initializer_list<int>{(text << parts, 0)...};
-  text << " (" << file << ':' << line << ')';
-  throw PD_Exception(text.str());
-}
+// The place and the message are two calls, so that PD_THROW may have no message.
+struct ThrowAt {
+  template <typename... Parts>
+  [[noreturn]] void operator()(const Parts&... parts) const {
+    std::ostringstream text;
+    (void)std::initializer_list<int>{(text << parts, 0)...};
+    text << " (" << file << ':' << line << ')';
+    throw PD_Exception(text.str());
+  }
+
+  const char* file;
+  int line;
+};
 
 }  // namespace detail
 }  // namespace paddle
 
-#define PD_THROW(...) ::paddle::detail::Throw(__FILE__, __LINE__, __VA_ARGS__)
+#define PD_THROW(...) (::paddle::detail::ThrowAt{__FILE__, __LINE__}(__VA_ARGS__))
 
 // The second form keeps the list of the message's parts from being empty, which C++11 forbids.
 #define PD_CHECK(...) PD_CHECK_WITH_MESSAGE(__VA_ARGS__, "")
