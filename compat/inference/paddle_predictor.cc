@@ -1,9 +1,11 @@
 // Implements Paddle 1's PaddlePredictor on paddle_infer::Predictor.
 #include <algorithm>
 #include <climits>
-#include <utility>
+#include <fstream>
+#include <iterator>
 
 #include "paddle_inference_api.h"
+#include "skiff/model.h"
 #include "types.h"
 
 namespace paddle {
@@ -57,12 +59,15 @@ void PaddleBuf::Resize(size_t length) {
                      std::to_string(external_length_) + " of the caller's");
 }
 
-PaddlePredictor::PaddlePredictor(std::unique_ptr<paddle_infer::Predictor> predictor,
-                                 bool binds_by_name)
-    : predictor_(std::move(predictor)), binds_by_name_(binds_by_name) {}
+PaddlePredictor::PaddlePredictor(const PaddlePredictor& original, void* stream)
+    : predictor_(original.predictor_->Clone(stream)),
+      binds_by_name_(original.binds_by_name_),
+      program_(original.program_) {}
 PaddlePredictor::PaddlePredictor(const AnalysisConfig& config)
-    : PaddlePredictor(std::make_unique<paddle_infer::Predictor>(config),
-                      config.specify_input_name()) {}
+    : predictor_(std::make_unique<paddle_infer::Predictor>(config)),
+      binds_by_name_(config.specify_input_name()),
+      program_(config.model_from_memory() ? std::make_shared<std::string>(config.prog_file())
+                                          : nullptr) {}
 PaddlePredictor::PaddlePredictor(const NativeConfig& config)
     : PaddlePredictor(Translated(config)) {}
 PaddlePredictor::~PaddlePredictor() = default;
@@ -114,9 +119,16 @@ std::map<std::string, DataType> PaddlePredictor::GetOutputTypes() const {
   return predictor_->GetOutputTypes();
 }
 
+std::string PaddlePredictor::GetSerializedProgram() const {
+  if (program_) return *program_;
+  const std::filesystem::path& path = predictor_->native_model().files().at(0);
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw skiff::Error("cannot read " + path.string());
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
 std::unique_ptr<PaddlePredictor> PaddlePredictor::Clone(void* stream) const {
-  return std::unique_ptr<PaddlePredictor>(
-      new PaddlePredictor(predictor_->Clone(stream), binds_by_name_));
+  return std::unique_ptr<PaddlePredictor>(new PaddlePredictor(*this, stream));
 }
 void* PaddlePredictor::GetExecStream() const { return predictor_->GetExecStream(); }
 uint64_t PaddlePredictor::TryShrinkMemory() { return predictor_->TryShrinkMemory(); }

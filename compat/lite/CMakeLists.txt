@@ -1,5 +1,5 @@
 add_library(paddle_light_api_shared SHARED
-  devices.cc inner_predictor.cc place.cc predictor.cc save.cc tensor.cc)
+  devices.cc image_preprocess.cc inner_predictor.cc place.cc predictor.cc save.cc tensor.cc)
 target_link_libraries(paddle_light_api_shared PRIVATE Skiff::skiff Skiff::paddle_inference)
 # Paddle Inference has a paddle_api.h too, so Lite's folder comes first.
 target_include_directories(paddle_light_api_shared INTERFACE

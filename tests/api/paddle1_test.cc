@@ -30,6 +30,14 @@ class Paddle1 : public testing::Test {
   std::vector<PaddleTensor> outputs;
 };
 
+TEST_F(Paddle1, GivesItsProgramFromAFileOrFromMemory) {
+  const std::string program = Contents(kProgram);
+  const std::string weights = Contents(kWeights);
+  EXPECT_EQ(paddle::CreatePaddlePredictor(config)->GetSerializedProgram(), program);
+  config.SetModelBuffer(program.data(), program.size(), weights.data(), weights.size());
+  EXPECT_EQ(paddle::CreatePaddlePredictor(config)->Clone()->GetSerializedProgram(), program);
+}
+
 TEST_F(Paddle1, BindsTensorsByPosition) {
   std::swap(x.name, ids.name);
   EXPECT_TRUE(paddle::CreatePaddlePredictor(config)->Run({x, ids}, &outputs));

@@ -145,7 +145,9 @@ class PD_INFER_DECL AnalysisConfig {
   void SetOptimizationLevel(int) {}
   void SwitchIrDebug(int = true, const Names& = {}) {}
   void EnableCINN() { noted_.cinn = true; }
+  void Exp_EnableCINNCompiler() { EnableCINN(); }
   bool cinn_enabled() const { return noted_.cinn; }
+  bool cinn_compiler_enabled() const { return cinn_enabled(); }
   void DisableFCPadding() { noted_.fc_padding = false; }
   bool use_fc_padding() const { return noted_.fc_padding; }
 
@@ -211,6 +213,8 @@ class PD_INFER_DECL AnalysisConfig {
   void Exp_DisableMixedPrecisionOps(const NameSet&) {}
   void Exp_EnableMixedPrecisionOps(const NameSet&) {}
   void Exp_EnableUseCutlass() {}
+  void Exp_SparseConvUsingBuffer(const std::vector<std::vector<int>>&,
+                                 const std::vector<std::vector<int>>&) {}
 
   void SetTRTDynamicShapeInfo(const Shapes& least, const Shapes&, const Shapes&, bool = false) {
     noted_.dynamic_shapes = !least.empty();

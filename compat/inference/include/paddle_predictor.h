@@ -97,6 +97,9 @@ class PD_INFER_DECL PaddlePredictor {
   std::map<std::string, DataType> GetInputTypes() const;
   std::map<std::string, DataType> GetOutputTypes() const;
 
+  // Returns the bytes of the model's own program, where Paddle returns its optimised one.
+  std::string GetSerializedProgram() const;
+
   std::unique_ptr<PaddlePredictor> Clone(void* stream = nullptr) const;
   void* GetExecStream() const;
   uint64_t TryShrinkMemory();
@@ -105,10 +108,11 @@ class PD_INFER_DECL PaddlePredictor {
   void RegisterOutputHook(const paddle_infer::OutputTensorHookFunc& hook);
 
  private:
-  PaddlePredictor(std::unique_ptr<paddle_infer::Predictor> predictor, bool binds_by_name);
+  PaddlePredictor(const PaddlePredictor& original, void* stream);
 
   std::unique_ptr<paddle_infer::Predictor> predictor_;
   bool binds_by_name_;
+  std::shared_ptr<const std::string> program_;  // It is null if the program has a file.
 };
 
 struct NativeConfig : PaddlePredictor::Config {
