@@ -22,7 +22,18 @@ from pathlib import Path
 from .stand_in import finder
 
 
+def _is_the_systems() -> bool:
+    """Tells, as pip does, whether the system's package manager owns this Python."""
+    marker = Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED")
+    return sys.prefix == sys.base_prefix and marker.is_file()
+
+
 def _switch_environment(on: bool) -> None:
+    if on and _is_the_systems():
+        sys.exit(
+            f"{sys.prefix} is the system's Python: use --install in a virtual environment, or "
+            "start each program with python -m skiff.as_paddle"
+        )
     # The file only extends the path, so programs that never import paddle do not load Skiff.
     file = Path(sysconfig.get_path("purelib"), "skiff-as-paddle.pth")
     try:

@@ -84,6 +84,32 @@ def test_a_whole_environment_opts_in_and_out(output_of, tmp_path):
         assert result.returncode == 0 if works else b"No module named 'paddle'" in result.stderr
 
 
+AS_THE_SYSTEMS_PYTHON = """
+import runpy, sys, sysconfig
+sys.prefix = sys.base_prefix
+sysconfig.get_path = lambda name: "."
+runpy.run_module("skiff.as_paddle", run_name="__main__")
+"""
+
+
+def test_a_python_that_the_system_manages_is_left_alone(tmp_path):
+    (tmp_path / "EXTERNALLY-MANAGED").touch()
+    command = [sys.executable, "-c", AS_THE_SYSTEMS_PYTHON, "--install"]
+    assert b"system's Python" in subprocess.run(command, cwd=tmp_path, capture_output=True).stderr
+    assert not list(tmp_path.glob("*.pth"))
+
+
+def test_neither_a_second_hook_nor_an_old_finder_hides_an_installed_paddle(output_of, tmp_path):
+    (tmp_path / "paddle").mkdir()
+    (tmp_path / "paddle/__init__.py").write_text("whose = 'real'")
+    code = """import sys, skiff.as_paddle
+sys.path.insert(0, skiff.stand_in.finder.FOLDER + "/")
+sys.meta_path.insert(1, type("Old", (), {"find_module": lambda *arguments: None})())
+import paddle
+print(paddle.whose)"""
+    assert output_of(sys.executable, "-c", code, cwd=tmp_path) == "real\n"
+
+
 TRAINING_NAMES = """
 import paddle, pytest, skiff
 import paddle.distributed as dist

@@ -47,11 +47,13 @@ class _Finder:
 
     def _find_real_paddle(self) -> ModuleSpec | None:
         """Passes over the modules in FOLDER, and over a mere folder that is called paddle."""
+        # FOLDER may be on the path in another spelling, or as another environment's.
+        path = [entry for entry in sys.path if Path(entry).parts[-3:] != Path(FOLDER).parts[-3:]]
         for other in sys.meta_path:
-            if other is self:
+            # The finders of old copies of six have no find_spec.
+            if other is self or not hasattr(other, "find_spec"):
                 continue
-            path = [entry for entry in sys.path if entry != FOLDER] if other is PathFinder else None
-            spec = other.find_spec("paddle", path)
+            spec = other.find_spec("paddle", path if other is PathFinder else None)
             if spec and spec.origin and spec.submodule_search_locations is not None:
                 return spec
         return None
