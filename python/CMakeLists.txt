@@ -4,8 +4,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  bindings/arrays.cc bindings/custom_ops.cc bindings/inference.cc bindings/interpreter.cc
-  bindings/lite.cc bindings/module.cc bindings/native.cc bindings/session_pool.cc)
+  bindings/arrays.cc bindings/custom_ops.cc bindings/inference.cc bindings/inference_config.cc
+  bindings/interpreter.cc bindings/lite.cc bindings/module.cc bindings/native.cc
+  bindings/session_pool.cc)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/compat)
 target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference
   Skiff::paddle_light_api_shared)

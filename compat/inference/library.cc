@@ -1,5 +1,6 @@
 // Implements the functions of the Paddle Inference API that need no predictor.
 #include <algorithm>
+#include <cstdio>
 #include <filesystem>
 #include <string_view>
 
@@ -77,8 +78,15 @@ std::string UpdateDllFlag(const char* name, const char* value) {
 void ConvertToMixedPrecision(const std::string& model_file, const std::string& params_file,
                              const std::string& mixed_model_file,
                              const std::string& mixed_params_file, PrecisionType mixed_precision,
-                             PlaceType, bool keep_io_types, const std::unordered_set<std::string>&,
+                             PlaceType, bool keep_io_types,
+                             const std::unordered_set<std::string>& black_list,
                              const std::unordered_set<std::string>&) {
+  if (!black_list.empty() && mixed_precision != PrecisionType::kFloat32) {
+    std::fputs(
+        "skiff: black_list has no effect, since Skiff chooses which steps stay in fp32. "
+        "SKIFF_PRECISION=fp32 runs all of a converted model in fp32\n",
+        stderr);
+  }
   std::filesystem::path weights = mixed_params_file;
   if (weights.empty()) (weights = mixed_model_file).replace_extension(".pdiparams");
   skiff::ConvertToMixedPrecision(model_file, params_file, mixed_model_file, weights,

@@ -153,6 +153,11 @@ Tensor InputArray::ToTensor() const {
   return tensor;
 }
 
+bool IsWritable(nb::handle object) {
+  nb::ndarray<> array;
+  return nb::try_cast(CallHelper("export", object), array, false) && array.is_valid();
+}
+
 nb::object ToNumpy(Tensor tensor) {
   const nb::dlpack::dtype dtype = kNumpyTypes.at(static_cast<size_t>(tensor.dtype()));
   return Export<nb::numpy>(std::move(tensor), dtype);

@@ -42,6 +42,9 @@ class InputArray {
   DType dtype_;
 };
 
+// Tells whether the object has elements of its own that others may write to.
+bool IsWritable(nb::handle object);
+
 // Returns an array that shares the tensor's elements.
 nb::object ToNumpy(Tensor tensor);
 // Does the same for a tensor on a GPU, with an object that has `__dlpack__`.

@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void BindNativeApi(nb::module_& module);
 void BindCustomOps(nb::module_& module);
 void BindInferenceApi(nb::module_& module);
+void BindInferenceConfig(nb::module_& module);
 void BindLiteApi(nb::module_& module);
 
 }  // namespace skiff::python

@@ -1,4 +1,4 @@
-// Binds the parts of paddle.inference that reach the C++ adapter. skiff/inference.py has the rest.
+// Binds paddle.inference's predictor and tensors to the C++ adapter. skiff/inference.py wraps them.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -36,8 +36,6 @@ std::vector<int> IntShape(const InputArray& array) {
   return {shape.begin(), shape.end()};
 }
 
-void* ToStream(uintptr_t address) { return std::bit_cast<void*>(address); }
-
 struct Handle {
   // Paddle takes a shape with unknown extents, since filling the input gives it the array's.
   void Reshape(const std::vector<int>& shape) {
@@ -61,8 +59,8 @@ struct Handle {
   }
 
   void ShareExternalData(nb::handle object) {
-    // Runs would go on writing to the array after this handle has let go of it.
-    if (is_output) throw Error("'" + tensor->name() + "' is an output, which can only be read");
+    if (is_output && !IsWritable(object))
+      throw Error("the output '" + tensor->name() + "' can share only a writable array");
     InputArray array(object, tensor->name());
     if (!array.is_dense())
       throw Error("only a C-contiguous array can be shared: use copy_from_cpu");
@@ -99,11 +97,17 @@ struct Handle {
   std::unique_ptr<paddle_infer::Tensor> tensor;
   int gpu = -1;  // This is the predictor's GPU, or -1 for the CPU.
   bool is_output = false;
+  // Runs read or write this array, so skiff.inference keeps each handle as long as its predictor.
   std::optional<InputArray> shared;
   // This is the last result. Once Python has dropped its array, the next result reuses the memory.
   Tensor copy;
   std::optional<std::vector<int>> open_shape;
 };
+
+int GpuOf(const Predictor& predictor) {
+  const Options& options = predictor.native_model().options();
+  return options.device == Device::kCuda ? options.gpu : -1;
+}
 
 bool Run(Predictor& predictor) {
   WithoutGil([&] { predictor.Run(); });
@@ -135,110 +139,19 @@ std::unique_ptr<Predictor> Create(const Config& config) {
 }
 
 void ConvertToMixed(const Path& model, const Path& weights, const Path& target_program,
-                    const Path& target_weights, PrecisionType type, bool keep_io_types) {
+                    const Path& target_weights, PrecisionType type, bool keep_io_types,
+                    const std::vector<std::string>& black_list) {
   WithoutGil([&] {
     paddle_infer::ConvertToMixedPrecision(model, weights, target_program, target_weights, type,
-                                          PlaceType::kUNK, keep_io_types);
+                                          PlaceType::kUNK, keep_io_types,
+                                          {black_list.begin(), black_list.end()});
   });
-}
-
-void BindEnums(nb::module_& module) {
-  nb::enum_<DataType>(module, "DataType")
-      .value("FLOAT32", DataType::FLOAT32)
-      .value("INT64", DataType::INT64)
-      .value("INT32", DataType::INT32)
-      .value("UINT8", DataType::UINT8)
-      .value("INT8", DataType::INT8)
-      .value("FLOAT16", DataType::FLOAT16)
-      .value("BOOL", DataType::BOOL)
-      .value("FLOAT64", DataType::FLOAT64)
-      .value("BFLOAT16", DataType::BFLOAT16);
-  nb::enum_<PrecisionType>(module, "PrecisionType")
-      .value("Float32", PrecisionType::kFloat32)
-      .value("Int8", PrecisionType::kInt8)
-      .value("Half", PrecisionType::kHalf)
-      .value("Bfloat16", PrecisionType::kBf16);
-}
-
-void BindConfig(nb::module_& module) {
-  using Passes = paddle::PaddlePassBuilder;
-  nb::class_<Passes>(module, "PassBuilder")
-      .def("all_passes", &Passes::AllPasses)
-      .def("set_passes", &Passes::SetPasses)
-      .def("append_pass", &Passes::AppendPass)
-      .def("insert_pass", &Passes::InsertPass)
-      .def("delete_pass", nb::overload_cast<const std::string&>(&Passes::DeletePass))
-      .def("analysis_passes", [](const Passes&) { return std::vector<std::string>(); })
-      .def("append_analysis_pass", [](const Passes&, const std::string&) {})
-      .def("turn_on_debug", &Passes::TurnOnDebug)
-      .def("debug_string", &Passes::DebugString);
-
-  nb::class_<Config>(module, "Config")
-      .def(nb::init<>())
-      .def(nb::init<const Config&>())
-      .def(nb::init<Path>())
-      .def(nb::init<Path, Path>())
-      .def("set_model", [](Config& c, const Path& folder) { c.SetModel(folder); })
-      .def("set_model", [](Config& c, const Path& program,
-                           const Path& weights) { c.SetModel(program, weights); })
-      .def("set_prog_file", [](Config& c, const Path& file) { c.SetProgFile(file); })
-      .def("set_params_file", [](Config& c, const Path& file) { c.SetParamsFile(file); })
-      .def("set_model_buffer",
-           [](Config& c, const nb::bytes& program, size_t program_size, const nb::bytes& weights,
-              size_t weights_size) {
-             if (program_size > program.size() || weights_size > weights.size()) {
-               throw Error("a size is larger than its buffer");
-             }
-             c.SetModelBuffer(program.c_str(), program_size, weights.c_str(), weights_size);
-           })
-      .def("model_dir", &Config::model_dir)
-      .def("prog_file", &Config::prog_file)
-      .def("params_file", &Config::params_file)
-      .def("model_from_memory", &Config::model_from_memory)
-      .def("switch_ir_optim", &Config::SwitchIrOptim, "x"_a = true)
-      .def("ir_optim", &Config::ir_optim)
-      .def("set_cpu_math_library_num_threads", &Config::SetCpuMathLibraryNumThreads)
-      .def("cpu_math_library_num_threads", &Config::cpu_math_library_num_threads)
-      .def("enable_mkldnn_bfloat16", &Config::EnableMkldnnBfloat16)
-      .def("enable_use_gpu", &Config::EnableUseGpu, "memory_pool_init_size_mb"_a, "device_id"_a = 0,
-           "precision_mode"_a = PrecisionType::kFloat32)
-      .def("set_exec_stream",
-           [](Config& c, uintptr_t stream) { c.SetExecStream(ToStream(stream)); })
-      .def("disable_gpu", &Config::DisableGpu)
-      .def("use_gpu", &Config::use_gpu)
-      .def("gpu_device_id", &Config::gpu_device_id)
-      .def("memory_pool_init_size_mb", &Config::memory_pool_init_size_mb)
-      .def("enable_tensorrt_engine", &Config::EnableTensorRtEngine, "workspace_size"_a = 1 << 30,
-           "max_batch_size"_a = 1, "min_subgraph_size"_a = 3,
-           "precision_mode"_a = PrecisionType::kFloat32, "use_static"_a = false,
-           "use_calib_mode"_a = true, "use_cuda_graph"_a = false)
-      .def("tensorrt_engine_enabled", &Config::tensorrt_engine_enabled)
-      .def("tensorrt_precision_mode", &Config::tensorrt_precision_mode)
-      .def("collect_shape_range_info",
-           [](Config& c, const Path& file) { c.CollectShapeRangeInfo(file); })
-      .def("shape_range_info_collected", &Config::shape_range_info_collected)
-      .def("shape_range_info_path", &Config::shape_range_info_path)
-      .def("enable_custom_device", &Config::EnableCustomDevice, "device_type"_a, "device_id"_a = 0,
-           "precision"_a = PrecisionType::kFloat32)
-      .def("use_xpu", &Config::use_xpu)
-      .def("enable_mkldnn", &Config::EnableMKLDNN)
-      .def("disable_mkldnn", &Config::DisableMKLDNN)
-      .def("mkldnn_enabled", &Config::mkldnn_enabled)
-      .def("disable_glog_info", &Config::DisableGlogInfo)
-      .def("glog_info_disabled", &Config::glog_info_disabled)
-      .def(
-          "enable_new_ir", [](Config& c, int on) { c.EnableNewIR(on != 0); }, "x"_a = true)
-      .def("new_ir_enabled", &Config::new_ir_enabled)
-      .def("pass_builder", &Config::pass_builder, nb::rv_policy::reference_internal)
-      .def("delete_pass", &Config::DeletePass)
-      .def("summary", &Config::Summary);
 }
 
 }  // namespace
 
 void BindInferenceApi(nb::module_& module) {
-  BindEnums(module);
-  BindConfig(module);
+  BindInferenceConfig(module);
   module.def("convert_to_mixed_precision", &ConvertToMixed);
   module.def("get_version", &paddle_infer::GetVersion);
   module.def("get_num_bytes_of_data_type", &paddle_infer::GetNumBytesOfDataType);
@@ -264,18 +177,17 @@ void BindInferenceApi(nb::module_& module) {
       .def("output_names", &Predictor::GetOutputNames)
       .def("input_handle",
            [](Predictor& p, const std::string& name) {
-             const Options& options = p.native_model().options();
-             return Handle{p.GetInputHandle(name),
-                           options.device == Device::kCuda ? options.gpu : -1};
+             return Handle{p.GetInputHandle(name), GpuOf(p)};
            })
       .def("output_handle",
            [](Predictor& p, const std::string& name) {
-             return Handle{p.GetOutputHandle(name), -1, true};
+             return Handle{p.GetOutputHandle(name), GpuOf(p), true};
            })
       .def("run", &Run)
       .def("run_on", &RunOn)
       .def("reset_buffers", &Predictor::ResetBuffers)
-      .def("clone", [](const Predictor& p, uintptr_t stream) { return p.Clone(ToStream(stream)); })
+      .def("clone", [](const Predictor& p,
+                       uintptr_t stream) { return p.Clone(std::bit_cast<void*>(stream)); })
       .def("try_shrink_memory", &Predictor::TryShrinkMemory)
       .def("clear_intermediate_tensor", &Predictor::ClearIntermediateTensor);
 }

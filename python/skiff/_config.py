@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, SupportsInt
 
@@ -75,27 +74,6 @@ class NativeConfig:
         self._threads = threads
 
 
-class NNAdapterConfig:
-    """Enabling it selects Skiff's NPU module. Each setter returns the object, for chaining."""
-
-    _enabled = False
-
-    def enable(self) -> NNAdapterConfig:
-        self._enabled = True
-        return self
-
-    def disable(self) -> NNAdapterConfig:
-        self._enabled = False
-        return self
-
-    def _no_effect(self, *args: object) -> NNAdapterConfig:
-        return self
-
-    set_device_names = set_context_properties = _no_effect
-    set_model_cache_dir = set_model_cache_buffers = _no_effect
-    set_subgraph_partition_config_path = set_subgraph_partition_config_buffer = _no_effect
-
-
 class DistConfig:
     """Skiff runs a model in one process, and refuses a Config in which this is enabled."""
 
@@ -116,16 +94,6 @@ class QuantizerConfig:
     set_quant_data = set_quant_batch_size = set_enabled_op_types = no_effect
 
 
-def _setting(name: str, default: object = False) -> Callable[[Config], Any]:
-    """Makes the getter of a setting that has no effect."""
-    return lambda self: self._settings.get(name, default)
-
-
-def _turns(name: str, on: bool = True) -> Callable[..., None]:
-    """Makes its setter."""
-    return lambda self, *args, **kwargs: self._settings.update({name: on})
-
-
 class Config(_native.Config):
     Precision = PrecisionType
     Float32 = PrecisionType.Float32
@@ -136,21 +104,14 @@ class Config(_native.Config):
     def __init__(self, *model: _Path | Config) -> None:
         """Takes nothing, a folder, two files, a folder and a prefix, or a Config to copy."""
         super().__init__(*model)  # type: ignore[arg-type]
-        self._settings: dict[str, Any] = {}
-        if model and isinstance(model[0], Config):
-            self._settings = {key: copy.copy(value) for key, value in model[0]._settings.items()}
+        # C++ has all the other settings. The stream is kept alive, and given to a pool's clones.
+        self._stream: object = None
+        self._dist, self._xpu = DistConfig(), XpuConfig()
+        if model and isinstance(source := model[0], Config):
+            self._stream = source._stream
+            self._dist, self._xpu = copy.copy(source._dist), copy.copy(source._xpu)
         else:
             self.enable_mkldnn()
-
-    def _resolved(self) -> _native.Config:
-        """Returns what a predictor is made from."""
-        if self.dist_config().use_dist_model():
-            raise Error("Skiff does not run a model across processes: leave dist_config off")
-        if not self.nnadapter()._enabled:
-            return self
-        resolved = _native.Config(self)
-        resolved.enable_custom_device("nnadapter")
-        return resolved
 
     # Paddle takes anything with a truth value as a flag, and any integer of NumPy as a number.
 
@@ -195,7 +156,7 @@ class Config(_native.Config):
         super().enable_tensorrt_engine(precision_mode=precision_mode)
 
     def set_exec_stream(self, stream: object, /) -> None:
-        self._settings["stream"] = stream
+        self._stream = stream
         super().set_exec_stream(stream_address(stream))
 
     def enable_custom_device(
@@ -204,7 +165,6 @@ class Config(_native.Config):
         device_id: SupportsInt = 0,
         precision: PrecisionType = PrecisionType.Float32,
     ) -> None:
-        self._settings["opencl"] = device_type == "opencl"
         super().enable_custom_device(device_type, int(device_id), precision)
 
     def enable_xpu(self, *args: object, **kwargs: object) -> None:
@@ -219,14 +179,11 @@ class Config(_native.Config):
     def enable_ipu(self, *args: object, **kwargs: object) -> None:
         self.enable_custom_device("ipu")
 
-    def nnadapter(self) -> NNAdapterConfig:
-        return self._settings.setdefault("nnadapter", NNAdapterConfig())
-
     def dist_config(self) -> DistConfig:
-        return self._settings.setdefault("dist", DistConfig())
+        return self._dist
 
     def set_dist_config(self, config: DistConfig, /) -> None:
-        self._settings["dist"] = config
+        self._dist = config
 
     def to_native_config(self) -> NativeConfig:
         return NativeConfig(
@@ -240,30 +197,32 @@ class Config(_native.Config):
             self.cpu_math_library_num_threads(),
         )
 
-    use_opencl = _setting("opencl")
     enable_onednn = _native.Config.enable_mkldnn
     disable_onednn = _native.Config.disable_mkldnn
     onednn_enabled = _native.Config.mkldnn_enabled
     enable_onednn_bfloat16 = _native.Config.enable_mkldnn_bfloat16
+    enable_onednn_int8 = _native.Config.enable_mkldnn_int8
+    onednn_int8_enabled = _native.Config.mkldnn_int8_enabled
 
     # The remaining settings have no effect. Those in this group can be read back.
 
     def switch_specify_input_names(self, x: object = True) -> None:
-        self._settings["input_names"] = bool(x)
+        super().switch_specify_input_names(bool(x))
 
     def set_tensorrt_optimization_level(self, level: SupportsInt, /) -> None:
-        self._settings["trt_level"] = int(level)
+        super().set_tensorrt_optimization_level(int(level))
 
     def enable_tuned_tensorrt_dynamic_shape(
         self, shape_range_info_path: _Path = "", allow_build_at_runtime: object = True
     ) -> None:
-        self._settings.update(trt_tuned=True, trt_rebuild=bool(allow_build_at_runtime))
+        builds_in_run = bool(allow_build_at_runtime)
+        super().enable_tuned_tensorrt_dynamic_shape(shape_range_info_path, builds_in_run)
 
     def xpu_config(self) -> XpuConfig:
-        return self._settings.setdefault("xpu", XpuConfig())
+        return self._xpu
 
     def set_xpu_config(self, config: XpuConfig, /) -> None:
-        self._settings["xpu"] = copy.copy(config)
+        self._xpu = copy.copy(config)
 
     def xpu_device_id(self) -> int:
         return self.xpu_config().device_id
@@ -273,28 +232,6 @@ class Config(_native.Config):
 
     def quantizer_config(self) -> QuantizerConfig:
         return QuantizerConfig()
-
-    specify_input_name = _setting("input_names")
-    use_feed_fetch_ops_enabled = _setting("feed_fetch_ops")  # It is always off since Paddle 2.6.
-    fraction_of_gpu_memory_for_pool = _setting("pool", 0.0)  # Skiff reserves no pool.
-    enable_mkldnn_int8 = enable_onednn_int8 = _turns("int8")
-    mkldnn_int8_enabled = onednn_int8_enabled = _setting("int8")
-    enable_onnxruntime, disable_onnxruntime = _turns("ort"), _turns("ort", False)
-    onnxruntime_enabled = _setting("ort")
-    enable_openvino_engine, openvino_engine_enabled = _turns("openvino"), _setting("openvino")
-    enable_lite_engine, lite_engine_enabled = _turns("lite"), _setting("lite")
-    enable_tensorrt_dla, tensorrt_dla_enabled = _turns("trt_dla"), _setting("trt_dla")
-    enable_tensorrt_inspector = _turns("trt_inspector")
-    tensorrt_inspector_enabled = _setting("trt_inspector")
-    enable_tensorrt_varseqlen = _turns("trt_varseqlen")
-    tensorrt_varseqlen_enabled = _setting("trt_varseqlen")
-    enable_tensorrt_explicit_quantization = _turns("trt_quantization")
-    tensorrt_explicit_quantization_enabled = _setting("trt_quantization")
-    set_trt_dynamic_shape_info = _turns("trt_shapes")
-    tensorrt_dynamic_shape_enabled = _setting("trt_shapes")
-    tuned_tensorrt_dynamic_shape = _setting("trt_tuned")
-    trt_allow_build_at_runtime = _setting("trt_rebuild")
-    tensorrt_optimization_level = _setting("trt_level", 3)
 
     enable_memory_optim = switch_use_feed_fetch_ops = switch_ir_debug = enable_profile = no_effect
     enable_new_executor = set_optimization_level = enable_cinn = enable_custom_passes = no_effect

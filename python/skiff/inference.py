@@ -120,9 +120,9 @@ class Predictor:
     """Serves one thread at a time. Give each thread a clone, so that they run in parallel."""
 
     def __init__(self, source: Config | _native.Predictor) -> None:
-        native = (
-            _native.Predictor.create(source._resolved()) if isinstance(source, Config) else source
-        )
+        if isinstance(source, Config) and source.dist_config().use_dist_model():
+            raise Error("Skiff does not run a model across processes: leave dist_config off")
+        native = _native.Predictor.create(source) if isinstance(source, Config) else source
         self._native = native
         # Each name keeps one handle, so that a shared array lives as long as the predictor.
         self._inputs = {name: native.input_handle(name) for name in native.input_names()}
@@ -218,8 +218,7 @@ class PredictorPool:
         if size < 1:
             raise Error("a PredictorPool needs at least one predictor")
         first = create_predictor(config)
-        stream = config._settings.get("stream")
-        self._predictors = [first, *(first.clone(stream) for _ in range(size - 1))]
+        self._predictors = [first, *(first.clone(config._stream) for _ in range(size - 1))]
 
     def retrieve(self, index: int) -> Predictor:
         return self._predictors[index]
@@ -240,7 +239,8 @@ def convert_to_mixed_precision(
 ) -> None:
     """Writes a copy of the model that runs in the lower precision, on any of Skiff's devices.
 
-    Skiff itself chooses which steps stay in fp32, so the two lists have no effect.
+    Skiff itself chooses which steps stay in fp32, so the lists have no effect, and a black list
+    prints a warning.
     """
     _native.convert_to_mixed_precision(
         model_file,
@@ -249,6 +249,7 @@ def convert_to_mixed_precision(
         mixed_params_file,
         mixed_precision,
         bool(keep_io_types),
+        list(black_list),
     )
 
 

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <cstdlib>
 #include <utility>
 
 #include "api/load_limits.h"
@@ -12,8 +13,11 @@
 namespace skiff {
 namespace {
 
-// A mixed-precision model runs in its own precision wherever the options leave the default.
+// A mixed-precision model runs in its own precision wherever the options leave the default. They
+// cannot tell that from a wish for fp32, but SKIFF_PRECISION can.
 void AdoptPrecision(Precision own, Options& options) {
+  const char* wanted = std::getenv("SKIFF_PRECISION");
+  if (wanted != nullptr && std::string_view(wanted) == "fp32") return;
   const auto adopt = [own](Device device, Precision& precision) {
     if (precision == Precision::kFp32 && device != Device::kReference) precision = own;
   };

@@ -1,5 +1,6 @@
 import gc
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -57,6 +58,22 @@ def test_a_shared_array_is_kept_alive_and_never_written(predictor, lookup):
     assert predictor.get_output_handle("sum").copy_to_cpu().tolist() == lookup.sum
     predictor.get_input_handle("x").copy_from_cpu(np.ones((4, 2), np.float32).T)
     assert shared.tolist() == lookup.x.tolist()
+
+
+def test_runs_fill_the_array_that_an_output_shares(predictor, lookup):
+    shared = np.zeros_like(lookup.x)
+    predictor.get_output_handle("sum").share_external_data(shared)
+    kept = np.zeros_like(lookup.ids)
+    alive = weakref.ref(kept)
+    predictor.get_output_handle("next").share_external_data(kept)
+    del kept
+    gc.collect()
+    predictor.run([lookup.x, lookup.ids])
+    assert shared.tolist() == lookup.sum and alive().tolist() == lookup.next
+    read_only = np.frombuffer(shared.tobytes(), "f4")
+    for array in read_only, shared.tolist(), shared.astype(">f4"):
+        with pytest.raises(skiff.Error, match="only a writable array"):
+            predictor.get_output_handle("sum").share_external_data(array)
 
 
 def test_shrinking_after_every_run_keeps_memory_until_requests_get_small(digits):
@@ -157,6 +174,35 @@ def test_flags_and_numbers_may_be_numpys():
     config.set_xpu_device_id(6)
     assert other.cpu_math_library_num_threads() == 3 and other.gpu_device_id() == 1
     assert other.xpu_device_id() == 5
+
+
+@pytest.mark.parametrize(
+    "setter, getter",
+    [
+        ("enable_onednn_int8", "mkldnn_int8_enabled"),
+        ("enable_onnxruntime", "onnxruntime_enabled"),
+        ("enable_opencl", "use_opencl"),
+        ("enable_tensorrt_dla", "tensorrt_dla_enabled"),
+        ("enable_tuned_tensorrt_dynamic_shape", "trt_allow_build_at_runtime"),
+        ("set_trt_dynamic_shape_info", "tensorrt_dynamic_shape_enabled"),
+        ("switch_specify_input_names", "specify_input_name"),
+    ],
+)
+def test_a_copy_reads_back_what_was_set_before(setter, getter):
+    config = inference.Config()
+    earlier = inference.Config(config)
+    getattr(config, setter)()
+    assert getattr(inference.Config(config), getter)() and not getattr(earlier, getter)()
+
+
+def test_nnadapters_setters_chain_and_dist_config_is_refused(lookup):
+    config = inference.Config(lookup.model)
+    adapter = config.nnadapter()
+    assert adapter.enable().set_device_names(["huawei_ascend_npu"]).disable() is adapter
+    assert inference.Predictor(config).run([lookup.x, lookup.ids])[0].tolist() == lookup.sum
+    config.dist_config().enable_dist_model(True)
+    with pytest.raises(skiff.Error, match="across processes"):
+        inference.Predictor(config)
 
 
 def test_hooks_see_the_inputs_and_outputs(predictor, lookup):

@@ -38,6 +38,25 @@ def test_the_copy_runs_in_the_precision_of_its_last_conversion(convert, digits, 
     np.testing.assert_allclose(exact, digits.scores, atol=1e-5)
 
 
+def test_the_environment_brings_back_fp32(convert, digits, scores, monkeypatch, tmp_path):
+    monkeypatch.setenv("SKIFF_PRECISION", "fp32")
+    [result] = convert(digits.model, PrecisionType.Half).run([digits.images])
+    [native] = skiff.load(tmp_path / "mixed", threads=1)(digits.images)
+    assert np.array_equal(result, scores["fp32"]) and np.array_equal(native, scores["fp32"])
+
+
+def test_a_black_list_is_not_dropped_in_silence(convert, digits, capfd):
+    convert(digits.model, PrecisionType.Half)
+    assert capfd.readouterr().err == ""
+    convert(digits.model, PrecisionType.Half, black_list={"softmax"})
+    assert "black_list has no effect" in capfd.readouterr().err
+
+
+def test_weights_in_separate_files_are_combined(convert, lookup):
+    predictor = convert(lookup.model.with_name("lookup_separate"), PrecisionType.Half)
+    assert predictor.run([lookup.x, lookup.ids])[0].tolist() == lookup.sum
+
+
 def test_float_inputs_and_outputs_may_be_half_too(convert, lookup, echo):
     predictor = convert(lookup.model, PrecisionType.Half, keep_io_types=False)
     total, following = predictor.run([lookup.x.astype("f2"), lookup.ids])

@@ -86,7 +86,7 @@ PD_INFER_DECL int GetNumBytesOfDataType(DataType type);
 // Paddle's flags for inference are accepted, and have no effect. Any other name throws.
 PD_INFER_DECL std::string UpdateDllFlag(const char* name, const char* value);
 // Writes a copy of the model that runs in the lower precision, on any device. Skiff itself chooses
-// which steps stay in fp32, so the lists have no effect.
+// which steps stay in fp32, so the lists have no effect, and a black list prints a warning.
 PD_INFER_DECL void ConvertToMixedPrecision(const std::string& model_file,
                                            const std::string& params_file,
                                            const std::string& mixed_model_file,
