@@ -76,6 +76,15 @@ def test_only_the_public_api_is_exported(prefix, output_of, library, namespace, 
         assert set(re.findall(r"\w+", name)) <= declared, symbol
 
 
+def test_the_c_api_has_each_function_of_paddles(prefix, output_of):
+    """The list joins Paddle's own headers with what PaddleSharp imports."""
+    paddles = set(Path(__file__).with_name("paddle_c_api.txt").read_text().split())
+    headers = "".join(file.read_text() for file in (prefix / "include").glob("pd_*.h"))
+    exported = output_of("nm", "-Dj", "--defined-only", prefix / "lib/libpaddle_inference_c.so")
+    assert set(exported.split()) == set(re.findall(r"(PD_\w+)\(", headers))
+    assert paddles - set(exported.split()) == set()
+
+
 def test_the_native_headers_are_cpp17(prefix, output_of, lookup, tmp_path):
     (tmp_path / "main.cc").write_text("""#include <skiff/skiff.h>
         int main(int, char** argv) {
@@ -90,6 +99,7 @@ def test_the_native_headers_are_cpp17(prefix, output_of, lookup, tmp_path):
 def test_lites_headers_are_cpp11(prefix, output_of, lookup, tmp_path):
     (tmp_path / "main.cc").write_text("""#include "cxx_api.h"
         #include "paddle_api.h"
+        #include "paddle_image_preprocess.h"
         int main(int, char** argv) {
           paddle::lite_api::CxxConfig config;
           config.set_model_dir(argv[1]);
@@ -117,7 +127,26 @@ def test_a_client_that_links_as_paddleocr_does(ocr_client, output_of, case):
     expect_paddles_result(output_of, [ocr_client, *files, "mkldnn"], array, expected)
 
 
-def test_a_client_that_links_its_operators_as_paddles_demos_do(root, prefix, output_of, tmp_path):
+@pytest.fixture(scope="module")
+def operators(root, prefix, output_of, tmp_path_factory):
+    """A library of PD_BUILD_OP, built as the manual says."""
+    library = tmp_path_factory.mktemp("operators") / "libops.so"
+    flags = ["-std=c++11", *STRICT.split(), "-shared", "-fPIC", f"-I{prefix}/include"]
+    libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lpaddle_inference"]
+    output_of("c++", *flags, root / "tests/models/custom/ops.cc", *libraries, "-o", library)
+    return library
+
+
+def test_the_command_loads_a_library_of_operators(root, prefix, operators, output_of):
+    model = root / "tests/models/custom/model.pdmodel"
+    assert "positives" in output_of(
+        prefix / "bin/skiff", "inspect", model, "--custom-ops", operators
+    )
+
+
+def test_a_client_that_links_its_operators_as_paddles_demos_do(
+    root, prefix, operators, output_of, tmp_path
+):
     (tmp_path / "main.cc").write_text("""#include "paddle_inference_api.h"
         int main(int, char** argv) {
           auto predictor = paddle::CreatePaddlePredictor(paddle::AnalysisConfig(argv[1], ""));
@@ -131,7 +160,7 @@ def test_a_client_that_links_its_operators_as_paddles_demos_do(root, prefix, out
     for name in "cryptopp", "onnxruntime", "paddle2onnx":
         libraries += [f"-L{others}/{name}/lib", f"-l{name}"]
     flags = ["-std=c++11", *STRICT.split(), f"-I{prefix}/paddle/include"]
-    output_of("c++", *flags, "main.cc", models / "ops.cc", *libraries, cwd=tmp_path)
+    output_of("c++", *flags, "main.cc", *libraries, "-Wl,--no-as-needed", operators, cwd=tmp_path)
     output_of(tmp_path / "a.out", models / "model.json")
 
 
