@@ -20,7 +20,7 @@ struct Merging {
 };
 constexpr Merging kOnDevice = {8 << 20, 32};
 // A CPU gains only if a run is mostly spent on reading weights, as with a few tokens or features.
-constexpr Merging kOnCpu = {512, 16};
+constexpr Merging kOnCpu = {256, 16};
 
 struct TensorRequest : tasks::Request {
   const std::vector<Tensor>* inputs = nullptr;
