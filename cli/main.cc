@@ -141,6 +141,8 @@ void AddPageOptions(CLI::App& command, PageArguments& arguments) {
       ->capture_default_str();
   command.add_option("--max-pages", documents.max_pages, "Refuse a file with more")
       ->capture_default_str();
+  command.add_option("--max-seconds", documents.max_seconds, "Refuse a slower page of a PDF")
+      ->capture_default_str();
 }
 
 CLI::App& AddOcr(CLI::App& app, OcrArguments& arguments) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -47,7 +48,8 @@ class SKIFF_API Image {
   Tensor rgb_;
 };
 
-// What a document throws if it is only too large, so that a server can tell that from damage.
+// What a document throws if it is only too large or slow, so that a server can tell that from
+// damage.
 class SKIFF_API LimitError : public Error {
  public:
   using Error::Error;
@@ -57,24 +59,32 @@ class SKIFF_API LimitError : public Error {
 // [height, width]. It has a palette, or 16 bits of grey if a class is over 255.
 SKIFF_API std::string MaskToPng(const Tensor& mask);
 
+// Asked now and then, from any thread of a call. If it returns true, the call throws.
+using ShouldStop = std::function<bool()>;
+
 struct DocumentOptions {
   // A page with more pixels, or a file with more pages, is refused before it is decoded.
   int64_t max_pixels = 100'000'000;
   int max_pages = 2000;
   // The resolution at which a PDF is drawn.
   double dpi = 144;
+  // A PDF that takes longer to open, or a page of it that takes longer to draw, is refused.
+  double max_seconds = 60;
 };
 
 // A PNG, JPEG, BMP, WebP, TIFF or PDF file, whose format is told from its contents. Copies are
 // cheap, and any number of threads may share one.
 class SKIFF_API Document {
  public:
-  static Document Open(const std::filesystem::path& file, const DocumentOptions& options = {});
-  static Document FromMemory(std::string bytes, const DocumentOptions& options = {});
+  // Only a PDF asks `should_stop`, since the time for other formats is bounded by their pixels.
+  static Document Open(const std::filesystem::path& file, const DocumentOptions& options = {},
+                       const ShouldStop& should_stop = {});
+  static Document FromMemory(std::string bytes, const DocumentOptions& options = {},
+                             const ShouldStop& should_stop = {});
 
   int pages() const;
   // Decodes a page as a viewer shows it: upright, and over white. The first has the index 0.
-  Image Page(int index) const;
+  Image Page(int index, const ShouldStop& should_stop = {}) const;
 
   struct Impl;
 

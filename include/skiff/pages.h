@@ -3,7 +3,6 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,9 +26,6 @@ struct Page {
   std::string error;
   double progress = 0;  // The share of the job that is done with this page.
 };
-
-// Asked now and then, from any thread of a call. If it returns true, the call throws.
-using ShouldStop = std::function<bool()>;
 
 struct JobOptions {
   DocumentOptions documents = {};

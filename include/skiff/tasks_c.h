@@ -28,7 +28,7 @@ extern "C" {
 typedef enum SkiffStatus {
   kSkiffOk = 0,
   kSkiffError = 1,     /* A bad model, input or argument, or too little memory. */
-  kSkiffOverLimit = 2, /* A file has too many pages, or a page too many pixels. */
+  kSkiffOverLimit = 2, /* A file passes a limit of SkiffDocumentOptions. */
   kSkiffStopped = 3    /* One of the caller's functions has ended the call. */
 } SkiffStatus;
 
@@ -60,6 +60,7 @@ typedef struct SkiffDocumentOptions {
   int64_t max_pixels;
   int64_t max_pages;
   double dpi;
+  double max_seconds;
 } SkiffDocumentOptions;
 
 SKIFF_API SkiffStatus SkiffDocumentOpen(const char* path, const SkiffDocumentOptions* options,

@@ -113,7 +113,9 @@ class Job(Generic[Result]):
         self._raise_if_stopped()
         try:
             # The caller may fill the same array again for the next input.
-            source = open_picture(picture, self._bgr, self._decoding, copy=True)
+            source = open_picture(picture, self._bgr, self._decoding, self._stop, copy=True)
+        except Stopped:
+            raise
         except Error as error:
             yield Page(file, index, 0, 0, self._empty_result(), error.with_traceback(None)), None
             return
@@ -125,12 +127,11 @@ class Job(Generic[Result]):
         if source is None:
             return page
         try:
-            image = (
-                source.decode(page.number - 1) if isinstance(source, _tasks.Document) else source
-            )
-            page.result = self._pipeline.run(image, self._stop, self._time_limit)
+            if isinstance(source, _tasks.Document):
+                source = source.decode(page.number - 1, self._stop)
+            page.result = self._pipeline.run(source, self._stop, self._time_limit)
             if self._images:
-                page.image = image.to_array()
+                page.image = source.to_array()
         except Stopped:
             raise
         except Error as error:

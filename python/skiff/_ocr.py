@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from . import _tasks
 from ._hub import download_defaults
 from ._model import Cores, Device, Precision
-from ._pictures import DPI, MAX_PAGES, MAX_PIXELS, Decoding
+from ._pictures import DPI, MAX_PAGES, MAX_PIXELS, MAX_SECONDS, Decoding
 from ._pipeline import Pipeline, locate
 from ._results import OcrResult
 
@@ -25,8 +25,8 @@ class Ocr(Pipeline[OcrResult]):
     `max_side`, the thresholds and `unclip_ratio` replace the detector's own. Lines that score under
     `min_score` are dropped, and `words` adds the box of each word.
 
-    `device` and what follows it are as in `skiff.load`, and `max_pixels`, `max_pages` and `dpi` as
-    in `Document`. `time_limit` is in seconds for each page, and zero is no limit.
+    `device` and what follows it are as in `skiff.load`, and `max_pixels` to `max_seconds` as
+    in `Document`. `time_limit` is in seconds for each decoded page, and zero is no limit.
     """
 
     _make = staticmethod(_tasks.Pipeline.ocr)
@@ -55,9 +55,10 @@ class Ocr(Pipeline[OcrResult]):
         max_pixels: int = MAX_PIXELS,
         max_pages: int = MAX_PAGES,
         dpi: float = DPI,
+        max_seconds: float = MAX_SECONDS,
         time_limit: float = 0,
     ) -> None:
-        decoding = Decoding.checked(max_pixels, max_pages, dpi)
+        decoding = Decoding.checked(max_pixels, max_pages, dpi, max_seconds)
         if det is None and rec is None and cls is None:
             cls = True
         named = {

@@ -12,6 +12,7 @@ from . import _tasks
 from ._native import Error
 from ._pdfium import find_pdfium
 from ._results import OcrResult, TaskResult
+from ._tasks import Stop
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,6 +25,7 @@ Picture: TypeAlias = "File | Document | ArrayLike"
 MAX_PIXELS = 100_000_000
 MAX_PAGES = 2000
 DPI = 144.0
+MAX_SECONDS = 60.0
 
 if pdfium := find_pdfium():
     _tasks.set_pdfium_path(pdfium)
@@ -35,20 +37,25 @@ class Decoding(NamedTuple):
     max_pixels: int = MAX_PIXELS
     max_pages: int = MAX_PAGES
     dpi: float = DPI
+    max_seconds: float = MAX_SECONDS
 
     @staticmethod
-    def checked(max_pixels: int, max_pages: int, dpi: float) -> Decoding:
-        if not (max_pixels >= 1 and max_pages >= 1 and dpi > 0):
-            raise Error(f"{max_pixels=}, {max_pages=} and {dpi=} must all be positive")
-        return Decoding(int(min(max_pixels, 2**62)), int(min(max_pages, 2**31 - 1)), float(dpi))
+    def checked(max_pixels: int, max_pages: int, dpi: float, max_seconds: float) -> Decoding:
+        if not (max_pixels >= 1 and max_pages >= 1 and dpi > 0 and max_seconds > 0):
+            raise Error(
+                f"{max_pixels=}, {max_pages=}, {dpi=} and {max_seconds=} must all be positive"
+            )
+        pixels, pages = int(min(max_pixels, 2**62)), int(min(max_pages, 2**31 - 1))
+        return Decoding(pixels, pages, float(dpi), float(max_seconds))
 
 
 class Document:
     """A PNG, JPEG, BMP, WebP, TIFF or PDF file, from its path or its bytes.
 
     A file with more than `max_pages` pages, or a page with more than `max_pixels` pixels, raises
-    `LimitError` before it is decoded. A PDF is drawn at `dpi`. Any number of threads may share a
-    document, and iterating over it decodes its pages.
+    `LimitError` before it is decoded. A PDF is drawn at `dpi`, and a page of it that takes over
+    `max_seconds` raises that too. Any number of threads may share a document, and iterating over it
+    decodes its pages.
     """
 
     def __init__(
@@ -58,12 +65,13 @@ class Document:
         max_pixels: int = MAX_PIXELS,
         max_pages: int = MAX_PAGES,
         dpi: float = DPI,
+        max_seconds: float = MAX_SECONDS,
     ) -> None:
-        decoding = Decoding.checked(max_pixels, max_pages, dpi)
+        decoding = Decoding.checked(max_pixels, max_pages, dpi, max_seconds)
         if isinstance(file, (str, os.PathLike)):
-            self._native = _tasks.Document.open(file, *decoding)
+            self._native = _tasks.Document.open(file, decoding, None)
         else:
-            self._native = _tasks.Document.from_memory(_as_bytes(file), *decoding)
+            self._native = _tasks.Document.from_memory(_as_bytes(file), decoding, None)
 
     @property
     def pages(self) -> int:
@@ -73,7 +81,7 @@ class Document:
         """Returns a page, upright and over white, as RGB [height, width, 3]. The first is 0."""
         if not -self.pages <= operator.index(index) < self.pages:
             raise IndexError(f"there is no page with the index {index} among {self.pages}")
-        return self._native.decode(index % self.pages).to_array()
+        return self._native.decode(index % self.pages, None).to_array()
 
     def __len__(self) -> int:
         return self.pages
@@ -90,15 +98,15 @@ def _as_bytes(data: bytes | bytearray | memoryview) -> bytes:
 
 
 def open_picture(
-    picture: Any, bgr: bool, decoding: Decoding, copy: bool = False
+    picture: Any, bgr: bool, decoding: Decoding, stop: Stop | None, copy: bool = False
 ) -> _tasks.Image | _tasks.Document:
     """Unless `copy` is set, an image may refer to the caller's array."""
     if isinstance(picture, (str, os.PathLike)):
-        return _tasks.Document.open(picture, *decoding)
+        return _tasks.Document.open(picture, decoding, stop)
     if isinstance(picture, (bytes, bytearray)) or (
         isinstance(picture, memoryview) and picture.ndim == 1
     ):
-        return _tasks.Document.from_memory(_as_bytes(picture), *decoding)
+        return _tasks.Document.from_memory(_as_bytes(picture), decoding, stop)
     if isinstance(picture, Document):
         return picture._native
     if is_pillow_image(picture):
@@ -115,8 +123,10 @@ def open_picture(
     return _tasks.Image.from_array(picture, bgr, copy)
 
 
-def one_image(picture: Picture, bgr: bool, decoding: Decoding) -> _tasks.Image:
-    opened = open_picture(picture, bgr, decoding)
+def one_image(
+    picture: Picture, bgr: bool, decoding: Decoding, stop: Stop | None = None
+) -> _tasks.Image:
+    opened = open_picture(picture, bgr, decoding, stop)
     if isinstance(opened, _tasks.Image):
         return opened
     if opened.pages != 1:
@@ -124,7 +134,7 @@ def one_image(picture: Picture, bgr: bool, decoding: Decoding) -> _tasks.Image:
             f"the file has {opened.pages} pages, and this call takes one: "
             "use pages(), or pick one with skiff.Document(file).decode(index)"
         )
-    return opened.decode(0)
+    return opened.decode(0, stop)
 
 
 def is_pillow_image(picture: object) -> bool:

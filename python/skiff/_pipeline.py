@@ -84,7 +84,8 @@ class Pipeline(Generic[Result]):
         `time_limit` seconds, which replaces the constructor's.
         """
         seconds = self._time_limit if time_limit is None else check_time_limit(time_limit)
-        result: Result = self._ready().run(one_image(picture, bgr, self._decoding), stop, seconds)
+        image = one_image(picture, bgr, self._decoding, stop)
+        result: Result = self._ready().run(image, stop, seconds)
         return result
 
     def pages(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from . import _tasks
 from ._model import Cores, Device, Precision
-from ._pictures import DPI, MAX_PAGES, MAX_PIXELS, Decoding
+from ._pictures import DPI, MAX_PAGES, MAX_PIXELS, MAX_SECONDS, Decoding
 from ._pipeline import Pipeline, locate
 from ._results import TaskKind, TaskResult
 
@@ -19,8 +19,8 @@ class Task(Pipeline[TaskResult]):
     `infer_cfg.yml` or `deploy.yaml` beside it says what to do. At most `top_k` labels or boxes are
     kept, and only those that score above `threshold`; by default, both come from that file.
 
-    `device` and what follows it are as in `skiff.load`, and `max_pixels`, `max_pages` and `dpi` as
-    in `Document`. `time_limit` is in seconds for each page, and zero is no limit.
+    `device` and what follows it are as in `skiff.load`, and `max_pixels` to `max_seconds` as
+    in `Document`. `time_limit` is in seconds for each decoded page, and zero is no limit.
     """
 
     _make = staticmethod(_tasks.Pipeline.task)
@@ -41,9 +41,10 @@ class Task(Pipeline[TaskResult]):
         max_pixels: int = MAX_PIXELS,
         max_pages: int = MAX_PAGES,
         dpi: float = DPI,
+        max_seconds: float = MAX_SECONDS,
         time_limit: float = 0,
     ) -> None:
-        decoding = Decoding.checked(max_pixels, max_pages, dpi)
+        decoding = Decoding.checked(max_pixels, max_pages, dpi, max_seconds)
         options = {"top_k": top_k, "threshold": threshold}
         settings = (device, precision, threads, optimize, gpu, cores, os.fspath(cache_folder))
         super().__init__({"model": locate(model)}, options, settings, decoding, time_limit)

@@ -10,15 +10,16 @@ namespace skiff::tasks {
 
 DocumentOptions ToDocumentOptions(const SkiffDocumentOptions* given) {
   const SkiffDocumentOptions read = ReadOptions(given, "SkiffDocumentOptions");
-  Check(read.max_pixels >= 0 && read.max_pages >= 0 && read.dpi >= 0,
-        "max_pixels is {}, max_pages {} and dpi {}: none may be negative", read.max_pixels,
-        read.max_pages, read.dpi);
+  Check(read.max_pixels >= 0 && read.max_pages >= 0 && read.dpi >= 0 && read.max_seconds >= 0,
+        "max_pixels is {}, max_pages {}, dpi {} and max_seconds {}: none may be negative",
+        read.max_pixels, read.max_pages, read.dpi, read.max_seconds);
   constexpr int64_t kMostPages = std::numeric_limits<int>::max();
   DocumentOptions options;
   if (read.max_pixels > 0) options.max_pixels = read.max_pixels;
   if (read.max_pages > 0)
     options.max_pages = static_cast<int>(std::min(read.max_pages, kMostPages));
   if (read.dpi > 0) options.dpi = read.dpi;
+  if (read.max_seconds > 0) options.max_seconds = read.max_seconds;
   return options;
 }
 

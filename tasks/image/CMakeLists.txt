@@ -1,6 +1,6 @@
 target_sources(skiff_tasks_objects PRIVATE
-  bmp.cc document.cc draw.cc exif.cc font.cc image.cc jpeg.cc painter.cc pdf.cc pdfium.cc png.cc
-  png_writer.cc source.cc tiff.cc webp.cc)
+  bmp.cc document.cc draw.cc exif.cc font.cc image.cc jpeg.cc painter.cc pdf.cc pdfium.cc
+  pdfium_turn.cc png.cc png_writer.cc source.cc tiff.cc webp.cc)
 set_source_files_properties(font.cc TARGET_DIRECTORY skiff_tasks_objects
   PROPERTIES COMPILE_OPTIONS "-isystem;${STB_INCLUDE_DIR}")
 target_link_libraries(skiff_tasks_objects PUBLIC skiff_image_libraries ${CMAKE_DL_LIBS})

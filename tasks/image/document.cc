@@ -14,7 +14,7 @@ namespace tasks {
 namespace {
 
 using namespace std::string_view_literals;
-using Opener = Pages (*)(const Source&, const DocumentOptions&);
+using Opener = Pages (*)(const Source&, const DocumentOptions&, const ShouldStop&);
 
 // Coordinates are ints and floats, and three times a side must fit the former.
 constexpr int64_t kLongestSide = 1 << 24;
@@ -25,12 +25,14 @@ void CheckLimit(bool holds, fmt::format_string<Args...> format, Args&&... args) 
 }
 
 template <Image (*kDecode)(std::string_view, const DocumentOptions&)>
-Pages OpenPicture(const Source& source, const DocumentOptions& options) {
+Pages OpenPicture(const Source& source, const DocumentOptions& options,
+                  const ShouldStop& /*should_stop*/) {
   // The widest pixel takes 8 bytes. The rest is room for metadata.
   CheckLimit(source.size() < (64 << 20) || std::cmp_less(source.size() / 16, options.max_pixels),
              "the file has {} bytes, which is too many for the limit of {} pixels", source.size(),
              options.max_pixels);
-  return {1, [source, options](int) { return kDecode(*source.Whole(), options); }};
+  return {1,
+          [source, options](int, const ShouldStop&) { return kDecode(*source.Whole(), options); }};
 }
 
 bool HasAt(std::string_view head, size_t offset, std::string_view magic) {
@@ -76,10 +78,11 @@ auto NamingFile(const std::string& name, const Action& action) {
 
 }  // namespace
 
-Pages OpenPages(const std::filesystem::path& file, const DocumentOptions& options) {
+Pages OpenPages(const std::filesystem::path& file, const DocumentOptions& options,
+                const ShouldStop& should_stop) {
   CheckOptions(options);
   const Source source(file, [](std::string_view head) { OpenerOf(head); });
-  return OpenerOf(source.Part(0, kHeadBytes))(source, options);
+  return OpenerOf(source.Part(0, kHeadBytes))(source, options, should_stop);
 }
 
 bool LooksLikeDocument(const std::filesystem::path& file) {
@@ -99,6 +102,7 @@ bool LooksLikeDocument(const std::filesystem::path& file) {
 void CheckOptions(const DocumentOptions& options) {
   Check(options.max_pixels > 0, "max_pixels must be positive, not {}", options.max_pixels);
   Check(options.max_pages > 0, "max_pages must be positive, not {}", options.max_pages);
+  Check(options.max_seconds > 0, "max_seconds must be positive, not {}", options.max_seconds);
   Check(std::isfinite(options.dpi) && options.dpi > 0, "dpi must be positive, not {}", options.dpi);
 }
 
@@ -126,25 +130,28 @@ struct Document::Impl {
 
 Document::Document(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
-Document Document::Open(const std::filesystem::path& file, const DocumentOptions& options) {
+Document Document::Open(const std::filesystem::path& file, const DocumentOptions& options,
+                        const ShouldStop& should_stop) {
   return Document(std::make_shared<const Impl>(
-      Impl{file, tasks::NamingFile(file, [&] { return tasks::OpenPages(file, options); })}));
+      Impl{file,
+           tasks::NamingFile(file, [&] { return tasks::OpenPages(file, options, should_stop); })}));
 }
 
-Document Document::FromMemory(std::string bytes, const DocumentOptions& options) {
+Document Document::FromMemory(std::string bytes, const DocumentOptions& options,
+                              const ShouldStop& should_stop) {
   tasks::CheckOptions(options);
   const tasks::Source source(std::move(bytes));
   const tasks::Opener open = tasks::OpenerOf(source.Part(0, tasks::kHeadBytes));
-  return Document(std::make_shared<const Impl>(Impl{"", open(source, options)}));
+  return Document(std::make_shared<const Impl>(Impl{"", open(source, options, should_stop)}));
 }
 
 int Document::pages() const { return impl_->pages.count; }
 
-Image Document::Page(int index) const {
+Image Document::Page(int index, const ShouldStop& should_stop) const {
   return tasks::NamingFile(impl_->name, [&] {
     tasks::Check(index >= 0 && index < pages(), "there is no page with the index {}, among {}",
                  index, pages());
-    return impl_->pages.decode(index);
+    return impl_->pages.decode(index, should_stop);
   });
 }
 

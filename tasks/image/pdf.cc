@@ -1,5 +1,6 @@
 // Draws the pages of a PDF, with their annotations and filled forms.
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <memory>
@@ -7,6 +8,7 @@
 #include "errors.h"
 #include "image/formats.h"
 #include "image/pdfium.h"
+#include "image/pdfium_turn.h"
 
 namespace skiff::tasks {
 namespace {
@@ -40,7 +42,7 @@ class PdfFile {
 
   int CountPages() const { return pdfium_.count_pages(document_.get()); }
 
-  Image Draw(int index) {
+  Image Draw(int index, const std::atomic<bool>& is_abandoned) {
     if (!document_ || bytes_read_ > kBytesBetweenOpenings) Open();
     const Owned page(pdfium_.load_page(document_.get(), index), pdfium_.close_page);
     Check(page != nullptr, "the page of the PDF file is damaged");
@@ -59,15 +61,26 @@ class PdfFile {
     Check(bitmap != nullptr, "PDFium cannot draw {}x{} pixels", width, height);
     constexpr int kFlags = Pdfium::kDrawAnnotations | Pdfium::kRedFirst | Pdfium::kLimitImageCache;
     if (form_) pdfium_.after_load_page(page.get(), form_.get());
-    pdfium_.draw_page(bitmap.get(), page.get(), 0, 0, width, height, 0, kFlags);
+    Pdfium::Pause pause = {.is_due = IsAbandoned, .state = &is_abandoned};
+    int status =
+        pdfium_.start_drawing(bitmap.get(), page.get(), 0, 0, width, height, 0, kFlags, &pause);
+    while (status == Pdfium::kPaused && !is_abandoned)
+      status = pdfium_.continue_drawing(page.get(), &pause);
+    pdfium_.end_drawing(page.get());
     if (form_) {
-      pdfium_.draw_form(form_.get(), bitmap.get(), page.get(), 0, 0, width, height, 0, kFlags);
+      if (status == Pdfium::kDrawn)
+        pdfium_.draw_form(form_.get(), bitmap.get(), page.get(), 0, 0, width, height, 0, kFlags);
       pdfium_.before_close_page(page.get(), form_.get());
     }
+    Check(status == Pdfium::kDrawn, "PDFium cannot draw the page");
     return image;
   }
 
  private:
+  static int IsAbandoned(Pdfium::Pause* pause) {
+    return static_cast<const std::atomic<bool>*>(pause->state)->load() ? 1 : 0;
+  }
+
   static int Read(void* self, unsigned long offset, unsigned char* bytes, unsigned long count) {
     auto& file = *static_cast<PdfFile*>(self);
     file.bytes_read_ += count;
@@ -102,21 +115,36 @@ class PdfFile {
   Owned form_{nullptr, pdfium_.close_form};
 };
 
+// What the callers share with work that may outlive them.
+struct SharedPdf {
+  SharedPdf() = default;
+  SharedPdf(const SharedPdf&) = delete;
+  SharedPdf& operator=(const SharedPdf&) = delete;
+  ~SharedPdf() {
+    if (file) CleanUpInPdfium([unused = file.release()] { delete unused; });
+  }
+
+  std::unique_ptr<PdfFile> file;
+  int pages = 0;
+};
+
 }  // namespace
 
-Pages OpenPdf(const Source& source, const DocumentOptions& options) {
-  std::unique_lock lock(PdfiumMutex());
-  auto opened = std::make_unique<PdfFile>(source, options);
-  const int count = opened->CountPages();
-  CheckPages(count, options);
-  lock.unlock();
-  const std::shared_ptr<PdfFile> file(opened.release(), [](const PdfFile* unused) {
-    const std::scoped_lock closing(PdfiumMutex());
-    delete unused;
-  });
-  return {count, [file](int index) {
-            const std::scoped_lock drawing(PdfiumMutex());
-            return file->Draw(index);
+Pages OpenPdf(const Source& source, const DocumentOptions& options, const ShouldStop& should_stop) {
+  const auto pdf = std::make_shared<SharedPdf>();
+  const auto open = [pdf, source, options](const std::atomic<bool>&) {
+    pdf->file = std::make_unique<PdfFile>(source, options);
+    pdf->pages = pdf->file->CountPages();
+  };
+  TakePdfiumTurn(open, options.max_seconds, should_stop);
+  CheckPages(pdf->pages, options);
+  return {pdf->pages, [pdf, options](int index, const ShouldStop& should_stop) {
+            const auto image = std::make_shared<Image>();
+            const auto draw = [pdf, index, image](const std::atomic<bool>& is_abandoned) {
+              *image = pdf->file->Draw(index, is_abandoned);
+            };
+            TakePdfiumTurn(draw, options.max_seconds, should_stop);
+            return *image;
           }};
 }
 

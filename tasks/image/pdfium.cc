@@ -75,7 +75,9 @@ Pdfium Load() {
   find(pdfium.page_height, "FPDF_GetPageHeightF");
   find(pdfium.create_bitmap, "FPDFBitmap_CreateEx");
   find(pdfium.destroy_bitmap, "FPDFBitmap_Destroy");
-  find(pdfium.draw_page, "FPDF_RenderPageBitmap");
+  find(pdfium.start_drawing, "FPDF_RenderPageBitmap_Start");
+  find(pdfium.continue_drawing, "FPDF_RenderPage_Continue");
+  find(pdfium.end_drawing, "FPDF_RenderPage_Close");
   find(pdfium.open_form, "FPDFDOC_InitFormFillEnvironment");
   find(pdfium.close_form, "FPDFDOC_ExitFormFillEnvironment");
   find(pdfium.after_load_page, "FORM_OnAfterLoadPage");

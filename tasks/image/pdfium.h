@@ -20,6 +20,14 @@ struct Pdfium {
     void* callbacks[40] = {};
   };
 
+  struct Pause {
+    int version = 1;
+    int (*is_due)(Pause*);
+    const void* state;
+  };
+
+  static constexpr int kPaused = 1;
+  static constexpr int kDrawn = 2;
   static constexpr int kBgrBitmap = 2;
   static constexpr int kDrawAnnotations = 0x01;
   static constexpr int kRedFirst = 0x10;
@@ -38,8 +46,10 @@ struct Pdfium {
   float (*page_height)(Handle page);
   Handle (*create_bitmap)(int width, int height, int format, void* pixels, int row_bytes);
   void (*destroy_bitmap)(Handle bitmap);
-  void (*draw_page)(Handle bitmap, Handle page, int left, int top, int width, int height, int turns,
-                    int flags);
+  int (*start_drawing)(Handle bitmap, Handle page, int left, int top, int width, int height,
+                       int turns, int flags, Pause*);
+  int (*continue_drawing)(Handle page, Pause*);
+  void (*end_drawing)(Handle page);
   Handle (*open_form)(Handle document, FormCallbacks*);
   void (*close_form)(Handle form);
   void (*after_load_page)(Handle page, Handle form);

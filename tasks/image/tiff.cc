@@ -225,10 +225,11 @@ Image DecodePage(TiffFile& file, const DocumentOptions& options) {
 
 }  // namespace
 
-Pages OpenTiff(const Source& source, const DocumentOptions& options) {
+Pages OpenTiff(const Source& source, const DocumentOptions& options,
+               const ShouldStop& /*should_stop*/) {
   TiffFile index(source, options);
   const std::vector<uint64_t> pages = FindPages(index, options);
-  return {static_cast<int>(pages.size()), [source, options, pages](int page) {
+  return {static_cast<int>(pages.size()), [source, options, pages](int page, const ShouldStop&) {
             TiffFile file(source, options);
             file.CheckIntact(pages[page] == TIFFCurrentDirOffset(file.get()) ||
                              TIFFSetSubDirectory(file.get(), pages[page]));

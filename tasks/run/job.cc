@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -46,11 +47,11 @@ class Cursor {
 
   bool has_ended() const { return file_ == files_.size(); }
 
-  Flight Next() {
+  Flight Next(const ShouldStop& should_stop) {
     const File& file = files_[file_];
     Page page = {.file = file.listed.path, .input = file.input, .number = 0, .pages = 0};
     try {
-      if (!open_) open_ = std::make_shared<const Pages>(Open(file));
+      if (!open_) open_ = std::make_shared<const Pages>(Open(file, should_stop));
       page.number = ++page_;
       page.pages = open_->count;
     } catch (const std::exception& error) {
@@ -72,16 +73,16 @@ class Cursor {
     ListedFile listed;
   };
 
-  Pages Open(const File& file) const {
+  Pages Open(const File& file, const ShouldStop& should_stop) const {
     Check(file.listed.error.empty(), "{}", file.listed.error);
     if (const auto* image = std::get_if<Image>(&inputs_[file.input])) {
       Check(image->width() > 0, "the picture is empty");
-      return {1, [image](int) { return *image; }};
+      return {1, [image](int, const ShouldStop&) { return *image; }};
     }
     if (const auto* document = std::get_if<Document>(&inputs_[file.input])) {
-      return {document->pages(), [document](int index) { return document->Page(index); }};
+      return {document->pages(), std::bind_front(&Document::Page, document)};
     }
-    return OpenPages(file.listed.path, options_);
+    return OpenPages(file.listed.path, options_, should_stop);
   }
 
   const std::vector<Input>& inputs_;
@@ -162,7 +163,7 @@ class Job {
     has_room_.wait(lock, [&] { return is_over_ || flights_.size() < 2 * concurrency_; });
     if (is_over_) return nullptr;
     lock.unlock();
-    Flight flight = cursor_.Next();
+    Flight flight = cursor_.Next(should_stop_);
     lock.lock();
     if (is_over_) return nullptr;
     has_started_all_ = cursor_.has_ended();
@@ -180,7 +181,8 @@ class Job {
 
   void Process(Flight& flight) const {
     try {
-      flight.page.image = std::exchange(flight.file, nullptr)->decode(flight.page.number - 1);
+      flight.page.image =
+          std::exchange(flight.file, nullptr)->decode(flight.page.number - 1, should_stop_);
       flight.delivery = work_(flight.page.image, should_stop_);
     } catch (const std::exception& error) {
       flight.page.error = *error.what() != '\0' ? error.what() : "unknown error";

@@ -16,11 +16,23 @@ Call::Call(ShouldStop should_stop) : should_stop_(std::move(should_stop)) {
 
 bool Call::ShouldStopNow() const {
   // The caller's function need not keep saying so, as when it consumes a signal.
-  if (!is_stopped_ && should_stop_ && should_stop_()) is_stopped_ = true;
-  return is_stopped_;
+  if (is_stopped_) return true;
+  std::exception_ptr error;
+  try {
+    if (!should_stop_ || !should_stop_()) return false;
+  } catch (const std::exception&) {
+    error = std::current_exception();  // Unwinding from here would leave the call in its queues.
+  }
+  std::call_once(stopping_, [&] { error_ = error; });
+  is_stopped_ = true;
+  return true;
 }
 
-void Call::ThrowIfStopped() const { Check(!ShouldStopNow(), "the call was stopped"); }
+void Call::ThrowIfStopped() const {
+  if (!ShouldStopNow()) return;
+  if (error_) std::rethrow_exception(error_);
+  Fail("the call was stopped");
+}
 
 Slots::Held::Held(Slots& slots, const Call& call, int count, bool or_all)
     : slots_(slots), count_(std::min(count, slots.count_)) {

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <exception>
 #include <map>
 #include <mutex>
 
@@ -22,12 +23,15 @@ class Call {
   explicit Call(ShouldStop should_stop = {});
 
   uint64_t ticket() const { return ticket_; }
+  // If the caller's function throws, that stops the call, and ThrowIfStopped passes it on.
   bool ShouldStopNow() const;
   void ThrowIfStopped() const;
 
  private:
   uint64_t ticket_;
   ShouldStop should_stop_;
+  mutable std::once_flag stopping_;
+  mutable std::exception_ptr error_;
   mutable std::atomic<bool> is_stopped_ = false;
 };
 

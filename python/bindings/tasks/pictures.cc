@@ -1,20 +1,30 @@
 // Binds images, documents and drawing. skiff/_pictures.py wraps them.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "interpreter.h"
 #include "skiff/pages.h"
+#include "tasks/stop.h"
 #include "tasks/tasks.h"
 
 namespace skiff::python {
 namespace {
 
+using namespace nb::literals;
 using Path = std::filesystem::path;
+using Decoding = std::tuple<int64_t, int, double, double>;
+
+DocumentOptions ToOptions(const Decoding& decoding) {
+  const auto [max_pixels, max_pages, dpi, max_seconds] = decoding;
+  return {max_pixels, max_pages, dpi, max_seconds};
+}
 
 PixelFormat FormatOf(int64_t channels, bool bgr) {
   if (channels == 1) return PixelFormat::kGrey;
@@ -65,6 +75,36 @@ Picture FromArray(nb::handle object, bool bgr, bool copy) {
   return {ResultWithoutGil([&] { return Convert(array, bgr); })};
 }
 
+// Gives `work` a function by which the flag or Ctrl-C ends it.
+template <typename Work>
+auto Stoppable(const Stop* stop, const Work& work) {
+  const auto is_set = [stop] { return stop != nullptr && stop->IsSet(); };
+  try {
+    return ResultWithoutGil([&] { return work([&] { return is_set() || IsInterrupted(); }); });
+  } catch (const Error&) {
+    if (is_set()) throw Stopped("the call was stopped");
+    throw;
+  }
+}
+
+Document Open(const Path& file, const Decoding& decoding, const Stop* stop) {
+  return Stoppable(stop, [&](const ShouldStop& should_stop) {
+    return Document::Open(file, ToOptions(decoding), should_stop);
+  });
+}
+
+Document FromMemory(const nb::bytes& data, const Decoding& decoding, const Stop* stop) {
+  const std::string_view bytes(data.c_str(), data.size());
+  return Stoppable(stop, [&](const ShouldStop& should_stop) {
+    return Document::FromMemory(std::string(bytes), ToOptions(decoding), should_stop);
+  });
+}
+
+Picture Decode(const Document& document, int index, const Stop* stop) {
+  return {Stoppable(
+      stop, [&](const ShouldStop& should_stop) { return document.Page(index, should_stop); })};
+}
+
 template <typename Result>
 Picture DrawOn(const Picture& picture, const Result& result) {
   return {ResultWithoutGil([&] { return Draw(picture.image, result); })};
@@ -86,22 +126,10 @@ void BindPictures(nb::module_& module) {
       });
 
   nb::class_<Document>(module, "Document")
-      .def_static("open",
-                  [](const Path& file, int64_t max_pixels, int max_pages, double dpi) {
-                    return ResultWithoutGil(
-                        [&] { return Document::Open(file, {max_pixels, max_pages, dpi}); });
-                  })
-      .def_static("from_memory",
-                  [](const nb::bytes& data, int64_t max_pixels, int max_pages, double dpi) {
-                    const std::string_view bytes(data.c_str(), data.size());
-                    return ResultWithoutGil([&] {
-                      return Document::FromMemory(std::string(bytes), {max_pixels, max_pages, dpi});
-                    });
-                  })
+      .def_static("open", &Open, "file"_a, "decoding"_a, "stop"_a.none())
+      .def_static("from_memory", &FromMemory, "data"_a, "decoding"_a, "stop"_a.none())
       .def_prop_ro("pages", &Document::pages)
-      .def("decode", [](const Document& document, int index) {
-        return Picture{ResultWithoutGil([&] { return document.Page(index); })};
-      });
+      .def("decode", &Decode, "index"_a, "stop"_a.none());
 
   module.def("draw_ocr", [](const Picture& picture, nb::handle result) {
     return DrawOn(picture, ToOcrResult(result));
