@@ -8,6 +8,7 @@ add_subdirectory(c)
 add_subdirectory(image)
 add_subdirectory(ocr)
 add_subdirectory(predict)
+add_subdirectory(preprocess)
 add_subdirectory(run)
 
 add_library(skiff_tasks SHARED)

@@ -3,9 +3,11 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <fstream>
+#include <sstream>
 #include <string_view>
 #include <utility>
 
@@ -24,6 +26,28 @@ std::optional<double> ParseNumber(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
+}
+
+// yaml-cpp turns the escapes \N and \_ into one byte of Latin-1, in text that is otherwise UTF-8.
+std::string WithLatin1Encoded(const std::string& scalar) {
+  std::string text;
+  int bytes_due = 0;
+  for (const char byte : scalar) {
+    const int ones = std::countl_one(static_cast<uint8_t>(byte));
+    if (ones == 1 && bytes_due <= 0) text += '\xC2';
+    bytes_due = (ones == 1 ? bytes_due : ones) - 1;
+    text += byte;
+  }
+  return text;
+}
+
+// Python takes these for line breaks and indents what follows them, while yaml-cpp does not.
+std::string WithoutIndents(std::string text) {
+  for (const std::string_view indent : {"\u0085 ", "\u2028 ", "\u2029 "}) {
+    for (size_t at = 0; (at = text.find(indent, at)) != std::string::npos;)
+      text.erase(at + indent.size() - 1, 1);
+  }
+  return text;
 }
 
 }  // namespace
@@ -57,7 +81,7 @@ std::vector<Setting> Setting::Items() const {
 std::string Setting::Text() const {
   Check(static_cast<bool>(*this), "{} is missing", path_);
   Check(node_.IsScalar(), "{} is not a single value", path_);
-  return node_.Scalar();
+  return WithoutIndents(WithLatin1Encoded(node_.Scalar()));
 }
 
 std::vector<std::string> Setting::Texts() const {
@@ -84,6 +108,13 @@ int Setting::Integer() const {
   return static_cast<int>(number);
 }
 
+int Setting::Side() const {
+  constexpr int kMaxSide = 1 << 15;
+  const int side = Integer();
+  Check(side > 0 && side <= kMaxSide, "{} is {}, not a size from 1 to {}", path_, side, kMaxSide);
+  return side;
+}
+
 bool Setting::Flag() const {
   bool flag = false;
   Check(YAML::convert<bool>::decode(node_, flag), "{} is neither true nor false", path_);
@@ -96,6 +127,13 @@ std::array<float, 3> Setting::Colours() const {
   std::array<float, 3> colours{};
   for (size_t c = 0; c < 3; ++c) colours[c] = static_cast<float>(items[c % items.size()].Number());
   return colours;
+}
+
+void ExpectOnly(const Setting& settings, std::initializer_list<std::string_view> known) {
+  for (const std::string& key : settings.Keys()) {
+    Check(std::ranges::count(known, key) > 0, "{} is a setting that Skiff does not know",
+          settings[key].path());
+  }
 }
 
 std::vector<Step> StepsOf(const Setting& list) {
@@ -149,6 +187,17 @@ std::string ReadText(const std::filesystem::path& file) {
   Check(simdjson::validate_utf8(text) && text.find('\0') == std::string::npos,
         "{} is not in UTF-8: save it in that encoding", file.string());
   return text;
+}
+
+std::vector<std::string> ReadLines(const std::filesystem::path& file) {
+  std::istringstream text(ReadText(file));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(text, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    lines.push_back(line);
+  }
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  return lines;
 }
 
 }  // namespace skiff::tasks

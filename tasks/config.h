@@ -5,8 +5,10 @@
 
 #include <array>
 #include <filesystem>
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "errors.h"
@@ -40,6 +42,8 @@ class Setting {
   // A number may be a quotient, such as 1./255.
   double Number() const;
   int Integer() const;
+  // A positive number of pixels.
+  int Side() const;
   bool Flag() const;
   // One number for each colour, or one for all.
   std::array<float, 3> Colours() const;
@@ -47,12 +51,16 @@ class Setting {
   std::string TextOr(const std::string& absent) const { return *this ? Text() : absent; }
   double NumberOr(double absent) const { return *this ? Number() : absent; }
   int IntegerOr(int absent) const { return *this ? Integer() : absent; }
+  int SideOr(int absent) const { return *this ? Side() : absent; }
   bool FlagOr(bool absent) const { return *this ? Flag() : absent; }
 
  private:
   YAML::Node node_;
   std::string path_;
 };
+
+// Throws if a map has other keys than these.
+void ExpectOnly(const Setting& settings, std::initializer_list<std::string_view> known);
 
 struct Step {
   std::string name;
@@ -70,5 +78,7 @@ Setting ReadConfig(const std::filesystem::path& model);
 
 // Reads a whole file of text, without a byte order mark. Throws unless it is UTF-8.
 std::string ReadText(const std::filesystem::path& file);
+// Returns its lines without their endings, and without the empty ones at its end.
+std::vector<std::string> ReadLines(const std::filesystem::path& file);
 
 }  // namespace skiff::tasks

@@ -1,20 +1,7 @@
 #include "ocr/characters.h"
 
-#include <sstream>
-
 namespace skiff::tasks {
 namespace {
-
-std::vector<std::string> ReadLines(const std::filesystem::path& file) {
-  std::istringstream text(ReadText(file));
-  std::vector<std::string> lines;
-  for (std::string line; std::getline(text, line);) {
-    if (line.ends_with('\r')) line.pop_back();
-    lines.push_back(line);
-  }
-  while (!lines.empty() && lines.back().empty()) lines.pop_back();
-  return lines;
-}
 
 // PaddleOCR's lists have names such as ppocr_keys_v1.txt and en_dict.txt.
 std::filesystem::path ListBeside(const LoadedModel& recognizer) {

@@ -9,45 +9,10 @@
 namespace skiff::tasks {
 namespace {
 
-constexpr int kStride = 32;  // The network halves an image five times.
 // A detection takes the most memory of any stage, so it gets several cores and few run at once.
 constexpr int kThreads = 4;
 // A device takes pages of one size together, up to this many pixels.
 constexpr int64_t kBatchPixels = 4 << 20;
-
-int Side(const Setting& setting) {
-  const int side = setting.Integer();
-  Check(side > 0 && side <= 8 * DetectorSettings::kMaxSide, "{} is {}, which is out of range",
-        setting.path(), side);
-  return side;
-}
-
-void SetSize(const Setting& step, DetectorSettings& settings) {
-  if (const std::vector<Setting> shape = step["image_shape"].Items(); !shape.empty()) {
-    Check(shape.size() >= 2 && !step["keep_ratio"].FlagOr(false),
-          "{} must be a height and a width, without keep_ratio", step["image_shape"].path());
-    settings.fixed_size = {Side(shape.back()), Side(shape[shape.size() - 2])};
-  } else if (step["resize_long"]) {
-    settings.max_side = Side(step["resize_long"]);
-  } else if (step["limit_side_len"]) {
-    const std::string type = step["limit_type"].TextOr("min");
-    Check(type == "min" || type == "max" || type == "resize_long", "{} is '{}', which is not known",
-          step["limit_type"].path(), type);
-    (type == "min" ? settings.min_side : settings.max_side) = Side(step["limit_side_len"]);
-  }
-}
-
-// An absent step gives the defaults.
-void SetNormalization(const Setting& step, Sampling& sampling) {
-  const auto mean = step["mean"] ? step["mean"].Colours() : std::array{0.485F, 0.456F, 0.406F};
-  const auto deviation = step["std"] ? step["std"].Colours() : std::array{0.229F, 0.224F, 0.225F};
-  const auto scale = static_cast<float>(step["scale"].NumberOr(1.0 / 255));
-  for (size_t c = 0; c < 3; ++c) {
-    Check(deviation[c] != 0, "{} is zero", step["std"].path());
-    sampling.scale[c] = scale / deviation[c];
-    sampling.shift[c] = -mean[c] / deviation[c];
-  }
-}
 
 BoxSettings BoxSettingsOf(const LoadedModel& loaded) {
   const Setting file = loaded.config["PostProcess"];
@@ -70,30 +35,16 @@ DetectorSettings SettingsOf(const LoadedModel& loaded, const OcrOptions& options
   if (output.dtype != DType::kFloat32 || output.shape.size() != 4 || output.shape[1] > 1)
     loaded.Refuse("its output is not a map of probabilities");
   loaded.ExpectPostProcess("DBPostProcess");
-  DetectorSettings settings = {{.channels = {2, 1, 0}}, BoxSettingsOf(loaded)};
-  SetNormalization({}, settings.sampling);
-  for (const Step& step : loaded.Steps({"DecodeImage", "DetResizeForTest", "NormalizeImage"})) {
-    if (step.name == "DecodeImage") SetColourOrder(step.settings, settings.sampling);
-    if (step.name == "DetResizeForTest") SetSize(step.settings, settings);
-    if (step.name == "NormalizeImage") SetNormalization(step.settings, settings.sampling);
-  }
-  settings.may_look_closer = !settings.fixed_size;
+  const std::vector<Step> steps =
+      loaded.Steps("[DecodeImage: {img_mode: BGR}, DetResizeForTest: {}, NormalizeImage: {}]");
+  DetectorSettings settings = {loaded.RecipeOf(steps).Arithmetic(), BoxSettingsOf(loaded)};
+  settings.size = ReadDetectorSize(steps[1].settings, settings.size);
+  settings.may_look_closer = !settings.size.fixed;
   settings.Tune({.max_side = options.max_side,
                  .pixel_threshold = options.pixel_threshold,
                  .box_threshold = options.box_threshold,
                  .unclip_ratio = options.unclip_ratio});
   return settings;
-}
-
-std::array<int, 2> SizeFor(const Quad& page, int min_side, int max_side) {
-  const double width = WidthOf(page);
-  const double height = HeightOf(page);
-  const double scale = std::min(std::max(1.0, min_side / std::min(width, height)),
-                                max_side / std::max(width, height));
-  const auto side = [&](double extent) {
-    return std::max(static_cast<int>(std::rint(extent * scale / kStride)), 1) * kStride;
-  };
-  return {side(width), side(height)};
 }
 
 // Whether lines were so thin in the detector's image that it is likely to have missed some.
@@ -135,11 +86,10 @@ void DetectorSettings::Tune(const OcrTuning& changes) {
   choose(changes.box_threshold, "box_thresh", boxes.box_threshold, 1);
   choose(changes.unclip_ratio, "unclip_ratio", boxes.unclip_ratio, 10);
   if (!changes.min_side && !changes.max_side) return;
-  min_side = changes.min_side.value_or(min_side);
-  max_side = changes.max_side.value_or(max_side);
-  Check(min_side > 0, "min_side is {}, which is not positive", min_side);
-  Check(max_side >= kStride, "max_side is {}, which is under {}", max_side, kStride);
-  fixed_size.reset();
+  size = {changes.min_side.value_or(size.min_side), changes.max_side.value_or(size.max_side)};
+  Check(size.min_side > 0, "min_side is {}, which is not positive", size.min_side);
+  Check(size.max_side >= DetectorSize::kStride, "max_side is {}, which is under {}", size.max_side,
+        DetectorSize::kStride);
   if (changes.max_side) may_look_closer = false;
 }
 
@@ -151,19 +101,19 @@ Detector::Detector(const LoadedModel& loaded, const OcrOptions& options,
 
 std::vector<Quad> Detector::Find(const Call& call, const Tensor& picture, const Quad& page,
                                  const DetectorSettings& settings) const {
-  const auto size =
-      settings.fixed_size.value_or(SizeFor(page, settings.min_side, settings.max_side));
+  const Size size = settings.size.For(WidthOf(page), HeightOf(page));
   std::vector<Quad> boxes = FindAt(call, picture, page, size, settings.boxes);
-  const auto closer = SizeFor(page, settings.min_side, DetectorSettings::kMaxSide);
+  const Size closer = DetectorSize{settings.size.min_side}.For(WidthOf(page), HeightOf(page));
   // A slightly larger image would show nothing more.
-  if (settings.may_look_closer && 4 * std::ranges::max(closer) > 5 * std::ranges::max(size) &&
-      IsIllegible(boxes, static_cast<float>(size[0]) / WidthOf(page)))
+  if (settings.may_look_closer &&
+      4 * std::max(closer.width, closer.height) > 5 * std::max(size.width, size.height) &&
+      IsIllegible(boxes, static_cast<float>(size.width) / WidthOf(page)))
     boxes = FindAt(call, picture, page, closer, settings.boxes);
   return boxes;
 }
 
 std::vector<Quad> Detector::FindAt(const Call& call, const Tensor& picture, const Quad& page,
-                                   std::array<int, 2> size, const BoxSettings& settings) const {
+                                   Size size, const BoxSettings& settings) const {
   const auto [width, height] = size;
   std::vector<Quad> boxes;
   ImageRequest request;

@@ -2,26 +2,21 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "ocr/boxes.h"
 #include "ocr/stage.h"
+#include "preprocess/detector_size.h"
 
 namespace skiff::tasks {
 
 // The defaults are PaddleOCR's.
 struct DetectorSettings {
-  static constexpr int kMaxSide = 4000;
-
   Sampling sampling;
   BoxSettings boxes;
-  // A page is scaled so that its sides lie between these, and the second has the last word.
-  int min_side = 64;
-  int max_side = kMaxSide;
-  // Whether a page that `max_side` made illegible gets a second look at its own size.
+  DetectorSize size = {.min_side = 64};
+  // Whether a page that was shrunk until it is illegible gets a second look at its own size.
   bool may_look_closer = true;
-  std::optional<std::array<int, 2>> fixed_size = {};  // The width and the height.
 
   // Takes the detector's part of the changes. Throws if one is out of range.
   void Tune(const OcrTuning& changes);
@@ -41,8 +36,8 @@ class Detector {
                          const DetectorSettings& settings) const;
 
  private:
-  std::vector<Quad> FindAt(const Call& call, const Tensor& picture, const Quad& page,
-                           std::array<int, 2> size, const BoxSettings& settings) const;
+  std::vector<Quad> FindAt(const Call& call, const Tensor& picture, const Quad& page, Size size,
+                           const BoxSettings& settings) const;
 
   DetectorSettings settings_;
   ImageModel model_;

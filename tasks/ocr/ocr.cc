@@ -176,8 +176,8 @@ Ocr Ocr::Tuned(const OcrTuning& changes) const {
 
 OcrTuning Ocr::tuning() const {
   const auto& [detector, min_score, words, line_orientation, page_orientation] = *settings_;
-  return {detector.min_side,
-          detector.max_side,
+  return {detector.size.min_side,
+          detector.size.max_side,
           detector.boxes.pixel_threshold,
           detector.boxes.box_threshold,
           detector.boxes.unclip_ratio,

@@ -19,44 +19,38 @@ PreProcess:
   - ToCHWImage:
 )";
 
-// The classifier of PP-OCRv2 to v4 takes this size, and is trusted only when it is this sure.
-constexpr int kOldWidth = 192;
-constexpr int kOldHeight = 48;
+// The classifier of PP-OCRv2 to v4 has these steps, and is trusted only when it is this sure.
+constexpr const char* kOldSteps =
+    "[DecodeImage: {img_mode: BGR}, ClsResizeImg: {image_shape: [3, 48, 192]}]";
 constexpr float kOldThreshold = 0.9F;
 
-std::optional<Preprocessing> PreprocessingOf(const LoadedModel& loaded,
-                                             Orientation::Subject subject) {
+bool IsFromPaddleClas(const LoadedModel& loaded) {
+  return loaded.config && !loaded.config["PostProcess"]["name"];
+}
+
+Preprocessing PreprocessingOf(const LoadedModel& loaded, Orientation::Subject subject) {
   if (loaded.model.outputs()[0].shape.size() != 2) loaded.Refuse("it is not a classifier");
-  if (loaded.config && !loaded.config["PostProcess"]["name"]) return Preprocessing(loaded.config);
+  if (IsFromPaddleClas(loaded)) return Preprocessing(loaded.config);
   if (subject == Orientation::Subject::kPage) {
     if (loaded.config) loaded.Refuse("its settings are for another task");
     return Preprocessing(Setting(YAML::Load(kPageDefaults), "PaddleOCR's defaults:"));
   }
   loaded.ExpectPostProcess("ClsPostProcess");
-  loaded.Steps({"DecodeImage", "ClsResizeImg"});
-  return std::nullopt;
+  return Preprocessing(loaded.RecipeOf(loaded.Steps(kOldSteps)));
 }
 
 }  // namespace
 
 Orientation::Orientation(const LoadedModel& loaded, Subject subject, std::shared_ptr<Slots> slots)
     : classes_(subject == Subject::kLine ? 2 : 4),
+      has_threshold_(subject == Subject::kLine && !IsFromPaddleClas(loaded)),
       preprocessing_(PreprocessingOf(loaded, subject)),
-      model_(loaded.model, 0, preprocessing_ ? preprocessing_->sampling() : SymmetricSampling(),
-             std::move(slots), PolicyForLines(loaded.model)) {
-  const Placement placement = Place(kOldWidth, kOldHeight);
+      model_(loaded.model, 0, preprocessing_.sampling(), std::move(slots),
+             PolicyForLines(loaded.model)) {
+  const Placement placement = preprocessing_.Place(256, 256);
   if (const int64_t found = CountClasses(model_, placement.width, placement.height);
       found != classes_)
     loaded.Refuse(fmt::format("it has {} classes, not {}", found, classes_));
-}
-
-Placement Orientation::Place(int width, int height) const {
-  if (preprocessing_) return preprocessing_->Place(width, height);
-  const auto used =
-      static_cast<int>(std::min<double>(std::ceil(1.0 * kOldHeight * width / height), kOldWidth));
-  return {kOldWidth,
-          kOldHeight,
-          {{}, Stretch(width, height, used, kOldHeight), 0, 0, used, kOldHeight}};
 }
 
 std::vector<int> Orientation::Find(const Call& call, const Tensor& picture,
@@ -66,7 +60,7 @@ std::vector<int> Orientation::Find(const Call& call, const Tensor& picture,
   for (size_t i = 0; i < boxes.size(); ++i) {
     const int width = static_cast<int>(std::lround(WidthOf(boxes[i])));
     const int height = static_cast<int>(std::lround(HeightOf(boxes[i])));
-    const Placement placement = Place(width, height);
+    const Placement placement = preprocessing_.Place(width, height);
     ImageRequest& request = requests[i];
     request.region = placement.region;
     request.region.picture = picture;
@@ -78,7 +72,7 @@ std::vector<int> Orientation::Find(const Call& call, const Tensor& picture,
                                                int count) {
       Check(outputs[0].size() == count,
             "the orientation model does not give a class for each image");
-      if (!preprocessing_ && outputs[0].data<float>()[index] <= kOldThreshold) return;
+      if (has_threshold_ && outputs[0].data<float>()[index] <= kOldThreshold) return;
       turn = static_cast<int>(outputs[1].data<int64_t>()[index]) * 4 / classes_;
     };
   }

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "ocr/stage.h"
-#include "predict/preprocessing.h"
+#include "preprocess/preprocessing.h"
 
 namespace skiff::tasks {
 
@@ -23,10 +22,9 @@ class Orientation {
   std::vector<int> Find(const Call& call, const Tensor& picture, std::span<const Quad> boxes) const;
 
  private:
-  Placement Place(int width, int height) const;
-
   int classes_;
-  std::optional<Preprocessing> preprocessing_;  // Absent for the classifier of PP-OCRv2 to v4.
+  bool has_threshold_;
+  Preprocessing preprocessing_;
   ImageModel model_;
 };
 

@@ -8,6 +8,7 @@
 #include "ocr/characters.h"
 #include "ocr/ctc.h"
 #include "ocr/geometry.h"
+#include "preprocess/steps.h"
 
 namespace skiff::tasks {
 namespace {
@@ -15,32 +16,21 @@ namespace {
 // A longer line is squeezed, since the time of attention grows with the square of the width.
 constexpr int kMaxWidth = 1 << 14;
 
-std::vector<Step> StepsOf(const LoadedModel& loaded) {
+// The last one resizes.
+std::vector<Step> StepsFor(const LoadedModel& loaded) {
+  if (loaded.model.outputs()[0].shape.size() != 3)
+    loaded.Refuse("its output is not a sequence of scores");
   loaded.ExpectPostProcess("CTCLabelDecode");
-  return loaded.Steps({"DecodeImage", "RecResizeImg"});
+  const int64_t declared = loaded.model.inputs()[0].shape[2];
+  return loaded.Steps(
+      fmt::format("[DecodeImage: {{img_mode: BGR}}, RecResizeImg: {{image_shape: [3, {}, 320]}}]",
+                  declared > 0 ? declared : 48));
 }
 
 int LineHeightOf(const LoadedModel& loaded) {
-  if (loaded.model.outputs()[0].shape.size() != 3)
-    loaded.Refuse("its output is not a sequence of scores");
-  int64_t height = loaded.model.inputs()[0].shape[2];
-  if (height <= 0) height = 48;
-  for (const Step& step : StepsOf(loaded)) {
-    if (step.name != "RecResizeImg") continue;
-    const std::vector<Setting> shape = step.settings["image_shape"].Items();
-    Check(shape.size() == 3, "{} is not three numbers", step.settings["image_shape"].path());
-    height = shape[1].Integer();
-  }
+  const int height = LineSizeOf(StepsFor(loaded).back().settings).height;
   if (height < 8 || height > 256) loaded.Refuse(fmt::format("its lines are {} high", height));
-  return static_cast<int>(height);
-}
-
-Sampling SamplingOf(const LoadedModel& loaded) {
-  Sampling sampling = SymmetricSampling();
-  for (const Step& step : StepsOf(loaded)) {
-    if (step.name == "DecodeImage") SetColourOrder(step.settings, sampling);
-  }
-  return sampling;
+  return height;
 }
 
 // Only lines of one width can share a batch, and padding would both waste work and reach the text
@@ -60,7 +50,8 @@ int ImageWidthOf(const Quad& box, int height) {
 Recognizer::Recognizer(const LoadedModel& loaded, const std::filesystem::path& keys,
                        std::shared_ptr<Slots> slots)
     : height_(LineHeightOf(loaded)),
-      model_(loaded.model, 0, SamplingOf(loaded), std::move(slots), PolicyForLines(loaded.model)),
+      model_(loaded.model, 0, loaded.RecipeOf(StepsFor(loaded)).Arithmetic(), std::move(slots),
+             PolicyForLines(loaded.model)),
       characters_(CharactersOf(loaded, keys, CountClasses(model_, 2 * height_, height_))) {}
 
 std::vector<TextLine> Recognizer::Read(const Call& call, const Tensor& picture,

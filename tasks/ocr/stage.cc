@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "file_log.h"
+#include "preprocess/steps.h"
 
 namespace skiff::tasks {
 
@@ -21,34 +22,30 @@ void LoadedModel::Refuse(std::string_view reason) const {
   Fail("{} cannot be the {}: {}", path.string(), role, reason);
 }
 
-std::vector<Step> LoadedModel::Steps(std::initializer_list<std::string_view> known) const {
-  std::vector<Step> steps;
-  for (const Step& step : StepsOf(config["PreProcess"]["transform_ops"])) {
-    if (step.name == "KeepKeys" || step.name == "ToCHWImage" || step.name.ends_with("LabelEncode"))
-      continue;
-    if (std::ranges::count(known, step.name) == 0)
+std::vector<Step> LoadedModel::Steps(const std::string& defaults) const {
+  const std::vector<Step> usual = StepsOf({YAML::Load(defaults), "PaddleOCR's defaults:"});
+  const std::vector<Step> own = OcrStepsOf(config);
+  for (const Step& step : own) {
+    if (std::ranges::count(usual, step.name, &Step::name) == 0)
       Refuse(fmt::format("Skiff does not know its step '{}'", step.name));
-    steps.push_back(step);
+  }
+  std::vector<Step> steps;
+  for (const Step& step : usual) {
+    const auto found = std::ranges::find(own, step.name, &Step::name);
+    steps.push_back(found == own.end() ? step : *found);
   }
   return steps;
 }
 
-void LoadedModel::ExpectPostProcess(std::string_view name) const {
-  const Setting found = config["PostProcess"]["name"];
-  if (found && found.Text() != name)
-    Refuse(fmt::format("its post-processing is '{}', not '{}'", found.Text(), name));
+Recipe LoadedModel::RecipeOf(const std::vector<Step>& steps) const {
+  return ReadRecipe(config, Suite::kOcr, steps);
 }
 
-Sampling SymmetricSampling() {
-  constexpr float kScale = 2.0F / 255;
-  return {.channels = {2, 1, 0}, .scale = {kScale, kScale, kScale}, .shift = {-1, -1, -1}};
-}
-
-void SetColourOrder(const Setting& step, Sampling& sampling) {
-  const std::string mode = step["img_mode"].TextOr("RGB");
-  Check(mode == "RGB" || mode == "BGR", "{} is '{}', not RGB or BGR", step["img_mode"].path(),
-        mode);
-  sampling.channels = mode == "RGB" ? std::array{0, 1, 2} : std::array{2, 1, 0};
+void LoadedModel::ExpectPostProcess(const std::string& name) const {
+  const std::string found = config["PostProcess"]["name"].TextOr(name);
+  // A student is exported by itself, but with the settings of its distillation.
+  if (found != name && found != "Distillation" + name)
+    Refuse(fmt::format("its post-processing is '{}', not '{}'", found, name));
 }
 
 int64_t CountClasses(const ImageModel& model, int width, int height) {

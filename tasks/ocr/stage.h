@@ -2,11 +2,12 @@
 #pragma once
 
 #include <filesystem>
-#include <initializer_list>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "config.h"
+#include "preprocess/recipe.h"
 #include "run/image_model.h"
 #include "skiff/ocr.h"
 
@@ -18,22 +19,18 @@ struct LoadedModel {
   LoadedModel(const std::filesystem::path& path, std::string_view role, const Options& options);
 
   [[noreturn]] void Refuse(std::string_view reason) const;
-  // Returns the steps of pre-processing that are among `known`. It skips those that only serve
-  // training, and refuses the rest.
-  std::vector<Step> Steps(std::initializer_list<std::string_view> known) const;
+  // `defaults` is a YAML list of all the steps that this role has. Returns it, with the file's own
+  // settings for those that it names. A file with any other step is refused.
+  std::vector<Step> Steps(const std::string& defaults) const;
+  Recipe RecipeOf(const std::vector<Step>& steps) const;
   // Refuses a file that asks for other post-processing.
-  void ExpectPostProcess(std::string_view name) const;
+  void ExpectPostProcess(const std::string& name) const;
 
   std::filesystem::path path;
   std::string_view role;
   Setting config;
   Model model;
 };
-
-// Maps bytes to -1 to 1, with blue first, as PP-OCR's recognisers and line classifiers expect.
-Sampling SymmetricSampling();
-// Follows a `DecodeImage` step.
-void SetColourOrder(const Setting& step, Sampling& sampling);
 
 // Runs a model with Options::best_class on a blank image, since a program need not declare how many
 // classes it has.

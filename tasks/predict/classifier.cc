@@ -4,10 +4,8 @@
 #include <cmath>
 #include <limits>
 #include <map>
-#include <sstream>
 
 #include "predict/decoder.h"
-#include "predict/steps.h"
 
 namespace skiff::tasks {
 namespace {
@@ -29,9 +27,7 @@ std::vector<std::string> ReadLabelFile(const Setting& step, const std::filesyste
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return {};
   const std::string delimiter = step["delimiter"].TextOr(" ");
   std::vector<std::string> labels;
-  std::istringstream lines(ReadText(file));
-  for (std::string line; std::getline(lines, line);) {
-    if (line.ends_with('\r')) line.pop_back();
+  for (const std::string& line : ReadLines(file)) {
     if (line.empty()) continue;
     const size_t end = line.find(delimiter);
     const size_t id = ClassId(std::string_view(line).substr(0, end), file.string());

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "config.h"
-#include "predict/canvas.h"
+#include "preprocess/canvas.h"
 #include "skiff/model.h"
 #include "skiff/task.h"
 

@@ -9,7 +9,7 @@
 #include "predict/decoder.h"
 #include "predict/heads.h"
 #include "predict/instances.h"
-#include "predict/steps.h"
+#include "preprocess/steps.h"
 
 namespace skiff::tasks {
 namespace {

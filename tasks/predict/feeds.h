@@ -1,7 +1,7 @@
 // The inputs in which a detector is told the picture's size and scale.
 #pragma once
 
-#include "predict/canvas.h"
+#include "preprocess/canvas.h"
 #include "skiff/image.h"
 #include "skiff/model.h"
 

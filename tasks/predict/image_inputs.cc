@@ -4,8 +4,8 @@
 
 #include "predict/decoder.h"
 #include "predict/feeds.h"
-#include "predict/preprocessing.h"
-#include "predict/steps.h"
+#include "preprocess/preprocessing.h"
+#include "preprocess/steps.h"
 
 namespace skiff {
 namespace tasks {

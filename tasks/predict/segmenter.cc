@@ -4,7 +4,7 @@
 #include <map>
 
 #include "predict/decoder.h"
-#include "predict/steps.h"
+#include "preprocess/steps.h"
 
 namespace skiff::tasks {
 namespace {

@@ -7,8 +7,8 @@
 #include "file_log.h"
 #include "predict/decoder.h"
 #include "predict/feeds.h"
-#include "predict/preprocessing.h"
-#include "predict/steps.h"
+#include "preprocess/preprocessing.h"
+#include "preprocess/steps.h"
 #include "run/image_model.h"
 #include "run/job.h"
 
@@ -67,6 +67,8 @@ Decoder MakeDecoder(const Setting& config, const std::filesystem::path& path, co
     case Suite::kClas:
       return MakeClassifier(config, FolderOf(path), model.outputs(), options);
     case Suite::kSeg:
+      Check(!options.top_k && !options.threshold,
+            "top_k and threshold do not apply to a segmenter, which gives each pixel a class");
       return MakeSegmenter(config, model.outputs());
     default:
       return MakeDetector(config, model.inputs(), model.outputs(), options);

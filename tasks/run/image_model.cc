@@ -108,10 +108,4 @@ void ImageModel::Run(const Call& call, std::span<ImageRequest> requests) const {
   batcher_.Run(call, pointers);
 }
 
-std::array<double, 6> Stretch(int picture_width, int picture_height, int width, int height) {
-  const double across = static_cast<double>(picture_width) / width;
-  const double down = static_cast<double>(picture_height) / height;
-  return {across, 0, (across - 1) / 2, 0, down, (down - 1) / 2};
-}
-
 }  // namespace skiff::tasks

@@ -43,8 +43,4 @@ class ImageModel {
   std::shared_ptr<Pictures> pictures_;
 };
 
-// Returns the map that stretches a whole picture over `width` by `height` pixels, as OpenCV's
-// resize.
-std::array<double, 6> Stretch(int picture_width, int picture_height, int width, int height);
-
 }  // namespace skiff::tasks

@@ -147,7 +147,7 @@ def test_labels_are_drawn_without_any_font(command, classifier, tmp_path):
     assert (drawn.min(2) > 180).sum() > 20
 
 
-def test_a_segmenter_gives_a_mask(skiff, echo, tmp_path):
+def test_a_segmenter_gives_a_mask(skiff, refusal, echo, tmp_path):
     shutil.move(echo("float32", [-1, 3, -1, -1]), tmp_path / "model.json")
     config = {"Deploy": {"model": "model.json", "transforms": [{"type": "Normalize"}]}}
     (tmp_path / "deploy.yaml").write_text(json.dumps(config))
@@ -159,3 +159,4 @@ def test_a_segmenter_gives_a_mask(skiff, echo, tmp_path):
     np.testing.assert_array_equal(Image.open(tmp_path / "out/a.mask.png"), classes)
     (record,) = records(skiff(*predict, "--json"))
     assert record["mask"] == {"width": 4, "height": 2, "runs": [0, 2, 2, 5, 1, 1]}
+    assert "do not apply to a segmenter" in refusal(*predict, "--threshold", 0.5)

@@ -96,12 +96,15 @@ def test_ocr_gives_what_the_command_gives(note, output_of, tmp_path):
 
 
 def test_a_task_gives_what_the_command_gives(model, note, output_of, tmp_path, request):
-    options = ["--json", "--threshold", "0", "--top-k", "3", "--draw", tmp_path / "drawn"]
+    kind = request.node.callspec.params["model"]
+    limits = {} if kind == "segmenter" else {"threshold": 0, "top_k": 3}
+    options = ["--json", "--draw", tmp_path / "drawn"]
+    options += [f"--{name.replace('_', '-')}={value}" for name, value in limits.items()]
     printed = output_of(sys.executable, "-m", "skiff", "predict", model, *options, note.file)
-    task = skiff.Task(model, threshold=0, top_k=3)
+    task = skiff.Task(model, **limits)
     [page] = task.pages(note.file)
     result = page.result
-    assert task.kind == result.kind == request.node.callspec.params["model"]
+    assert task.kind == result.kind == kind
     assert result.labels or result.boxes
     printed = json.loads(printed)
     drawn = Image.open(printed.pop("drawing")).convert("RGB")
@@ -210,6 +213,28 @@ def test_ctrl_c_ends_a_call(ocr, long_page, title, call):
         signal.signal(signal.SIGINT, handler)
     wait_for_calls(ocr, False)
     assert is_title(ocr(title))
+
+
+def test_a_slow_pdf_can_be_stopped_and_the_next_is_drawn(ocr, build):
+    if not (build / "lib/libpdfium.so").exists():
+        pytest.skip("this build has no PDFium")
+    fills = b"0 0 m 1440 1 l 1 1440 l f " * 100_000
+    slow = (
+        b"%%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n"
+        b"2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
+        b"3 0 obj<</Type/Page/MediaBox[0 0 1440 1440]/Contents 4 0 R>>endobj\n"
+        b"4 0 obj<</Length %d>>stream\n%s\nendstream endobj\ntrailer<</Root 1 0 R>>\n%%%%EOF"
+    ) % (len(fills), fills)
+    for call in CALLS.values():
+        stop = skiff.Stop()
+        threading.Timer(0.3, stop.set).start()
+        with pytest.raises(skiff.Stopped):
+            call(ocr, slow, stop=stop)
+    blank = slow.replace(b"/Contents", b"/Unneeded")
+    assert skiff.Document(blank, dpi=9).decode().shape == (180, 180, 3)
+    with pytest.raises(skiff.LimitError, match="limit of 0.3 s"):
+        skiff.Document(slow, max_seconds=0.3).decode()
+    assert skiff.Document(blank).pages == 1
 
 
 def test_a_time_limit_fails_only_its_page(ocr, long_page):

@@ -2,7 +2,7 @@
 // all of Pillow's.
 #pragma once
 
-#include "predict/canvas.h"
+#include "preprocess/canvas.h"
 #include "skiff/image.h"
 
 namespace skiff::tasks {

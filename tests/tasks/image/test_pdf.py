@@ -65,5 +65,17 @@ def test_huge_and_encrypted_files_are_refused(pdfium, error_of):
     assert "encrypted" in error_of(pdf("", lock, trailer="/Encrypt 4 0 R/ID[(a)(a)]"))
 
 
+# PDFium can be paused between a page's own objects, but not within a form.
+@pytest.mark.parametrize("is_in_a_form", [False, True])
+def test_a_slow_page_ends_at_the_time_limit(pdfium, error_of, is_in_a_form):
+    fills = stream("0 0 m 10 1 l 1 10 l f " * 100_000)
+    contents = pdf(
+        "/MediaBox[0 0 10 10]/Resources<</XObject<</F 5 0 R>>>>/Contents 4 0 R",
+        stream("/F Do") if is_in_a_form else fills,
+        fills.replace("<<", "<</Subtype/Form"),
+    )
+    assert "longer than the limit of 0.5 s" in error_of(contents, dpi=36_000, max_seconds=0.5)
+
+
 def test_a_missing_library_is_named(error_of, tmp_path):
     assert "cannot read PDFium at" in error_of(pdf(""), pdfium=tmp_path / "absent.so")

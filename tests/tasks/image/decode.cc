@@ -1,5 +1,5 @@
 // Writes each page of a file to standard output, as a PPM picture, for the tests in Python.
-// Usage: decode FILE [MAX_PIXELS MAX_PAGES DPI [PDFIUM]]
+// Usage: decode FILE [MAX_PIXELS MAX_PAGES DPI MAX_SECONDS [PDFIUM]]
 #include <cstdio>
 #include <cstdlib>
 
@@ -9,8 +9,9 @@
 int main(int argc, char** argv) {
   try {
     skiff::DocumentOptions options;
-    if (argc > 4) options = {std::atoll(argv[2]), std::atoi(argv[3]), std::atof(argv[4])};
-    if (argc > 5) skiff::SetPdfiumPath(argv[5]);
+    if (argc > 5)
+      options = {std::atoll(argv[2]), std::atoi(argv[3]), std::atof(argv[4]), std::atof(argv[5])};
+    if (argc > 6) skiff::SetPdfiumPath(argv[6]);
     const auto document = skiff::Document::Open(argv[1], options);
     for (int index = 0; index < document.pages(); ++index) {
       const skiff::Image page = document.Page(index);

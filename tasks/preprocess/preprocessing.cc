@@ -1,9 +1,9 @@
-#include "predict/preprocessing.h"
+#include "preprocess/preprocessing.h"
 
 #include <algorithm>
 
-#include "predict/resize.h"
-#include "predict/steps.h"
+#include "preprocess/resize.h"
+#include "preprocess/steps.h"
 
 namespace skiff::tasks {
 namespace {

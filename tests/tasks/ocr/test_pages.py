@@ -154,6 +154,24 @@ def test_characters_come_from_the_file_or_from_a_list_as_windows_saves_it(
     assert texts_of(read([form()], "--keys", tmp_path / "list.txt", rec=rec)[0]) == squeezed(TEXTS)
 
 
+def test_the_files_of_distilled_models_are_followed(read, described, zoo):
+    def settings(post, *steps, **others):
+        steps = [{"DecodeImage": {"img_mode": "BGR", "channel_first": False}}, *steps]
+        return {
+            "PreProcess": {"transform_ops": [*steps, {"KeepKeys": {"keep_keys": ["image"]}}]},
+            "PostProcess": {"name": post, "model_name": ["Student"], "key": "head_out", **others},
+        }
+
+    det = settings(
+        "DistillationDBPostProcess", {"DetLabelEncode": None}, {"DetResizeForTest": None}
+    )
+    keys = (zoo / "ppocr-v4-rec/ppocr_keys_v1.txt").read_text().rstrip("\n").split("\n")
+    resize = {"SVTRRecResizeImg": {"image_shape": [3, 48, 320]}}
+    rec = settings("DistillationCTCLabelDecode", resize, character_dict=keys)
+    models = {"det": described("ppocr-v4-det", det), "rec": described("ppocr-v4-rec", rec)}
+    assert read([form()], **models) == read([form()])
+
+
 def test_a_list_that_does_not_fit_is_refused(refusal, described, tmp_path):
     (tmp_path / "short.txt").write_text("a\nb\n")
     assert "has 2 characters" in refusal("--keys", tmp_path / "short.txt")
@@ -168,6 +186,8 @@ def test_wrong_models_and_unknown_steps_are_refused(refusal, described, zoo):
     assert "4 classes, not 2" in refusal("--cls", zoo / "pplcnet-doc-ori-pir")
     sharpen = {"PreProcess": {"transform_ops": [{"Sharpen": None}]}}
     assert "'Sharpen'" in refusal(det=described("ppocr-v4-det", sharpen))
+    tiled = {"PreProcess": {"transform_ops": [{"DetResizeForTest": {"tiles": 4}}]}}
+    assert "DetResizeForTest.tiles" in refusal(det=described("ppocr-v4-det", tiled))
     attention = {"PostProcess": {"name": "NRTRLabelDecode"}}
     assert "NRTRLabelDecode" in refusal(rec=described("ppocr-v4-rec", attention))
 

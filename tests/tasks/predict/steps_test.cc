@@ -1,7 +1,7 @@
 // Tests the geometry that a file's steps give. tests/cli/test_model_files.py tests the pixels.
 #include <random>
 
-#include "predict/preprocessing.h"
+#include "preprocess/preprocessing.h"
 #include "support.h"
 
 namespace skiff::tasks {
@@ -62,6 +62,28 @@ TEST(Steps, LimitsOnSidesHold) {
   EXPECT_EQ(Layout("with_background: true\narch: RCNN\n" +
                    Det("{type: Resize, target_size: 800, max_size: 900}"))[1],
             600);
+}
+
+TEST(Steps, ATextDetectorsSizeHasSeveralForms) {
+  const auto size = [](const std::string& settings) {
+    const std::vector<int> layout = Layout(Ocr("DetResizeForTest: {" + settings + "}"), 300, 200);
+    return std::vector{layout[0], layout[1]};
+  };
+  EXPECT_THAT(size("limit_side_len: 736"), ElementsAre(1088, 736));
+  EXPECT_THAT(size("limit_side_len: 736, max_side_limit: 480"), ElementsAre(480, 320));
+  EXPECT_THAT(size("limit_side_len: 960, limit_type: max"), ElementsAre(288, 192));
+  EXPECT_THAT(size("limit_side_len: 960, limit_type: resize_long"), ElementsAre(960, 640));
+  EXPECT_THAT(size("image_shape: [96, 64]"), ElementsAre(64, 96));
+  EXPECT_THAT(size("image_shape: [96, 64], keep_ratio: true"), ElementsAre(160, 96));
+}
+
+TEST(Config, CharactersSurviveTheWaysThatYamlSpellsThem) {
+  EXPECT_THAT(Config(R"(["\N", "\_", "é\_\_中", "\xE9", "\L", "\U0001F6A8", '~', 'null', '=', "'",
+                        \, 　, ' ', ''])")
+                  .Texts(),
+              ElementsAre("\u0085", "\u00A0", "é\u00A0\u00A0中", "é", "\u2028", "\U0001F6A8", "~",
+                          "null", "=", "'", "\\", "\u3000", " ", ""));
+  EXPECT_THAT(Config("- '\u0085    '\n- '\u2028  '").Texts(), ElementsAre("\u0085", "\u2028"));
 }
 
 TEST(Steps, ACropOfAVeryNarrowPictureCostsOnlyItsOwnPixels) {

@@ -1,4 +1,4 @@
-#include "predict/recipe.h"
+#include "preprocess/recipe.h"
 
 #include <cmath>
 #include <utility>

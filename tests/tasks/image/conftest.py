@@ -10,10 +10,10 @@ from PIL import Image
 def decoder(build, tmp_path):
     """Runs decode.cc on the bytes of a file, whose extension is always wrong."""
 
-    def run(contents, max_pixels=10**8, max_pages=2000, dpi=72, pdfium=None):
+    def run(contents, max_pixels=10**8, max_pages=2000, dpi=72, max_seconds=60, pdfium=None):
         path = tmp_path / "file.gif"
         path.write_bytes(contents)
-        options = [max_pixels, max_pages, dpi, *([pdfium] if pdfium else [])]
+        options = [max_pixels, max_pages, dpi, max_seconds, *([pdfium] if pdfium else [])]
         return subprocess.run([build / "bin/decode", path, *map(str, options)], capture_output=True)
 
     return run

@@ -29,7 +29,7 @@ void ExpectNear(const Quad& found, const Quad& expected, float tolerance) {
     EXPECT_LE(Length(found[i] - expected[i]), tolerance) << "corner " << i;
 }
 
-class Canvas {
+class DrawnMap {
  public:
   void Fill(const Quad& box, float probability) {
     for (int i = 0; i < kSide * kSide; ++i) {
@@ -51,39 +51,39 @@ class Canvas {
 };
 
 TEST(Boxes, GrowByAreaOverPerimeter) {
-  Canvas canvas;
-  canvas.Fill(Rectangle({10, 20}, 40, 10), 0.9F);
-  ASSERT_EQ(canvas.Boxes().size(), 1);
-  ExpectNear(canvas.Boxes()[0], Rectangle({4, 14}, 52, 22), 1e-4);
+  DrawnMap map;
+  map.Fill(Rectangle({10, 20}, 40, 10), 0.9F);
+  ASSERT_EQ(map.Boxes().size(), 1);
+  ExpectNear(map.Boxes()[0], Rectangle({4, 14}, 52, 22), 1e-4);
 }
 
 TEST(Boxes, FollowATilt) {
   for (const float degrees : {-20.0F, -3.0F, 8.0F, 30.0F}) {
-    Canvas canvas;
+    DrawnMap map;
     const Quad line = Rectangle({25, 40}, 55, 9, degrees);
-    canvas.Fill(line, 1);
-    ASSERT_EQ(canvas.Boxes().size(), 1);
-    ExpectNear(canvas.Boxes({.unclip_ratio = 0})[0], line, 1.2);
+    map.Fill(line, 1);
+    ASSERT_EQ(map.Boxes().size(), 1);
+    ExpectNear(map.Boxes({.unclip_ratio = 0})[0], line, 1.2);
   }
 }
 
 TEST(Boxes, DropFaintAndThinBlobs) {
-  Canvas canvas;
-  canvas.Fill(Rectangle({10, 10}, 40, 10), 0.5F);
-  canvas.Fill(Rectangle({10, 40}, 40, 2), 1);
-  canvas.Fill(Rectangle({10, 60}, 40, 10), NAN);
-  EXPECT_EQ(canvas.Boxes().size(), 0);
-  EXPECT_EQ(canvas.Boxes({.box_threshold = 0.4F}).size(), 1);
-  EXPECT_EQ(canvas.Boxes({.dilate = true}).size(), 1);
+  DrawnMap map;
+  map.Fill(Rectangle({10, 10}, 40, 10), 0.5F);
+  map.Fill(Rectangle({10, 40}, 40, 2), 1);
+  map.Fill(Rectangle({10, 60}, 40, 10), NAN);
+  EXPECT_EQ(map.Boxes().size(), 0);
+  EXPECT_EQ(map.Boxes({.box_threshold = 0.4F}).size(), 1);
+  EXPECT_EQ(map.Boxes({.dilate = true}).size(), 1);
 }
 
 TEST(Boxes, JoinWhatTouchesAndReachTheEdges) {
-  Canvas canvas;
-  canvas.Fill(Rectangle({0, 0}, 10, 20), 1);
-  canvas.Fill(Rectangle({90, 0}, 10, 20), 1);
-  canvas.Fill(Rectangle({11, 21}, 78, 79), 1);  // It touches each of the others at a corner.
-  ASSERT_EQ(canvas.Boxes().size(), 1);
-  ExpectNear(canvas.Boxes({.unclip_ratio = 0})[0], Rectangle({0, 0}, 100, 100), 1e-4);
+  DrawnMap map;
+  map.Fill(Rectangle({0, 0}, 10, 20), 1);
+  map.Fill(Rectangle({90, 0}, 10, 20), 1);
+  map.Fill(Rectangle({11, 21}, 78, 79), 1);  // It touches each of the others at a corner.
+  ASSERT_EQ(map.Boxes().size(), 1);
+  ExpectNear(map.Boxes({.unclip_ratio = 0})[0], Rectangle({0, 0}, 100, 100), 1e-4);
 }
 
 // Each piece of `visible` takes two steps, and a blank follows it.

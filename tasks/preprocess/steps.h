@@ -4,11 +4,10 @@
 // first in PaddleSeg, and PaddleX has defaults of its own. A file is read as its maker would.
 #pragma once
 
-#include <initializer_list>
-#include <string_view>
+#include <vector>
 
 #include "config.h"
-#include "predict/recipe.h"
+#include "preprocess/recipe.h"
 
 namespace skiff::tasks {
 
@@ -21,8 +20,13 @@ bool IsForPaddleX(const Setting& config);
 
 // A step or a setting that is unknown throws.
 Recipe ReadRecipe(const Setting& config);
+// Reads these steps in place of the file's own.
+Recipe ReadRecipe(const Setting& config, Suite suite, const std::vector<Step>& steps);
 
-// Throws if a map has other keys than these.
-void ExpectOnly(const Setting& settings, std::initializer_list<std::string_view> known);
+// PaddleOCR exports the steps with which it evaluates a model. This returns those that change the
+// image, and gives those that are alike one name.
+std::vector<Step> OcrStepsOf(const Setting& config);
+// Returns the `image_shape` of a `RecResizeImg` or a `ClsResizeImg`.
+Size LineSizeOf(const Setting& step);
 
 }  // namespace skiff::tasks

@@ -95,6 +95,17 @@ TEST(Batcher, ACallThatWaitsCanBeStopped) {
   EXPECT_THAT(doubler.batches(), ElementsAre(ElementsAre(0), ElementsAre(2)));
 }
 
+TEST(Batcher, ACallWhoseStopFunctionThrowsLeavesTheQueue) {
+  Doubler doubler(1, 8);
+  std::future<int> first = doubler.Start(0);
+  int asked = 0;
+  EXPECT_ERROR(doubler.Run(1, 0, [&] { return ++asked == 2 ? throw Error("hung up") : false; }),
+               "hung up");
+  doubler.LetGo();
+  EXPECT_EQ(doubler.Run(2), 4);
+  EXPECT_THAT(doubler.batches(), ElementsAre(ElementsAre(0), ElementsAre(2)));
+}
+
 TEST(Batcher, ServesManyCallersWithManyRequests) {
   Doubler doubler(3, 5);
   const auto call = [&](int caller) {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "predict/canvas.h"
+#include "preprocess/canvas.h"
 
 namespace skiff::tasks {
 

@@ -1,4 +1,4 @@
-#include "predict/resize.h"
+#include "preprocess/resize.h"
 
 #include <algorithm>
 #include <array>

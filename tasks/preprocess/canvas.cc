@@ -1,4 +1,4 @@
-#include "predict/canvas.h"
+#include "preprocess/canvas.h"
 
 #include <algorithm>
 #include <cmath>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "config.h"
-#include "predict/recipe.h"
+#include "preprocess/recipe.h"
 #include "skiff/image.h"
 #include "skiff/regions.h"
 

@@ -1,4 +1,4 @@
-#include "predict/steps.h"
+#include "preprocess/steps.h"
 
 #include <algorithm>
 #include <cctype>
@@ -6,10 +6,11 @@
 #include <map>
 #include <string>
 
+#include "preprocess/detector_size.h"
+
 namespace skiff::tasks {
 namespace {
 
-constexpr int kMaxSide = 1 << 15;
 constexpr Colour kImageNetMean = {0.485, 0.456, 0.406};
 constexpr Colour kImageNetDeviation = {0.229, 0.224, 0.225};
 
@@ -21,20 +22,11 @@ Colour ColourOr(const Setting& setting, const Colour& absent) {
   return {colours[0], colours[1], colours[2]};
 }
 
-int Side(const Setting& setting) {
-  const int side = setting.Integer();
-  Check(side > 0 && side <= kMaxSide, "{} is {}, not a size from 1 to {}", setting.path(), side,
-        kMaxSide);
-  return side;
-}
-
-int SideOr(const Setting& setting, int absent) { return setting ? Side(setting) : absent; }
-
 // One number stands for both.
 Size WidthFirst(const Setting& setting) {
   const std::vector<Setting> sides = setting.Items();
   Check(sides.size() == 1 || sides.size() == 2, "{} must be one or two sizes", setting.path());
-  return {Side(sides.front()), Side(sides.back())};
+  return {sides.front().Side(), sides.back().Side()};
 }
 
 Size HeightFirst(const Setting& setting) {
@@ -111,9 +103,6 @@ struct Context {
 // The model's declared shape tells whether channels come first.
 void Transpose(const Context& step) { step.Knows({"type"}); }
 
-// These prepare labels for training.
-void Ignore(const Context& /*step*/) {}
-
 // PaddleClas and PaddleOCR
 
 void DecodeImage(const Context& step) {
@@ -134,7 +123,7 @@ void ResizeImage(const Context& step) {
     step.recipe.ResizeTo(filter, WidthFirst(step["size"]));
     return;
   }
-  const double shorter = Side(step["resize_short"]);
+  const double shorter = step["resize_short"].Side();
   step.recipe.Resize(filter, [=](Canvas& canvas) { canvas.Scale(shorter / canvas.shorter()); });
 }
 
@@ -151,45 +140,45 @@ void NormalizeImage(const Context& step) {
 }
 
 void ResizeForTextDetector(const Context& step) {
-  step.Knows({"image_shape", "resize_long", "limit_side_len", "limit_type"});
-  if (step["image_shape"]) {
-    step.recipe.ResizeTo(Filter::kLinear, HeightFirst(step["image_shape"]));
-    return;
-  }
-  const double limit = SideOr(step["limit_side_len"], SideOr(step["resize_long"], 960));
-  const std::string type = step["limit_type"].TextOr(step["limit_side_len"] ? "min" : "max");
-  Check(type == "min" || type == "max", "{} is '{}', not min or max", step["limit_type"].path(),
-        type);
+  // PaddleX has this default for a detector by itself, and another in its OCR pipeline.
+  const DetectorSize rule = ReadDetectorSize(step.step, {.max_side = 960});
   step.recipe.Resize(Filter::kLinear, [=](Canvas& canvas) {
-    const double factor = type == "min" ? std::max(limit / canvas.shorter(), 1.0)
-                                        : std::min(limit / canvas.longer(), 1.0);
-    for (Axis* axis : {&canvas.across, &canvas.down})
-      axis->Resize(std::max(std::nearbyint(std::floor(axis->extent * factor) / 32), 1.0) * 32);
+    const Size size = rule.For(canvas.across.extent, canvas.down.extent);
+    canvas.across.Resize(size.width);
+    canvas.down.Resize(size.height);
+  });
+}
+
+// Scales a line to the height and pads it to the width. A longer one is squeezed to `most_width`.
+void ResizeLine(Recipe& recipe, Size size, int most_width) {
+  recipe.Resize(Filter::kLinear, [=](Canvas& canvas) {
+    const double width =
+        size.height * (static_cast<double>(canvas.across.extent) / canvas.down.extent);
+    canvas.across.Resize(
+        std::min<double>(width < size.width ? std::ceil(width) : std::floor(width), most_width));
+    canvas.down.Resize(size.height);
+  });
+  recipe.Normalize(1 / 255.0, Grey(0.5), Grey(0.5));
+  recipe.Pad(Grey(0), [=](Canvas& canvas) {
+    canvas.PadTo(std::max(canvas.across.extent, size.width), size.height);
   });
 }
 
 void ResizeForTextRecognizer(const Context& step) {
-  step.Knows({"image_shape", "eval_mode"});
-  const std::vector<Setting> shape = step["image_shape"].Items();
-  Check(shape.size() == 3, "{} must be three sizes", step["image_shape"].path());
-  const int height = Side(shape[1]);
-  const int least_width = Side(shape[2]);
-  step.recipe.Resize(Filter::kLinear, [=](Canvas& canvas) {
-    constexpr double kMostWidth = 3200;
-    const double width = height * (static_cast<double>(canvas.across.extent) / canvas.down.extent);
-    canvas.across.Resize(
-        std::min(width < least_width ? std::ceil(width) : std::floor(width), kMostWidth));
-    canvas.down.Resize(height);
-  });
-  step.recipe.Normalize(1 / 255.0, Grey(0.5), Grey(0.5));
-  step.recipe.Pad(Grey(0), [=](Canvas& canvas) {
-    canvas.PadTo(std::max(canvas.across.extent, least_width), height);
-  });
+  // All but the first are for training.
+  step.Knows({"image_shape", "eval_mode", "infer_mode", "character_dict_path", "padding"});
+  ResizeLine(step.recipe, LineSizeOf(step.step), 3200);
+}
+
+void ResizeForLineClassifier(const Context& step) {
+  step.Knows({"image_shape"});
+  const Size size = LineSizeOf(step.step);
+  ResizeLine(step.recipe, size, size.width);
 }
 
 void ResizeTable(const Context& step) {
   step.Knows({"max_len", "resize_bboxes"});
-  ResizeLongerSide(step.recipe, Side(step["max_len"]));
+  ResizeLongerSide(step.recipe, step["max_len"].Side());
 }
 
 void PadTable(const Context& step) {
@@ -216,8 +205,8 @@ void DetectionResize(const Context& step) {
 
 void OldDetectionResize(const Context& step) {
   step.Knows({"type", "target_size", "max_size", "interp", "use_cv2", "image_shape", "resize_box"});
-  const int side = Side(step["target_size"]);
-  const int most = step["max_size"].IntegerOr(0) == 0 ? 0 : Side(step["max_size"]);
+  const int side = step["target_size"].Side();
+  const int most = step["max_size"].IntegerOr(0) == 0 ? 0 : step["max_size"].Side();
   const Filter filter = FilterOf(step["interp"], !step["use_cv2"].FlagOr(true), "1");
   const std::string arch = step.config["arch"].TextOr("");
   if (most > 0 && (arch == "RCNN" || arch == "RetinaNet" || arch == "FCOS" || arch == "SOLOv2")) {
@@ -258,7 +247,7 @@ void DetectionPad(const Context& step) {
 void PadStride(const Context& step) {
   step.Knows({"type", "stride"});
   const int absent = IsForPaddleX(step.config) ? 32 : 0;
-  if (step["stride"].IntegerOr(absent) > 0) step.recipe.PadToStride(SideOr(step["stride"], absent));
+  if (step["stride"].IntegerOr(absent) > 0) step.recipe.PadToStride(step["stride"].SideOr(absent));
 }
 
 void LetterBox(const Context& step) {
@@ -297,7 +286,7 @@ void WarpAffine(const Context& step) {
   step.Knows({"type", "keep_res", "pad", "input_h", "input_w", "scale", "shift", "down_ratio"});
   step.recipe.SwapRedAndBlue();
   if (step["keep_res"].FlagOr(IsForPaddleX(step.config))) {
-    const int low_bits = SideOr(step["pad"], 31);
+    const int low_bits = step["pad"].SideOr(31);
     step.recipe.Pad(Grey(0), [=](Canvas& canvas) {
       for (Axis* axis : {&canvas.across, &canvas.down}) {
         const int extent = (axis->extent | low_bits) + 1;
@@ -306,7 +295,7 @@ void WarpAffine(const Context& step) {
     });
     return;
   }
-  const Size size = {SideOr(step["input_w"], 512), SideOr(step["input_h"], 512)};
+  const Size size = {step["input_w"].SideOr(512), step["input_h"].SideOr(512)};
   step.recipe.Resize(Filter::kLinear, [=](Canvas& canvas) {
     const double pixels = static_cast<double>(canvas.longer()) / size.width;
     Warp(canvas.across, canvas.across.extent / 2.0, pixels, size.width);
@@ -323,7 +312,7 @@ void SegResize(const Context& step) {
   const Setting target = step["target_size"];
   if (is_for_paddlex && !target.is_list() && target.IntegerOr(-1) == -1) return;
   const Size size = target ? WidthFirst(target) : Size{512, 512};
-  const int divisor = SideOr(step["size_divisor"], is_for_paddlex ? 32 : 1);
+  const int divisor = step["size_divisor"].SideOr(is_for_paddlex ? 32 : 1);
   const Filter filter = FilterOf(step["interp"]);
   const auto raised = [&](int side) { return (side + divisor - 1) / divisor * divisor; };
   if (step["keep_ratio"].FlagOr(is_for_paddlex)) {
@@ -335,12 +324,12 @@ void SegResize(const Context& step) {
 
 void ResizeByLong(const Context& step) {
   step.Knows({"type", "long_size"});
-  ResizeLongerSide(step.recipe, Side(step["long_size"]));
+  ResizeLongerSide(step.recipe, step["long_size"].Side());
 }
 
 void ResizeByShort(const Context& step) {
   step.Knows({"type", "short_size", "max_size"});
-  const double shorter = Side(step["short_size"]);
+  const double shorter = step["short_size"].Side();
   const double most = step["max_size"].NumberOr(1e10);
   step.recipe.Resize(Filter::kLinear, [=](Canvas& canvas) {
     const double allowed = std::floor(most / canvas.longer() * canvas.shorter());
@@ -350,8 +339,8 @@ void ResizeByShort(const Context& step) {
 
 void LimitLong(const Context& step) {
   step.Knows({"type", "min_long", "max_long"});
-  const double least = SideOr(step["min_long"], 1);
-  const double most = step["max_long"] ? Side(step["max_long"]) : 1e10;
+  const double least = step["min_long"].SideOr(1);
+  const double most = step["max_long"] ? step["max_long"].Side() : 1e10;
   Check(least <= most, "{} is over max_long", step["min_long"].path());
   step.recipe.Resize(Filter::kLinear, [=](Canvas& canvas) {
     canvas.Scale(std::clamp<double>(canvas.longer(), least, most) / canvas.longer());
@@ -418,13 +407,7 @@ Readers ReadersOf(Suite suite) {
               {"ResizeTableImage", ResizeTable},
               {"PaddingTableImage", PadTable},
               {"NormalizeImage", NormalizeImage},
-              {"ToCHWImage", Transpose},
-              {"KeepKeys", Ignore},
-              {"DetLabelEncode", Ignore},
-              {"CTCLabelEncode", Ignore},
-              {"MultiLabelEncode", Ignore},
-              {"TableLabelEncode", Ignore},
-              {"TableBoxEncode", Ignore}};
+              {"ClsResizeImg", ResizeForLineClassifier}};
   }
 }
 
@@ -454,26 +437,39 @@ Recipe ReadRecipe(const Setting& config) {
   const Suite suite = SuiteOf(config);
   Check(suite != Suite::kNone, "{} it lists no pre-processing steps", config.path());
   const Setting list = StepList(config, suite);
-  const std::vector<Step> steps = StepsOf(list);
+  const std::vector<Step> steps = suite == Suite::kOcr ? OcrStepsOf(config) : StepsOf(list);
   Check(!steps.empty(), "{} lists no steps", list.path());
+  return ReadRecipe(config, suite, steps);
+}
 
+Recipe ReadRecipe(const Setting& config, Suite suite, const std::vector<Step>& steps) {
   Recipe recipe;
   if (suite == Suite::kSeg && !IsForPaddleX(config)) recipe.ToFloats();
   const Readers readers = ReadersOf(suite);
   for (const Step& step : steps) {
     const auto found = readers.find(step.name);
-    Check(found != readers.end(), "{} has the step '{}', which Skiff does not know", list.path(),
-          step.name);
+    Check(found != readers.end(), "{} has the step '{}', which Skiff does not know",
+          StepList(config, suite).path(), step.name);
     found->second({config, step.settings, recipe});
   }
   return recipe;
 }
 
-void ExpectOnly(const Setting& settings, std::initializer_list<std::string_view> known) {
-  for (const std::string& key : settings.Keys()) {
-    Check(std::ranges::count(known, key) > 0, "{} is a setting that Skiff does not know",
-          settings[key].path());
+std::vector<Step> OcrStepsOf(const Setting& config) {
+  std::vector<Step> steps;
+  for (const auto& [name, settings] : StepsOf(StepList(config, Suite::kOcr))) {
+    if (name == "KeepKeys" || name == "ToCHWImage" || name == "TableBoxEncode" ||
+        name.ends_with("LabelEncode"))
+      continue;
+    steps.push_back({name == "SVTRRecResizeImg" ? "RecResizeImg" : name, settings});
   }
+  return steps;
+}
+
+Size LineSizeOf(const Setting& step) {
+  const std::vector<Setting> shape = step["image_shape"].Items();
+  Check(shape.size() == 3, "{} must be three sizes", step["image_shape"].path());
+  return {shape[2].Side(), shape[1].Side()};
 }
 
 }  // namespace skiff::tasks
