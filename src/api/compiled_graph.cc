@@ -23,6 +23,7 @@ CompiledGraph::CompiledGraph(ir::Graph graph, const Options& resolved_options)
     for (const ir::Dim& extent : input->shape)
       input_symbols = std::max(input_symbols, extent.NewestSymbol() + 1);
   }
+  if (resolved_options.optimize) passes::SimplifyControlFlow(graph);
   // Inner graphs first: a pass may drop the node that owns one.
   const std::vector<ir::Graph*> graphs = ir::AllGraphs(graph);
   for (ir::Graph* each : graphs | std::views::reverse)

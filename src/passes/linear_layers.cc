@@ -34,6 +34,29 @@ Value* AverageFirst(Builder& b, const Node& node) {
                  layer->bias);
 }
 
+// Whether one layer from `depth` to `filters` is less work than two that pass through `middle`.
+bool PaysToMerge(int64_t depth, int64_t middle, int64_t filters) {
+  // The two weights are multiplied at load, by the slow reference kernel.
+  constexpr int64_t kMostMultiplies = int64_t{1} << 25;
+  return filters * depth <= middle * (depth + filters) &&
+         filters * middle * depth <= kMostMultiplies;
+}
+
+// Rewrites (x a) b as x (a b).
+Value* MergeMatMuls(Builder& b, const Node& node) {
+  const auto first = FromLayer(node.inputs[0]);
+  Value* second = node.inputs[1];
+  if (!first || first->conv() != nullptr || node.inputs[0]->uses > 1 || !FromLayer(node.output()))
+    return nullptr;
+  const ir::Dim& middle = second->shape[0];
+  if (!PaysToMerge(first->weights()->shape[0].value(), middle.value(), second->shape[1].value()))
+    return nullptr;
+  Value* bias = first->bias;
+  if (bias != nullptr)
+    bias = b.MatMul(b.Expand(b.Reshape(bias, {ir::Volume(bias->shape)}), {middle}), second);
+  return AddBias(b, b.MatMul(first->input(), b.MatMul(first->weights(), second)), bias);
+}
+
 // Rewrites pointwise(conv(x)) as one convolution.
 Value* MergeSeries(Builder& b, const Node& node) {
   const auto first = FromLayer(node.inputs[0]);
@@ -46,10 +69,7 @@ Value* MergeSeries(Builder& b, const Node& node) {
   const int64_t middle = shape[0].value();
   const int64_t depth = ir::Volume(shape).value() / std::max<int64_t>(middle, 1);
   const int64_t filters = second->shape[0].value();
-  // The two weights are multiplied at load, by the slow reference kernel.
-  constexpr int64_t kMostMultiplies = int64_t{1} << 25;
-  if (filters * depth > middle * (depth + filters) || filters * middle * depth > kMostMultiplies)
-    return nullptr;
+  if (!PaysToMerge(depth, middle, filters)) return nullptr;
   shape[0] = filters;
   Value* mixing = b.Reshape(second, {filters, middle});
   Value* weights = b.Reshape(b.MatMul(mixing, b.Reshape(first->weights(), {middle, depth})), shape);
@@ -93,6 +113,7 @@ Value* MergeParallel(Builder& b, Value* wide_result, Value* narrow_result) {
 Value* Merge(Builder& b, const Node& node) {
   if (node.output()->dtype != DType::kFloat32) return nullptr;
   if (node.As<ir::Reduce>() != nullptr) return AverageFirst(b, node);
+  if (node.As<ir::MatMul>() != nullptr) return MergeMatMuls(b, node);
   if (node.As<ir::Conv>() != nullptr) {
     Value* unpadded = AbsorbPad(b, node);
     return unpadded != nullptr ? unpadded : MergeSeries(b, node);

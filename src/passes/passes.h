@@ -9,6 +9,9 @@ namespace skiff::passes {
 // and the arithmetic does not.
 void RunPasses(ir::Graph& graph, bool optimize);
 
+// Works on the graph and all those within it, before RunPasses fuses anything in them.
+void SimplifyControlFlow(ir::Graph& graph);
+
 // The passes run in this order. Each one's file opens with what it does.
 void SinkTransposes(ir::Graph& graph);
 void SinkReshapes(ir::Graph& graph);

@@ -155,6 +155,10 @@ TEST(MergeLinearLayers, MergesConvolutionsInSeriesAndInParallel) {
                  "conv 1x4x6x4");
 }
 
+TEST(MergeLinearLayers, MergesMatMulsInSeries) {
+  EXPECT_REWRITE(MergeLinearLayers, Tokens(), n.Dense(n.Dense(x, 8, 8), 8, 3), "matmul 2x6x3; add");
+}
+
 // The pass leaves narrow and small images alone.
 Ints WideImage() { return {1, 24, 24, 64}; }
 

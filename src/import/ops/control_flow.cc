@@ -219,34 +219,6 @@ Expr SelectInput(Op& op) {
 
 // ---- Loops
 
-// Emits outside the loop the matrix multiplications that are the same in every iteration, such as a
-// decoder's projection of its encoder's states. Returns the other operators.
-std::vector<const formats::Operator*> HoistMatMuls(Op& op, const Usage& inside) {
-  static constexpr std::array kMatMuls =
-      std::to_array<std::string_view>({"matmul", "matmul_v2", "mul"});
-  Scope& outer = op.scope();
-  const formats::Block& block = BlockOf(op, 0);
-  std::vector<const formats::Operator*> rest;
-  for (const formats::Operator& inner : block.operators) {
-    const auto is_invariant = [&](int variable) {
-      return inside.writes(variable) == 0 && outer.IsSet(variable) &&
-             std::ranges::count(block.arguments, variable) == 0;
-    };
-    const auto is_local = [&](int variable) {
-      return inside.writes(variable) == 1 && !outer.IsSet(variable);
-    };
-    if (std::ranges::count(kMatMuls, inner.type) > 0 &&
-        std::ranges::all_of(VariablesOf(inner.inputs), is_invariant) &&
-        std::ranges::all_of(VariablesOf(inner.outputs), is_local)) {
-      outer.Emit(inner);
-    } else {
-      rest.push_back(&inner);
-    }
-  }
-  op.builder().set_origin(op.type());
-  return rest;
-}
-
 // Builds a loop by emitting its body again and again, until the types of the states are known, and
 // which of their extents change between iterations.
 class Loop {
@@ -373,9 +345,8 @@ Expr While(Op& op) {
         variables.push_back(block.arguments[i]);
     }
   }
-  const std::vector<const formats::Operator*> operators = HoistMatMuls(op, inside);
   Loop(op, variables, [&](Scope& scope) {
-    for (const formats::Operator* inner : operators) scope.Emit(*inner);
+    scope.Emit(block);
     const Expr goes_on = scope.Read(next_condition).tensor;
     Check(goes_on.defined(), "the condition is not a tensor");
     if (op.is_pir())
