@@ -206,5 +206,23 @@ TEST_F(OpenCl, RefusesToRunInAForkedChild) {
   EXPECT_EQ(status, 0);
 }
 
+// Coarse values tie often, and dividing them adds infinities and NaN.
+TEST_F(OpenCl, FindsTheBestFewAlongAnyAxis) {
+  const Case test = {"top_k", {{{9, 700}}, {{40, 33}}}, [](Net& n) -> Values {
+                       Value* x = n.Unary(Fn::kRoundEven, n.Binary(Fn::kMul, n.Input(), 20));
+                       x = n.Binary(Fn::kDiv, x, n.Unary(Fn::kFloor, n.Input()));
+                       Values results;
+                       for (const int axis : {0, 1}) {
+                         for (const bool largest : {true, false}) {
+                           const ir::Node* best =
+                               n.AddNode(ir::TopK{axis, 9 + 24 * axis, largest}, {x});
+                           results.insert(results.end(), {best->output(0), best->output(1)});
+                         }
+                       }
+                       return results;
+                     }};
+  ExpectAllRightOnDevice(test, {Fp32()});
+}
+
 }  // namespace
 }  // namespace skiff::testing

@@ -49,11 +49,11 @@ struct Executable final : runtime::Executable {
     const runtime::Layout layout = runtime::LayOut(partition, [](const ir::Node&) {
       return runtime::Needs{runtime::Access::kAny, runtime::Access::kAny, runtime::Access::kAny};
     });
-    const Compiler compiler = {device, precision == Precision::kHalf && !gpu::IsQuantized(layout),
-                               constants};
-    schedule = gpu::Schedule(layout, compiler.half);
+    const bool half = precision == Precision::kHalf && !gpu::IsQuantized(layout);
+    const std::vector<bool> ranks = gpu::FindRankingOperations(layout);
+    schedule = gpu::Schedule(layout, half);
     for (const runtime::Operation& operation : layout.operations) {
-      steps.push_back(Lower(operation, compiler));
+      steps.push_back(Lower(operation, {device, half && !ranks[steps.size()], constants}));
       schedule.Add(
           operation, layout, "opencl", steps.back().owns_weights,
           [&](const Tensor& tensor) { return constants.Add(tensor); }, steps.back().kernel);

@@ -24,9 +24,9 @@ namespace {
 
 // The names are in the order of Kernel. Each of the two GEMMs is a program of its own, and the
 // other kernels make up the third.
-constexpr std::array kKernelNames = {"gemm",    "gemm",       "map", "depthwise", "sample",
-                                     "copy",    "gather",     "pad", "apply",     "reduce",
-                                     "softmax", "layer_norm", "top1"};
+constexpr std::array kKernelNames = {"gemm",    "gemm",       "map",  "depthwise", "sample",
+                                     "copy",    "gather",     "pad",  "apply",     "reduce",
+                                     "softmax", "layer_norm", "top1", "top_k"};
 constexpr size_t kGeneralProgram = 2;
 size_t ProgramOf(Kernel kernel) { return std::min(static_cast<size_t>(kernel), kGeneralProgram); }
 

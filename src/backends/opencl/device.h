@@ -30,6 +30,7 @@ enum class Kernel {
   kSoftmax,
   kLayerNorm,
   kTop1,
+  kTopK,
 };
 
 // One device's context and programs, which the whole process shares and never destroys.

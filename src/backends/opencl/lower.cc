@@ -119,7 +119,9 @@ bool Covers(const Op& op, const ir::Node& node) {
   } else if constexpr (OneOf<Op, ir::DepthToSpace>) {
     return 2 * op.block.size() + 2 <= kMaxAxes;
   } else if constexpr (OneOf<Op, ir::TopK>) {
-    return on_floats && op.k == 1;
+    // The kernel's time grows with k, and for the best elements with the line's length.
+    return on_floats && (op.k == 1 || (op.k.is_constant() && op.k.value() <= 512 &&
+                                       node.inputs[0]->shape[op.axis].Typical() <= 1 << 15));
   } else if constexpr (Sampling<Op> || OneOf<Op, ir::Conv>) {
     return on_floats && (node.output()->rank() == 3 || node.output()->rank() == 4);
   } else if constexpr (OneOf<Op, ir::MatMul, ir::Attention, ir::Reduce, ir::Softmax,

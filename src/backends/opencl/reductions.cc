@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "backends/gpu/rearrangements.h"
 #include "backends/opencl/elementwise.h"
@@ -97,8 +98,15 @@ Step Lower(const ir::LayerNorm& op, const ir::Node&, const Compiler&) {
 
 Step Lower(const ir::TopK& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
-    RunReduction(call, Kernel::kTop1, {.kind = op.largest ? kMax : kMin}, op.axis,
-                 {call.out[0], call.in[0], call.out[1]});
+    const int kind = op.largest ? kMax : kMin;
+    const std::vector<Operand> arrays = {call.out[0], call.in[0], call.out[1]};
+    const auto k = static_cast<int>(call.out[0].shape[op.axis]);
+    if (k == 1) return RunReduction(call, Kernel::kTop1, {.kind = kind}, op.axis, arrays);
+    Sizes starts = call.in[0].shape;
+    const auto extent = static_cast<int>(std::exchange(starts[op.axis], 1));
+    const auto stride = [&](int i) { return static_cast<int>(arrays[i].strides[op.axis]); };
+    call.Run({Kernel::kTopK}, call.in[0].size(),
+             TopKArgs{SpaceOf(starts, arrays), extent, stride(1), stride(0), stride(2), kind, k});
   }};
 }
 

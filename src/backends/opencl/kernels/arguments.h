@@ -216,6 +216,17 @@ struct ReductionArgs {
   int parts;
 };
 
+// The space has a point for each line, in the values, the input and the indices.
+struct TopKArgs {
+  struct Space space;
+  int extent;
+  int in_stride;
+  int values_stride;
+  int indices_stride;
+  int kind;
+  int k;
+};
+
 #ifdef __cplusplus
 }  // namespace skiff::opencl
 #endif

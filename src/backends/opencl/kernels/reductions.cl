@@ -1,4 +1,4 @@
-// Reductions, softmax, LayerNorm and top-1 along a line. A team of work items shares each line. Its
+// Reductions, softmax, LayerNorm and top-k along a line. A team of work items shares each line. Its
 // members take the elements in turn, and their results are combined in a fixed order.
 
 typedef struct {
@@ -142,4 +142,31 @@ KERNEL top1(PARAMETERS) {
     index = Better(args->kind, line, index, shared[line.first_item + member * line.item_stride]);
   Put(Element(line, index), memory, args, line, 0);
   WriteInteger(index, memory, args->space.arrays + 2, line.offsets.s2);
+}
+
+// A work item counts the elements that are better than its own, which gives its place, and gives up
+// at k. It looks outwards, so that it soon finds them in a sorted line too.
+KERNEL top_k(PARAMETERS) {
+  UNPACK(TopKArgs);
+  const int point = get_global_id(0) / args->extent;
+  const int own = get_global_id(0) % args->extent;
+  if (point >= args->space.size) return;
+  global const struct Array *arrays = args->space.arrays;
+  const Line line = {.offsets = Locate(&args->space, point),
+                     .in = Source(memory, &arrays[1].start),
+                     .stride = args->in_stride,
+                     .is_half = arrays[1].type == TYPE_float16};
+  const int last = args->extent - 1;
+  int place = 0;
+  for (int distance = 1; distance <= max(own, last - own) && place < args->k; distance += 4) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const int other = i < 4 ? own - distance - i : own + distance + i - 4;
+      place += Better(args->kind, line, own, clamp(other, 0, last)) == other;
+    }
+  }
+  if (place >= args->k) return;
+  StoreFloat(Element(line, own), Target(memory, &arrays->start),
+             line.offsets.s0 + place * args->values_stride, arrays->type == TYPE_float16);
+  WriteInteger(own, memory, arrays + 2, line.offsets.s2 + place * args->indices_stride);
 }
