@@ -1,8 +1,11 @@
 #include "runtime/layout.h"
 
+#include <algorithm>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
+#include "base/integer.h"
 #include "ir/axis_groups.h"
 #include "ir/builder.h"
 
@@ -59,8 +62,10 @@ class Planner {
     for (int i = 0; i < std::ssize(partition.outputs); ++i) {
       homes_[partition.outputs[i]] = NewStorage({*partition.outputs[i], Storage::Kind::kOutput, i});
     }
-    for (auto node = partition.nodes.rbegin(); node != partition.nodes.rend(); ++node)
+    for (auto node = partition.nodes.rbegin(); node != partition.nodes.rend(); ++node) {
       OfferHomes(**node);
+      for (const ir::Value* input : (*node)->inputs) readers_[input].push_back(*node);
+    }
     for (const ir::Node* node : partition.nodes) {
       node_ = node;
       if (IsView(*node))
@@ -78,6 +83,21 @@ class Planner {
   View NewStorage(const Storage& storage) {
     layout_.storages.push_back(storage);
     return {storage, static_cast<int>(layout_.storages.size()) - 1, 0, DenseStrides(storage.shape)};
+  }
+
+  // Short rows would be mostly padding, and some readers would have to copy padded ones.
+  View NewRows(const ir::Value& value, int multiple) {
+    const ir::Dim width = value.rank() < 2 ? 0 : value.shape.back();
+    const auto may_copy = [&](const ir::Node* reader) {
+      return IsMovement(*reader) || needs_of_(*reader).inputs == Access::kDense;
+    };
+    if (!width.is_constant() || width.value() < multiple || width.value() % multiple == 0 ||
+        std::ranges::any_of(readers_[&value], may_copy)) {
+      return NewStorage({value});
+    }
+    Storage padded = {value};
+    padded.shape.back() = RoundUp(width.value(), multiple);
+    return Sliced(NewStorage(padded), {value.rank() - 1, 0, width});
   }
 
   std::vector<View> PartsOf(const ir::Node& concat) {
@@ -170,7 +190,7 @@ class Planner {
     for (const auto& output : node.outputs) {
       const auto home = homes_.find(output.get());
       const bool fits = home != homes_.end() && Satisfies(home->second, needs.outputs);
-      operation.outputs.push_back(fits ? home->second : NewStorage({*output}));
+      operation.outputs.push_back(fits ? home->second : NewRows(*output, needs.row_multiple));
     }
     layout_.operations.push_back(operation);
     for (size_t i = 0; i < node.outputs.size(); ++i)
@@ -181,6 +201,7 @@ class Planner {
   Layout layout_;
   std::unordered_map<const ir::Value*, View> homes_;  // Where a value is wanted.
   std::unordered_map<const ir::Value*, View> views_;  // Where it is.
+  std::unordered_map<const ir::Value*, std::vector<const ir::Node*>> readers_;
   const ir::Node* node_ = nullptr;
 };
 

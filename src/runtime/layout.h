@@ -43,6 +43,8 @@ struct Needs {
   Access epilogue = Access::kDense;
   Access outputs = Access::kDense;
   bool is_skipped = false;  // If set, no kernel runs: the first input stands for the result.
+  // A result that may have any strides gets its rows padded to a multiple of this many elements.
+  int row_multiple = 1;
 };
 
 // One kernel call or one strided copy.

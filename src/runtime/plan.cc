@@ -13,6 +13,7 @@
 #include "reference/kernels.h"
 #include "runtime/control_flow.h"
 #include "runtime/custom.h"
+#include "runtime/deadline.h"
 #include "runtime/random.h"
 
 namespace skiff::runtime {
@@ -56,9 +57,12 @@ struct Assignment {
 };
 
 const Backend* ChooseBackend(const ir::Node& node, std::span<const Backend* const> backends) {
-  if (node.As<ir::ReadExtents>() != nullptr || node.As<ir::Random>() != nullptr ||
-      ir::NestedOf(node.op) != nullptr)
-    return nullptr;
+  if (node.As<ir::ReadExtents>() != nullptr || node.As<ir::Random>() != nullptr) return nullptr;
+  // The preferred device may run a whole loop itself.
+  if (ir::NestedOf(node.op) != nullptr) {
+    const bool is_loop = node.As<ir::While>() != nullptr || node.As<ir::Recur>() != nullptr;
+    return is_loop && backends[0]->Takes(node) ? backends[0] : nullptr;
+  }
   const auto backend =
       std::ranges::find_if(backends, [&](const Backend* b) { return b->Takes(node); });
   Check(backend != backends.end(), "{}: no device runs {}", node.origin, NameOf(node.op));
@@ -205,6 +209,7 @@ std::vector<StepInfo> Plan::Steps() const {
 
 PlanRunner::PlanRunner(const Plan& plan, Workspaces& workspaces, bool outputs_on_gpu)
     : plan_(plan), slots_(plan.initial_slots_) {
+  workspaces.Get<Deadline>(&CheckDeadline);
   // A tensor that passes from one GPU stage to another stays there, unless the host reads it too.
   std::vector<Residence> residences(slots_.size(), Residence::kGpu);
   for (const Plan::Stage& stage : plan.stages_) {

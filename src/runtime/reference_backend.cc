@@ -89,7 +89,7 @@ class Interpreter final : public Executable {
 
 class ReferenceBackend final : public Backend {
  public:
-  bool Takes(const ir::Node&) const override { return true; }
+  bool Takes(const ir::Node& node) const override { return NestedOf(node.op) == nullptr; }
   std::unique_ptr<Executable> Compile(const Partition& partition) const override {
     return std::make_unique<Interpreter>(partition);
   }

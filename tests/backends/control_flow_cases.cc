@@ -1,28 +1,13 @@
 // Cases with If, While and Recur, whose inner graphs run on the same back end as the outer one.
 #include <gtest/gtest.h>
 
-#include <memory>
-
 #include "api/compiled_graph.h"
-#include "harness.h"
+#include "inner_graph.h"
 
 namespace skiff::testing {
 namespace {
 
 using Values = std::vector<Value*>;
-
-std::shared_ptr<ir::Graph> InnerGraph(Net& outer, const std::vector<ir::Type>& inputs,
-                                      const std::function<Values(Net&)>& build) {
-  auto graph = std::make_shared<ir::Graph>();
-  graph->symbols = outer.graph().symbols;
-  for (const ir::Type& type : inputs) graph->AddInput(type);
-  Net net(*graph, outer.random()());
-  for (Value* output : build(net)) graph->AddOutput(output);
-  graph->RemoveUnusedNodes();
-  return graph;
-}
-
-int SymbolCount(Net& n) { return n.graph().symbols->count(); }
 
 // Whether x has fewer rows than `limit`.
 Value* HasFewerRows(Net& n, const Value* x, const ir::Dim& limit) {

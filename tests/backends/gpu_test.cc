@@ -70,6 +70,79 @@ TEST_F(Gpu, ConvolvesLargeImages) {
   }
 }
 
+// The sizes are odd, and large enough for the kernel that walks down strips.
+TEST_F(Gpu, RunsLargeDepthwiseLayers) {
+  for (const int64_t size : {3, 5}) {
+    for (const Ints& stride : {Ints{1, 1}, {1, 2}, {2, 1}, {2, 2}}) {
+      const int64_t channels = size == 3 ? 272 : 104;
+      ExpectRightOnGpu({Format("walk_{}_{}x{}", size, stride[0], stride[1]),
+                        {{{3, 70 * stride[0] + 1, 66 * stride[1] + 1, 8}},
+                         {{100, 3 * stride[0], 46 * stride[1], 8}}},
+                        [=](Net& n) -> Values {
+                          Value* x = n.Conv(n.Input(), 8, channels, {{1, 1}});
+                          ir::Window window = n.WindowOver(
+                              x, {{size, size}, 1, 1, stride[0] > stride[1] ? size : -1});
+                          window.stride = stride;
+                          for (const int i : {0, 1})
+                            window.output[i] = CeilDiv(window.output[i], stride[i]);
+                          x = n.Bias(n.Add(ir::Conv{window, channels},
+                                           {x, n.Weights({channels, 1, size, size}, 0.3F)}));
+                          if (stride[0] == 1)
+                            x = n.Binary(Fn::kMul, n.Unary(Fn::kHardSwish, x, 1 / 6.0F, 0.5F), 3);
+                          if (stride == Ints{2, 1})
+                            x = size == 3 ? n.Relu(x) : n.Unary(Fn::kSwish, x, 1);
+                          return {n.Conv(x, channels, 3, {{1, 1}})};
+                        }});
+    }
+  }
+}
+
+// Many rows with few channels, some of which do not fill their last vector.
+TEST_F(Gpu, RunsThinGemms) {
+  ExpectRightOnGpu(
+      {"thin", {{{2, 93, 95, 8}}, {{1, 281, 270, 8}}, {{1, 1, 1, 8}}}, [](Net& n) -> Values {
+         Value* wide = n.Relu(n.Bias(n.Conv(n.Input(), 8, 40, {{1, 1}})));
+         Value* ragged = n.Relu(n.Conv(wide, 40, 13, {{1, 1}}));
+         Value* sum = n.Binary(Fn::kAdd, n.Conv(ragged, 13, 40, {{1, 1}}), wide);
+         Value* narrow = n.Relu(n.Conv(sum, 40, 8, {{1, 1}}));
+         return {n.Conv(sum, 40, 3, {{3, 3}}), n.Conv(narrow, 8, 5, {{2, 3}, 2, 2}),
+                 n.Conv(narrow, 8, 67, {{1, 1}}),
+                 n.Reduce(ir::Reduce::Kind::kMean, n.Unary(Fn::kAbs, ragged), {1, 2})};
+       }});
+}
+
+TEST_F(Gpu, ConvolvesPatchesWithFewFilters) {
+  for (const int64_t channels : {32, 96}) {
+    const int64_t filters = channels == 32 ? 24 : 5;
+    ExpectRightOnGpu({"patches",
+                      {{{channels == 32 ? 5 : 2, 125, 109, 8}}},
+                      [=](Net& n) -> Values {
+                        Value* x = n.Relu(n.Conv(n.Input(), 8, channels, {{1, 1}}));
+                        if (channels == 96)
+                          return {n.Bias(n.Conv(x, 96, filters, {{3, 3}, 1, 1, 0}))};
+                        x = n.Binary(Fn::kAdd, n.Conv(x, 32, filters, {{3, 3}}),
+                                     n.Slice(x, 3, 8, filters));
+                        return {n.Conv(n.Relu(x), filters, 4, {{1, 1}})};
+                      }},
+                     {kHalf});
+  }
+}
+
+TEST_F(Gpu, WritesThePartsOfAConcatenationInOneLaunch) {
+  const Case test = {"parts", {{{2, 60, 70, 8}}, {{1, 1, 3, 8}}}, [](Net& n) -> Values {
+                       Value* small = n.Conv(n.Input(), 8, 24, {{1, 1}});
+                       Value* large = n.Conv(n.Upsample(n.Input(), 3), 8, 24, {{1, 1}});
+                       Values parts = {n.Upsample(small, 3), n.Relu(large),
+                                       n.Binary(Fn::kMul, large, large), n.Slice(large, 3, 8, 16),
+                                       n.Upsample(n.Slice(small, 3, 1, 8), 3)};
+                       return {n.Conv(n.Concat(parts, 3), 96, 4, {{1, 1}})};
+                     }};
+  const auto steps = CompiledGraph(BuildGraph(test), ResolveOptions(kFp32)).Steps();
+  EXPECT_TRUE(std::ranges::any_of(
+      steps, [](const StepInfo& s) { return s.kernel.starts_with("fused 5"); }));
+  ExpectRightOnGpu(test);
+}
+
 TEST_F(Gpu, ConvolvesWithComputedFilters) {
   ExpectRightOnGpu(
       {"computed", {{{2, 9, 9, 8}, {1}}}, [](Net& n) -> Values {

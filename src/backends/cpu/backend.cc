@@ -200,7 +200,7 @@ class Backend final : public runtime::Backend {
     ThisHost();  // Reports a bad SKIFF_ISA before anything is compiled.
   }
 
-  bool Takes(const ir::Node&) const override { return true; }
+  bool Takes(const ir::Node& node) const override { return NestedOf(node.op) == nullptr; }
 
   std::unique_ptr<runtime::Executable> Compile(const runtime::Partition& partition) const override {
     const QuantizationPlan plan(partition, IsGemmWithWeights, CanDeferQuantization);

@@ -5,26 +5,29 @@
 #include "backends/cuda/backend.h"
 
 #include <algorithm>
-#include <map>
+#include <thread>
 #include <utility>
 
 #include "backends/cuda/epilogue.h"
+#include "backends/cuda/loop.h"
 #include "backends/cuda/routines.h"
 #include "backends/cuda/step.h"
 #include "backends/cuda/transfer.h"
 #include "backends/gpu/schedule.h"
 #include "backends/gpu/storage_types.h"
+#include "base/limits.h"
+#include "runtime/deadline.h"
 
 namespace skiff::cuda {
 namespace {
 
 using Location = gpu::Schedule::Location;
-using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 runtime::Needs NeedsOf(const ir::Node& node) {
   using runtime::Access;
   if (node.As<ir::Nms>() != nullptr || node.As<ir::BestClass>() != nullptr) return {};
-  return {Access::kAny, Access::kAny, Access::kAny};
+  const bool is_gemm = node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr;
+  return {Access::kAny, Access::kAny, Access::kAny, false, is_gemm ? kVectorSize : 1};
 }
 
 class Executable final : public runtime::Executable {
@@ -36,18 +39,22 @@ class Executable final : public runtime::Executable {
     const bool half = options.precision == Precision::kHalf && !gpu::IsQuantized(layout);
     const std::vector<bool> ranks = gpu::FindRankingOperations(layout);
     schedule_ = gpu::Schedule(layout, half);
+    culprits_ = Culprits(layout.operations.size());
     const auto upload = [&](const Tensor& tensor) { return constants_.Upload(tensor); };
     for (const auto& [operation, routines, members] : gpu::BundlesOf(layout, options.optimize)) {
-      const Compiler compiler = {queue, half && !ranks[members[0]], constants_};
-      steps_.push_back(!routines.empty() ? Lower(routines)
-                       : operation.is_copy
-                           ? Step{[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }}
-                           : Lower(*operation.node, compiler));
+      const Compiler compiler = {queue, half && !ranks[members[0]], constants_, culprits_};
+      std::vector<runtime::Operation> parts;
+      if (routines.empty()) {
+        for (const int member : members) parts.push_back(layout.operations[member]);
+      }
+      steps_.push_back(parts.empty()      ? Lower(routines)
+                       : parts.size() > 1 ? LowerJointly(parts, compiler)
+                                          : Lower(operation, compiler));
       schedule_.Add(operation, layout, "cuda", steps_.back().owns_weights, upload,
-                    routines.empty() ? "" : Format("fused {}", members.size()));
+                    members.size() == 1 ? "" : Format("fused {}", members.size()));
       if (routines.empty()) continue;
       for (const int member : members)
-        fused_records_.emplace(~member, RecordOf(layout.operations[member], "cuda"));
+        culprits_.Add(~member, RecordOf(layout.operations[member], "cuda"));
     }
     constants_.Finish();
   }
@@ -62,16 +69,17 @@ class Executable final : public runtime::Executable {
   int device_;
   Constants constants_;
   gpu::Schedule schedule_;
-  std::vector<Step> steps_;                           // There is one for each task.
-  std::map<int, runtime::StepRecord> fused_records_;  // The keys are the steps that faults name.
+  std::vector<Step> steps_;  // There is one for each task.
+  Culprits culprits_;
 };
 
 class Execution final : public runtime::Execution {
  public:
-  Execution(const Executable& executable, Workspace& workspace)
+  Execution(const Executable& executable, Workspace& workspace, const runtime::Deadline& deadline)
       : tasks_(executable.schedule_.tasks()),
         steps_(executable.steps_),
-        fused_records_(executable.fused_records_),
+        culprits_(executable.culprits_),
+        deadline_(deadline),
         workspace_(workspace),
         bound_(executable.schedule_),
         tables_(tasks_.size()) {}
@@ -82,6 +90,7 @@ class Execution final : public runtime::Execution {
       RunOnStream(request);
     } catch (...) {
       // The caller may free its tensors now, and the next request should find all the memory free.
+      workspace_.fault().kind = Fault::Kind::kStopped;
       cudaStreamSynchronize(workspace_.queue().stream);
       workspace_.ReleaseMemory();
       throw;
@@ -97,12 +106,12 @@ class Execution final : public runtime::Execution {
     const bool repeats = !request.extents_changed && generation_ == workspace_.generation();
     // Destroying a graph takes time too, so an outdated one stays until it is replaced.
     if (repeats && !graph_is_current_)
-      graph_ = Record([&](const Queue& queue) { LaunchAll(queue, bind); });
+      graph_ = Record(workspace_.queue(), [&](const Queue& queue) { LaunchAll(queue, bind); });
     graph_is_current_ = repeats;
 
     workspace_.fault() = {};
     std::vector<Prepared> launches;
-    if (!repeats && request.profile == nullptr && HasSlowCopy(request))
+    if (!repeats && request.profile == nullptr && !is_unbounded_ && HasSlowCopy(request))
       workspace_.helper_thread().RunBoth([&] { CopyInputs(request); },
                                          [&] { launches = Prepare(bind); });
     else
@@ -112,8 +121,10 @@ class Execution final : public runtime::Execution {
     } else {
       workspace_.StartTimer();
       for (const Prepared& launch : launches) Enqueue(workspace_.queue(), launch);
-      if (launches.empty()) repeats ? Replay(graph_) : LaunchAll(workspace_.queue(), bind);
+      if (launches.empty())
+        repeats ? Replay(workspace_.queue(), graph_) : LaunchAll(workspace_.queue(), bind);
       workspace_.StopTimer();
+      if (is_unbounded_) AwaitOrTimeOut();
     }
     generation_ = workspace_.generation();
     for (const auto& port : bound_.outputs()) {
@@ -124,6 +135,14 @@ class Execution final : public runtime::Execution {
       Transfer(output.raw(), arena_ + port.offset, output.bytes(), workspace_.queue().stream);
     }
     workspace_.Wait();
+  }
+
+  // Waits for the stream. If the time limit passes first, this throws, and Run stops the loops.
+  void AwaitOrTimeOut() const {
+    while (cudaStreamQuery(workspace_.queue().stream) == cudaErrorNotReady) {
+      deadline_.check();
+      std::this_thread::yield();
+    }
   }
 
   void CopyInputs(const runtime::Request& request) const {
@@ -160,7 +179,9 @@ class Execution final : public runtime::Execution {
     return operand;
   }
 
-  void LaunchTask(size_t index, const Queue& queue, const ir::Bindings& bind) {
+  // Turns the queue round after a task that fills much of the L2 cache.
+  void LaunchTask(size_t index, Queue& queue, const ir::Bindings& bind) {
+    constexpr int64_t kLargeOperand = 4 << 20;
     const gpu::Schedule::Task& task = tasks_[index];
     Call call(workspace_, queue, bind, tables_[index], static_cast<int>(index));
     try {
@@ -168,31 +189,19 @@ class Execution final : public runtime::Execution {
       if (std::ranges::all_of(call.out, [](const Operand& out) { return out.size() == 0; })) return;
       call.in.reserve(task.inputs.size());
       for (const Location& location : task.inputs) call.in.push_back(Bind(location));
+      const auto is_large = [&](const Operand& x) { return x.size() >= kLargeOperand; };
+      const bool turns = is_large(call.out[0]) || (!call.in.empty() && is_large(call.in[0]));
       steps_[index].launch(call);
+      queue.backwards ^= turns;
     } catch (const Error& error) {
       Fail("{}: {}", task.record.info().origin, error.what());
     }
+    // A later launch may have to wait for the device, where the time limit would go unwatched.
+    if (steps_[index].is_unbounded && queue.recording == nullptr) AwaitOrTimeOut();
   }
 
-  void LaunchAll(const Queue& queue, const ir::Bindings& bind) {
+  void LaunchAll(Queue queue, const ir::Bindings& bind) {
     for (size_t i = 0; i < tasks_.size(); ++i) LaunchTask(i, queue, bind);
-  }
-
-  template <typename Launches>
-  Graph Record(Launches launches) const {
-    Recording recording;
-    CheckCuda(cudaGraphCreate(&recording.graph, 0), "making a graph");
-    const Owned<cudaGraph_t, cudaGraphDestroy> owner(recording.graph);
-    Queue queue = workspace_.queue();
-    queue.recording = &recording;
-    launches(queue);
-    cudaGraphExec_t graph = nullptr;
-    CheckCuda(cudaGraphInstantiate(&graph, recording.graph), "making a graph");
-    return Graph(graph);
-  }
-
-  void Replay(const Graph& graph) const {
-    CheckCuda(cudaGraphLaunch(graph.get(), workspace_.queue().stream), "launching a graph");
   }
 
   // One launch costs the host more than most kernels cost the device, so a step is timed as a graph
@@ -200,13 +209,14 @@ class Execution final : public runtime::Execution {
   void Profile(const ir::Bindings& bind, std::vector<StepProfile>& profile) {
     constexpr int kRepeats = 20;
     for (size_t i = 0; i < tasks_.size(); ++i) {
-      LaunchTask(i, workspace_.queue(), bind);
-      const Graph repeated = Record([&](const Queue& queue) {
-        for (int repeat = 0; repeat < kRepeats; ++repeat) LaunchTask(i, queue, bind);
+      const auto launch = [&](Queue queue) { LaunchTask(i, queue, bind); };
+      launch(workspace_.queue());
+      const Graph repeated = Record(workspace_.queue(), [&](const Queue& queue) {
+        for (int repeat = 0; repeat < kRepeats; ++repeat) launch(queue);
       });
-      Replay(repeated);
+      Replay(workspace_.queue(), repeated);
       workspace_.StartTimer();
-      Replay(repeated);
+      Replay(workspace_.queue(), repeated);
       workspace_.StopTimer();
       profile.push_back(tasks_[i].record.Profile(bind, workspace_.Wait() / kRepeats));
     }
@@ -218,7 +228,7 @@ class Execution final : public runtime::Execution {
     const Fault& fault = workspace_.fault();
     if (fault.kind == Fault::Kind::kNone) return;
     const runtime::StepRecord& record =
-        fault.step < 0 ? fused_records_.at(fault.step) : tasks_[fault.step].record;
+        fault.step < 0 ? culprits_.at(fault.step) : tasks_[fault.step].record;
     Check(fault.kind != Fault::Kind::kBoxOutOfReach,
           "{}: a box reaches too far, or is not a number", record.info().origin);
     gpu::ThrowFault(record, fault.kind == Fault::Kind::kDivisionByZero, fault.index, fault.extent);
@@ -226,7 +236,9 @@ class Execution final : public runtime::Execution {
 
   const std::vector<gpu::Schedule::Task>& tasks_;
   const std::vector<Step>& steps_;
-  const std::map<int, runtime::StepRecord>& fused_records_;
+  const Culprits& culprits_;
+  const runtime::Deadline& deadline_;
+  const bool is_unbounded_ = std::ranges::any_of(steps_, &Step::is_unbounded);
   Workspace& workspace_;
   gpu::BoundSchedule bound_;
   int64_t arena_bytes_ = 0;
@@ -238,14 +250,19 @@ class Execution final : public runtime::Execution {
 };
 
 std::unique_ptr<runtime::Execution> Executable::Start(runtime::Workspaces& workspaces) const {
-  return std::make_unique<Execution>(*this, workspaces.Get<Workspace>(device_, nullptr));
+  return std::make_unique<Execution>(*this, workspaces.Get<Workspace>(device_, nullptr),
+                                     workspaces.Get<runtime::Deadline>(&CheckDeadline));
 }
 
 class Backend final : public runtime::Backend {
  public:
   explicit Backend(const Options& options) : options_(options) {}
 
-  bool Takes(const ir::Node& node) const override { return CanLower(node); }
+  bool Takes(const ir::Node& node) const override {
+    if (NestedOf(node.op) == nullptr) return CanLower(node);
+    const DeviceGuard guard(options_.gpu);
+    return CanLowerLoop(node, QueueOf(options_.gpu, nullptr));
+  }
   std::unique_ptr<runtime::Executable> Compile(const runtime::Partition& partition) const override {
     return std::make_unique<Executable>(partition, options_);
   }

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/dtype.h"
+
 namespace skiff::cuda {
 namespace {
 
@@ -117,6 +119,9 @@ void CopyElements(Call& call, const Operand& from, const Operand& to) {
   Copy args;
   args.space = Place(to.shape, {{from, args.in}, {to, args.out}});
   args.vectors = from.data != nullptr && WidenToVectors(args.space, args.in, args.out);
+  if (from.data != nullptr && !args.vectors &&
+      WidenToVectors(args.space, args.in, args.out, sizeof(int64_t)))
+    args.in.dtype = args.out.dtype = DType::kInt64;
   Launch(call.queue, args);
 }
 
@@ -152,8 +157,10 @@ void RunMap(Call& call, const Operand& x, std::span<const EpilogueOp> epilogue,
     const Operand& target = rest.empty() ? out : *partial;
     if (epilogue.empty() || taken > 0) {
       const int64_t columns = Volume(std::span(out.shape).subspan(form.column_axis));
-      Launch(call.queue, Map{*source, static_cast<int>(out.size() / columns),
-                             static_cast<int>(columns), builder.Into(target)});
+      const Map map = {*source, static_cast<int>(out.size() / columns), static_cast<int>(columns),
+                       builder.Into(target)};
+      call.joint != nullptr&& rest.empty() ? call.joint->maps.push_back({map})
+                                           : Launch(call.queue, map);
     } else {
       const EpilogueOp& op = epilogue.front();
       std::vector<Operand> in = {current};
@@ -180,9 +187,9 @@ void RunFunction(Call& call, const ir::Function& function, std::span<const Opera
 
 void RunCopy(Call& call, const Operand& from, const Operand& to) {
   if (to.size() == 0) return;
-  const bool converts_floats =
-      (from.half() && to.dtype == DType::kFloat32) || (to.half() && from.dtype == DType::kFloat32);
-  converts_floats ? RunMap(call, from, {}, to) : CopyElements(call, from, to);
+  const bool is_map = from.data != nullptr && IsFloat(from.dtype) && IsFloat(to.dtype) &&
+                      (from.dtype != to.dtype || call.joint != nullptr);
+  is_map ? RunMap(call, from, {}, to) : CopyElements(call, from, to);
 }
 
 Operand Densified(Call& call, const Operand& x, DType dtype) {

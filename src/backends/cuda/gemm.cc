@@ -3,6 +3,7 @@
 #include "backends/cuda/gemm.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "backends/cuda/epilogue.h"
@@ -103,6 +104,7 @@ void LaunchGemm(Call& call, GemmArgs args, const Epilogue& epilogue, ResultForm 
   form.residual = FloatType(args.shape.half);
   WithEpilogue(call, epilogue, form, out, [&](const EpilogueArgs& fused) {
     args.epilogue = fused;
+    if (TryLaunchPatchGemm(call.queue, args) || TryLaunchThinGemm(call.queue, args)) return;
     Launch(call.queue, args, ChooseTiling(call.queue, args));
   });
 }
@@ -121,6 +123,7 @@ GemmArgs ConvolutionOf(const Call& call, const Operand& x, const ir::Window& win
   const auto [y_axis, x_axis] = AxesOf(window, call.bind);
   GemmArgs args = {AsImage(x), y_axis, x_axis, Divisor(channels)};
   args.in.aligned = args.in.aligned && IsAligned(x, {channels});
+  args.in.cells_aligned = shape.groups > 1 ? args.in.aligned : args.in.cells_aligned;
   args.rows = static_cast<int>(x.shape[0]) * y_axis.output.value * x_axis.output.value;
   args.weights = weights.data;
   args.shape = shape;
@@ -181,18 +184,21 @@ Step LowerDepthwise(const ir::Conv& op, const ir::Node& node, const Compiler& co
       *to++ = c < channels ? filters.data<float>()[c * taps + tap] : 0;
   }
   const auto* weights = static_cast<const float*>(compiler.constants.Upload(by_tap));
-  return {[window = op.window, channels, weights, epilogue = EpilogueOf(node)](Call& call) {
-            const Operand x = AsPlanar(call.in[0]);
-            const auto axes = AxesOf(window, call.bind);
-            WithEpilogue(
-                call, epilogue, {ResultShape(call, window, channels), call.in[0].rank() - 1},
-                call.out[0], [&](const EpilogueArgs& fused) {
-                  Launch(call.queue, Depthwise{AsImage(x), axes.first, axes.second,
-                                               static_cast<int>(x.shape[0]),
-                                               static_cast<int>(channels), weights, fused});
-                });
-          },
-          true};
+  const bool is_finite = std::all_of(filters.data<float>(), filters.data<float>() + filters.size(),
+                                     [](float weight) { return std::isfinite(weight); });
+  return {
+      [window = op.window, channels, weights, is_finite, epilogue = EpilogueOf(node)](Call& call) {
+        const Operand x = AsPlanar(call.in[0]);
+        const auto axes = AxesOf(window, call.bind);
+        WithEpilogue(
+            call, epilogue, {ResultShape(call, window, channels), call.in[0].rank() - 1},
+            call.out[0], [&](const EpilogueArgs& fused) {
+              Launch(call.queue,
+                     Depthwise{AsImage(x), axes.first, axes.second, static_cast<int>(x.shape[0]),
+                               static_cast<int>(channels), weights, is_finite, fused});
+            });
+      },
+      true};
 }
 
 // ---- Matrix products
@@ -203,7 +209,8 @@ void Multiply(Call& call, Operand a, const Packed& b, const Epilogue& epilogue,
   const int first_axis = b.shape.groups > 1 ? a.rank() - 2 : 0;
   const auto image_of = [&](const Operand& rows) {
     Image image = AsImage(rows);
-    image.aligned = image.aligned && IsAligned(rows, {*StrideOf(a, 0, first_axis)});
+    if (!IsAligned(rows, {*StrideOf(a, 0, first_axis)}))
+      image.aligned = image.cells_aligned = false;
     return image;
   };
   std::optional<Operand> rows = RowsAsImage(a, first_axis);

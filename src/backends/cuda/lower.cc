@@ -2,11 +2,13 @@
 #include <algorithm>
 #include <bit>
 #include <concepts>
+#include <tuple>
 #include <utility>
 
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/gemm.h"
 #include "backends/cuda/kernels/regions.h"
+#include "backends/cuda/loop.h"
 #include "backends/cuda/reductions.h"
 #include "backends/cuda/sort.h"
 #include "backends/gpu/formulas.h"
@@ -97,10 +99,27 @@ Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
 
 using gpu::Sampling;
 
+// Lists a repetition as a part of a concatenation, and returns true, if the strides allow that.
+bool TryAsPart(Call& call, const Operand& in, const Operand& out) {
+  const std::optional<Matrix> from = AsMatrix(in, 3);
+  const std::optional<Matrix> to = AsMatrix(out, 3);
+  if (call.joint == nullptr || !from || !to) return false;
+  const Map map = {*from,
+                   static_cast<int>(out.size() / out.shape[3]),
+                   static_cast<int>(out.shape[3]),
+                   {.out = *to}};
+  call.joint->maps.push_back({map, Divisor(out.shape[2]), Divisor(out.shape[1] / in.shape[1]),
+                              Divisor(out.shape[2] / in.shape[2])});
+  return true;
+}
+
 void RunSample(Call& call, const gpu::Sampler& sampler) {
   if (sampler.IsMeanOfAll())
     return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, sampler.in, sampler.out);
-  if (const auto copy = sampler.AsRepetition()) return RunCopy(call, copy->first, copy->second);
+  if (const auto copy = sampler.AsRepetition()) {
+    if (!TryAsPart(call, sampler.in, sampler.out)) RunCopy(call, copy->first, copy->second);
+    return;
+  }
   const void* table = call.Table(sampler.Table());
   const Operand& out = sampler.out;
   const auto* taps = static_cast<const int2*>(table);
@@ -272,7 +291,10 @@ bool CanLower(const ir::Node& node) {
          std::visit([&](const auto& op) { return Covers(op, node); }, node.op);
 }
 
-Step Lower(const ir::Node& node, const Compiler& compiler) {
+Step Lower(const runtime::Operation& operation, const Compiler& compiler) {
+  if (operation.is_copy) return {[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }};
+  const ir::Node& node = *operation.node;
+  if (NestedOf(node.op) != nullptr) return LowerLoop(node, compiler);
   Step step = std::visit(
       [&]<typename Op>(const Op& op) -> Step {
         if constexpr (HasStep<Op>) {
@@ -283,6 +305,32 @@ Step Lower(const ir::Node& node, const Compiler& compiler) {
       },
       node.op);
   return node.epilogue.empty() || RunsOwnEpilogue(node) ? step : FollowedByEpilogue(step, node);
+}
+
+Step LowerJointly(std::span<const runtime::Operation> operations, const Compiler& compiler) {
+  std::vector<std::tuple<Step, int, int>> steps;
+  for (const runtime::Operation& operation : operations)
+    steps.emplace_back(Lower(operation, compiler), operation.inputs.size(),
+                       operation.outputs.size());
+  return {[steps](Call& call) {
+    const std::vector<Operand> inputs = std::move(call.in);
+    const std::vector<Operand> outputs = std::move(call.out);
+    JointLaunches joint;
+    call.joint = &joint;
+    auto input = inputs.begin();
+    auto output = outputs.begin();
+    for (const auto& [step, input_count, output_count] : steps) {
+      call.in.assign(input, input + input_count);
+      call.out.assign(output, output + output_count);
+      input += input_count;
+      output += output_count;
+      if (std::ranges::any_of(call.out, [](const Operand& out) { return out.size() > 0; }))
+        step.launch(call);
+    }
+    call.joint = nullptr;
+    Launch(call.queue, joint.maps);
+    Launch(call.queue, joint.loops, call.sink.fault);
+  }};
 }
 
 }  // namespace skiff::cuda

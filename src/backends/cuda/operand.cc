@@ -30,6 +30,7 @@ Image AsImage(const Operand& x) {
   const auto stride = [&](int axis) {
     return x.shape[axis] == 1 ? 0 : static_cast<int>(x.strides[axis]);
   };
+  const bool cells_aligned = stride(3) == 1 && IsAligned(x, {stride(0), stride(1), stride(2)});
   return {x.data,
           static_cast<int>(x.shape[1]),
           static_cast<int>(x.shape[2]),
@@ -38,7 +39,8 @@ Image AsImage(const Operand& x) {
           stride(2),
           stride(3),
           x.half(),
-          stride(3) == 1 && IsAligned(x, {stride(0), stride(1), stride(2), x.shape[3]})};
+          cells_aligned && IsAligned(x, {x.shape[3]}),
+          cells_aligned};
 }
 
 Space Place(const Sizes& shape, std::initializer_list<Placement> placements) {
@@ -56,11 +58,11 @@ Space Place(const Sizes& shape, std::initializer_list<Placement> placements) {
   return space;
 }
 
-bool WidenToVectors(Space& space, Array& in, Array& out) {
-  const int vector = 16 / static_cast<int>(SizeOf(out.dtype));
+bool WidenToVectors(Space& space, Array& in, Array& out, int bytes) {
+  const int vector = bytes / static_cast<int>(SizeOf(out.dtype));
   const auto is_whole = [&](int count) { return count % vector == 0; };
   const auto allows = [&](const Array& array) {
-    return reinterpret_cast<uintptr_t>(array.data) % 16 == 0 && array.strides[0] == 1 &&
+    return reinterpret_cast<uintptr_t>(array.data) % bytes == 0 && array.strides[0] == 1 &&
            std::all_of(array.strides + 1, std::end(array.strides), is_whole);
   };
   if (in.dtype != out.dtype || !is_whole(space.extents[0].value) || !allows(in) || !allows(out))

@@ -33,8 +33,8 @@ struct Placement {
 };
 Space Place(const Sizes& shape, std::initializer_list<Placement> placements);
 
-// Rewrites a copy so that each element is a vector of 16 bytes. Returns false, and changes nothing,
-// if the types or the strides do not allow that.
-bool WidenToVectors(Space& space, Array& in, Array& out);
+// Rewrites a copy so that each element is a vector of so many bytes. Returns false, and changes
+// nothing, if the types or the strides do not allow that.
+bool WidenToVectors(Space& space, Array& in, Array& out, int bytes = 16);
 
 }  // namespace skiff::cuda

@@ -21,13 +21,15 @@ ReductionArgs::Kind ReductionKind(Kind kind) {
 // Sums each column of a matrix, as a global average pool does. A long sum is taken in two rounds,
 // so that the first has enough blocks to fill the device.
 void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) {
-  constexpr int kRowsOfPart = 256;
-  if (args.rows > 2 * kRowsOfPart) {
+  constexpr int kRowsOfPart = 512;
+  if (args.rows > (args.in.half && args.in.aligned ? 2 : 1) * kRowsOfPart) {
     SumRows first = args;
     first.parts = static_cast<int>(std::min<int64_t>(CeilDiv(args.rows, kRowsOfPart), 128));
     first.divisor = 1;
-    args.in = first.epilogue.out = *AsMatrix(
-        call.Scratch(DType::kFloat32, {int64_t{args.groups} * first.parts, args.columns}), 1);
+    Operand parts = call.Scratch(
+        DType::kFloat32, {int64_t{args.groups} * first.parts, RoundUp(args.columns, kVectorSize)});
+    parts.shape[1] = args.columns;
+    args.in = first.epilogue.out = *AsMatrix(parts, 1);
     args.rows = first.parts;
     Launch(call.queue, first);
   }
@@ -45,6 +47,7 @@ void RunReduction(Call& call, ReductionArgs args, int axis, const Operand& in, c
   starts[axis] = 1;
   args.space = Place(starts, {{in, args.in}, {out, args.out}, {indices, args.indices}});
   args.extent = static_cast<int>(in.shape[axis]);
+  args.backwards = call.queue.backwards;
   args.in_stride = static_cast<int>(in.strides[axis]);
   args.out_stride = static_cast<int>(out.strides[axis]);
   Launch(call.queue, args);

@@ -4,14 +4,22 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <span>
 #include <vector>
 
+#include "backends/cuda/kernels/loop.h"
 #include "backends/cuda/operand.h"
 #include "backends/cuda/workspace.h"
 #include "ir/graph.h"
+#include "runtime/layout.h"
 
 namespace skiff::cuda {
+
+struct JointLaunches {
+  std::vector<MapPart> maps;
+  std::vector<LoopProgram> loops;
+};
 
 // The operands, queue and memory that a step is given when it launches its kernels.
 class Call {
@@ -39,6 +47,8 @@ class Call {
   const FaultSink sink;
   std::vector<Operand> in;
   std::vector<Operand> out;
+  // If this is set, the step lists here those of its last launches that can be shared with others.
+  JointLaunches* joint = nullptr;
 
  private:
   void* UploadTable(std::span<const std::byte> bytes);
@@ -67,20 +77,43 @@ class Constants {
   size_t free_bytes_ = 0;
 };
 
+// The operations that run within another's step. A fault names one by a negative number.
+class Culprits {
+ public:
+  // The first numbers are kept for the operations of the partition's layout, ~0 and on.
+  explicit Culprits(size_t operations = 0) : next_(~static_cast<int>(operations)) {}
+
+  void Add(int number, const runtime::StepRecord& record) { records_.emplace(number, record); }
+  int Add(const runtime::StepRecord& record) {
+    Add(next_, record);
+    return next_--;
+  }
+  const runtime::StepRecord& at(int number) const { return records_.at(number); }
+
+ private:
+  std::map<int, runtime::StepRecord> records_;
+  int next_;
+};
+
 struct Compiler {
   Queue queue;
   bool half = false;
   Constants& constants;
+  Culprits& culprits;
 };
 
 struct Step {
   std::function<void(Call&)> launch;
   // The step has packed its second input itself, and reads only that input's shape.
   bool owns_weights = false;
+  bool is_unbounded = false;  // It may never end, so the host must watch the time limit.
 };
 
 // Whether there are kernels for a node.
 bool CanLower(const ir::Node& node);
-Step Lower(const ir::Node& node, const Compiler& compiler);
+Step Lower(const runtime::Operation& operation, const Compiler& compiler);
+// Lowers independent operations that can share launches. The step's operands are all theirs, in
+// order.
+Step LowerJointly(std::span<const runtime::Operation> operations, const Compiler& compiler);
 
 }  // namespace skiff::cuda

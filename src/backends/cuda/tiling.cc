@@ -19,6 +19,7 @@ namespace {
 //
 // The constants are a least-squares fit to the times of all the tilings on 250 layers of seven
 // networks, on an H100. There, the model's choices are within 3% of the best on average.
+// `python -m bench fit-tiling` makes such a fit, on a grid of layers.
 struct Candidate {
   bool half;
   bool uses_tma;
@@ -47,36 +48,43 @@ constexpr std::array<Candidate, 11> kCandidates = {{
 
 constexpr int kMostSplits = 8;
 
-double CostOf(const Candidate& tile, int splits, const GemmArgs& args, int multiprocessors) {
+TilingCost CostOf(const Candidate& tile, int splits, const GemmArgs& args, int multiprocessors) {
   const PackedShape& shape = args.shape;
   const int64_t blocks =
       CeilDiv(args.rows, tile.rows) * CeilDiv(shape.columns, tile.columns) * shape.groups * splits;
   // A cluster needs neighbouring multiprocessors, so large clusters leave some idle. The model
   // takes that to be one in eleven.
   const int64_t waves = CeilDiv(blocks, splits > 2 ? multiprocessors * 10 / 11 : multiprocessors);
-  if (splits > 1 && waves > 2) return INFINITY;
   const int64_t chunks = CeilDiv(shape.chunks(), splits);
-  return tile.launch + chunks * tile.chunk_latency +
-         waves * (tile.block + chunks * tile.chunk + (splits > 1 ? tile.split : 0));
+  return {chunks, waves,
+          tile.launch + chunks * tile.chunk_latency +
+              waves * (tile.block + chunks * tile.chunk + (splits > 1 ? tile.split : 0))};
 }
 
 }  // namespace
 
-Tiling ChooseTiling(const Queue& queue, const GemmArgs& args) {
-  const bool uses_tma = CanUseTma(queue, args);
-  Tiling best;
-  double least = INFINITY;
+void ForEachTiling(const Queue& queue, const GemmArgs& args, bool uses_tma,
+                   const std::function<void(const Tiling&, const TilingCost&)>& visit) {
   for (const Candidate& tile : kCandidates) {
     if (tile.half != args.shape.half || tile.uses_tma != uses_tma) continue;
     const int most_splits =
         queue.hopper && tile.rows == 64 ? std::clamp(args.shape.chunks(), 1, kMostSplits) : 1;
     for (int splits = 1; splits <= most_splits; splits *= 2) {
-      const double cost = CostOf(tile, splits, args, queue.multiprocessors);
-      if (cost >= least) continue;
-      least = cost;
-      best = {tile.rows, tile.columns, splits, uses_tma};
+      const TilingCost cost = CostOf(tile, splits, args, queue.multiprocessors);
+      if (splits == 1 || cost.waves <= 2) visit({tile.rows, tile.columns, splits, uses_tma}, cost);
     }
   }
+}
+
+Tiling ChooseTiling(const Queue& queue, const GemmArgs& args) {
+  Tiling best;
+  double least = INFINITY;
+  ForEachTiling(queue, args, CanUseTma(queue, args),
+                [&](const Tiling& tiling, const TilingCost& cost) {
+                  if (cost.microseconds >= least) return;
+                  least = cost.microseconds;
+                  best = tiling;
+                });
   return best;
 }
 

@@ -17,6 +17,21 @@ Event MakeEvent() {
 
 }  // namespace
 
+Graph Record(Queue queue, const std::function<void(const Queue&)>& launches) {
+  Recording recording;
+  CheckCuda(cudaGraphCreate(&recording.graph, 0), "making a graph");
+  const Owned<cudaGraph_t, cudaGraphDestroy> owner(recording.graph);
+  queue.recording = &recording;
+  launches(queue);
+  cudaGraphExec_t graph = nullptr;
+  CheckCuda(cudaGraphInstantiate(&graph, recording.graph), "making a graph");
+  return Graph(graph);
+}
+
+void Replay(const Queue& queue, const Graph& graph) {
+  CheckCuda(cudaGraphLaunch(graph.get(), queue.stream), "launching a graph");
+}
+
 Workspace::Workspace(int device, void* stream) : device_(device) {
   const DeviceGuard guard(device);
   queue_ = QueueOf(device, static_cast<cudaStream_t>(stream));

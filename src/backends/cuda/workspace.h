@@ -13,6 +13,12 @@ namespace skiff::cuda {
 
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
+using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+// Returns the graph of what `launches` puts on the queue that it is given.
+Graph Record(Queue queue, const std::function<void(const Queue&)>& launches);
+void Replay(const Queue& queue, const Graph& graph);
+
 // Memory that grows to the largest size asked of it.
 struct GrowingBuffer {
   DeviceMemory memory;

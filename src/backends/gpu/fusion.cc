@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "backends/gpu/routines.h"
 #include "backends/gpu/storage_types.h"
@@ -149,10 +150,51 @@ class Fuser {
       writers_;  // For each storage, this lists the operations that write it.
 };
 
+bool WritesPartOfRows(const runtime::Layout& layout, const Bundle& bundle) {
+  if (!bundle.routines.empty()) return false;
+  const Operation& operation = bundle.operation;
+  const auto* resize = operation.node->As<ir::Resize>();
+  const bool repeats = resize != nullptr && resize->filter == ir::Resize::Filter::kNearest &&
+                       operation.node->epilogue.empty();
+  const View& out = operation.outputs[0];
+  return (operation.is_copy || repeats || operation.node->As<ir::Elementwise>() != nullptr) &&
+         out.dtype == DType::kFloat32 && out.rank() > 1 &&
+         out.rank() == layout.storages[out.storage].rank() &&
+         out.shape.back() != layout.storages[out.storage].shape.back();
+}
+
+// Postpones each part of a concatenation until the next, and each recurrence until the next, such
+// as an RNN's other direction, unless one of its results is read in between.
+std::vector<Bundle> JoinIndependent(const runtime::Layout& layout, std::vector<Bundle> bundles) {
+  constexpr int kRecurrences = -1;
+  const auto prepend = [](auto& to, const auto& from) {
+    to.insert(to.begin(), from.begin(), from.end());
+  };
+  std::map<int, Bundle*> latest;  // The other keys are the storages of concatenations.
+  for (Bundle& bundle : bundles) {
+    const Operation& operation = bundle.operation;
+    std::erase_if(latest, [&](const auto& entry) {
+      return std::ranges::find_first_of(operation.inputs, entry.second->operation.outputs, {},
+                                        &View::storage, &View::storage) != operation.inputs.end();
+    });
+    const bool recurs =
+        bundle.routines.empty() && !operation.is_copy && operation.node->As<ir::Recur>() != nullptr;
+    if (!recurs && !WritesPartOfRows(layout, bundle)) continue;
+    Bundle* earlier =
+        std::exchange(latest[recurs ? kRecurrences : operation.outputs[0].storage], &bundle);
+    if (earlier == nullptr) continue;
+    prepend(bundle.operation.inputs, earlier->operation.inputs);
+    prepend(bundle.operation.outputs, earlier->operation.outputs);
+    prepend(bundle.members, std::exchange(earlier->members, {}));
+  }
+  std::erase_if(bundles, [](const Bundle& bundle) { return bundle.members.empty(); });
+  return bundles;
+}
+
 }  // namespace
 
 std::vector<Bundle> BundlesOf(const runtime::Layout& layout, bool fuse) {
-  if (fuse) return Fuser(layout).Finish();
+  if (fuse) return JoinIndependent(layout, Fuser(layout).Finish());
   std::vector<Bundle> bundles;
   bundles.reserve(layout.operations.size());
   for (int i = 0; i < std::ssize(layout.operations); ++i)

@@ -49,6 +49,9 @@ struct Routine {
 
 // One of the layout's operations or, if there are routines, several. In that case `operation` has
 // all their operands, each of which has as many elements as its routine has threads.
+// Several members without routines are independent: recurrences, or else maps, copies or resizes
+// that write the parts of one concatenation along the last axis. `operation` has their operands in
+// order.
 struct Bundle {
   runtime::Operation operation;
   std::vector<Routine> routines;

@@ -31,7 +31,8 @@ bool MayGiveHalves(const runtime::Operation& operation) {
   const ir::Node& node = *operation.node;
   if (operation.is_copy) return true;
   if (node.As<ir::Scan>() != nullptr || node.As<ir::Nms>() != nullptr ||
-      node.As<ir::Scatter>() != nullptr || node.As<ir::BestClass>() != nullptr)
+      node.As<ir::Scatter>() != nullptr || node.As<ir::BestClass>() != nullptr ||
+      NestedOf(node.op) != nullptr)
     return false;
   if (const auto* reduce = node.As<ir::Reduce>()) {
     if (reduce->kind == ir::Reduce::Kind::kSum || reduce->kind == ir::Reduce::Kind::kProduct)
@@ -55,11 +56,13 @@ size_t FirstInputThatSetsRange(const runtime::Operation& operation) {
   return IsGemm(operation) || normalizes ? operation.node->arity : 0;
 }
 
-// Whether the input becomes an index or a rank, so that a small error can pick another element.
+// Whether the input becomes an index or a rank, so that a small error can pick another element. A
+// loop may do that with any of its inputs.
 bool ChoosesElements(const runtime::Operation& operation, size_t input) {
   const ir::Node& node = *operation.node;
   if (operation.is_copy) return false;
   if (node.As<ir::TopK>() != nullptr || node.As<ir::Nms>() != nullptr) return true;
+  if (NestedOf(node.op) != nullptr) return true;
   if (node.As<ir::RegionPool>() != nullptr) return input == 1;
   if (const auto* cast = node.As<ir::Cast>()) return IsIndex(cast->to);
   return std::ranges::any_of(ElementwiseOpsOf(node), [](const ir::EpilogueOp& op) {

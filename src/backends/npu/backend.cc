@@ -148,7 +148,7 @@ class Backend final : public runtime::Backend {
  public:
   bool Takes(const ir::Node& node) const override {
     const auto is_float = [](const ir::Value* value) { return value->dtype == DType::kFloat32; };
-    return node.outputs.size() == 1 && is_float(node.output()) &&
+    return NestedOf(node.op) == nullptr && node.outputs.size() == 1 && is_float(node.output()) &&
            std::ranges::all_of(node.inputs, is_float) && vendor_->Takes(node);
   }
 

@@ -57,6 +57,13 @@ inline Grid ThreadEach(const Queue& queue, int64_t items, int most_threads = kTh
 }
 
 __device__ inline unsigned ThreadIndex() { return blockIdx.x * blockDim.x + threadIdx.x; }
+// These are for kernels that follow Queue::backwards.
+__device__ inline unsigned BlockIndex(bool backwards) {
+  return backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+}
+__device__ inline unsigned ThreadIndex(bool backwards) {
+  return BlockIndex(backwards) * blockDim.x + threadIdx.x;
+}
 
 // Waits until the previous kernel's results can be read, and lets the next one start its prologue.
 // Every block must call it, or the next kernel could overtake the previous one.
@@ -288,6 +295,8 @@ __device__ inline float Clamp(float x, float low, float high) {
   return MinOrNan(MaxOrNan(x, low), high);
 }
 __device__ inline float HardSigmoid(float x, float a, float b) { return Clamp(a * x + b, 0, 1); }
+// Saturation is free, but makes 0 of NaN. The product restores it.
+__device__ inline float HardSwish(float x, float a, float b) { return x * __saturatef(a * x + b); }
 // This takes two instructions. Its relative error is about 2^-24 times (2 + abs(x)).
 __device__ inline float FastExp(float x) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504F));

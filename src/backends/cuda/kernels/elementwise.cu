@@ -6,8 +6,9 @@
 namespace skiff::cuda {
 namespace {
 
-__global__ void MapKernel(const __grid_constant__ Map args, const Divisor vectors) {
-  const auto [row, vector] = Divide(ThreadIndex(), vectors);
+__global__ void MapKernel(const __grid_constant__ Map args, const Divisor vectors,
+                          const bool backwards) {
+  const auto [row, vector] = Divide(ThreadIndex(backwards), vectors);
   const int column = vector * kVectorSize;
   EpilogueRunner<1> epilogue(args.epilogue, column, args.columns - column);
   epilogue.FetchConstants();
@@ -16,6 +17,37 @@ __global__ void MapKernel(const __grid_constant__ Map args, const Divisor vector
   Floats x[1];
   LoadFloats(args.in, row, column, args.columns - column, x[0]);
   epilogue.Run({row}, x);
+}
+
+struct MapParts {
+  static constexpr int kMostParts = 4;
+  MapPart parts[kMostParts];
+  Divisor vectors[kMostParts];
+  Divisor count;
+  int block_rows = 0;
+  bool backwards = false;
+};
+
+__global__ void MapPartsKernel(const __grid_constant__ MapParts args) {
+  const auto [block, index] = Divide(BlockIndex(args.backwards), args.count);
+  const MapPart& part = args.parts[index];
+  const Map& map = part.map;
+  const int first_row = block * args.block_rows;
+  const int items = min(args.block_rows, map.rows - first_row) * args.vectors[index].value;
+  const int in_width = Divide(part.width.value, part.x_repeats).quotient;
+  AwaitInputs();
+#pragma unroll 1
+  for (int item = threadIdx.x; item < items; item += blockDim.x) {
+    const auto [row, vector] = Divide(item, args.vectors[index]);
+    const auto [line, x] = Divide(first_row + row, part.width);
+    const int in_row =
+        Divide(line, part.y_repeats).quotient * in_width + Divide(x, part.x_repeats).quotient;
+    const int column = vector * kVectorSize;
+    Floats values[1];
+    LoadFloats(map.in, in_row, column, map.columns - column, values[0]);
+    EpilogueRunner<1>(map.epilogue, column, map.columns - column)
+        .FetchAndRun({first_row + row}, values);
+  }
 }
 
 __device__ float Compute(const Apply& args, float x, float y) {
@@ -45,7 +77,27 @@ __global__ void ApplyKernel(const __grid_constant__ Apply args) {
 
 void Launch(const Queue& queue, const Map& args) {
   const Divisor vectors(Blocks(args.columns, kVectorSize));
-  Start<MapKernel>(queue, ThreadEach(queue, int64_t{args.rows} * vectors.value), args, vectors);
+  Start<MapKernel>(queue, ThreadEach(queue, int64_t{args.rows} * vectors.value), args, vectors,
+                   queue.backwards);
+}
+
+void Launch(const Queue& queue, std::span<const MapPart> parts) {
+  while (!parts.empty()) {
+    MapParts args = {.count = Divisor(std::min<int64_t>(parts.size(), MapParts::kMostParts)),
+                     .backwards = queue.backwards};
+    int rows = 0;
+    int vectors = 0;
+    for (int i = 0; i < args.count.value; ++i) {
+      args.parts[i] = parts[i];
+      args.vectors[i] = Divisor(Blocks(parts[i].map.columns, kVectorSize));
+      rows = std::max(rows, parts[i].map.rows);
+      vectors = std::max(vectors, args.vectors[i].value);
+    }
+    args.block_rows = std::max(kThreads / vectors, 1);
+    Start<MapPartsKernel>(
+        queue, {static_cast<unsigned>(Blocks(rows, args.block_rows) * args.count.value)}, args);
+    parts = parts.subspan(args.count.value);
+  }
 }
 
 void Launch(const Queue& queue, const Apply& args) {

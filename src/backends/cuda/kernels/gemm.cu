@@ -224,6 +224,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ?
 template <typename Tile>
 void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   Schedule schedule = Schedule::For<Tile>(args, splits);
+  schedule.backwards = queue.backwards;
   schedule.SetStages<Tile>(std::min(schedule.chunks_each, StagesOf<Tile>(queue.turing)), splits);
   StartEither<GemmKernel<Tile, ElementReader>, GemmKernel<Tile, VectorReader>>(
       args.gathers(), queue,

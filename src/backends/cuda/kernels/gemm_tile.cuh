@@ -60,6 +60,7 @@ struct Schedule {
   int chunks_each = 0;  // A block of the cluster sums this many chunks.
   int stages = 0;  // In shared memory the inbox follows the stages, and the barriers follow it.
   int barriers_offset = 0;
+  bool backwards = false;
 
   template <typename Tile>
   static Schedule For(const GemmArgs& args, int splits) {
@@ -83,7 +84,8 @@ struct Position {
 
 template <typename Tile>
 __device__ Position PositionOf(const Schedule& schedule, int tile) {
-  const auto [line, column] = Divide(tile, schedule.column_tiles);
+  const auto [line, column] =
+      Divide(schedule.backwards ? schedule.tiles - 1 - tile : tile, schedule.column_tiles);
   const auto [group, row] = Divide(line, schedule.row_tiles);
   return {group, row * Tile::kRows, column * Tile::kColumns};
 }

@@ -194,6 +194,7 @@ void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   constexpr int kBarrierBytes = (1 + 2 * kMostStages) * Barrier::kBytes;
   constexpr int kReservedBytes = 1024;  // The driver takes this much shared memory for each block.
   Schedule schedule = Schedule::For<Tile>(args, splits);
+  schedule.backwards = queue.backwards;
   const int blocks = splits > 1 ? schedule.tiles
                                 : std::min(schedule.tiles, kResident<Tile> * queue.multiprocessors);
   // Small tiles of halves leave room for a block of the next kernel, which fetches its weights

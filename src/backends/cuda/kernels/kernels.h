@@ -94,6 +94,8 @@ struct Image {
   int channel_stride = 0;
   bool half = false;
   bool aligned = false;  // Each cell's channels are whole vectors of 16 bytes.
+  // Each cell's channels start such a vector, but they may fill only a part of their last one.
+  bool cells_aligned = false;
 };
 
 struct WindowAxis {
@@ -181,6 +183,12 @@ void Launch(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 bool CanUseTma(const Queue& queue, const GemmArgs& args);
 void LaunchTmaGemm(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 
+// ---- gemm_patch.cu and gemm_thin.cu
+
+// Each launches the GEMM, and returns true, if it is one that its kernel is the fastest for.
+bool TryLaunchPatchGemm(const Queue& queue, const GemmArgs& args);
+bool TryLaunchThinGemm(const Queue& queue, const GemmArgs& args);
+
 // ---- first_layer.cu
 
 // A convolution of halves with at most kFirstChannels channels, an even stride along x, and no
@@ -196,10 +204,13 @@ struct Depthwise {
   WindowAxis x;
   int images = 0;
   int channels = 0;
-  const float* weights = nullptr;  // They are [tap][channel, padded to kVectorSize].
+  const float* weights = nullptr;   // They are [tap][channel, padded to kVectorSize].
+  bool has_finite_weights = false;  // If so, the padding adds nothing, and may be skipped.
   EpilogueArgs epilogue;
 };
 void Launch(const Queue& queue, const Depthwise& args);
+// Launches the kernel of depthwise.cu, and returns true, if the layer suits it.
+bool TryLaunchWalk(const Queue& queue, const Depthwise& args);
 
 // A reference::AxisTaps in device memory.
 struct SampleAxis {
@@ -251,6 +262,18 @@ struct Map {
 };
 void Launch(const Queue& queue, const Map& args);
 
+// A map that writes one part of a concatenation. It may also repeat its input's cells along y and
+// x, as nearest-neighbour upsampling does; `width` is then the result's.
+struct MapPart {
+  Map map;
+  Divisor width;
+  Divisor y_repeats;
+  Divisor x_repeats;
+};
+// The parts advance through their rows together, so that L2 sees whole lines. Written one after
+// another, narrow parts would each read the lines back from memory.
+void Launch(const Queue& queue, std::span<const MapPart> parts);
+
 inline constexpr int kMaxAxes = 12;
 
 // The index space of a kernel with a thread for each element. Its innermost axis comes first.
@@ -268,7 +291,7 @@ struct Array {
 
 // What a kernel found wrong with its data. It lies in host memory that the device can write.
 struct Fault {
-  enum class Kind : int { kNone, kIndexOutOfRange, kDivisionByZero, kBoxOutOfReach };
+  enum class Kind : int { kNone, kIndexOutOfRange, kDivisionByZero, kBoxOutOfReach, kStopped };
   Kind kind = Kind::kNone;
   int step = 0;
   int64_t index = 0;
@@ -344,6 +367,7 @@ struct ReductionArgs {
   Array indices;  // Only kTop1 writes it.
   int in_stride = 0;
   int out_stride = 0;
+  bool backwards = false;
 };
 void Launch(const Queue& queue, const ReductionArgs& args);
 

@@ -119,11 +119,16 @@ void LoadKernels(int device) {
       CheckCuda(cudaGetKernel(&kernel.handle, kernel.symbol), "loading the kernels");
   });
   const int shared_bytes = SharedBytesOf(device);
+  const bool is_hopper = ArchitectureOfKernels() == 90;
   for (const Kernel& kernel : Kernels()) {
     const int fixed_bytes = static_cast<int>(AttributesOf(kernel.symbol).sharedSizeBytes);
     CheckCuda(cudaFuncSetAttribute(kernel.symbol, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    shared_bytes - fixed_bytes),
               "reserving shared memory");
+    if (!is_hopper) continue;
+    CheckCuda(
+        cudaFuncSetAttribute(kernel.symbol, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+        "allowing large clusters");
   }
 }
 

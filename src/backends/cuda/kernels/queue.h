@@ -46,6 +46,9 @@ struct Queue {
   int shared_bytes = 0;  // A block can have at most this much shared memory.
   bool hopper = false;   // The kernels are those for sm_90a.
   bool turing = false;   // They are those for sm_75.
+  // Whether to work from the last rows to the first. Large steps alternate, so that each starts on
+  // what the one before has just left in the L2 cache.
+  bool backwards = false;
   // If one of these is set, the kernels go to it and not to the stream.
   Recording* recording = nullptr;
   std::vector<Prepared>* prepared = nullptr;

@@ -19,7 +19,9 @@ Grid ThreadsForLines(int lines, int threads_wanted) {
   return {static_cast<unsigned>(Blocks(lines, height)), dim3(width, height)};
 }
 
-__device__ int LineIndex() { return blockIdx.x * blockDim.y + threadIdx.y; }
+__device__ int LineIndex(bool backwards = false) {
+  return BlockIndex(backwards) * blockDim.y + threadIdx.y;
+}
 
 // Gives all the threads of a line the combination of their values. All of the block must call it.
 template <typename V, typename Function>
@@ -61,9 +63,10 @@ template <typename V>
 struct Line {
   __device__ explicit Line(const ReductionArgs& lines)
       : args(lines),
-        present(LineIndex() < lines.space.size),
+        present(LineIndex(lines.backwards) < lines.space.size),
         extent(present ? lines.extent : 0),
-        starts(Locate(lines.space, LineIndex(), lines.in, lines.out, lines.indices)) {}
+        starts(
+            Locate(lines.space, LineIndex(lines.backwards), lines.in, lines.out, lines.indices)) {}
 
   __device__ V Load(int i) const { return LoadAs<V>(args.in, starts.at[0] + i * args.in_stride); }
   __device__ void Store(int i, V x) const {
@@ -266,20 +269,42 @@ constexpr int kSumVectors = 4;
 constexpr int kSumRows = kThreads / kSumVectors;
 
 __global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Divisor column_blocks,
-                              const Divisor parts, const int part_rows) {
-  const auto [out_row, column_block] = Divide(blockIdx.x, column_blocks);
+                              const Divisor parts, const int part_rows, const bool backwards) {
+  const auto [out_row, column_block] = Divide(BlockIndex(backwards), column_blocks);
   const auto [group, part] = Divide(out_row, parts);
   const int column = (column_block * kSumVectors + threadIdx.x % kSumVectors) * kVectorSize;
   const int count = args.columns - column;
   const int end = count > 0 ? min((part + 1) * part_rows, args.rows) : 0;
   AwaitInputs();
   Floats sums[1] = {};
-#pragma unroll 2
-  for (int row = part * part_rows + threadIdx.x / kSumVectors; row < end; row += kSumRows) {
-    Floats x;
-    LoadFloats(args.in, group * args.rows + row, column, count, x);
+  const auto add = [&](const Floats& x) {
 #pragma unroll
     for (int e = 0; e < kVectorSize; ++e) sums[0][e] += x[e];
+  };
+  Floats x;
+  int row = part * part_rows + threadIdx.x / kSumVectors;
+  if (args.in.half && args.in.aligned && args.rows > kSumRows) {
+    // The sums of a last vector's columns past the end are never stored.
+    constexpr int kBatch = 4;
+#pragma unroll 1
+    for (; row < end; row += kBatch * kSumRows) {
+      Vector<__half> batch[kBatch] = {};
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const int at = OffsetOf(args.in, group * args.rows + row + i * kSumRows, column);
+        if (row + i * kSumRows < end) batch[i] = Vector<__half>::Load(args.in.data, at);
+      }
+#pragma unroll
+      for (const Vector<__half>& vector : batch) {
+        vector.Unpack(x);
+        add(x);
+      }
+    }
+  }
+#pragma unroll 2
+  for (; row < end; row += kSumRows) {
+    LoadFloats(args.in, group * args.rows + row, column, count, x);
+    add(x);
   }
   __shared__ float of_warp[kThreads / kWarp][kVectorSize][kSumVectors];
 #pragma unroll
@@ -291,13 +316,17 @@ __global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Diviso
       of_warp[threadIdx.x / kWarp][e][threadIdx.x % kWarp] = sums[0][e];
   }
   __syncthreads();
+  if (threadIdx.x >= kWarp) return;
+  // Each lane of the first warp finishes one column.
+  float total = 0;
+#pragma unroll
+  for (const auto& sums_of_warp : of_warp)
+    total += sums_of_warp[threadIdx.x / kSumVectors][threadIdx.x % kSumVectors];
+  total /= args.divisor;
+#pragma unroll
+  for (int e = 0; e < kVectorSize; ++e)
+    sums[0][e] = __shfl_sync(kWholeWarp, total, e * kSumVectors + threadIdx.x % kSumVectors);
   if (threadIdx.x >= kSumVectors) return;
-#pragma unroll
-  for (int e = 0; e < kVectorSize; ++e) {
-#pragma unroll
-    for (int warp = 1; warp < kThreads / kWarp; ++warp) sums[0][e] += of_warp[warp][e][threadIdx.x];
-    sums[0][e] /= args.divisor;
-  }
   EpilogueRunner<1>(args.epilogue, column, count).FetchAndRun({out_row}, sums);
 }
 
@@ -338,9 +367,9 @@ void Launch(const Queue& queue, const LayerNormArgs& args) {
 
 void Launch(const Queue& queue, const SumRows& args) {
   const Divisor column_blocks(Blocks(args.columns, kSumVectors * kVectorSize));
-  Start<SumRowsKernel>(queue,
-                       {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)},
-                       args, column_blocks, Divisor(args.parts), Blocks(args.rows, args.parts));
+  Start<SumRowsKernel>(
+      queue, {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)}, args,
+      column_blocks, Divisor(args.parts), Blocks(args.rows, args.parts), queue.backwards);
 }
 
 }  // namespace skiff::cuda

@@ -27,7 +27,7 @@ std::optional<int64_t> RowStride(const GemmArgs& args) {
   const int64_t stride = in.width > 1    ? in.x_stride
                          : in.height > 1 ? in.y_stride
                          : args.rows > 1 ? in.image_stride
-                                         : args.channels.value;
+                                         : RoundUp(args.channels.value, kVectorSize);
   const bool even = (in.height == 1 || in.y_stride == stride * in.width) &&
                     (CountImages(args) == 1 || in.image_stride == stride * in.width * in.height);
   if (!even || stride <= 0 || (args.shape.groups > 1 && args.group_input_stride <= 0)) return {};
@@ -57,8 +57,8 @@ bool CanUseIm2col(const GemmArgs& args) {
 }  // namespace
 
 bool CanUseTma(const Queue& queue, const GemmArgs& args) {
-  return queue.hopper && !args.gathers() && args.shape.depth > 0 &&
-         (RowStride(args) || CanUseIm2col(args));
+  if (!queue.hopper || args.in.half != args.shape.half || args.shape.depth == 0) return false;
+  return RowStride(args) ? args.in.cells_aligned : args.in.aligned && CanUseIm2col(args);
 }
 
 TensorMap EncodeTensorMap(const GemmArgs& args, int rows) {

@@ -210,6 +210,7 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
 }  // namespace
 
 void Launch(const Queue& queue, const Depthwise& args) {
+  if (TryLaunchWalk(queue, args)) return;
   const int width = args.x.size.value;
   if (args.in.aligned && args.channels % kVectorSize == 0 && args.x.dilation == 1 &&
       (width == 5 || (width == 3 && args.y.size.value == 3))) {
