@@ -16,6 +16,8 @@ QUESTIONS = {
     "gpu": "Is Skiff faster than PyTorch with cuDNN?",
     "latency": "How long does a request take on a device?",
     "new-shapes": "What does a shape that it has never seen cost a CUDA session?",
+    "streams": "How does a GPU's throughput grow with the number of streams?",
+    "fit-tiling": "What do the tiles of the CUDA GEMM cost?",
     "scaling": "How does speed grow with the number of cores?",
     "contention": "What do too many threads, and denormal inputs, cost?",
     "growth": "How do time and memory grow with the size of a model or an input?",

@@ -18,22 +18,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_models(parser)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--device-name", help="for the record; nvidia-smi gives a CUDA device's")
-    parser.add_argument("--shape", help="random input of this shape, in place of the first case")
+    parser.add_argument(
+        "--shape", nargs="+", help="for each model, random input in place of the first case"
+    )
     parser.add_argument("--seconds", type=float, default=1, help="of runs in a turn")
     timing.add_rounds(parser, 3)
 
 
 def run(args: argparse.Namespace) -> Results:
     rows = []
-    for model in args.models:
+    for model, shape in zip(args.models, args.shape or [None] * len(args.models), strict=True):
         inputs = inputs_folder(model)
-        request = ["--shape", args.shape] if args.shape else ["--inputs", inputs]
+        request = ["--shape", shape] if shape else ["--inputs", inputs]
         request += [f"--device={args.device}", f"--seconds={args.seconds}"]
         sides = {
             name: partial(timing.skiff_bench, args.build, model, *request, f"--precision={name}")
             for name in ("fp32", "half")
         }
-        row: Row = {"Model": model.name, "Input": args.shape or spell_shapes(inputs)}
+        row: Row = {"Model": model.name, "Input": shape or spell_shapes(inputs)}
         for precision, turns in timing.interleave(sides, args.rounds).items():
             medians = timing.median_figures(turns)
             for key, name in FIGURES.items():

@@ -11,6 +11,14 @@ target_link_libraries(bench_new_shapes PRIVATE skiff_cli_files)
 add_executable(bench_gemm EXCLUDE_FROM_ALL gemm.cc)
 target_link_libraries(bench_gemm PRIVATE skiff_core)
 
+add_executable(bench_streams streams.cc)
+target_link_libraries(bench_streams PRIVATE skiff_cli_files Threads::Threads)
+
+if(TARGET skiff_cuda)
+  add_executable(bench_tilings EXCLUDE_FROM_ALL tilings.cc $<TARGET_OBJECTS:skiff_cuda>)
+  target_link_libraries(bench_tilings PRIVATE skiff_gpu CUDA::cudart_static)
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_library(hide_avx512 MODULE hide_avx512.c)
   target_compile_definitions(hide_avx512 PRIVATE _GNU_SOURCE)
