@@ -8,7 +8,9 @@ import numpy as np
 import pybase64
 from numpy.typing import NDArray
 
-from .. import Document, Error, encode_png
+from .. import Error, encode_png
+from .._pictures import DPI, Decoding
+from .._tasks import Document
 from .admission import Job
 from .catalog import Reader
 
@@ -28,14 +30,17 @@ class Order(NamedTuple):
 
 async def each_page(job: Job, reader: Reader[Any], parse: Callable[[bytes], Order]) -> list[Any]:
     """Returns what the order's work makes of each page. Everything runs on the workers."""
+    limits = job.limits
+    decoding = Decoding.checked(limits.max_pixels, limits.max_pages, DPI, limits.timeout)
 
     def begin(body: bytes) -> tuple[list[Any], Callable[[int], Any] | None]:
         file, work = parse(body)
-        document = Document(file, max_pixels=job.limits.max_pixels, max_pages=job.limits.max_pages)
+        # A tiny PDF can take hours to open or to draw, so both watch the job's flag.
+        document = Document.from_memory(file, decoding, job.stop)
 
         def do_page(index: int) -> Any:
             try:
-                return work(index + 1, document.decode(index))
+                return work(index + 1, document.decode(index, job.stop).to_array())
             except Error as error:
                 raise type(error)(f"page {index + 1}: {error}") from None
 
