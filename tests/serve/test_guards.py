@@ -1,6 +1,7 @@
 """Who may ask, how much, and for how long; and how the server starts and ends."""
 
 import asyncio
+import http.client
 import json
 import os
 import socket
@@ -80,6 +81,28 @@ def test_a_large_body_is_refused_before_it_has_come(service):
     assert service.metric("skiff_held_bytes") == 0
 
 
+def test_an_early_refusal_reaches_a_client_that_sends_on_and_closes(service):
+    """Python's urllib is such a client, and so is nginx by default."""
+    closing = {"Connection": "close"}
+    assert service.ask(COUNTDOWN, bytes(32 << 20), closing).status == 413
+    with socket.create_connection(("127.0.0.1", service.port), timeout=30) as connection:
+        connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        assert b"connection: close" in connection.makefile("rb").read()
+
+
+def test_a_client_that_never_takes_its_answer_is_dropped(start, models, inputs_of):
+    request = inputs_of(x=np.ones((3000, 1), np.float32))
+    request["parameters"] = {"binary_data_output": True}  # That is 36 MB.
+    with start(models["outer"], "--timeout=3", "--threads=1") as service:
+        files = service.metric("process_open_fds")
+        connection = service.begin("/v2/models/outer/infer", request)
+        response = connection.getresponse()
+        assert response.status == 200
+        service.wait_for("process_open_fds", files)
+        with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
+            response.read()
+
+
 def test_endless_headers_are_cut_off(service):
     with socket.create_connection(("127.0.0.1", service.port)) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nLong: " + b"a" * 66_000)
@@ -126,7 +149,7 @@ def test_time_runs_out_for_work_for_uploads_and_for_silence(start, models, count
 
 def test_sigterm_finishes_what_was_accepted_and_logs_no_content(start, models, count_from):
     body = json.dumps(count_from(5)).encode()
-    with start(models["countdown"]) as service:
+    with start(models["countdown"], "--max-queue=1") as service:
         assert service.ask(COUNTDOWN + "?private", b'{"private": ').status == 400
         upload = begin_upload(service, len(body))
         service.wait_for(IN_FLIGHT, 1)

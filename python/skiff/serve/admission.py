@@ -57,15 +57,18 @@ class Admission:
         self.is_draining = False
         self.bytes_held = 0
 
+    def check_is_open(self) -> None:
+        if self.is_draining:
+            raise Refusal(503, "the server is shutting down")
+
     async def handle(self, request: Request, workers: Workers, handler: Handler) -> Response:
         """Receives the body, and returns what the handler makes of the job."""
         request.scope["model"] = workers.name
         if int(request.headers.get("content-length", 0)) > self.limits.max_body:
             raise self._too_large()
+        self.check_is_open()
         if workers.accepted >= self.limits.max_queue:
             raise Refusal(429, f"the queue is full, with {workers.accepted} requests")
-        if self.is_draining:
-            raise Refusal(503, "the server is shutting down")
         job = Job(workers, self.limits, request.headers.get("content-encoding", "identity").lower())
         workers.accepted += 1
         try:

@@ -1,6 +1,10 @@
 """Puts the routes together."""
 
+from collections.abc import Callable, Coroutine
+from typing import Any
+
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from .. import __version__
@@ -16,11 +20,19 @@ from .settings import Access
 from .status_routes import add_status_routes
 
 
+class DirectRoute(APIRoute):
+    """Every endpoint takes the request and gives a response, so none needs FastAPI's injection."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
 def make_app(catalog: Catalog, access: Access, admission: Admission) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(
         title="Skiff", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False
     )
+    app.router.route_class = DirectRoute
     metrics = Metrics(catalog, admission)
     add_paddlex_route(app, catalog, admission)
     add_file_routes(app, catalog, admission)

@@ -67,7 +67,7 @@ def add_file_routes(app: FastAPI, catalog: Catalog, admission: Admission) -> Non
         return await answer(request, catalog.task(request.path_params["name"]))
 
     @app.get("/v1", **operation(json_of(Contents)))
-    async def contents() -> Response:
+    async def contents(_request: Request) -> Response:
         """Tells what is served, and the kind of each task."""
         tasks: dict[str, str] = {name: task.pipeline.kind for name, task in catalog.tasks.items()}
         return json_response(Contents(catalog.ocr is not None, tasks, list(catalog.models)))

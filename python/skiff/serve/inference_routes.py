@@ -9,7 +9,7 @@ from .. import TensorInfo, __version__
 from .admission import Admission, Job
 from .catalog import Catalog, TensorModel
 from .openapi import BYTES, json_of, operation
-from .refusal import Refusal, json_response
+from .refusal import json_response
 from .tensors import DATATYPES, InferenceRequest, InferenceResponse, infer
 
 JSON_SIZE = "inference-header-content-length"
@@ -74,8 +74,7 @@ def add_inference_routes(app: FastAPI, catalog: Catalog, admission: Admission) -
 
     async def model_ready(request: Request) -> Response:
         model = model_of(request)
-        if admission.is_draining:
-            raise Refusal(503, "the server is shutting down")
+        admission.check_is_open()
         return json_response({"name": model.name, "ready": True})
 
     binary = {"application/octet-stream": BYTES}
@@ -92,6 +91,6 @@ def add_inference_routes(app: FastAPI, catalog: Catalog, admission: Admission) -
         app.get(f"{path}/ready", **operation(json_of(dict), **values))(model_ready)
 
     @app.get("/v2", **operation(json_of(ServerMetadata)))
-    async def server_metadata() -> Response:
+    async def server_metadata(_request: Request) -> Response:
         extensions = ["binary_tensor_data", "model_configuration"]
         return json_response(ServerMetadata("skiff", __version__, extensions))

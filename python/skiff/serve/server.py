@@ -1,4 +1,4 @@
-"""Runs uvicorn, with limits on what precedes a request, and a shutdown that loses none."""
+"""Runs uvicorn, with a shutdown that loses no request."""
 
 import asyncio
 import gc
@@ -7,82 +7,20 @@ import select
 import signal
 import socket
 import time
-from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from .admission import Admission
 from .app import make_app
 from .catalog import Catalog
+from .connection import BoundedProtocol
 from .settings import Access, Limits
 
-MAX_HEADER_BYTES = 64 << 10
 # This outlasts the minute for which load balancers keep an idle connection.
 KEEP_ALIVE_SECONDS = 75
 # At shutdown, open connections are hung up on after this long without a request on any of them.
 QUIET_SECONDS = 1
 LONGEST_FAREWELL_SECONDS = 10
-
-
-class BoundedProtocol(HttpToolsProtocol):
-    """Drops a connection whose request never ends, or whose headers do not.
-
-    Uvicorn would wait for those, and store them, without end.
-    """
-
-    seconds: float
-    _timer: asyncio.TimerHandle | None = None
-    _header_bytes = 0
-
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        self._restart_timer()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_timer()
-        super().connection_lost(exc)
-
-    def data_received(self, data: Any) -> None:
-        if self._timer is None:  # Blank lines begin no message, but cancel uvicorn's own timer.
-            self._restart_timer()
-        self._header_bytes += len(data)
-        super().data_received(data)
-        if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The headers are longer than {MAX_HEADER_BYTES} bytes.")
-
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._restart_timer()
-
-    def on_body(self, body: bytes) -> None:
-        # Trailers and the sizes of chunks are counted too, each time from the last piece of a body.
-        self._header_bytes = 0
-        super().on_body(body)
-
-    def on_headers_complete(self) -> None:
-        self._header_bytes = 0
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        # If the answer came before the body's end, uvicorn has no timer for the idle connection.
-        if not self.cycle.response_complete:
-            self._stop_timer()
-        super().on_message_complete()
-
-    def on_response_complete(self) -> None:
-        if self.cycle.response_complete:
-            self.cycle.body = bytearray()  # An idle connection would keep what was refused unread.
-        super().on_response_complete()
-
-    def _restart_timer(self) -> None:
-        self._stop_timer()
-        self._timer = self.loop.call_later(self.seconds, self.transport.close)
-
-    def _stop_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
 
 
 class DrainingServer(uvicorn.Server):

@@ -2,13 +2,13 @@
 
 from importlib import resources
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from .admission import Admission
 from .metrics import Metrics
 from .openapi import json_of, operation
-from .refusal import PaddlexStatus, Refusal, json_response, new_log_id
+from .refusal import PaddlexStatus, json_response, new_log_id
 
 PAGE_FILES = {
     "/": ("index.html", "text/html"),
@@ -24,21 +24,20 @@ PAGE_POLICY = (
 
 def add_status_routes(app: FastAPI, admission: Admission, metrics: Metrics) -> None:
     @app.get("/v2/health/live", **operation(json_of(dict)))
-    async def live() -> Response:
+    async def live(_request: Request) -> Response:
         return json_response({"live": True})
 
     @app.get("/v2/health/ready", **operation(json_of(dict)))
-    async def ready() -> Response:
-        if admission.is_draining:
-            raise Refusal(503, "the server is shutting down")
+    async def ready(_request: Request) -> Response:
+        admission.check_is_open()
         return json_response({"ready": True})
 
     @app.get("/health", **operation(json_of(PaddlexStatus)))
-    async def paddlex_health() -> Response:
+    async def paddlex_health(_request: Request) -> Response:
         return json_response(PaddlexStatus(new_log_id(), 0, "Healthy"))
 
     @app.get("/metrics", **operation({"text/plain": {}}))
-    async def prometheus_metrics() -> Response:
+    async def prometheus_metrics(_request: Request) -> Response:
         return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     for path, (name, media_type) in PAGE_FILES.items():
@@ -50,5 +49,5 @@ def _add_file(app: FastAPI, path: str, name: str, media_type: str) -> None:
     headers = {"Content-Security-Policy": PAGE_POLICY, "Cache-Control": "no-cache"}
 
     @app.get(path, include_in_schema=False)
-    async def send_file() -> Response:
+    async def send_file(_request: Request) -> Response:
         return Response(content, 200, headers, media_type)
