@@ -49,8 +49,9 @@ inline constexpr float kWeightScale = 2048;
 template <int kCount>
 constexpr Taps<kCount> TapsAt(double position, int extent, bool round) {
   if (round && kCount == 2) position = static_cast<float>(position);
-  // Keeping the position above zero lets a cast round it down.
-  constexpr int kMargin = 4;
+  // Keeping the position above zero lets a cast round it down. The nearest pixel has no margin,
+  // since adding one could round a position just under a whole number up to it.
+  constexpr int kMargin = kCount == 1 ? 0 : 4;
   const double shifted = std::min(std::max(position + kMargin, 0.0), extent + 2.0 * kMargin);
   const int whole = static_cast<int>(shifted);
   const auto t = static_cast<float>(shifted - whole);

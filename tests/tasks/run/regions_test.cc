@@ -55,6 +55,7 @@ TEST(Regions, EachFilterHasItsWeights) {
     return Sample({region}, {.filter = filter, .round = round}, 1, 1)[0];
   };
   EXPECT_EQ(at(1.75, Filter::kNearest), 64);
+  EXPECT_EQ(at(std::nextafter(2.0, 0.0), Filter::kNearest), 64);
   EXPECT_EQ(at(1.25, Filter::kLinear), 80);
   EXPECT_EQ(at(1.5, Filter::kCubic), 0.59375F * (64 + 128));
   EXPECT_EQ(at(3.5, Filter::kCubic), -0.09375F * 128);
