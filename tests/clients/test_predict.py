@@ -18,20 +18,19 @@ def answers(client_python, isolated, zoo, page):
     return run
 
 
-# OpenCV resizes in fixed point, so some of its pixels differ by one level. The tolerances are for
-# what that does to the outputs.
+# PaddleX rounds scores to five decimals. Some pixels of a cubic resize differ by one level.
 @pytest.mark.parametrize("case", ["resnet", "pillow", "multi-label"])
 def test_classifiers_give_the_same_labels(answers, case):
     for answer in answers(case):
         assert answer["theirs"]
-        assert dict(answer["ours"]) == pytest.approx(dict(answer["theirs"]), rel=5e-3, abs=1e-5)
+        assert dict(answer["ours"]) == pytest.approx(dict(answer["theirs"]), rel=1e-4, abs=1e-5)
 
 
 @pytest.mark.parametrize("case", ["ppyoloe", "rtdetr", "faces"])
 def test_detectors_give_the_same_boxes(answers, case):
     def is_among(box, boxes):
         return any(
-            other[0] == box[0] and np.allclose(other[1:], box[1:], atol=[1e-3, 1, 1, 1, 1], rtol=0)
+            other[0] == box[0] and np.allclose(other[1:], box[1:], atol=[1e-4] + [0.25] * 4, rtol=0)
             for other in boxes
         )
 
@@ -45,4 +44,4 @@ def test_detectors_give_the_same_boxes(answers, case):
 @pytest.mark.parametrize("case", ["bisenet", "resized"])
 def test_segmenters_give_the_same_masks(answers, case):
     for answer in answers(case):
-        assert answer["classes"] > 1 and answer["same"] > 0.99
+        assert answer["classes"] > 1 and answer["same"] > 0.9999
