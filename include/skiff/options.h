@@ -59,9 +59,9 @@ struct Options {
   std::function<bool()> should_stop = {};
   // The caller's own operators (custom_op.h). The first of each name counts.
   std::vector<std::shared_ptr<const CustomOp>> custom_ops = {};
-  // Replaces the outputs with two, "score" and "class": the largest element along the first
-  // output's last axis, and its int64 index. That axis stays, with extent 1. The other scores then
-  // never leave the device, and a final softmax is not written out at all.
+  // Replaces the outputs with three: "score" and "class" are the largest element along the first
+  // output's last axis and its index, with extent 1 there, and "classes" is that axis's extent. The
+  // other scores then never leave the device, and a final softmax is not written out at all.
   bool best_class = false;
 };
 
