@@ -14,7 +14,6 @@ class Usage {
   Usage(const formats::Program& program, int block);
 
   int reads(int variable) const { return Of(variable).reads; }
-  int writes(int variable) const { return Of(variable).writes; }
   // Returns the written variables, in the order in which they are first written.
   const std::vector<int>& written() const { return written_; }
 

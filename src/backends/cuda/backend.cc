@@ -25,7 +25,8 @@ using Location = gpu::Schedule::Location;
 
 runtime::Needs NeedsOf(const ir::Node& node) {
   using runtime::Access;
-  if (node.As<ir::Nms>() != nullptr || node.As<ir::BestClass>() != nullptr) return {};
+  if (node.As<ir::Nms>() != nullptr) return {};
+  if (node.As<ir::BestClass>() != nullptr) return {Access::kRows};
   const bool is_gemm = node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr;
   return {Access::kAny, Access::kAny, Access::kAny, false, is_gemm ? kVectorSize : 1};
 }

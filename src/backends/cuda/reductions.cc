@@ -99,7 +99,8 @@ Step Lower(const ir::BestClass&, const ir::Node&, const Compiler&) {
     Launch(call.queue,
            BestClassArgs{logits.data, logits.dtype == DType::kFloat16,
                          static_cast<float*>(scores.data), static_cast<int64_t*>(call.out[1].data),
-                         static_cast<int>(scores.size()), static_cast<int>(logits.shape.back())});
+                         static_cast<int>(scores.size()), static_cast<int>(logits.shape.back()),
+                         static_cast<int>(*StrideOf(logits, 0, logits.rank() - 1))});
   }};
 }
 

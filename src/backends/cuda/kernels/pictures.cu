@@ -37,7 +37,7 @@ __global__ void BestClass(BestClassArgs args) {
   __shared__ FindBest::TempStorage best_storage;
   __shared__ FindSum::TempStorage sum_storage;
   __shared__ float top;
-  const int row = blockIdx.x * args.columns;
+  const int row = blockIdx.x * args.row_stride;
   Best best = {-INFINITY, 0};
 #pragma unroll 8
   for (int i = threadIdx.x; i < args.columns; i += kThreads) {

@@ -11,7 +11,7 @@ namespace skiff::cuda {
 void Launch(const Queue& queue, std::span<const regions::Source> sources, const Sampling& sampling,
             const regions::Batch& batch);
 
-// All three arrays are dense.
+// The scores and the classes are dense.
 struct BestClassArgs {
   const void* logits = nullptr;
   bool half_logits = false;
@@ -19,6 +19,7 @@ struct BestClassArgs {
   int64_t* classes = nullptr;
   int rows = 0;
   int columns = 0;
+  int row_stride = 0;
 };
 void Launch(const Queue& queue, const BestClassArgs& args);
 
