@@ -90,6 +90,15 @@ def test_an_early_refusal_reaches_a_client_that_sends_on_and_closes(service):
         assert b"connection: close" in connection.makefile("rb").read()
 
 
+def test_an_offer_of_http2_is_declined_and_the_body_is_read(service, count_from):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    text = json.dumps(count_from(2)).encode()
+    for body in text, text + b" " * 900_000, iter([text[:9], text[9:]]):
+        assert service.ask(COUNTDOWN, body, offer).json["outputs"][0]["data"] == [0]
+    for body, status in (b"", 400), (bytes(32 << 20), 413), (None, 405):
+        assert service.ask(COUNTDOWN, body, offer).status == status
+
+
 def test_a_client_that_never_takes_its_answer_is_dropped(start, models, inputs_of):
     request = inputs_of(x=np.ones((3000, 1), np.float32))
     request["parameters"] = {"binary_data_output": True}  # That is 36 MB.

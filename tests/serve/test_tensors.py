@@ -154,7 +154,7 @@ def test_a_body_may_be_compressed_but_not_past_the_limit(service, lookup, inputs
 
 def test_a_run_has_a_memory_limit(service, inputs_of):
     answer = service.ask("/v2/models/outer/infer", inputs_of(x=np.ones((9000, 1), np.float32)))
-    assert answer.status in (400, 413) and "limit" in answer.json["error"]
+    assert answer.status == 400 and "limit" in answer.json["error"]
 
 
 @pytest.mark.parametrize(("name", "merges"), [("rowwise", True), ("centred", False)])

@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
+from httptools import HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEADER_BYTES = 64 << 10
+FRAMING = (b"content-length", b"transfer-encoding")
 
 
 class Alarm:
@@ -78,6 +81,8 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade() and self._read_body_despite_upgrade():
+            return
         super().on_message_complete()
         if self._closes_after_request:
             self.cycle.keep_alive = False
@@ -92,6 +97,24 @@ class BoundedProtocol(HttpToolsProtocol):
             self.cycle.body = bytearray()  # An idle connection would keep what was refused unread.
         self._writing.start(self._drop_if_unread)
         super().on_response_complete()
+
+    def _read_body_despite_upgrade(self) -> bool:
+        """Java's client and `curl --http2` offer HTTP/2, and the parser then skips their body.
+
+        Another parser, which is told only how the body ends, takes the rest of the connection.
+        """
+        framing = [b"%s: %s" % header for header in self.headers if header[0] in FRAMING]
+        if not framing:
+            return False
+        self._closes_after_request = True
+        events = SimpleNamespace(on_body=self.on_body, on_message_complete=self.on_message_complete)
+        self.parser = HttpRequestParser(events)
+        head = [b"POST / HTTP/1.1", b"connection: close", *framing]
+        self.parser.feed_data(b"\r\n".join(head) + b"\r\n\r\n")
+        return True
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """Declining an offer is no fault, and uvicorn's advice to add WebSockets would mislead."""
 
     def _drop_if_unread(self) -> None:
         if self.transport.get_write_buffer_size():

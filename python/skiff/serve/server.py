@@ -39,7 +39,9 @@ class DrainingServer(uvicorn.Server):
         while select.select(sockets or [], [], [], 0)[0] and time.monotonic() < deadline:
             await asyncio.sleep(0)
         # The event loop has a copy of each socket, and the system listens until both are closed.
-        for listener in [*self.servers, *(sockets or [])]:
+        for server in self.servers:
+            server.close()
+        for listener in sockets or []:
             listener.close()
         await self._wait_for_quiet(deadline)
         await super().shutdown(sockets)
