@@ -172,8 +172,14 @@ def test_sigterm_finishes_what_was_accepted_and_logs_no_content(start, models, c
         assert service.process.returncode == 0
 
 
-def test_at_the_end_open_connections_are_told_and_new_ones_refused(start, models):
-    with start(models["countdown"]) as service:
+def test_at_the_end_open_connections_are_told_and_new_ones_refused(start, models, tmp_path):
+    # This server waits for its open connections, however slow the test is.
+    (tmp_path / "sitecustomize.py").write_text(
+        "from skiff.serve import server\n"
+        "server.QUIET_SECONDS = server.LONGEST_FAREWELL_SECONDS = 600\n"
+    )
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    with start(models["countdown"], env=env) as service:
         idle = [service.begin("/health") for _ in range(2)]
         for connection in idle:
             connection.getresponse().read()
@@ -181,8 +187,20 @@ def test_at_the_end_open_connections_are_told_and_new_ones_refused(start, models
         # The kernel would take a connection to a socket that is open, though nobody accepts it.
         while listeners(service):
             time.sleep(0.01)
-        idle[0].request("GET", "/v2/health/ready")
-        assert service.finish(idle[0]).status == 503
+        for connection in idle:
+            connection.request("GET", "/v2/health/ready")
+            assert service.finish(connection).status == 503
+        assert service.process.wait(30) == 0
+
+
+def test_at_the_end_a_silent_connection_gets_a_second_and_is_dropped(start, models):
+    with start(models["countdown"]) as service:
+        silent = service.begin("/health")
+        silent.getresponse().read()
+        began = time.monotonic()
+        service.process.terminate()
+        assert silent.sock.recv(1) == b""
+        assert time.monotonic() - began >= 1
         assert service.process.wait(30) == 0
 
 

@@ -165,17 +165,23 @@ def test_requests_share_runs_only_if_their_rows_stay_apart(
     requests = [np.arange(number, number + 1 + number % 3) for number in range(48)]
     requests[20] = requests[31] = np.int64([5000])  # These are out of range.
     runs = f'skiff_runs_total{{model="{name}"}}'
-    runs_before = service.metric(runs)
-    with ThreadPoolExecutor(24) as pool:
-        path = f"/v2/models/{name}/infer"
-        answers = list(pool.map(lambda ids: service.ask(path, inputs_of(ids=ids)), requests))
-    for ids, answer in zip(requests, answers, strict=True):
-        assert answer.status == (400 if ids[0] == 5000 else 200)
-        for output, alone in (
-            zip(answer.json["outputs"], model(ids), strict=True) if answer.status == 200 else ()
-        ):
-            np.testing.assert_allclose(np.reshape(output["data"], alone.shape), alone, atol=1e-5)
-    assert (service.metric(runs) - runs_before < 46) == merges
+    path = f"/v2/models/{name}/infer"
+
+    def shares_a_run():
+        runs_before = service.metric(runs)
+        with ThreadPoolExecutor(24) as pool:
+            answers = list(pool.map(lambda ids: service.ask(path, inputs_of(ids=ids)), requests))
+        for ids, answer in zip(requests, answers, strict=True):
+            assert answer.status == (400 if ids[0] == 5000 else 200)
+            for output, alone in (
+                zip(answer.json["outputs"], model(ids), strict=True) if answer.status == 200 else ()
+            ):
+                data = np.reshape(output["data"], alone.shape)
+                np.testing.assert_allclose(data, alone, atol=1e-5)
+        return service.metric(runs) - runs_before < 46
+
+    # Only requests that happen to wait together are merged, so a busy machine may need more rounds.
+    assert any(shares_a_run() for _ in range(30 if merges else 1)) == merges
 
 
 def test_no_request_sees_the_buffers_of_another(service, inputs_of):
