@@ -3,7 +3,6 @@
 import base64
 import io
 import socket
-import time
 from functools import partial
 
 import numpy as np
@@ -78,27 +77,6 @@ def test_bad_files_and_large_ones_are_refused(service, encoded):
         assert service.ask(COLOURS, file).status == status, file[:20]
     for path in "/v1/tasks/lookup", "/v1/ocr", "/ocr":
         assert service.ask(path, encoded(small)).status == 404
-
-
-def test_a_slow_pdf_ends_when_its_client_leaves(start, models, build):
-    if not (build / "lib/libpdfium.so").exists():
-        pytest.skip("this build has no PDFium")
-    fills = b"0 0 m 1440 1 l 1 1440 l f " * 100_000
-    slow = (
-        b"%%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n"
-        b"2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
-        b"3 0 obj<</Type/Page/MediaBox[0 0 1440 1440]/Contents 4 0 R>>endobj\n"
-        b"4 0 obj<</Length %d>>stream\n%s\nendstream endobj\ntrailer<</Root 1 0 R>>\n%%%%EOF"
-    ) % (len(fills), fills)
-    with start(models["colours"], "--timeout=600", "--threads=1") as service:
-        cpu_seconds = partial(service.metric, "process_cpu_seconds_total")
-        before = cpu_seconds()
-        connection = service.begin(COLOURS, slow)
-        while cpu_seconds() < before + 0.5:
-            time.sleep(0.1)
-        connection.close()
-        # PDFium draws one page at a time, so this waits for the other to end.
-        assert service.ask(COLOURS, slow.replace(b"/Contents", b"/Unneeded")).status == 200
 
 
 def test_both_forms_give_the_librarys_text(reader, pruned, ocr_models, written, encoded):

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from .. import Error, Stop
 from .bodies import decompress
+from .pdf_pool import PdfPool
 from .refusal import CLIENT_HAS_LEFT, Refusal, refusal_for
 from .settings import Limits
 from .workers import Workers
@@ -20,8 +21,9 @@ T = TypeVar("T")
 class Job:
     """An accepted request."""
 
-    def __init__(self, workers: Workers, limits: Limits, encoding: str) -> None:
+    def __init__(self, workers: Workers, pdfs: PdfPool, limits: Limits, encoding: str) -> None:
         self.workers = workers
+        self.pdfs = pdfs
         self.limits = limits
         self.encoding = encoding
         self.body = b""
@@ -31,15 +33,18 @@ class Job:
         self.log_id: str | None = None
         self.seconds_queued = 0.0
 
+    def end_wait(self, queued_at: float) -> None:
+        self.seconds_queued += time.monotonic() - queued_at
+        # Otherwise, under overload, every request would start just in time to be cut off.
+        if self.seconds_queued > self.limits.timeout / 2:
+            raise Refusal(429, "the request has spent half of its time in the queue")
+
     async def start(self, function: Callable[[bytes], T]) -> T:
         """Waits for a worker, and has it call the function on the body."""
         queued_at = time.monotonic()
 
         def begin() -> T:
-            self.seconds_queued = time.monotonic() - queued_at
-            # Otherwise, under overload, every request would start just in time to be cut off.
-            if self.seconds_queued > self.limits.timeout / 2:
-                raise Refusal(429, "the request has spent half of its time in the queue")
+            self.end_wait(queued_at)
             body, self.body = self.body, b""
             if self.encoding != "identity":
                 body = decompress(body, self.encoding, self.limits.max_body)
@@ -54,6 +59,7 @@ Handler = Callable[[Job], Awaitable[Response]]
 class Admission:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
+        self.pdfs = PdfPool(limits)
         self.is_draining = False
         self.bytes_held = 0
 
@@ -69,7 +75,8 @@ class Admission:
         self.check_is_open()
         if workers.accepted >= self.limits.max_queue:
             raise Refusal(429, f"the queue is full, with {workers.accepted} requests")
-        job = Job(workers, self.limits, request.headers.get("content-encoding", "identity").lower())
+        encoding = request.headers.get("content-encoding", "identity").lower()
+        job = Job(workers, self.pdfs, self.limits, encoding)
         workers.accepted += 1
         try:
             return await self._supervise(request, job, handler)

@@ -90,6 +90,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         ("max_queue", positive, "N", "requests in flight for each model"),
         ("timeout", seconds, "SECONDS", "for a request, with its upload and its wait"),
         ("memory_limit", size, "SIZE", "for a run on tensors"),
+        ("pdf_workers", positive, "N", "processes that open and draw PDFs"),
+        ("pdf_memory", size, "SIZE", "for each of those"),
     ]:
         default = getattr(Limits, name)
         shown = f"{default // MEGABYTE}MB" if kind is size else default

@@ -15,6 +15,7 @@ from .catalog import Catalog
 from .documents import Order, Pixels, each_page
 from .openapi import json_of, operation
 from .paddlex_result import MAX_SIDE, PageResult, limit_of, page_result
+from .pdf_pool import may_be_pdf
 from .refusal import PADDLEX_PATH, PaddlexStatus, Refusal, json_response, new_log_id
 
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -65,7 +66,7 @@ def add_paddlex_route(app: FastAPI, catalog: Catalog, admission: Admission) -> N
                 asked = decode_json(_decoder, body)
                 job.log_id = asked.log_id
                 file = _file_of(asked.file)
-                is_pdf = b"%PDF-" in file[:1024]
+                is_pdf = may_be_pdf(file)
                 visualize = catalog.visualize if asked.visualize is None else asked.visualize
                 return Order(file, partial(read, _tuned(reader.pipeline._native, asked), visualize))
 

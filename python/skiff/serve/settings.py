@@ -13,6 +13,8 @@ class Limits:
     max_queue: int = 128  # Accepted and unanswered requests, for each model.
     timeout: float = 60
     memory_limit: int = 2048 * MEGABYTE
+    pdf_workers: int = 4
+    pdf_memory: int = 1024 * MEGABYTE  # For each of those processes.
 
     @property
     def max_held(self) -> int:
