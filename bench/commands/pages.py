@@ -116,4 +116,5 @@ def run(args: argparse.Namespace) -> Results:
     }
     if args.device == "cuda":
         facts["Hardware"] = f"{results.gpu_name()}, with {results.cpu_name()}"
-    return Results("OCR: accuracy" if args.unordered else "OCR from files to text", facts, tables)
+    title = "OCR: accuracy" if args.unordered else f"OCR from files to text, on {args.device}"
+    return Results(title, facts, tables)
