@@ -106,7 +106,9 @@ Taps OpenCvTaps(const Axis& axis, int position, int extent, Filter filter, bool 
 }
 
 float RoundedToByte(float level) {
-  return static_cast<float>(static_cast<int>(std::clamp(level, 0.0F, 255.0F) + 0.5F));
+  // A cast vectorises on every CPU, and rounds rightly here since the level is not negative.
+  const float raised = std::clamp(level, 0.0F, 255.0F) + 0.5F;
+  return static_cast<float>(static_cast<int>(raised));
 }
 
 void FilterRow(const uint8_t* row, const std::vector<Taps>& across, bool round, float* out) {

@@ -121,6 +121,7 @@ TEST(Ctc, StoresArabicInReadingOrder) {
 void ExpectOrder(const std::vector<Quad>& boxes) {
   std::vector<TextLine> lines;
   std::vector<std::string> expected;
+  lines.reserve(boxes.size());
   for (const Quad& box : boxes)
     lines.push_back({expected.emplace_back(std::to_string(lines.size())), 1, box});
   std::ranges::shuffle(lines, std::mt19937(boxes.size()));

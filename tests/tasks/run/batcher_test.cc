@@ -91,6 +91,7 @@ TEST(Batcher, ACallThatWaitsCanBeStopped) {
   int asked = 0;
   EXPECT_ERROR(doubler.Run(1, 0, [&] { return ++asked == 2; }), "stopped");
   doubler.LetGo();
+  EXPECT_EQ(first.get(), 0);
   EXPECT_EQ(doubler.Run(2), 4);
   EXPECT_THAT(doubler.batches(), ElementsAre(ElementsAre(0), ElementsAre(2)));
 }
@@ -102,6 +103,7 @@ TEST(Batcher, ACallWhoseStopFunctionThrowsLeavesTheQueue) {
   EXPECT_ERROR(doubler.Run(1, 0, [&] { return ++asked == 2 ? throw Error("hung up") : false; }),
                "hung up");
   doubler.LetGo();
+  EXPECT_EQ(first.get(), 0);
   EXPECT_EQ(doubler.Run(2), 4);
   EXPECT_THAT(doubler.batches(), ElementsAre(ElementsAre(0), ElementsAre(2)));
 }
