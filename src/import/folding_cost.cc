@@ -17,9 +17,9 @@ constexpr double kMissSteps = 8;
 
 double StepsOf(ir::Fn fn, DType dtype) {
   using enum ir::Fn;
-  constexpr std::array kArithmetic = {kAbs,   kAdd,   kAnd,       kCeil,      kClamp, kDiv,
-                                      kEqual, kFloor, kLess,      kLessEqual, kMax,   kMin,
-                                      kMul,   kOr,    kRoundEven, kSelect,    kSub,   kXor};
+  constexpr std::array kArithmetic = {
+      kAbs, kAdd, kAnd, kCeil, kClamp,    kDiv,       kEqual,  kFloor, kLess, kLessEqual,
+      kMax, kMin, kMul, kOr,   kQuantize, kRoundEven, kSelect, kSub,   kXor};
   if (std::ranges::count(kArithmetic, fn) > 0) return 0;
   if (fn == kGammaQ || fn == kPolygamma) return kCallSteps * kCallSteps;  // They sum a series.
   if (fn != kMod && fn != kFloorDiv) return kCallSteps;

@@ -24,6 +24,7 @@ std::optional<Ints> AttributesOf(const Node& node) {
   if (const auto* op = node.As<Transpose>()) return Ints(op->order.begin(), op->order.end());
   if (const auto* op = node.As<Slice>()) return Ints{op->axis, op->start.value(), op->step};
   if (const auto* op = node.As<Concat>()) return Ints{op->axis};
+  if (const auto* op = node.As<Dequantize>()) return Ints{op->axis};
   if (const auto* op = node.As<Gather>()) return Ints{op->axis};
   if (const auto* op = node.As<Reduce>()) {
     Ints attributes(op->axes.begin(), op->axes.end());

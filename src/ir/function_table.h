@@ -40,6 +40,7 @@
   X(Log,         "log",          kUnary,      1, 0, 0, 0)                                         \
   X(Log1p,       "log1p",        kUnary,      1, 0, 0, 0)                                         \
   X(LogGamma,    "log_gamma",    kUnary,      1, 0, 0, 0)                                         \
+  X(Quantize,    "quantize",     kUnary,      1, 0, 1, 1) /* b * round(a * x), within int8 */     \
   X(RoundEven,   "round",        kUnary,      1, 1, 1, 1)                                         \
   X(Sigmoid,     "sigmoid",      kUnary,      1, 0, 1, 1)                                         \
   X(Sin,         "sin",          kUnary,      1, 0, 0, 1)                                         \

@@ -93,6 +93,13 @@ struct Cast {
   DType to;
 };
 
+// (int8 integers, float32 scales [the axis's extent]) -> their products. It gives the constant
+// weights of an int8 layer (quantization.h).
+struct Dequantize {
+  static constexpr std::string_view kName = "dequantize";
+  int axis = 0;
+};
+
 // ---- Moving elements
 
 struct Reshape {
@@ -175,6 +182,7 @@ struct Conv {
   static constexpr std::string_view kName = "conv";
   Window window;
   int64_t groups = 1;
+  float input_scale = 0;  // Any other than 0 marks an int8 layer (quantization.h).
 };
 
 struct Pool {
@@ -220,6 +228,7 @@ struct Resize {
 // [batch..., M, K] x [batch..., K, N], of one rank; or [any..., K] x [K, N].
 struct MatMul {
   static constexpr std::string_view kName = "matmul";
+  float input_scale = 0;  // As in Conv.
 };
 
 // (q [B, H, S, D], k [B, H, T, D], v [B, H, T, E], optional bias that broadcasts to [B, H, S, T])
@@ -399,11 +408,11 @@ struct Custom : Nested {
   std::vector<DType> dtypes;
 };
 
-using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Cast, Reshape,
-                        Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter, Conv,
-                        Pool, AdaptivePool, Resize, MatMul, Attention, Inverse, LinearAlgebra,
-                        Fourier, Reduce, Scan, Softmax, BestClass, LayerNorm, TopK, Search, Nms,
-                        MatrixNms, RegionPool, If, While, Recur, Custom>;
+using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Cast, Dequantize,
+                        Reshape, Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather,
+                        Scatter, Conv, Pool, AdaptivePool, Resize, MatMul, Attention, Inverse,
+                        LinearAlgebra, Fourier, Reduce, Scan, Softmax, BestClass, LayerNorm, TopK,
+                        Search, Nms, MatrixNms, RegionPool, If, While, Recur, Custom>;
 
 // Null for any primitive but control flow and Custom.
 const Nested* NestedOf(const Op& op);

@@ -46,6 +46,11 @@ class Rules {
 
   Types operator()(const Cast& op) { return {{op.to, x().shape}}; }
 
+  Types operator()(const Dequantize& op) {
+    b_.RequireEqual(Volume(in_[1]->shape), x().shape[op.axis], "the number of scales");
+    return {{DType::kFloat32, x().shape}};
+  }
+
   Types operator()(const Reshape& op) {
     b_.RequireEqual(Volume(x().shape), Volume(op.shape), "the number of elements to reshape");
     return Result(NonNegative(op.shape));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/quantization.h"
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
@@ -18,14 +19,6 @@ bool IsFinite(const Value* constant) {
                      [](float x) { return std::isfinite(x); });
 }
 
-// Whether x has been quantised, so that the factor after its layer is the scale of the weights.
-bool IsQuantized(const Value* x) {
-  while (x->From<ir::Reshape>() != nullptr || x->From<ir::Transpose>() != nullptr)
-    x = x->Operand(0);
-  return FromFunction(x, Fn::kClamp) != nullptr &&
-         FromFunction(x->Operand(0), Fn::kRoundEven) != nullptr;
-}
-
 // Whether the layer counts or sums with whole numbers. Its sums of small integers are exact, which
 // they would not be with the factor in the weights. Looking costs a second read of the weights, so
 // a large layer with a factor for each channel is taken to be a trained one before its batch norm.
@@ -33,7 +26,8 @@ bool SumsExactly(const Layer& layer, const Value* factor) {
   constexpr int64_t kSmallLayer = 4096;
   if (ir::Volume(factor->shape) != 1 && ir::Volume(layer.weights()->shape).value() > kSmallLayer)
     return false;
-  if (IsQuantized(layer.input())) return false;
+  // The factor after a quantised layer is the scale of its weights.
+  if (ir::Int8ScaleOf(layer.input())) return false;
   const Tensor weights = reference::Evaluate(layer.weights());
   return std::all_of(weights.data<float>(), weights.data<float>() + weights.size(),
                      [](float x) { return x == std::rint(x); });

@@ -19,6 +19,7 @@ void RunPasses(ir::Graph& graph, bool optimize) {
   SettleExtents(graph);
   SinkTransposes(graph);
   if (!optimize) return;
+  MergeQuantization(graph);
   SinkReshapes(graph);
   FindActivations(graph);
   FoldAffine(graph);
@@ -27,6 +28,7 @@ void RunPasses(ir::Graph& graph, bool optimize) {
   FuseAttention(graph);
   HoistSlices(graph);
   MergeSiblings(graph);
+  MarkInt8Layers(graph);
   FuseEpilogues(graph);
   OrderNodes(graph);
 }

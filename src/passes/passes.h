@@ -14,6 +14,7 @@ void SimplifyControlFlow(ir::Graph& graph);
 
 // The passes run in this order. Each one's file opens with what it does.
 void SinkTransposes(ir::Graph& graph);
+void MergeQuantization(ir::Graph& graph);
 void SinkReshapes(ir::Graph& graph);
 void FindActivations(ir::Graph& graph);
 void FoldAffine(ir::Graph& graph);
@@ -22,6 +23,7 @@ void ConvolveBeforeUpsampling(ir::Graph& graph);
 void FuseAttention(ir::Graph& graph);
 void HoistSlices(ir::Graph& graph);
 void MergeSiblings(ir::Graph& graph);
+void MarkInt8Layers(ir::Graph& graph);
 void FuseEpilogues(ir::Graph& graph);
 void OrderNodes(ir::Graph& graph);
 

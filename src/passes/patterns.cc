@@ -42,6 +42,13 @@ bool IsPerChannel(const Value* operand, const Value* x) {
   return size == 1 || (size == operand->shape.back() && size == x->shape.back());
 }
 
+bool HasQuantization(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const auto& node) {
+    const auto* op = node->template As<ir::Elementwise>();
+    return op != nullptr && op->function.fn == Fn::kQuantize;
+  });
+}
+
 std::optional<Layer> FromLayer(const Value* y, bool private_to_y) {
   Value* bias = nullptr;
   if (const auto sum = FromConstantOperand(y, Fn::kAdd)) {

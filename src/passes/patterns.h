@@ -28,6 +28,9 @@ std::optional<float> ScalarOf(const Value* x);
 // Tells whether `operand` is the same for all rows of x: a scalar, or one number for each channel.
 bool IsPerChannel(const Value* operand, const Value* x);
 
+// Whether any node is a kQuantize. The passes for int8 leave other graphs alone.
+bool HasQuantization(const ir::Graph& graph);
+
 // A layer is a float32 Conv or MatMul with constant weights, and the constant bias that may follow
 // it.
 struct Layer {

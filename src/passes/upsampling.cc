@@ -2,6 +2,7 @@
 // convolution is linear, so this also works when only one part of a concat or a sum is upsampled.
 #include <algorithm>
 
+#include "ir/quantization.h"
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
@@ -33,6 +34,8 @@ bool Pays(const Layer& layer, const Value* part) {
   }
   const int64_t cells = TypicalCells(part->Operand(0));
   if (IsPointwise(*layer.node)) return TypicalCells(part) >= 2 * cells;
+  // The phases' weights are sums, which int8 cannot hold.
+  if (ir::Int8ScaleOf(layer.input())) return false;
   // Each phase has weights of its own, which a small image would spend its time reading.
   const ir::Window& window = layer.conv()->window;
   const ir::Shape& shape = layer.input()->shape;

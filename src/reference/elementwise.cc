@@ -104,6 +104,8 @@ T FloatFormula(const ir::Function& function, T x, T y) {
       return std::nextafter(x, y);
     case Fn::kLogGamma:
       return LogGamma(wide);
+    case Fn::kQuantize:
+      return b * Clamp<T>(std::nearbyint(a * x), INT8_MIN, INT8_MAX);
     case Fn::kRoundEven:
       return std::nearbyint(x);
     case Fn::kSigmoid:
@@ -382,6 +384,20 @@ void Run(const ir::Elementwise& op, const Call& call) {
 }
 
 void Run(const ir::Cast&, const Call& call) { Convert(call.in[0], call.out[0]); }
+
+void Run(const ir::Dequantize& op, const Call& call) {
+  const AroundAxis around(call.in[0].shape(), op.axis);
+  const int8_t* in = call.in[0].data<int8_t>();
+  const float* scales = call.in[1].data<float>();
+  float* out = call.out[0].data<float>();
+  for (int64_t outer = 0; outer < around.outer; ++outer) {
+    for (const float scale : std::span(scales, around.extent)) {
+      out = std::transform(in, in + around.inner, out,
+                           [=](int8_t q) { return static_cast<float>(q) * scale; });
+      in += around.inner;
+    }
+  }
+}
 
 void Run(const ir::Extents& op, const Call& call) {
   const Ints elements = call.bind(op.elements);

@@ -23,6 +23,7 @@ void Run(const ir::Extents& op, const Call& call);
 void Run(const ir::Iota& op, const Call& call);
 void Run(const ir::Elementwise& op, const Call& call);
 void Run(const ir::Cast& op, const Call& call);
+void Run(const ir::Dequantize& op, const Call& call);
 void Run(const ir::Reshape& op, const Call& call);
 void Run(const ir::Transpose& op, const Call& call);
 void Run(const ir::Slice& op, const Call& call);

@@ -175,10 +175,7 @@ void AddGemms(Cases& cases) {
 // The scales are powers of two, so every device rounds alike. A CPU without int8 takes int16.
 void AddQuantized(Cases& cases) {
   const auto quantize = [](Net& n, Value* x, float scale) {
-    return n.Binary(
-        Fn::kMul,
-        n.Unary(Fn::kClamp, n.Unary(Fn::kRoundEven, n.Binary(Fn::kMul, x, 1 / scale)), -128, 127),
-        scale);
+    return n.Binary(Fn::kMul, n.Unary(Fn::kQuantize, x, 1 / scale, 1), scale);
   };
   cases.push_back({"quantized", Images(70),
                    [=](Net& n) -> Values {

@@ -68,7 +68,7 @@ TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
     };
     EXPECT_EQ(count("int8"), layers);
     EXPECT_EQ(count("to bytes"), in_bytes);
-    EXPECT_EQ(std::ranges::count(steps, "mul +round +clamp +mul", &StepInfo::kernel), 0);
+    EXPECT_EQ(std::ranges::count(steps, "quantize", &StepInfo::kernel), 0);
     test.tolerance = 1e-6;
     ExpectRightResults(test, {{}});
   }
@@ -104,8 +104,7 @@ TEST(Cpu, PoolsRegions) { ExpectRightResults(RegionsCase(), {{}, {.threads = 1}}
 
 TEST(Cpu, WeightsOfNanAreNotTakenForInt8) {
   const Case test = {"nan", {{{2, 16}}}, [](Net& n) -> Values {
-                       Value* x =
-                           n.Unary(Fn::kClamp, n.Unary(Fn::kRoundEven, n.Input()), -128, 127);
+                       Value* x = n.Unary(Fn::kQuantize, n.Input(), 1, 1);
                        return {n.MatMul(x, n.Unary(Fn::kSqrt, n.Weights({16, 3}, 1, -2)))};
                      }};
   const Tensor result = RunOnThreads(test, RandomInputs(test.requests[0], 1), 1)[0];

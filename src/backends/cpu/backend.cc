@@ -155,7 +155,7 @@ bool CanDeferQuantization(const ir::Node& node) {
 // Only a node that rounds can write int8, so the nodes of a float model are spared that analysis.
 bool RoundsInEpilogue(const ir::Node& node) {
   return std::ranges::any_of(
-      node.epilogue, [](const ir::EpilogueOp& op) { return op.function.fn == ir::Fn::kRoundEven; });
+      node.epilogue, [](const ir::EpilogueOp& op) { return op.function.fn == ir::Fn::kQuantize; });
 }
 
 // The type in which the node's kernel reads its first input fastest.

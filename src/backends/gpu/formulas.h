@@ -37,6 +37,7 @@
 #define SKIFF_FLOAT_Log         log(x)
 #define SKIFF_FLOAT_Log1p       log1p(x)
 #define SKIFF_FLOAT_LogGamma    lgamma(x)
+#define SKIFF_FLOAT_Quantize    (b * rint(a * x < -128 ? -128.0F : a * x > 127 ? 127.0F : a * x))
 #define SKIFF_FLOAT_RoundEven   rint(x)
 #define SKIFF_FLOAT_Sigmoid     Sigmoid(x)
 #define SKIFF_FLOAT_Sin         sin(x)

@@ -67,7 +67,7 @@ bool ChoosesElements(const runtime::Operation& operation, size_t input) {
   if (const auto* cast = node.As<ir::Cast>()) return IsIndex(cast->to);
   return std::ranges::any_of(ElementwiseOpsOf(node), [](const ir::EpilogueOp& op) {
     const Fn fn = op.function.fn;
-    return fn == Fn::kFloor || fn == Fn::kCeil || fn == Fn::kRoundEven;
+    return fn == Fn::kFloor || fn == Fn::kCeil || fn == Fn::kRoundEven || fn == Fn::kQuantize;
   });
 }
 
@@ -112,7 +112,7 @@ bool IsStorable(const ir::Node& node) {
 bool IsQuantized(const runtime::Layout& layout) {
   const auto rounds = [](const runtime::Operation& operation) {
     return std::ranges::any_of(ElementwiseOpsOf(*operation.node), [](const ir::EpilogueOp& op) {
-      return op.function.fn == Fn::kRoundEven;
+      return op.function.fn == Fn::kRoundEven || op.function.fn == Fn::kQuantize;
     });
   };
   const auto end = layout.operations.end();

@@ -97,6 +97,11 @@ Port RoundEven(const Port& x, const Port&, float, float) {
   return Make<ov::op::v5::Round>(x, ov::op::v5::Round::RoundMode::HALF_TO_EVEN);
 }
 
+Port Quantize(const Port& x, const Port& y, float a, float b) {
+  const Port steps = Clamp(Make<v1::Multiply>(x, Floats({a})), y, INT8_MIN, INT8_MAX);
+  return Make<v1::Multiply>(RoundEven(steps, y, a, b), Floats({b}));
+}
+
 Port Swish(const Port& x, const Port&, float a, float) {
   return Make<ov::op::v4::Swish>(x, Floats({a}));
 }
@@ -118,6 +123,7 @@ const std::map<Fn, Formula> kFormulas = {
     {Fn::kHardSigmoid, HardSigmoid},
     {Fn::kHardSwish, HardSwish},
     {Fn::kLeakyRelu, LeakyRelu},
+    {Fn::kQuantize, Quantize},
     {Fn::kRoundEven, RoundEven},
     {Fn::kSigmoid, Unary<v0::Sigmoid>},
     {Fn::kSqrt, Unary<v0::Sqrt>},

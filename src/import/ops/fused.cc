@@ -5,6 +5,7 @@
 #include "import/ops/fused.h"
 
 #include "import/ops/image.h"
+#include "ir/quantization.h"
 
 namespace skiff::import {
 namespace {
@@ -48,7 +49,10 @@ bool IsVariant(Op& op, std::string_view part) {
 }
 
 Expr FakeQuantizeInt8(const Expr& x, double scale) {
-  return (x * (1 / scale)).Apply(Fn::kRoundEven).Apply(Fn::kClamp, -127, 127) * scale;
+  const auto factor = static_cast<float>(1 / scale);
+  Check(scale > 0 && std::isnormal(factor), "the scale {} cannot be used for int8", scale);
+  return x.Sibling(ir::AddQuantize(x.builder(), x.Cast(DType::kFloat32).value(), factor,
+                                   static_cast<float>(scale), -INT8_MAX));
 }
 
 Expr Requantize(Op& op, const Expr& y) {

@@ -1,7 +1,8 @@
-// Imports quantisation operators as float arithmetic: q = clamp(round(x / scale)) and x = q *
-// scale. The zero point is always 0. What Paddle stores under the name "scale" is the largest
-// magnitude s, so the scale proper is s / R, where R is the largest integer. The CPU back end
-// recognises this arithmetic and runs the layers between in int8.
+// Imports quantisation operators: q = clamp(round(x / scale)) and x = q * scale, with q in floats.
+// The zero point is always 0. What Paddle stores under the name "scale" is the largest magnitude s,
+// so the scale proper is s / R, where R is the largest integer.
+#include "ir/quantization.h"
+
 #include <cmath>
 
 #include "import/op.h"
@@ -23,19 +24,33 @@ Expr AlongAxis(const Expr& scale, const Expr& x, int64_t axis) {
   return scale.size() == 1 || axis < 0 ? real.Reshape({}) : real.Flat().AlignedAt(axis, x.rank());
 }
 
+// Returns clamp(round(x * factor), low, high). It is a kQuantize, which back ends can turn into
+// int8, if x is an activation with one stored scale.
+Expr RoundToRange(Op& op, const Expr& x, const Expr& factor, double low, double high) {
+  const auto fits = [](double bound) {
+    return bound >= INT8_MIN && bound <= INT8_MAX && bound == std::rint(bound);
+  };
+  if (!x.value()->is_constant && x.dtype() == DType::kFloat32 && factor.value()->is_constant &&
+      factor.rank() == 0 && fits(low) && fits(high) && low <= high) {
+    const float number = *op.scope().Evaluate(factor).data<float>();
+    if (number > 0 && std::isnormal(number) && std::isfinite(INT8_MIN / number)) {
+      return x.Sibling(ir::AddQuantize(x.builder(), x.value(), number, 1, static_cast<int>(low),
+                                       static_cast<int>(high)));
+    }
+  }
+  return (x * factor).Apply(Fn::kRoundEven).Apply(Fn::kClamp, low, high);
+}
+
 Expr Quantize(Op& op, const Expr& x, const Expr& scale, int default_rounding = 1) {
   const double top = LargestInteger(op);
   const bool ties_to_even = op.Int("round_type", default_rounding) == 0;
   const Expr factor = 1 / Select(scale <= 1e-30, scale + 1e-6, scale) * top;
-  if (ties_to_even)
-    return (x * factor).Apply(Fn::kRoundEven).Apply(Fn::kClamp, op.Float("qmin", -top - 1), top);
+  if (ties_to_even) return RoundToRange(op, x, factor, op.Float("qmin", -top - 1), top);
   // Training leaves weights exactly halfway between integers, so constants are rounded just as
   // Paddle does. For activations, raising the factor by one unit in the last place sends ties away
   // from zero.
-  const Expr rounded = x.value()->is_constant
-                           ? RoundHalfAway(x * factor)
-                           : (x * (factor * (1 + 0x1p-23))).Apply(Fn::kRoundEven);
-  return rounded.Apply(Fn::kClamp, -top, top);
+  if (x.value()->is_constant) return RoundHalfAway(x * factor).Apply(Fn::kClamp, -top, top);
+  return RoundToRange(op, x, factor * (1 + 0x1p-23), -top, top);
 }
 
 enum class Scale { kStored, kOfTensor, kOfChannels };

@@ -34,12 +34,12 @@ void JoinRows(kernels::ApplyArgs& args) {
 
 // Makes a pass of each operation, except that a fake quantisation is a single pass, and so is a
 // multiplication with the addition and the clamp after it.
-std::vector<Epilogue::Pass> PassesOf(const ir::Node& node, std::span<const ir::EpilogueOp> ops) {
+std::vector<Epilogue::Pass> PassesOf(std::span<const ir::EpilogueOp> ops) {
   const auto is = [&](size_t i, Fn fn) { return i < ops.size() && ops[i].function.fn == fn; };
   const auto take = [&] { return std::exchange(ops, ops.subspan(1))[0]; };
   std::vector<Epilogue::Pass> passes;
   while (!ops.empty()) {
-    if (const auto quantization = TakeFakeQuantize(node, ops)) {
+    if (const auto quantization = TakeFakeQuantize(ops)) {
       passes.push_back({{}, quantization});
     } else if (is(0, Fn::kMul) && is(1, Fn::kAdd)) {
       Epilogue::Pass pass{{{Fn::kClamp, -INFINITY, INFINITY}, take().operand}};
@@ -58,14 +58,14 @@ std::vector<Epilogue::Pass> PassesOf(const ir::Node& node, std::span<const ir::E
 Epilogue Epilogue::AsPasses(const Source& source, int done) {
   const ir::Epilogue all = ElementwiseOpsOf(source.node);
   std::span<const ir::EpilogueOp> ops = std::span(all).subspan(done);
-  if (source.defers_quantization) TakeFinalFakeQuantize(source.node, ops);
-  return {.passes = PassesOf(source.node, ops)};
+  if (source.defers_quantization) TakeFinalFakeQuantize(ops);
+  return {.passes = PassesOf(ops)};
 }
 
 Epilogue Epilogue::StartingInRegisters(const Source& source, int64_t channels, Extras extras) {
   const ir::Node& node = source.node;
   std::span<const ir::EpilogueOp> ops = node.epilogue;
-  const std::optional<kernels::QuantizationParams> quantization = TakeFinalFakeQuantize(node, ops);
+  const std::optional<kernels::QuantizationParams> quantization = TakeFinalFakeQuantize(ops);
   const auto next_is = [&](Fn fn) { return !ops.empty() && ops[0].function.fn == fn; };
   const auto operand = [&] { return node.inputs[ops[0].operand]; };
   const auto is_constant_of = [&](int64_t size) {
@@ -105,7 +105,7 @@ Epilogue Epilogue::StartingInRegisters(const Source& source, int64_t channels, E
   while (next_is(Fn::kMul) && is_constant_of(1)) in_registers.scale *= take_scalar();
   if (next_is(Fn::kAdd) && is_constant_of(1)) in_registers.shift = take_scalar();
   in_registers.is_scaled = in_registers.scale != 1 || in_registers.shift != 0;
-  epilogue.passes = PassesOf(node, ops);
+  epilogue.passes = PassesOf(ops);
   if (quantization && extras.int8_result && source.wanted_type != DType::kFloat32 &&
       epilogue.passes.empty()) {
     epilogue.writes_int8 = true;

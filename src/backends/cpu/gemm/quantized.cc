@@ -1,4 +1,4 @@
-// Matches fake quantisation in epilogues, and recovers the scales of quantised weights.
+// Finds quantisation in epilogues, and decides who applies it.
 #include "backends/cpu/gemm/quantized.h"
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 
 #include "backends/cpu/host.h"
 #include "ir/graph.h"
+#include "ir/quantization.h"
 #include "reference/evaluate.h"
 
 namespace skiff::cpu {
@@ -38,92 +39,44 @@ const ir::Node* Origin(const ir::Value* x) {
   return x->producer;
 }
 
-// Returns the scale, if the `count` weights that lie `stride` apart are int8 multiples of one.
-std::optional<float> ScaleOf(const float* weights, int64_t count, int64_t stride) {
-  float extreme = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (std::abs(weights[i * stride]) > std::abs(extreme)) extreme = weights[i * stride];
-  }
-  if (extreme == 0) extreme = -128;  // Any scale will do, unless there is a NaN among the zeros.
-  // Folding a batch norm may have turned the signs around, so the extreme is taken to be negative,
-  // the side on which 128 fits. A wrong guess fails within a few weights.
-  for (int multiple = 128; multiple > 0; --multiple) {
-    const float scale = -extreme / multiple;
-    int64_t i = 0;
-    for (; i < count; ++i) {
-      const float exact = weights[i * stride] / scale;
-      if (!(std::abs(exact - std::rint(exact)) < 1e-3F && exact > -128.5F && exact < 127.5F)) break;
-    }
-    if (i == count) return scale;
-  }
-  return {};
-}
-
 std::optional<QuantizedLayer> Recognize(const ir::Node& node) {
-  const auto quantization = Int8ParamsOf(Origin(node.inputs[0]));
-  if (!quantization) return {};
-  QuantizedLayer layer{
-      {1 / quantization->scale, quantization->low, quantization->high, quantization->scale}};
-  // Packing evaluates the weights again. Keeping them until then would hold the whole model in
-  // floats.
-  const Tensor weights = reference::Evaluate(node.inputs[1]);
-  const int64_t filters = node.shape_before_epilogue.back().value();
-  const int64_t depth = weights.size() / filters;
-  for (int64_t filter = 0; filter < filters; ++filter) {
-    const std::optional<float> scale =
-        node.As<ir::Conv>() != nullptr ? ScaleOf(weights.data<float>() + filter * depth, depth, 1)
-                                       : ScaleOf(weights.data<float>() + filter, depth, filters);
-    if (!scale) return {};
-    layer.filter_scales.push_back(*scale);
-  }
+  const std::optional<ir::Int8Layer> marked = ir::Int8LayerOf(node);
+  if (!marked) return {};
+  QuantizedLayer layer{{1 / marked->input_scale, INT8_MIN, INT8_MAX, marked->input_scale}};
+  const Tensor scales = reference::Evaluate(marked->scales);
+  // Packing divides by the scales, and any will do for a filter of zeros.
+  for (const float scale : std::span(scales.data<float>(), scales.size()))
+    layer.filter_scales.push_back(scale == 0 ? 1 : scale);
+  const int64_t depth = ir::Volume(marked->weights->shape).value() / scales.size();
   layer.is_int8 = Kernels().gemm_int8 != nullptr && depth >= kLeastDepth && depth <= kMostDepth;
   return layer;
 }
 
 }  // namespace
 
-std::optional<kernels::QuantizationParams> TakeFakeQuantize(const ir::Node& node,
-                                                            std::span<const ir::EpilogueOp>& ops) {
+std::optional<kernels::QuantizationParams> TakeFakeQuantize(std::span<const ir::EpilogueOp>& ops) {
   std::span<const ir::EpilogueOp> rest = ops;
   const auto take = [&](Fn fn) -> std::optional<ir::Function> {
     if (rest.empty() || rest[0].function.fn != fn) return {};
     return std::exchange(rest, rest.subspan(1))[0].function;
   };
-  const auto take_factor = [&] {
-    if (rest.empty() || rest[0].function.fn != Fn::kMul) return 1.0F;
-    const ir::Value* factor = node.inputs[rest[0].operand];
-    if (!factor->is_constant || ir::Volume(factor->shape) != 1) return 1.0F;
-    take(Fn::kMul);
-    return *reference::Evaluate(factor).data<float>();
+  const auto clamp = take(Fn::kClamp);
+  const auto quantize = take(Fn::kQuantize);
+  if (!quantize || !(quantize->alpha > 0) || (clamp && !(clamp->alpha <= clamp->beta))) return {};
+  // Rounding keeps the order of numbers, so the clamp only narrows the range of the integers.
+  const auto integer_of = [&](float x) {
+    return std::clamp<float>(std::rint(x * quantize->alpha), INT8_MIN, INT8_MAX);
   };
-  const auto activation = take(Fn::kClamp);
-  const float inverse_scale = take_factor();
-  const auto clamp = take(Fn::kRoundEven) ? take(Fn::kClamp) : std::nullopt;
-  if (!clamp) return {};
-  kernels::QuantizationParams quantization{inverse_scale, clamp->alpha, clamp->beta, take_factor()};
-  // Kernels clamp before they round, and merge the two clamps. That gives the same result if the
-  // bounds are whole numbers and the scales are positive.
-  if (!(inverse_scale > 0 && std::isfinite(inverse_scale) && quantization.scale > 0 &&
-        clamp->alpha <= clamp->beta) ||
-      clamp->alpha != std::rint(clamp->alpha) || clamp->beta != std::rint(clamp->beta)) {
-    return {};
-  }
-  if (activation) {
-    if (!(activation->alpha <= activation->beta)) return {};
-    quantization.low =
-        std::clamp(std::rint(activation->alpha * inverse_scale), clamp->alpha, clamp->beta);
-    quantization.high =
-        std::clamp(std::rint(activation->beta * inverse_scale), clamp->alpha, clamp->beta);
-  }
   ops = rest;
-  return quantization;
+  return {{quantize->alpha, integer_of(clamp ? clamp->alpha : -INFINITY),
+           integer_of(clamp ? clamp->beta : INFINITY), quantize->beta}};
 }
 
 std::optional<kernels::QuantizationParams> TakeFinalFakeQuantize(
-    const ir::Node& node, std::span<const ir::EpilogueOp>& ops) {
+    std::span<const ir::EpilogueOp>& ops) {
   for (size_t first = 0; first < ops.size(); ++first) {
     std::span<const ir::EpilogueOp> rest = ops.subspan(first);
-    if (const auto quantization = TakeFakeQuantize(node, rest); quantization && rest.empty()) {
+    if (const auto quantization = TakeFakeQuantize(rest); quantization && rest.empty()) {
       ops = ops.first(first);
       return quantization;
     }
@@ -135,9 +88,8 @@ std::optional<kernels::QuantizationParams> Int8ParamsOf(const ir::Node* node) {
   if (node == nullptr) return {};
   const ir::Epilogue all = ElementwiseOpsOf(*node);
   std::span<const ir::EpilogueOp> ops = all;
-  const auto quantization = TakeFinalFakeQuantize(*node, ops);
-  const bool fits = quantization && quantization->low >= -128 && quantization->low <= 0 &&
-                    quantization->high >= 0 && quantization->high <= 127 &&
+  const auto quantization = TakeFinalFakeQuantize(ops);
+  const bool fits = quantization && quantization->low <= 0 && quantization->high >= 0 &&
                     std::isnormal(quantization->scale);
   return fits ? quantization : std::nullopt;
 }
@@ -174,7 +126,7 @@ bool QuantizationPlan::SkipsNode(const ir::Node& node) const {
   if (!DefersQuantization(node) || node.As<ir::Elementwise>() == nullptr) return false;
   const ir::Epilogue all = ElementwiseOpsOf(node);
   std::span<const ir::EpilogueOp> ops = all;
-  return TakeFinalFakeQuantize(node, ops) && ops.empty();
+  return TakeFinalFakeQuantize(ops) && ops.empty();
 }
 
 }  // namespace skiff::cpu

@@ -1,6 +1,4 @@
-// Recognises the layers of a quantised model. The graph holds only floats, with quantisation
-// spelled out as multiply, round, clamp, multiply (fake quantisation). A layer is quantised if its
-// input and each of its filters are 8-bit integers times a scale.
+// Plans the int8 layers of a partition (ir/quantization.h).
 //
 // An int8 GEMM that is given floats quantises them as it reads them. So if only such GEMMs read a
 // value, its producer defers the quantisation to them, unless it can store int8
@@ -20,15 +18,14 @@
 
 namespace skiff::cpu {
 
-// If `ops` start with a fake quantisation, which is [clamp,] [multiply,] round, clamp [, multiply],
+// If `ops` start with a fake quantisation, which is a kQuantize with or without a kClamp before it,
 // removes it and returns its parameters.
-std::optional<kernels::QuantizationParams> TakeFakeQuantize(const ir::Node& node,
-                                                            std::span<const ir::EpilogueOp>& ops);
+std::optional<kernels::QuantizationParams> TakeFakeQuantize(std::span<const ir::EpilogueOp>& ops);
 // Does the same for a fake quantisation at the end of `ops`.
 std::optional<kernels::QuantizationParams> TakeFinalFakeQuantize(
-    const ir::Node& node, std::span<const ir::EpilogueOp>& ops);
+    std::span<const ir::EpilogueOp>& ops);
 
-// Returns the parameters of the node's final fake quantisation, if its range fits int8 and includes
+// Returns the parameters of the node's final fake quantisation, if its range includes
 // zero, which padding needs.
 std::optional<kernels::QuantizationParams> Int8ParamsOf(const ir::Node* node);
 

@@ -79,6 +79,7 @@ void Apply(const ApplyArgs& args) {
     SKIFF_UNARY(kHardSigmoid, HardSigmoid(x, a, b));
     SKIFF_UNARY(kHardSwish, HardSigmoid(x, a, b) * x);
     SKIFF_UNARY(kLeakyRelu, hn::IfThenElse(x < Zeros(), hn::Mul(x, a), x));
+    SKIFF_UNARY(kQuantize, hn::Round(AtMost(AtLeast(hn::Mul(x, a), Splat(-128)), Splat(127))) * b);
     SKIFF_UNARY(kRoundEven, hn::Round(x));
     SKIFF_UNARY(kSigmoid, Gated(Splat(1), x));
     SKIFF_UNARY(kSqrt, hn::Sqrt(x));
