@@ -1,4 +1,6 @@
 // Imports the mathematical functions of one element.
+#include "import/ops/math.h"
+
 #include <cmath>
 #include <numbers>
 
@@ -8,22 +10,10 @@
 namespace skiff::import {
 namespace {
 
-Expr Real(Op& op) {
-  const Expr x = op.Input();
-  return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat32);
-}
-
-template <Fn kFunction>
-Expr Plain(Op& op) {
-  return Real(op).Apply(kFunction);
-}
-
 template <Fn kFunction>
 Expr ToWhole(Op& op) {
-  return (FloorsToFloat(op) ? Real(op) : op.Input()).Apply(kFunction);
+  return (FloorsToFloat(op) ? RealInput(op) : op.Input()).Apply(kFunction);
 }
-
-Expr Truncate(const Expr& x) { return Select(x < 0, x.Apply(Fn::kCeil), Floor(x)); }
 
 Expr Sign(const Expr& x) { return Select(x > 0, x.Like(1), Select(x < 0, x.Like(-1), x)); }
 
@@ -66,18 +56,20 @@ constexpr Rule kRules[] = {
     {"square", "square", "X", [](Op& op) { return op.Input() * op.Input(); }},
     {"pow", "pow", "X", Power},
     {"sqrt", "sqrt", "X", Plain<Fn::kSqrt>},
-    {"rsqrt", "rsqrt", "X", [](Op& op) { return 1 / Sqrt(Real(op)); }},
-    {"reciprocal", "reciprocal", "X", [](Op& op) { return 1 / Real(op); }},
+    {"rsqrt", "rsqrt", "X", [](Op& op) { return 1 / Sqrt(RealInput(op)); }},
+    {"reciprocal", "reciprocal", "X", [](Op& op) { return 1 / RealInput(op); }},
     {"exp", "exp", "X", Plain<Fn::kExp>},
     {"expm1", "expm1", "X", Plain<Fn::kExpm1>},
     {"log", "log", "X", Plain<Fn::kLog>},
     {"log2", "log2", "X",
      [](Op& op) {
-       return (Log(Real(op).Cast(DType::kFloat64)) / std::numbers::ln2).Cast(Real(op).dtype());
+       return (Log(RealInput(op).Cast(DType::kFloat64)) / std::numbers::ln2)
+           .Cast(RealInput(op).dtype());
      }},
     {"log10", "log10", "X",
      [](Op& op) {
-       return (Log(Real(op).Cast(DType::kFloat64)) / std::numbers::ln10).Cast(Real(op).dtype());
+       return (Log(RealInput(op).Cast(DType::kFloat64)) / std::numbers::ln10)
+           .Cast(RealInput(op).dtype());
      }},
     {"log1p", "log1p", "X", Plain<Fn::kLog1p>},
     {"logit", "logit", "X", Logit},
@@ -96,8 +88,8 @@ constexpr Rule kRules[] = {
     {"acosh", "acosh", "X", Plain<Fn::kAcosh>},
     {"atanh", "atanh", "X", Plain<Fn::kAtanh>},
     {"isnan_v2", "isnan", "X", [](Op& op) { return IsNan(op.Input()); }},
-    {"isinf_v2", "isinf", "X", [](Op& op) { return Equal(Abs(Real(op)), kInfinity); }},
-    {"isfinite_v2", "isfinite", "X", [](Op& op) { return Abs(Real(op)) < kInfinity; }},
+    {"isinf_v2", "isinf", "X", [](Op& op) { return Equal(Abs(RealInput(op)), kInfinity); }},
+    {"isfinite_v2", "isfinite", "X", [](Op& op) { return Abs(RealInput(op)) < kInfinity; }},
 };
 
 }  // namespace

@@ -1,19 +1,9 @@
 // Imports the special functions of mathematics, and arithmetic that few models use.
 #include "base/dtype.h"
-#include "import/op.h"
+#include "import/ops/math.h"
 
 namespace skiff::import {
 namespace {
-
-Expr RealInput(const Op& op) {
-  const Expr x = op.Input("X|x");
-  return IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat32);
-}
-
-template <Fn kFunction>
-Expr Plain(Op& op) {
-  return RealInput(op).Apply(kFunction);
-}
 
 template <Fn kFunction>
 Expr Paired(Op& op) {
@@ -36,7 +26,7 @@ Expr DivideTowardsZero(Op& op) {
   const DType dtype = CommonType(op.Input().dtype(), op.Input("Y").dtype());
   const Expr quotient = op.Input().Cast(dtype) / op.Input("Y").Cast(dtype);
   if (!IsFloat(dtype)) return quotient;
-  return Select(quotient < 0, quotient.Apply(Fn::kCeil), Floor(quotient));
+  return Truncate(quotient);
 }
 
 // A count that is negative, or not below the type's width, shifts all the bits out.
