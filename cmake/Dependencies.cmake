@@ -3,12 +3,12 @@ include(FetchContent)
 
 # A library with a CMake package. Arguments after `commit` go to find_package.
 macro(skiff_require_package name repository commit)
-  FetchContent_Declare(${name}
-    GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES ""
-    FIND_PACKAGE_ARGS ${ARGN})
-  FetchContent_MakeAvailable(${name})
-  FetchContent_GetProperties(${name} SOURCE_DIR downloaded_to)
-  if(downloaded_to)
+  find_package(${name} ${ARGN} QUIET)
+  if(NOT ${name}_FOUND)
+    FetchContent_Declare(${name}
+      GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES "")
+    FetchContent_MakeAvailable(${name})
+    FetchContent_GetProperties(${name} SOURCE_DIR downloaded_to)
     # Builds only what Skiff links, and installs none of it.
     set_property(DIRECTORY ${downloaded_to} PROPERTY EXCLUDE_FROM_ALL ON)
   endif()

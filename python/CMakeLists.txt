@@ -1,9 +1,10 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/arrays.cc bindings/custom_ops.cc bindings/inference.cc bindings/inference_config.cc
   bindings/interpreter.cc bindings/lite.cc bindings/module.cc bindings/native.cc
   bindings/session_pool.cc)
@@ -11,7 +12,7 @@ target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/compat)
 target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference
   Skiff::paddle_light_api_shared)
 
-nanobind_add_module(_tasks NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(_tasks STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/arrays.cc bindings/interpreter.cc bindings/tasks/module.cc bindings/tasks/pictures.cc
   bindings/tasks/pipelines.cc bindings/tasks/results.cc
   bindings/tasks/batched_model.cc bindings/tasks/json_numbers.cc)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -36,10 +37,19 @@ std::optional<DType> FromDlpack(nb::dlpack::dtype type) {
 // Calls a function of skiff._arrays. Python code and NumPy's copies can both let go of the GIL.
 nb::object CallHelper(const char* name, nb::handle object) {
   const nb::object helper = nb::module_::import_("skiff._arrays").attr(name);
-  PyObject* result =
-      SleepingIfExiting([&] { return PyObject_CallOneArg(helper.ptr(), object.ptr()); });
+  PyObject* result = SleepingIfExiting(
+      [&] { return PyObject_CallFunctionObjArgs(helper.ptr(), object.ptr(), nullptr); });
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
+}
+
+// Whether this is exactly a numpy.ndarray. Making a type's name is slow, so the type is remembered.
+bool IsNumpy(nb::handle object) {
+  static std::atomic<PyObject*> known;
+  const nb::handle type = object.type();
+  if (known == nullptr && std::strcmp(nb::type_name(type).c_str(), "numpy.ndarray") == 0)
+    known = type.ptr();
+  return type.ptr() == known;
 }
 
 // Copies a strided array into row-major order, and returns the end of what it wrote. Strides count
@@ -76,8 +86,7 @@ nb::object Export(Tensor tensor, nb::dlpack::dtype dtype) {
 
 InputArray::InputArray(nb::handle object, const std::string& name) {
   // nanobind asks for DLPack inside a `noexcept` function, where no Python code may run.
-  const bool is_numpy = std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") == 0;
-  const nb::object exported = is_numpy ? nb::borrow(object) : CallHelper("export", object);
+  const nb::object exported = IsNumpy(object) ? nb::borrow(object) : CallHelper("export", object);
   const bool direct = nb::try_cast(exported, array_, false) && array_.is_valid();
   const nb::object source = direct ? nb::borrow(object) : CallHelper("plain", object);
   const bool is_array = direct || nb::try_cast(source, array_, false);

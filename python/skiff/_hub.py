@@ -17,7 +17,7 @@ def download(address: str) -> Path:
     try:
         from huggingface_hub import snapshot_download
     except ImportError as error:
-        raise Error("hf:// needs huggingface_hub, which Skiff's extra 'hub' installs") from error
+        raise Error("hf:// needs huggingface_hub, which skiff-infer[hub] installs") from error
     owner, _, rest = address.removeprefix("hf://").partition("/")
     name, _, inside = rest.partition("/")
     name, _, revision = name.partition("@")

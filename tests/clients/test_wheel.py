@@ -36,7 +36,7 @@ print(open("/proc/self/maps").read())"""
 
 def test_the_wheel_is_small_and_self_contained(root, output_of, install_and_use, tmp_path):
     output_of(root / "scripts/wheel", CPU_ONLY, env=os.environ | {"SKIFF_DIST": tmp_path})
-    [wheel] = tmp_path.glob("skiff-*manylinux*.whl")
+    [wheel] = tmp_path.glob("skiff_infer-*manylinux*.whl")
     assert wheel.stat().st_size < 10e6
     assert {"skiff/py.typed", "skiff/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     mapped = install_and_use(wheel).splitlines()

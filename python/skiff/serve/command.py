@@ -21,7 +21,7 @@ logger = logging.getLogger("skiff.serve")
 def main(arguments: list[str]) -> None:
     options = parse(arguments)
     if missing := [name for name in EXTRA if importlib.util.find_spec(name) is None]:
-        sys.exit(f"skiff: serve needs {', '.join(missing)}, which Skiff's extra 'serve' installs")
+        sys.exit(f"skiff: serve needs {', '.join(missing)}, which skiff-infer[serve] installs")
     from .loading import load_catalog
     from .server import serve
 
