@@ -223,6 +223,15 @@ struct Resize {
   bool samples_lone_cell = false;  // If not, the ratio is 0 where out is 1.
 };
 
+// For each of several levels (images [N, G, H, W, C], then y, x and weights, each [N, G, Q, P]) ->
+// [N, Q, G, C]: the weighted sum of the bilinear samples at all the levels' P points. Coordinates
+// count cells, and the images are zero outside. This is grid sampling and deformable attention.
+struct SamplePoints {
+  static constexpr std::string_view kName = "sample_points";
+  static constexpr int kOperandsOfLevel = 4;
+  static constexpr int kMostLevels = 6;
+};
+
 // ---- Matrix multiplication and reductions
 
 // [batch..., M, K] x [batch..., K, N], of one rank; or [any..., K] x [K, N].
@@ -408,11 +417,12 @@ struct Custom : Nested {
   std::vector<DType> dtypes;
 };
 
-using Op = std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Cast, Dequantize,
-                        Reshape, Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather,
-                        Scatter, Conv, Pool, AdaptivePool, Resize, MatMul, Attention, Inverse,
-                        LinearAlgebra, Fourier, Reduce, Scan, Softmax, BestClass, LayerNorm, TopK,
-                        Search, Nms, MatrixNms, RegionPool, If, While, Recur, Custom>;
+using Op =
+    std::variant<Constant, Extents, ReadExtents, Iota, Random, Elementwise, Cast, Dequantize,
+                 Reshape, Transpose, Slice, Expand, Concat, Pad, DepthToSpace, Gather, Scatter,
+                 Conv, Pool, AdaptivePool, Resize, SamplePoints, MatMul, Attention, Inverse,
+                 LinearAlgebra, Fourier, Reduce, Scan, Softmax, BestClass, LayerNorm, TopK, Search,
+                 Nms, MatrixNms, RegionPool, If, While, Recur, Custom>;
 
 // Null for any primitive but control flow and Custom.
 const Nested* NestedOf(const Op& op);

@@ -97,7 +97,8 @@ class Rules {
     if constexpr (OneOf<T, Elementwise, Cast>) return Common();
     if constexpr (OneOf<T, Scan, Softmax, TopK>) return Across(op.axis);
     if constexpr (OneOf<T, LayerNorm, BestClass>) return Across(rank() - 1);
-    if constexpr (OneOf<T, AdaptivePool, DepthToSpace, Attention>) return OnFirstAxis();
+    if constexpr (OneOf<T, AdaptivePool, DepthToSpace, SamplePoints, Attention>)
+      return OnFirstAxis();
     return {};
   }
 

@@ -289,6 +289,26 @@ class Rules {
     return types;
   }
 
+  Types operator()(const SamplePoints&) {
+    constexpr size_t kStep = SamplePoints::kOperandsOfLevel;
+    Check(in_.size() % kStep == 0 && in_.size() <= kStep * SamplePoints::kMostLevels &&
+              x().dtype == DType::kFloat32 && x().rank() == 5 && in_[1]->rank() == 4,
+          "the operands are not levels of float32 images");
+    SameType(in_);
+    const Shape& first = x().shape;
+    const Dim& queries = in_[1]->shape[2];
+    for (size_t i = 0; i < in_.size(); ++i) {
+      const Value* leader = in_[i % kStep == 0 ? i : i - i % kStep + 1];
+      Check(leader->rank() == (i % kStep == 0 ? 5 : 4), "a level has {} axes", leader->rank());
+      const Shape& own = leader->shape;
+      SameShape(in_[i]->shape,
+                i % kStep == 0 ? Shape{first[0], first[1], own[2], own[3], first[4]}
+                               : Shape{first[0], first[1], queries, own[3]},
+                "an extent of the images or the points");
+    }
+    return Result({first[0], queries, first[1], first[4]});
+  }
+
   Types operator()(const RegionPool& op) {
     Check(x().rank() == 4 && in_[2]->rank() == 1, "the images must have 4 axes");
     SameType(in_.first(2));

@@ -26,6 +26,7 @@ void RunPasses(ir::Graph& graph, bool optimize) {
   MergeLinearLayers(graph);
   ConvolveBeforeUpsampling(graph);
   FuseAttention(graph);
+  FuseDeformableAttention(graph);
   HoistSlices(graph);
   MergeSiblings(graph);
   MarkInt8Layers(graph);

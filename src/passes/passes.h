@@ -21,6 +21,7 @@ void FoldAffine(ir::Graph& graph);
 void MergeLinearLayers(ir::Graph& graph);
 void ConvolveBeforeUpsampling(ir::Graph& graph);
 void FuseAttention(ir::Graph& graph);
+void FuseDeformableAttention(ir::Graph& graph);
 void HoistSlices(ir::Graph& graph);
 void MergeSiblings(ir::Graph& graph);
 void MarkInt8Layers(ir::Graph& graph);

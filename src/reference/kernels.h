@@ -37,6 +37,7 @@ void Run(const ir::Conv& op, const Call& call);
 void Run(const ir::Pool& op, const Call& call);
 void Run(const ir::AdaptivePool& op, const Call& call);
 void Run(const ir::Resize& op, const Call& call);
+void Run(const ir::SamplePoints& op, const Call& call);
 void Run(const ir::MatMul& op, const Call& call);
 void Run(const ir::Attention& op, const Call& call);
 void Run(const ir::Inverse& op, const Call& call);

@@ -21,9 +21,19 @@ namespace skiff::runtime {
 // Constants are neither nodes nor inputs here: the back end gets them from reference::Evaluate.
 // The graph is gone after Compile.
 struct Partition {
+  // An output that is an input with more appended along `axis`, such as a KV cache. Both lie in the
+  // input's memory, which has room for `capacity` along that axis.
+  struct Growth {
+    int input;
+    int output;
+    int axis;
+    ir::Dim capacity;
+  };
+
   std::vector<const ir::Node*> nodes;
   std::vector<const ir::Value*> inputs;
   std::vector<const ir::Value*> outputs;
+  std::vector<Growth> growths;  // Only a back end's own loops have any.
 };
 
 // What all the partitions of a back end share within a session, such as its arena and threads.
@@ -89,6 +99,13 @@ class Backend {
   virtual ~Backend() = default;
   virtual bool Takes(const ir::Node& node) const = 0;
   virtual std::unique_ptr<Executable> Compile(const Partition& partition) const = 0;
+  // Compiles a While that it does not take into a partition, if it can keep the states on its
+  // device from round to round, and otherwise returns null. The result has the node's inputs and
+  // outputs, and binds its symbols. `bound_symbols` are bound before the body runs, its own among
+  // them.
+  virtual std::unique_ptr<Executable> CompileLoop(const ir::Node&, int /*bound_symbols*/) const {
+    return nullptr;
+  }
 };
 
 // What profiles and listings say of a step, kept after its node is gone.

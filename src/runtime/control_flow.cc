@@ -238,6 +238,9 @@ std::unique_ptr<Executable> CompileControlFlow(const ir::Node& node,
   }
   if (node.As<ir::If>() == nullptr && IsCheaperOnHost(*nested.graphs[0]))
     backends = backends.last(1);
+  if (node.As<ir::While>() != nullptr) {
+    if (auto on_device = backends[0]->CompileLoop(node, bound_symbols)) return on_device;
+  }
   // A While's body gives its condition first, and a branch has no states.
   const size_t first_state = recur != nullptr ? 0 : 1;
   const size_t states = recur != nullptr                  ? recur->states

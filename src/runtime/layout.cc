@@ -56,10 +56,21 @@ class Planner {
  public:
   Planner(const Partition& partition, const std::function<Needs(const ir::Node&)>& needs_of)
       : needs_of_(needs_of) {
+    for (const auto& [input, output, axis, capacity] : partition.growths) {
+      Storage storage = {*partition.inputs[input], Storage::Kind::kInput, input};
+      storage.shape[axis] = capacity;
+      View view = NewStorage(storage);
+      view.shape = partition.inputs[input]->shape;
+      views_[partition.inputs[input]] = view;
+      view.shape = partition.outputs[output]->shape;
+      homes_[partition.outputs[output]] = view;
+    }
     for (int i = 0; i < std::ssize(partition.inputs); ++i) {
+      if (views_.contains(partition.inputs[i])) continue;
       views_[partition.inputs[i]] = NewStorage({*partition.inputs[i], Storage::Kind::kInput, i});
     }
     for (int i = 0; i < std::ssize(partition.outputs); ++i) {
+      if (homes_.contains(partition.outputs[i])) continue;
       homes_[partition.outputs[i]] = NewStorage({*partition.outputs[i], Storage::Kind::kOutput, i});
     }
     for (auto node = partition.nodes.rbegin(); node != partition.nodes.rend(); ++node) {

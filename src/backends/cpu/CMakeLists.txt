@@ -9,7 +9,7 @@ target_sources(skiff_core PRIVATE
   ops/argmax.cc ops/best_class.cc ops/attention.cc ops/batched_gemm.cc ops/computed_conv.cc ops/copy.cc
   ops/depthwise.cc ops/direct.cc
   ops/fallback.cc ops/image.cc ops/linear.cc ops/lookup.cc ops/map.cc ops/reduce.cc
-  ops/regions.cc ops/sampling.cc
+  ops/points.cc ops/regions.cc ops/sampling.cc
   ops/winograd.cc ops/winograd_guard.cc ops/winograd_plan.cc)
 target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
 

@@ -32,6 +32,7 @@ enum class KernelKind {
   kArgmax,
   kBestClass,
   kSampling,
+  kPoints,
   kRegions,
   kDepthToSpace,
 };
@@ -97,6 +98,7 @@ Choice Choose(const ir::Node& node) {
   if (const auto* top = node.As<ir::TopK>(); top != nullptr && top->k == 1) return {kArgmax};
   if (node.As<ir::BestClass>() != nullptr) return {kBestClass};
   if (rank >= 3 && rank <= 5 && IsSampling(node)) return {kSampling, kRows};
+  if (node.As<ir::SamplePoints>() != nullptr) return {kPoints, kStrided};
   if (node.As<ir::RegionPool>() != nullptr) return {kRegions};
   if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {kDepthToSpace, kRows};
   return {};
@@ -129,6 +131,8 @@ std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const
       return MakeBestClass(source);
     case kSampling:
       return MakeSampling(source);
+    case kPoints:
+      return MakePoints(source);
     case kRegions:
       return MakeRegions(source);
     case kDepthToSpace:

@@ -7,6 +7,7 @@
 
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/gemm.h"
+#include "backends/cuda/kernels/points.h"
 #include "backends/cuda/kernels/regions.h"
 #include "backends/cuda/loop.h"
 #include "backends/cuda/reductions.h"
@@ -141,6 +142,44 @@ template <Sampling Op>
 Step Lower(const Op& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     RunSample(call, gpu::SamplerOf(op, call.in[0], call.out[0], call.bind));
+  }};
+}
+
+SamplePointsArgs::Level LevelOf(std::span<const Operand> operands) {
+  const auto points_of = [](const Operand& x) {
+    SamplePointsArgs::Points points = {static_cast<const float*>(x.data)};
+    std::ranges::copy(x.strides, points.strides);
+    return points;
+  };
+  const Operand& images = operands[0];
+  SamplePointsArgs::Level level = {AsImage(images.WithoutAxis(1)),
+                                   static_cast<int>(images.strides[1]),
+                                   static_cast<int>(operands[1].shape[3]),
+                                   points_of(operands[1]),
+                                   points_of(operands[2]),
+                                   points_of(operands[3])};
+  if (images.shape[1] > 1 && !IsAligned(images, {images.strides[1]}))
+    level.images.cells_aligned = false;
+  return level;
+}
+
+Step Lower(const ir::SamplePoints&, const ir::Node& node, const Compiler&) {
+  static_assert(SamplePointsArgs::kMostLevels == ir::SamplePoints::kMostLevels);
+  constexpr size_t kStep = ir::SamplePoints::kOperandsOfLevel;
+  return {[levels = node.arity / kStep](Call& call) {
+    const Operand& out = call.out[0];
+    SamplePointsArgs args = {.rows = static_cast<int>(out.size() / out.shape[3]),
+                             .channels = static_cast<int>(out.shape[3]),
+                             .queries = Divisor(out.shape[1]),
+                             .groups = Divisor(out.shape[2])};
+    for (size_t i = 0; i < levels; ++i) {
+      args.levels[i] = LevelOf(std::span(call.in).subspan(i * kStep, kStep));
+      args.points += args.levels[i].points;
+    }
+    WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
+      args.epilogue = fused;
+      Launch(call.queue, args);
+    });
   }};
 }
 

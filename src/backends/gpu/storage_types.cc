@@ -64,6 +64,8 @@ bool ChoosesElements(const runtime::Operation& operation, size_t input) {
   if (node.As<ir::TopK>() != nullptr || node.As<ir::Nms>() != nullptr) return true;
   if (NestedOf(node.op) != nullptr) return true;
   if (node.As<ir::RegionPool>() != nullptr) return input == 1;
+  if (node.As<ir::SamplePoints>() != nullptr)
+    return input % ir::SamplePoints::kOperandsOfLevel != 0;
   if (const auto* cast = node.As<ir::Cast>()) return IsIndex(cast->to);
   return std::ranges::any_of(ElementwiseOpsOf(node), [](const ir::EpilogueOp& op) {
     const Fn fn = op.function.fn;

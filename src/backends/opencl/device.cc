@@ -26,7 +26,7 @@ namespace {
 // other kernels make up the third.
 constexpr std::array kKernelNames = {"gemm",    "gemm",       "map",  "depthwise", "sample",
                                      "copy",    "gather",     "pad",  "apply",     "reduce",
-                                     "softmax", "layer_norm", "top1", "top_k"};
+                                     "softmax", "layer_norm", "top1", "top_k",     "sample_points"};
 constexpr size_t kGeneralProgram = 2;
 size_t ProgramOf(Kernel kernel) { return std::min(static_cast<size_t>(kernel), kGeneralProgram); }
 

@@ -31,6 +31,7 @@ enum class Kernel {
   kLayerNorm,
   kTop1,
   kTopK,
+  kSamplePoints,
 };
 
 // One device's context and programs, which the whole process shares and never destroys.

@@ -101,6 +101,27 @@ Step Lower(const Op& op, const ir::Node&, const Compiler&) {
   }};
 }
 
+Step Lower(const ir::SamplePoints&, const ir::Node& node, const Compiler&) {
+  static_assert(kMostLevels == ir::SamplePoints::kMostLevels);
+  constexpr int kStep = ir::SamplePoints::kOperandsOfLevel;
+  return {[levels = node.arity / kStep](Call& call) {
+    const Operand& out = call.out[0];
+    SamplePointsArgs args = {static_cast<int>(out.size()), {}, ArrayOf(out, out.strides), levels};
+    std::ranges::transform(out.shape, args.extents, DivisorOf);
+    auto operand = call.in.begin();
+    for (PointsLevel& level : std::span(args.levels, levels)) {
+      level.height = static_cast<int>(operand[0].shape[2]);
+      level.width = static_cast<int>(operand[0].shape[3]);
+      level.points = static_cast<int>(operand[1].shape[3]);
+      for (Array& array : level.arrays) {
+        array = ArrayOf(*operand, operand->strides);
+        ++operand;
+      }
+    }
+    call.Run({Kernel::kSamplePoints}, out.size(), args);
+  }};
+}
+
 // ---- What the kernels cover
 
 template <typename Op>

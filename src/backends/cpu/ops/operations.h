@@ -39,6 +39,8 @@ std::unique_ptr<Kernel> MakeArgmax(const Source& source);
 std::unique_ptr<Kernel> MakeBestClass(const Source& source);
 // Runs a Pool, an AdaptivePool, a Resize or a Pad of an image.
 std::unique_ptr<Kernel> MakeSampling(const Source& source);
+// Runs a SamplePoints.
+std::unique_ptr<Kernel> MakePoints(const Source& source);
 // Runs a RegionPool.
 std::unique_ptr<Kernel> MakeRegions(const Source& source);
 std::unique_ptr<Kernel> MakeDepthToSpace(const Source& source);

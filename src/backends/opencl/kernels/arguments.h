@@ -192,6 +192,23 @@ struct GatherArgs {
   struct FaultSink sink;
 };
 
+// The arrays of ir::SamplePoints keep their axes in the primitive's order.
+enum { kMostLevels = 6 };
+struct PointsLevel {
+  struct Array arrays[4];  // These are the images, y, x and the weights.
+  int height;
+  int width;
+  int points;
+};
+
+struct SamplePointsArgs {
+  int size;
+  struct Divisor extents[4];  // These are the result's.
+  struct Array out;
+  int level_count;
+  struct PointsLevel levels[kMostLevels];
+};
+
 enum { kPadConstant, kPadReflect, kPadReplicate, kPadCircular };
 struct PadArgs {
   struct Space space;  // No axes are merged. Its second operand is the constant.

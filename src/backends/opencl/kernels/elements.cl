@@ -155,3 +155,47 @@ KERNEL apply(PARAMETERS) {
     WriteInteger(result, memory, arrays, offsets.s0);
   }
 }
+
+// `place` is the image, the group, the query and the channel.
+INLINE float SumOfLevel(Memory memory, global const struct PointsLevel *level, int4 place) {
+  global const struct Array *images = level->arrays;
+  const int start =
+      place.s0 * images->strides[0] + place.s1 * images->strides[1] + place.s3 * images->strides[4];
+  float sum = 0;
+  for (int point = 0; point < level->points; ++point) {
+    float of_point[3];
+    for (int i = 0; i < 3; ++i) {
+      global const struct Array *array = level->arrays + 1 + i;
+      of_point[i] = ReadFloat(memory, array,
+                              place.s0 * array->strides[0] + place.s1 * array->strides[1] +
+                                  place.s2 * array->strides[2] + point * array->strides[3]);
+    }
+    const float2 position = (float2)(of_point[0], of_point[1]);
+    const float2 low = floor(position), past = position - low;
+    float sample = 0;
+    for (int i = 0; i < 4; ++i) {
+      const float y = low.s0 + i / 2, x = low.s1 + i % 2;
+      if (!(y >= 0 && y < level->height && x >= 0 && x < level->width)) continue;
+      const int at = start + (int)y * images->strides[2] + (int)x * images->strides[3];
+      sample += (i / 2 ? past.s0 : 1 - past.s0) * (i % 2 ? past.s1 : 1 - past.s1) *
+                ReadFloat(memory, images, at);
+    }
+    sum += of_point[2] * sample;
+  }
+  return sum;
+}
+
+KERNEL sample_points(PARAMETERS) {
+  UNPACK(SamplePointsArgs);
+  int image = get_global_id(0);
+  if (image >= args->size) return;
+  const int channel = Peel(&image, &args->extents[3]);
+  const int group = Peel(&image, &args->extents[2]);
+  const int query = Peel(&image, &args->extents[1]);
+  float sum = 0;
+  for (int i = 0; i < args->level_count; ++i)
+    sum += SumOfLevel(memory, args->levels + i, (int4)(image, group, query, channel));
+  global const int *strides = args->out.strides;
+  WriteFloat(sum, memory, &args->out,
+             image * strides[0] + query * strides[1] + group * strides[2] + channel * strides[3]);
+}
