@@ -1,7 +1,7 @@
 # The readers and writers of files, which the tests link too.
 add_library(skiff_cli_files STATIC console.cc inputs.cc npy.cc numbers.cc)
 target_include_directories(skiff_cli_files INTERFACE .)
-target_link_libraries(skiff_cli_files PUBLIC Skiff::skiff fmt::fmt-header-only)
+target_link_libraries(skiff_cli_files PUBLIC Skiff::skiff skiff_os fmt::fmt-header-only)
 
 add_executable(skiff_cli bench.cc inspect.cc main.cc run.cc summary.cc)
 target_link_libraries(skiff_cli PRIVATE skiff_cli_files)

@@ -1,11 +1,11 @@
 // The `skiff bench` command, which measures a model's latency and memory, and profiles its steps.
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <numeric>
 #include <optional>
 
 #include "arguments.h"
+#include "base/os/memory.h"
 #include "console.h"
 #include "inputs.h"
 
@@ -35,14 +35,7 @@ double Milliseconds(const Action& action) {
       .count();
 }
 
-double MemoryMb(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == field) status >> kilobytes;
-  }
-  return kilobytes / 1024;
-}
+double Megabytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -134,11 +127,11 @@ Figures Measure(const Arguments& arguments) {
   // Every CUDA program pays once for starting the driver, so that is done before the measuring.
   if (arguments.options.device == Device::kCuda)
     Tensor(DType::kBool, {1}).ToGpu(arguments.options.gpu);
-  const double before_loading = MemoryMb("VmRSS:");
+  const double before_loading = Megabytes(os::MeasureResidentMemory().now);
   std::optional<Session> session;
   figures.first_result_ms =
       Milliseconds([&] { session.emplace(arguments.LoadModel(), arguments.session); });
-  const double peak_of_loading = MemoryMb("VmHWM:");
+  const double peak_of_loading = Megabytes(os::MeasureResidentMemory().peak);
 
   // Only the model knows its inputs' names, so the inputs are read after loading. They count
   // towards neither the time nor the memory.
@@ -149,7 +142,9 @@ Figures Measure(const Arguments& arguments) {
 
   const Times times = stream.empty() ? TimeRepeats(*session, inputs, arguments.seconds)
                                      : TimeStream(*session, stream);
-  figures.added_mb = std::max(peak_of_loading, MemoryMb("VmHWM:") - input_mb) - before_loading;
+  figures.added_mb =
+      std::max(peak_of_loading, Megabytes(os::MeasureResidentMemory().peak) - input_mb) -
+      before_loading;
   figures.runs = times.size();
   figures.ms = stream.empty() ? Median(times.whole) : Mean(times.whole);
   figures.device_ms = stream.empty() ? Median(times.device) : Mean(times.device);

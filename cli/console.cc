@@ -1,9 +1,9 @@
 #include "console.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
+
+#include "base/os/terminal.h"
 
 namespace skiff::cli {
 
@@ -40,8 +40,8 @@ void PrintTable(std::string_view alignment, const Rows& rows) {
 
 Progress::Progress(std::string_view activity)
     : activity_(activity),
-      next_update_(isatty(STDERR_FILENO) ? steady_clock::now() + 500ms
-                                         : steady_clock::time_point::max()) {}
+      next_update_(os::IsTerminal(stderr) ? steady_clock::now() + 500ms
+                                          : steady_clock::time_point::max()) {}
 
 void Progress::Update(double done, double total) {
   const auto now = steady_clock::now();

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "arguments.h"
+#include "base/os/terminal.h"
 #include "console.h"
 #include "page_commands.h"
 #include "skiff/custom_op.h"
@@ -260,6 +261,7 @@ bool Main(int argc, char** argv) {
 }  // namespace skiff::cli
 
 int main(int argc, char** argv) {
+  skiff::os::PrepareStandardStreams();
   try {
     return skiff::cli::Main(argc, argv) ? 0 : 1;
   } catch (const std::exception& error) {

@@ -1,11 +1,11 @@
 #include "page_printer.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 
+#include "base/os/file.h"
+#include "base/os/terminal.h"
 #include "text.h"
 
 namespace skiff::cli {
@@ -15,7 +15,7 @@ std::vector<Input> InputsOf(const PageArguments& arguments) {
   std::vector<Input> inputs;
   inputs.reserve(arguments.inputs.size());
   for (const std::string& input : arguments.inputs) {
-    inputs.emplace_back(std::filesystem::path(input == "-" ? "/dev/stdin" : input));
+    inputs.emplace_back(std::filesystem::path(input == "-" ? os::kStandardInput : input));
   }
   return inputs;
 }
@@ -55,7 +55,7 @@ void PagePrinter::Print(const Page& page, std::string_view result) {
     text = fmt::format("{}==> {} <==\n{}", has_printed_ ? "\n" : "", TitleOf(page), result);
   }
   has_printed_ = true;
-  if (isatty(STDOUT_FILENO)) progress_.Erase();
+  if (os::IsTerminal(stdout)) progress_.Erase();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     Refuse("cannot write to standard output");
   }

@@ -1,15 +1,13 @@
 // A folder that takes a picture for each page.
 #pragma once
 
-#include <sys/types.h>
-
 #include <filesystem>
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "base/os/file.h"
 #include "skiff/pages.h"
 
 namespace skiff::cli {
@@ -28,8 +26,7 @@ class PictureFolder {
 
   std::filesystem::path folder_;
   std::string ending_;
-  // Files are known by device and inode, which see through links and through the case of names.
-  std::set<std::pair<dev_t, ino_t>> protected_;
+  std::set<os::FileIdentity> protected_;
   std::map<std::string, int> uses_of_stem_;
 };
 

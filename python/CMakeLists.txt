@@ -10,14 +10,14 @@ nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/session_pool.cc)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/compat)
 target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference
-  Skiff::paddle_light_api_shared)
+  Skiff::paddle_light_api_shared skiff_os)
 
 nanobind_add_module(_tasks STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/arrays.cc bindings/interpreter.cc bindings/tasks/module.cc bindings/tasks/pictures.cc
   bindings/tasks/pipelines.cc bindings/tasks/results.cc
   bindings/tasks/batched_model.cc bindings/tasks/json_numbers.cc)
 target_include_directories(_tasks PRIVATE bindings)
-target_link_libraries(_tasks PRIVATE Skiff::tasks)
+target_link_libraries(_tasks PRIVATE Skiff::tasks skiff_os)
 add_dependencies(_tasks _native)
 
 if(SKBUILD)

@@ -2,7 +2,7 @@
 add_library(skiff_core OBJECT)
 target_include_directories(skiff_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(skiff_core PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
-target_link_libraries(skiff_core PUBLIC fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(skiff_core PUBLIC fmt::fmt-header-only Threads::Threads)
 
 add_subdirectory(base)
 add_subdirectory(formats)

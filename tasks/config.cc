@@ -11,6 +11,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/os/path.h"
 #include "file_log.h"
 
 namespace skiff::tasks {
@@ -165,10 +166,10 @@ Setting ReadConfig(const std::filesystem::path& model) {
       continue;
     try {
       const YAML::Node root = YAML::Load(ReadText(file));
-      Check(root.IsMap(), "{} holds no settings", file.string());
-      return {root, file.string() + ":"};
+      Check(root.IsMap(), "{} holds no settings", os::ToText(file));
+      return {root, os::ToText(file) + ":"};
     } catch (const YAML::Exception& error) {
-      Fail("{} is not valid YAML: {}", file.string(), error.what());
+      Fail("{} is not valid YAML: {}", os::ToText(file), error.what());
     }
   }
   return {};
@@ -177,15 +178,15 @@ Setting ReadConfig(const std::filesystem::path& model) {
 std::string ReadText(const std::filesystem::path& file) {
   std::error_code error;
   const uintmax_t bytes = std::filesystem::file_size(file, error);
-  Check(!error, "cannot read {}: {}", file.string(), error.message());
-  Check(bytes <= kMaxTextBytes, "{} has over {} MB", file.string(), kMaxTextBytes >> 20);
+  Check(!error, "cannot read {}: {}", os::ToText(file), error.message());
+  Check(bytes <= kMaxTextBytes, "{} has over {} MB", os::ToText(file), kMaxTextBytes >> 20);
   FileLog::Note({file});
   std::string text(bytes, '\0');
   std::ifstream stream(file, std::ios::binary);
-  Check(stream.read(text.data(), std::ssize(text)).good(), "cannot read {}", file.string());
+  Check(stream.read(text.data(), std::ssize(text)).good(), "cannot read {}", os::ToText(file));
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   Check(simdjson::validate_utf8(text) && text.find('\0') == std::string::npos,
-        "{} is not in UTF-8: save it in that encoding", file.string());
+        "{} is not in UTF-8: save it in that encoding", os::ToText(file));
   return text;
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/os/path.h"
 #include "load.h"
 #include "paddle_inference_api.h"
 #include "skiff/convert.h"
@@ -87,10 +88,11 @@ void ConvertToMixedPrecision(const std::string& model_file, const std::string& p
         "SKIFF_PRECISION=fp32 runs all of a converted model in fp32\n",
         stderr);
   }
-  std::filesystem::path weights = mixed_params_file;
-  if (weights.empty()) (weights = mixed_model_file).replace_extension(".pdiparams");
-  skiff::ConvertToMixedPrecision(model_file, params_file, mixed_model_file, weights,
-                                 detail::PrecisionOf(mixed_precision), keep_io_types);
+  using skiff::os::ToPath;
+  std::filesystem::path weights = ToPath(mixed_params_file);
+  if (weights.empty()) weights = ToPath(mixed_model_file).replace_extension(".pdiparams");
+  skiff::ConvertToMixedPrecision(ToPath(model_file), ToPath(params_file), ToPath(mixed_model_file),
+                                 weights, detail::PrecisionOf(mixed_precision), keep_io_types);
 }
 
 void experimental::InternalUtils::SyncStream(cudaStream_t stream) {

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/os/path.h"
 #include "custom_ops.h"
 #include "skiff/error.h"
 
@@ -16,6 +17,7 @@ namespace paddle_infer::detail {
 namespace {
 
 namespace fs = std::filesystem;
+using skiff::os::ToPath;
 
 bool WantsGpu(const Config& config) { return config.use_gpu() || config.tensorrt_engine_enabled(); }
 
@@ -92,7 +94,7 @@ void WriteShapeRanges(const fs::path& path) {
   if (fs::exists(path)) return;
   std::ofstream file(path);
   file << "# Skiff runs any shape, and needs no ranges.\n" << std::flush;
-  if (!file) throw skiff::Error("cannot write the shape ranges to " + path.string());
+  if (!file) throw skiff::Error("cannot write the shape ranges to " + skiff::os::ToText(path));
 }
 
 }  // namespace
@@ -108,18 +110,19 @@ skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Opt
   adjust(options);
   OverridePrecision(options);
   OverrideThreads(options);
-  if (config.shape_range_info_collected()) WriteShapeRanges(config.shape_range_info_path());
+  if (config.shape_range_info_collected()) WriteShapeRanges(ToPath(config.shape_range_info_path()));
 
   const std::string& program = config.prog_file();
   const std::string& weights = config.params_file();
   if (config.model_from_memory()) return skiff::Model::FromMemory(program, weights, options);
-  if (!config.model_dir().empty()) return skiff::Model::Load(config.model_dir(), options);
+  if (!config.model_dir().empty()) return skiff::Model::Load(ToPath(config.model_dir()), options);
   if (program.empty()) throw skiff::Error("the Config names no model: call SetModel");
-  if (weights.empty()) return skiff::Model::Load(program, options);
-  if (!fs::is_directory(program)) return skiff::Model::Load(program, weights, options);
-  const std::string prefix = fs::path(program) / weights;
-  return skiff::Model::Load(prefix + (fs::exists(prefix + ".json") ? ".json" : ".pdmodel"),
-                            options);
+  if (weights.empty()) return skiff::Model::Load(ToPath(program), options);
+  if (!fs::is_directory(ToPath(program)))
+    return skiff::Model::Load(ToPath(program), ToPath(weights), options);
+  const std::string prefix = skiff::os::ToText(ToPath(program) / ToPath(weights));
+  return skiff::Model::Load(
+      ToPath(prefix + (fs::exists(ToPath(prefix + ".json")) ? ".json" : ".pdmodel")), options);
 }
 
 }  // namespace paddle_infer::detail

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <iterator>
 
+#include "base/os/path.h"
 #include "paddle_inference_api.h"
 #include "skiff/model.h"
 #include "types.h"
@@ -123,7 +124,7 @@ std::string PaddlePredictor::GetSerializedProgram() const {
   if (program_) return *program_;
   const std::filesystem::path& path = predictor_->native_model().files().at(0);
   std::ifstream file(path, std::ios::binary);
-  if (!file) throw skiff::Error("cannot read " + path.string());
+  if (!file) throw skiff::Error("cannot read " + skiff::os::ToText(path));
   return {std::istreambuf_iterator<char>(file), {}};
 }
 

@@ -1,6 +1,7 @@
 // Implements InfRT's predictor on a native session.
 #include <algorithm>
 
+#include "base/os/path.h"
 #include "paddle/infrt/api/infrt_api.h"
 
 namespace infrt {
@@ -10,7 +11,8 @@ skiff::Model Load(const InfRtConfig& config) {
   if (config.model_dir().empty())
     throw skiff::Error("call set_model_dir with a Paddle model: Skiff reads no MLIR");
   const bool on_gpu = config.gpu_enabled() || config.tensorrt_enabled();
-  return skiff::Model::Load(config.model_dir(), config.param_dir(),
+  return skiff::Model::Load(skiff::os::ToPath(config.model_dir()),
+                            skiff::os::ToPath(config.param_dir()),
                             {.device = on_gpu ? skiff::Device::kCuda : skiff::Device::kCpu});
 }
 

@@ -1,6 +1,6 @@
 add_library(paddle_light_api_shared SHARED
   devices.cc image_preprocess.cc inner_predictor.cc place.cc predictor.cc save.cc tensor.cc)
-target_link_libraries(paddle_light_api_shared PRIVATE Skiff::skiff Skiff::paddle_inference)
+target_link_libraries(paddle_light_api_shared PRIVATE Skiff::skiff Skiff::paddle_inference skiff_os)
 # Paddle Inference has a paddle_api.h too, so Lite's folder comes first.
 target_include_directories(paddle_light_api_shared INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include/lite/api>

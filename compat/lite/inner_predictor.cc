@@ -1,6 +1,6 @@
 // Implements paddle::lite::Predictor (cxx_api.h) on Paddle-Lite's public predictor.
-#include <unistd.h>
 
+#include "base/os/path.h"
 #include "lite/api/cxx_api.h"
 #include "skiff/error.h"
 
@@ -16,8 +16,9 @@ void Predictor::Build(const std::string& folder, const std::string& model_file,
                       const std::vector<std::string>&, lite_api::LiteModelType type) {
   lite_api::CxxConfig config;
   // SaveModel appends ".nb" to the path that it is given, so the same path must load that file.
-  const bool is_stem =
-      type == lite_api::LiteModelType::kNaiveBuffer && access((folder + ".nb").c_str(), F_OK) == 0;
+  std::error_code ignored;
+  const bool is_stem = type == lite_api::LiteModelType::kNaiveBuffer &&
+                       std::filesystem::exists(skiff::os::ToPath(folder + ".nb"), ignored);
   config.set_model_dir(is_stem ? folder + ".nb" : folder);
   config.set_model_file(model_file);
   config.set_param_file(param_file);

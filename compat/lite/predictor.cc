@@ -1,6 +1,7 @@
 // Implements Paddle-Lite's PaddlePredictor on paddle_infer::Predictor.
 #include <algorithm>
 
+#include "base/os/path.h"
 #include "lite/api/paddle_api.h"
 #include "paddle_inference_api.h"
 #include "save.h"
@@ -37,8 +38,9 @@ PaddlePredictor::PaddlePredictor(const ConfigBase& config) : impl_(std::make_uni
   impl_->predictor = std::make_unique<paddle_infer::Predictor>(
       translated, [&](skiff::Options& options) { config.ChooseDevices(options); });
   impl_->origin = std::make_shared<Origin>(
-      config.from_memory_ ? Origin::InMemory(program, weights)
-                          : Origin(native_model().files(), program.empty() ? "" : weights));
+      config.from_memory_
+          ? Origin::InMemory(program, weights)
+          : Origin(native_model().files(), skiff::os::ToPath(program.empty() ? "" : weights)));
 }
 
 PaddlePredictor::PaddlePredictor(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -85,8 +87,8 @@ std::string PaddlePredictor::GetVersion() const { return "skiff-" + std::string(
 
 void PaddlePredictor::SaveOptimizedModel(const std::string& path, LiteModelType type, bool) const {
   if (type == LiteModelType::kProtobuf)
-    return impl_->origin->SaveTo(path, skiff::ModelFormat::kCombined);
-  impl_->origin->SaveTo(path + ".nb", skiff::ModelFormat::kLite);
+    return impl_->origin->SaveTo(skiff::os::ToPath(path), skiff::ModelFormat::kCombined);
+  impl_->origin->SaveTo(skiff::os::ToPath(path + ".nb"), skiff::ModelFormat::kLite);
 }
 
 const skiff::Model& PaddlePredictor::native_model() const {

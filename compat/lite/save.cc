@@ -1,5 +1,6 @@
 #include "save.h"
 
+#include "base/os/path.h"
 #include "skiff/error.h"
 
 namespace paddle::lite_api {
@@ -32,7 +33,7 @@ void Origin::SaveTo(const fs::path& target, skiff::ModelFormat format) const {
   if (files_.empty()) return skiff::ConvertModelFromMemory(program_, weights_, target, format);
   for (const auto& [file, written] : files_) {
     if (TimeWritten(file) != written)
-      throw skiff::Error("cannot save the model: " + file.string() +
+      throw skiff::Error("cannot save the model: " + skiff::os::ToText(file) +
                          " has changed since it was loaded");
   }
   skiff::ConvertModel(program_, weights_, target, format);

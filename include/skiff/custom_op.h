@@ -76,4 +76,4 @@ SKIFF_API void WaitForStream(void* stream);
 }  // namespace skiff
 
 // What a library of operators defines. It appends them to `ops`.
-extern "C" SKIFF_API void SkiffCustomOps(skiff::CustomOps& ops);
+extern "C" SKIFF_EXPORT void SkiffCustomOps(skiff::CustomOps& ops);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "arrays.h"
+#include "base/os/path.h"
 #include "bindings.h"
 #include "inference/types.h"
 #include "interpreter.h"
@@ -142,8 +143,9 @@ void ConvertToMixed(const Path& model, const Path& weights, const Path& target_p
                     const Path& target_weights, PrecisionType type, bool keep_io_types,
                     const std::vector<std::string>& black_list) {
   WithoutGil([&] {
-    paddle_infer::ConvertToMixedPrecision(model, weights, target_program, target_weights, type,
-                                          PlaceType::kUNK, keep_io_types,
+    paddle_infer::ConvertToMixedPrecision(os::ToText(model), os::ToText(weights),
+                                          os::ToText(target_program), os::ToText(target_weights),
+                                          type, PlaceType::kUNK, keep_io_types,
                                           {black_list.begin(), black_list.end()});
   });
 }

@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "base/os/path.h"
 #include "bindings.h"
 #include "paddle_inference_api.h"
 #include "skiff/error.h"
@@ -66,13 +67,19 @@ void BindNnAdapter(nb::module_& module) {
 void BindSettings(nb::class_<Config>& config) {
   config.def(nb::init<>())
       .def(nb::init<const Config&>())
-      .def(nb::init<Path>())
-      .def(nb::init<Path, Path>())
-      .def("set_model", [](Config& c, const Path& folder) { c.SetModel(folder); })
-      .def("set_model", [](Config& c, const Path& program,
-                           const Path& weights) { c.SetModel(program, weights); })
-      .def("set_prog_file", [](Config& c, const Path& file) { c.SetProgFile(file); })
-      .def("set_params_file", [](Config& c, const Path& file) { c.SetParamsFile(file); })
+      .def("__init__", [](Config* c, const Path& folder) { new (c) Config(os::ToText(folder)); })
+      .def("__init__",
+           [](Config* c, const Path& program, const Path& weights) {
+             new (c) Config(os::ToText(program), os::ToText(weights));
+           })
+      .def("set_model", [](Config& c, const Path& folder) { c.SetModel(os::ToText(folder)); })
+      .def("set_model",
+           [](Config& c, const Path& program, const Path& weights) {
+             c.SetModel(os::ToText(program), os::ToText(weights));
+           })
+      .def("set_prog_file", [](Config& c, const Path& file) { c.SetProgFile(os::ToText(file)); })
+      .def("set_params_file",
+           [](Config& c, const Path& file) { c.SetParamsFile(os::ToText(file)); })
       .def("set_model_buffer",
            [](Config& c, const nb::bytes& program, size_t program_size, const nb::bytes& weights,
               size_t weights_size) {
@@ -105,7 +112,7 @@ void BindSettings(nb::class_<Config>& config) {
       .def("tensorrt_engine_enabled", &Config::tensorrt_engine_enabled)
       .def("tensorrt_precision_mode", &Config::tensorrt_precision_mode)
       .def("collect_shape_range_info",
-           [](Config& c, const Path& file) { c.CollectShapeRangeInfo(file); })
+           [](Config& c, const Path& file) { c.CollectShapeRangeInfo(os::ToText(file)); })
       .def("shape_range_info_collected", &Config::shape_range_info_collected)
       .def("shape_range_info_path", &Config::shape_range_info_path)
       .def("enable_custom_device", &Config::EnableCustomDevice, "device_type"_a, "device_id"_a = 0,
@@ -163,7 +170,7 @@ void BindTuning(nb::class_<Config>& config) {
       .def("tensorrt_optimization_level", &Config::tensorrt_optimization_level)
       .def("enable_tuned_tensorrt_dynamic_shape",
            [](Config& c, const Path& file, bool builds_in_run) {
-             c.EnableTunedTensorRtDynamicShape(file, builds_in_run);
+             c.EnableTunedTensorRtDynamicShape(os::ToText(file), builds_in_run);
            })
       .def("tuned_tensorrt_dynamic_shape", &Config::tuned_tensorrt_dynamic_shape)
       .def("trt_allow_build_at_runtime", &Config::trt_allow_build_at_runtime)

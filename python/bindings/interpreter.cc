@@ -1,13 +1,11 @@
 #include "interpreter.h"
 
-#include <pthread.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <thread>
 #include <utility>
 
+#include "base/os/threads.h"
 #include "bindings.h"
 #include "skiff/error.h"
 
@@ -60,7 +58,7 @@ void WatchInterpreter() {
   has_exited = false;  // A program that embeds Python may start it again.
   main_thread =
       nb::cast<uint64_t>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
-  pthread_atfork(nullptr, nullptr, [] {
+  os::OnFork(nullptr, nullptr, [] {
     main_thread = PyThread_get_thread_ident();
     calls_without_gil = own_calls;
   });
@@ -85,7 +83,7 @@ bool IsInterrupted() {
 }
 
 void SleepForEver() {
-  while (true) pause();
+  while (true) std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
 }  // namespace skiff::python

@@ -2,9 +2,9 @@
 // while a daemon thread is inside it.
 #pragma once
 
-#include <cxxabi.h>
-
 #include <functional>
+
+#include "base/os/thread_exit.h"
 
 namespace skiff::python {
 
@@ -24,7 +24,7 @@ bool IsInterrupted();
 template <typename Call>
 [[gnu::noinline]] decltype(auto) SleepingIfExiting(const Call& call) try {
   return call();
-} catch (const abi::__forced_unwind&) {
+} catch (const os::ThreadExit&) {
   SleepForEver();
 }
 

@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "arrays.h"
+#include "base/os/path.h"
 #include "bindings.h"
 #include "interpreter.h"
 #include "lite/include/lite/api/paddle_api.h"
@@ -67,7 +68,7 @@ void SetDevices(lite::CxxConfig& config, const std::vector<std::tuple<int, int, 
   config.set_threads(threads);
   config.set_power_mode(static_cast<lite::PowerMode>(power_mode));
   config.set_opencl_precision(static_cast<lite::CLPrecisionType>(opencl_precision));
-  config.set_opencl_binary_path_name(opencl_folder, "");
+  config.set_opencl_binary_path_name(os::ToText(opencl_folder), "");
 }
 
 std::unique_ptr<lite::PaddlePredictor> Create(const lite::CxxConfig& config) {
@@ -83,9 +84,9 @@ void BindLiteApi(nb::module_& module) {
       .def(nb::init<>())
       .def("set_files",
            [](lite::CxxConfig& c, const Path& folder, const Path& program, const Path& weights) {
-             c.set_model_dir(folder);
-             c.set_model_file(program);
-             c.set_param_file(weights);
+             c.set_model_dir(os::ToText(folder));
+             c.set_model_file(os::ToText(program));
+             c.set_param_file(os::ToText(weights));
            })
       .def("set_buffers",
            [](lite::CxxConfig& c, const nb::bytes& program, const nb::bytes& weights) {
@@ -113,7 +114,8 @@ void BindLiteApi(nb::module_& module) {
       .def("version", &Predictor::GetVersion)
       .def("save", [](const Predictor& p, const Path& path, bool as_nb) {
         using enum lite::LiteModelType;
-        WithoutGil([&] { p.SaveOptimizedModel(path, as_nb ? kNaiveBuffer : kProtobuf); });
+        WithoutGil(
+            [&] { p.SaveOptimizedModel(os::ToText(path), as_nb ? kNaiveBuffer : kProtobuf); });
       });
 }
 

@@ -1,13 +1,13 @@
 #include "skiff/model.h"
 
-#include <sys/stat.h>
-
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
 #include "api/load_limits.h"
 #include "api/model_impl.h"
 #include "api/out_of_memory.h"
+#include "base/os/path.h"
 #include "formats/load.h"
 
 namespace skiff {
@@ -25,13 +25,20 @@ void AdoptPrecision(Precision own, Options& options) {
   for (Place& place : options.places) adopt(place.device, place.precision);
 }
 
+std::vector<std::filesystem::path> PathsOf(const std::vector<std::string>& files) {
+  std::vector<std::filesystem::path> paths(files.size());
+  std::ranges::transform(files, paths.begin(), os::ToPath);
+  return paths;
+}
+
 // `memory_bytes` is the size of a program that has no files.
 std::shared_ptr<const Model::Impl> Compile(formats::Program program, const Options& options,
                                            size_t memory_bytes = 0) {
   size_t bytes = memory_bytes;
   for (const std::string& file : program.files) {
-    struct stat status{};
-    if (stat(file.c_str(), &status) == 0) bytes += status.st_size;
+    std::error_code error;
+    const size_t size = std::filesystem::file_size(os::ToPath(file), error);
+    if (!error) bytes += size;
   }
   Options resolved = ResolveOptions(options);
   AdoptPrecision(program.precision, resolved);
@@ -43,7 +50,7 @@ std::shared_ptr<const Model::Impl> Compile(formats::Program program, const Optio
 }  // namespace
 
 Model::Impl::Impl(formats::Program source, Options resolved_options, size_t file_bytes)
-    : files(source.files.begin(), source.files.end()),
+    : files(PathsOf(source.files)),
       program(std::move(source), std::move(resolved_options), file_bytes) {}
 
 Model::Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}

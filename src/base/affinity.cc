@@ -1,36 +1,10 @@
 #include "base/affinity.h"
 
-#include <cpuinfo.h>
-
 #include <algorithm>
 
+#include "base/os/threads.h"
+
 namespace skiff {
-namespace {
-
-std::optional<cpu_set_t> AllowedCores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return std::nullopt;
-  return allowed;
-}
-
-// cpuinfo lists an ARM processor's cores from the fastest kind to the slowest.
-std::vector<Core> UsableCores() {
-  const std::optional<cpu_set_t> allowed = AllowedCores();
-  if (!allowed || !cpuinfo_initialize()) return {};
-  std::vector<Core> cores;
-  const cpuinfo_core* previous = cpuinfo_get_processor(0)->core;
-  int tier = 0;
-  for (const cpuinfo_processor& processor :
-       std::span(cpuinfo_get_processors(), cpuinfo_get_processors_count())) {
-    const cpuinfo_core* core = processor.core;
-    if (core->uarch != previous->uarch || core->frequency != previous->frequency) ++tier;
-    previous = core;
-    if (CPU_ISSET(processor.linux_id, &*allowed)) cores.push_back({processor.linux_id, tier});
-  }
-  return cores;
-}
-
-}  // namespace
 
 std::vector<int> ChooseCores(std::span<const Core> cores, Cores wanted, int threads) {
   if (wanted == Cores::kAny || cores.empty()) return {};
@@ -50,21 +24,12 @@ std::vector<int> ChooseCores(std::span<const Core> cores, Cores wanted, int thre
 }
 
 std::vector<int> ChooseCores(Cores wanted, int threads) {
-  return wanted == Cores::kAny ? std::vector<int>() : ChooseCores(UsableCores(), wanted, threads);
+  return wanted == Cores::kAny ? std::vector<int>()
+                               : ChooseCores(os::UsableCores(), wanted, threads);
 }
 
-PinnedThread::PinnedThread(std::span<const int> ids) {
-  if (ids.empty()) return;
-  cpu_set_t chosen;
-  CPU_ZERO(&chosen);
-  for (const int id : ids) CPU_SET(id, &chosen);
-  before_ = AllowedCores();
-  // A phone refuses cores that it has switched off, and the run then goes unbound.
-  if (before_) sched_setaffinity(0, sizeof(chosen), &chosen);
-}
-
-PinnedThread::~PinnedThread() {
-  if (before_) sched_setaffinity(0, sizeof(*before_), &*before_);
-}
+// A phone refuses cores that it has switched off, and the run then goes unbound.
+PinnedThread::PinnedThread(std::span<const int> ids)
+    : binding_(ids.empty() ? nullptr : os::BindThread(ids)) {}
 
 }  // namespace skiff

@@ -1,20 +1,16 @@
 // Binding threads to the big or the little cores of a processor that has both.
 #pragma once
 
-#include <sched.h>
-
-#include <optional>
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "base/os/cpu.h"
 #include "skiff/options.h"
 
 namespace skiff {
 
-struct Core {
-  int id = 0;    // As the system numbers it.
-  int tier = 0;  // Cores of one kind share a tier, and the fastest have the lowest.
-};
+using os::Core;
 
 // Returns the ids of the cores that `wanted` means for this many threads. If that is all of them,
 // no binding is needed and the result is empty.
@@ -22,16 +18,16 @@ std::vector<int> ChooseCores(std::span<const Core> cores, Cores wanted, int thre
 // Chooses among the cores that the calling thread may use.
 std::vector<int> ChooseCores(Cores wanted, int threads);
 
-// Keeps the calling thread on some cores while it lives. Threads that start meanwhile stay there.
+// Keeps the calling thread on some cores while it lives. Threads that os::StartThread starts
+// meanwhile stay there.
 class PinnedThread {
  public:
   explicit PinnedThread(std::span<const int> ids);
   PinnedThread(const PinnedThread&) = delete;
   PinnedThread& operator=(const PinnedThread&) = delete;
-  ~PinnedThread();
 
  private:
-  std::optional<cpu_set_t> before_;
+  std::shared_ptr<void> binding_;
 };
 
 }  // namespace skiff

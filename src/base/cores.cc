@@ -1,13 +1,12 @@
 #include "base/cores.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
 #include <string>
 #include <thread>
 
+#include "base/os/threads.h"
 #include "skiff/options.h"
 
 namespace skiff {
@@ -50,10 +49,9 @@ std::optional<int> QuotaInCores(const std::filesystem::path& membership,
 }
 
 int AvailableThreads() {
-  cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : static_cast<int>(std::thread::hardware_concurrency());
+  const size_t allowed = os::AllowedCores().size();
+  const auto cores = static_cast<int>(allowed > 0 ? allowed : std::thread::hardware_concurrency());
+  // Only Linux has these files.
   return std::clamp(cores, 1,
                     QuotaInCores("/proc/self/cgroup", "/sys/fs/cgroup").value_or(INT32_MAX));
 }

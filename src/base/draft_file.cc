@@ -1,14 +1,10 @@
 #include "base/draft_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <random>
-#include <system_error>
 #include <utility>
 
 #include "base/check.h"
+#include "base/os/path.h"
 
 namespace skiff {
 
@@ -20,42 +16,46 @@ DraftFile::DraftFile(fs::path target) : target_(std::move(target)) {
   std::error_code ignored;  // Opening the file says what is wrong.
   fs::create_directories(target_.parent_path(), ignored);
   const fs::file_status earlier = fs::status(target_, ignored);
-  Check(!fs::is_directory(earlier), "cannot write '{}': it is a folder", target_.string());
-  // A private file stays private.
-  const auto mode = fs::exists(earlier) ? static_cast<mode_t>(earlier.permissions()) : 0666;
-  descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  Expect(descriptor_ >= 0);
-}
-
-DraftFile::~DraftFile() {
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!path_.empty()) unlink(path_.c_str());
-}
-
-void DraftFile::Append(const void* data, size_t bytes) {
-  for (size_t done = 0; done < bytes;) {
-    const ssize_t count = write(descriptor_, static_cast<const char*>(data) + done, bytes - done);
-    if (count < 0 && errno == EINTR) continue;
-    Expect(count > 0);
-    done += count;
+  Check(!fs::is_directory(earlier), "cannot write '{}': it is a folder", os::ToText(target_));
+  try {
+    // A private file stays private.
+    file_.emplace(fs::exists(earlier) ? os::File::Create(path_, earlier.permissions())
+                                      : os::File::Create(path_));
+  } catch (const std::system_error& error) {
+    Report(error);
   }
 }
 
-void DraftFile::Close() {
-  if (descriptor_ >= 0)
-    Expect(fsync(descriptor_) == 0 && close(std::exchange(descriptor_, -1)) == 0);
+DraftFile::~DraftFile() {
+  file_.reset();
+  if (std::error_code ignored; !path_.empty()) fs::remove(path_, ignored);
 }
 
-void DraftFile::Commit() {
+void DraftFile::Append(const void* data, size_t bytes) try {
+  file_.value().Write(data, bytes);
+} catch (const std::system_error& error) {
+  Report(error);
+}
+
+void DraftFile::Close() try {
+  if (!file_) return;
+  file_->Flush();
+  file_->Close();
+  file_.reset();
+} catch (const std::system_error& error) {
+  Report(error);
+}
+
+void DraftFile::Commit() try {
   Close();
-  Expect(rename(path_.c_str(), target_.c_str()) == 0);
+  os::MoveOver(path_, target_);
   path_.clear();
+} catch (const std::system_error& error) {
+  Report(error);
 }
 
-void DraftFile::Expect(bool succeeded) const {
-  if (succeeded) return;
-  const std::string cause = std::generic_category().message(errno);
-  Fail("cannot write '{}': {}", target_.string(), cause);
+void DraftFile::Report(const std::system_error& error) const {
+  Fail("cannot write '{}': {}", os::ToText(target_), error.code().message());
 }
 
 }  // namespace skiff

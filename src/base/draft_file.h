@@ -3,7 +3,11 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <optional>
 #include <string_view>
+#include <system_error>
+
+#include "base/os/file.h"
 
 namespace skiff {
 
@@ -29,11 +33,11 @@ class DraftFile {
   void Commit();
 
  private:
-  void Expect(bool succeeded) const;
+  [[noreturn]] void Report(const std::system_error& error) const;
 
   std::filesystem::path target_;
   std::filesystem::path path_;
-  int descriptor_ = -1;
+  std::optional<os::File> file_;
 };
 
 }  // namespace skiff

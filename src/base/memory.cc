@@ -1,9 +1,5 @@
 #include "base/memory.h"
 
-#include <sanitizer/asan_interface.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <utility>
@@ -11,11 +7,18 @@
 #include "base/check.h"
 #include "base/integer.h"
 #include "base/limits.h"
+#include "base/os/memory.h"
+
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#endif
 
 namespace skiff {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kLargestBlock = size_t{1} << 46;
 
 [[noreturn]] void OutOfMemory(size_t bytes) {
@@ -23,15 +26,9 @@ constexpr size_t kLargestBlock = size_t{1} << 46;
 }
 
 std::shared_ptr<void> Map(size_t bytes, const std::shared_ptr<void>& charge) {
-  // The surplus lets the block start on a huge page. It is never touched, so it costs nothing.
-  const size_t length = bytes + kHugePage;
-  void* mapping = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) OutOfMemory(bytes);
-  void* start = mapping;
-  size_t space = length;
-  std::align(kHugePage, bytes, start, space);
-  madvise(start, bytes, MADV_HUGEPAGE);
-  return {start, [mapping, length, charge](void*) { munmap(mapping, length); }};
+  std::shared_ptr<void> pages = os::MapPages(bytes);
+  if (!pages) OutOfMemory(bytes);
+  return {pages.get(), [pages, charge](void*) mutable { pages.reset(); }};
 }
 
 }  // namespace
@@ -39,7 +36,7 @@ std::shared_ptr<void> Map(size_t bytes, const std::shared_ptr<void>& charge) {
 std::shared_ptr<void> Allocate(size_t bytes) {
   const std::shared_ptr<void> charge = ChargeMemory(bytes);
   if (bytes > kLargestBlock) OutOfMemory(bytes);
-  if (bytes >= kHugePage) return Map(bytes, charge);
+  if (bytes >= os::kHugePage) return Map(bytes, charge);
   // aligned_alloc cannot reuse a freed block for one of the same size, so a series of weights would
   // leave a hole in the heap for each.
   const size_t length = RoundUp(bytes + 1, kAlignment) + kAlignment;

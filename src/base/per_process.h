@@ -2,20 +2,23 @@
 // so the child can neither use nor destroy the copy.
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <functional>
 #include <memory>
 #include <tuple>
 #include <utility>
 
+#include "base/os/threads.h"
+
 namespace skiff {
 
 // The count grows in each child process. Unlike getpid, it costs no system call.
 inline int ForkCount() {
   static std::atomic<int> count = 0;
-  [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++count; });
+  [[maybe_unused]] static const bool is_watching = [] {
+    os::OnFork(nullptr, nullptr, [] { ++count; });
+    return true;
+  }();
   return count;
 }
 

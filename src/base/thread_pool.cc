@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "base/float_mode.h"
 #include "base/limits.h"
+#include "base/os/threads.h"
 #include "base/stopwatch.h"
 
 namespace skiff {
@@ -36,8 +37,9 @@ bool SpinUntil(Condition condition) {
 ThreadPool::ThreadPool(int threads, double spin_seconds)
     : spin_seconds_(spin_seconds), queues_(threads) {
   try {
+    workers_.reserve(threads);
     for (int thread = 1; thread < threads; ++thread)
-      workers_.emplace_back([this, thread] { Serve(thread); });
+      workers_.push_back(os::StartThread([this, thread] { Serve(thread); }));
   } catch (const std::exception& error) {
     Stop();
     Fail("could not start {} threads, perhaps out of memory: {}", threads, error.what());
@@ -49,7 +51,7 @@ ThreadPool::~ThreadPool() { Stop(); }
 void ThreadPool::Stop() {
   stopping_ = true;
   ++alarm_;
-  alarm_.notify_all();
+  os::WakeAll(alarm_);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -88,7 +90,7 @@ void ThreadPool::Share(int64_t parts, const Job& job) {
   // A worker that falls asleep just now misses this job, which the others finish, and not the next.
   if (sleepers_.load(std::memory_order_relaxed) > 0) {
     ++alarm_;
-    alarm_.notify_all();
+    os::WakeAll(alarm_);
   }
   Work(0);
   while (!SpinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; }))
@@ -126,7 +128,7 @@ void ThreadPool::Serve(int thread) {
       if (idle.Seconds() < spin_seconds_) continue;
       const int alarm = alarm_;
       ++sleepers_;
-      if (!has_parts() && !stopping_) alarm_.wait(alarm);
+      if (!has_parts() && !stopping_) os::SleepWhileEqual(alarm_, alarm);
       --sleepers_;
       break;
     }

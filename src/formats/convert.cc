@@ -6,6 +6,7 @@
 #include <list>
 
 #include "base/check.h"
+#include "base/os/path.h"
 #include "formats/contents.h"
 #include "formats/lite_writer.h"
 #include "formats/load.h"
@@ -52,7 +53,7 @@ void RefuseOtherWeights(const fs::path& program_file, const fs::path& own) {
     if (file.filename() == own) return;
     std::error_code ignored;
     Check(!fs::exists(file, ignored), "'{}' would be taken for the weights: save to another folder",
-          file.string());
+          os::ToText(file));
   }
 }
 
@@ -106,7 +107,7 @@ void Save(const formats::Program& program, const formats::Source& original, cons
 void ConvertModel(const fs::path& model, const fs::path& weights, const fs::path& target,
                   ModelFormat format) {
   const formats::Program program = Open(model, weights);
-  Save(program, formats::Source(fs::path(program.files.front())), target, format);
+  Save(program, formats::Source(os::ToPath(program.files.front())), target, format);
 }
 
 void ConvertModelFromMemory(std::string_view program, std::string_view weights,
@@ -121,13 +122,13 @@ void ConvertToMixedPrecision(const fs::path& model, const fs::path& weights,
   Check(!target_program.empty() && !target_weights.empty() && target_program != target_weights,
         "the converted program and its weights each need a path of their own");
   const formats::Program program = Open(model, weights);
-  const formats::Source original{fs::path(program.files.front())};
+  const formats::Source original{os::ToPath(program.files.front())};
   const std::string noted = WithPrecisionNote(original.ReadUpTo(0, original.size()),
                                               ExpectProgram(original), precision, keep_io_types);
   std::list<DraftFile> files;
   files.emplace_back(target_weights);
   for (size_t i = 1; i < program.files.size(); ++i)
-    Copy(formats::Source(fs::path(program.files[i])), files.back());
+    Copy(formats::Source(os::ToPath(program.files[i])), files.back());
   files.emplace_back(target_program).Append(noted);
   std::ranges::for_each(files, &DraftFile::Close);
   std::ranges::for_each(files, &DraftFile::Commit);

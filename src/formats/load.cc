@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "base/check.h"
+#include "base/os/path.h"
 #include "formats/contents.h"
 #include "formats/json.h"
 #include "formats/lite.h"
@@ -33,7 +34,7 @@ fs::path WithExtension(fs::path path, const char* extension) {
 }
 
 bool IsProgramFile(const fs::path& file) {
-  const std::string name = file.filename().string();
+  const std::string name = os::ToText(file.filename());
   // Paddle's cache of optimised models and the files that macOS adds to archives are not models.
   if (name.starts_with("_optimized.") || name.starts_with("._") || !IsFile(file)) return false;
   if (file.extension() == ".json") {  // Tokenisers and settings are JSON too.
@@ -48,7 +49,7 @@ void RefuseOldestLiteLayout(const fs::path& folder) {
   Check(!IsFile(folder / "__model__.nb") || !IsFile(folder / "param.nb"),
         "'{}' and 'param.nb' are in Paddle-Lite's oldest layout, which is not supported: load the "
         "Paddle model that they were made from, or convert that to a single .nb file",
-        (folder / "__model__.nb").string());
+        os::ToText(folder / "__model__.nb"));
 }
 
 fs::path FindProgram(const fs::path& folder) {
@@ -68,19 +69,19 @@ fs::path FindProgram(const fs::path& folder) {
     fs::path& chosen = models[file.stem()];
     if (chosen.empty() || preference(file) > preference(chosen)) chosen = file;
   }
-  if (error) Fail("cannot read the folder '{}': {}", folder.string(), error.message());
+  if (error) Fail("cannot read the folder '{}': {}", os::ToText(folder), error.message());
   if (models.size() == 1) return models.begin()->second;
   if (models.empty()) {
-    Fail("the folder '{}' has no program (.pdmodel, .json, __model__ or .nb){}", folder.string(),
+    Fail("the folder '{}' has no program (.pdmodel, .json, __model__ or .nb){}", os::ToText(folder),
          has_checkpoint ? ", only a training checkpoint (.pdparams): export the model for "
                           "inference with paddle.jit.save"
                         : "");
   }
   std::string names;
   for (const auto& model : models)
-    names += (names.empty() ? "" : ", ") + model.second.filename().string();
+    names += (names.empty() ? "" : ", ") + os::ToText(model.second.filename());
   Fail("the folder '{}' holds several models ({}): give the path of one program file",
-       folder.string(), names);
+       os::ToText(folder), names);
 }
 
 // Returns the combined weight file, or the folder if that has a file for each variable.
@@ -91,8 +92,8 @@ fs::path FindWeights(const fs::path& program_file, const Program& program) {
     return *found;
   const auto stored = std::ranges::find_if(program.variables, &Variable::is_stored);
   if (IsFile(FileOfWeight(folder, stored->name))) return folder;
-  Fail("the weights of '{}' are missing: expected '{}' beside it{}", program_file.string(),
-       combined.front().filename().string(),
+  Fail("the weights of '{}' are missing: expected '{}' beside it{}", os::ToText(program_file),
+       os::ToText(combined.front().filename()),
        IsFile(WithExtension(program_file, ".pdparams"))
            ? ". The .pdparams file is a training checkpoint: export the model for inference with "
              "paddle.jit.save"
@@ -137,7 +138,8 @@ std::vector<fs::path> CombinedWeightsOf(const fs::path& program) {
 Program LoadProgram(const fs::path& path) {
   if (IsFolder(path)) return LoadProgram(FindProgram(path), {});
   for (const char* extension : {"", ".json", ".pdmodel"}) {
-    if (const fs::path file = path.string() + extension; IsFile(file)) return LoadProgram(file, {});
+    if (const fs::path file = fs::path(path).concat(extension); IsFile(file))
+      return LoadProgram(file, {});
   }
   return LoadProgram(path, {});  // This says why it cannot be opened.
 }
@@ -146,7 +148,7 @@ Program LoadProgram(const fs::path& program_file, const fs::path& weights) {
   if (program_file.filename() == "__model__.nb" || program_file.filename() == "param.nb")
     RefuseOldestLiteLayout(program_file.parent_path());
   Program program = ReadProgram(std::make_shared<Source>(program_file));
-  program.files = {program_file};
+  program.files = {os::ToText(program_file)};
   if (!LacksWeights(program)) return program;
   const fs::path found = weights.empty() ? FindWeights(program_file, program) : weights;
   if (IsFolder(found)) {
@@ -154,7 +156,7 @@ Program LoadProgram(const fs::path& program_file, const fs::path& weights) {
     std::sort(program.files.begin() + 1, program.files.end());
   } else {
     AttachCombinedWeights(program, std::make_shared<Source>(found));
-    program.files.push_back(found);
+    program.files.push_back(os::ToText(found));
   }
   return program;
 }

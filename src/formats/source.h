@@ -4,8 +4,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/os/file.h"
 
 namespace skiff::formats {
 
@@ -16,12 +19,11 @@ class Source {
   Source(std::string_view bytes, std::string name);
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
-  ~Source();
 
   // Error messages use this name: the quoted path, or a description of the buffer.
   const std::string& name() const { return name_; }
   int64_t size() const { return size_; }
-  bool is_file() const { return descriptor_ >= 0; }
+  bool is_file() const { return file_.has_value(); }
 
   // Throws if the source ends before `count` bytes have been read, or if the file has been written
   // to since it was opened.
@@ -31,10 +33,10 @@ class Source {
 
  private:
   std::string name_;
-  int descriptor_ = -1;
+  std::optional<os::File> file_;
   const char* memory_ = nullptr;
   int64_t size_ = 0;
-  int64_t modified_ = 0;  // This is when the file was last written to, in nanoseconds.
+  int64_t modified_ = 0;
 };
 
 }  // namespace skiff::formats

@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/dtype.h"
+#include "base/os/path.h"
 #include "formats/contents.h"
 #include "formats/protobuf.h"
 
@@ -115,8 +116,8 @@ bool IsComplexWeight(const Variable& variable) {
 }
 
 std::filesystem::path FileOfWeight(const std::filesystem::path& folder, const std::string& name) {
-  const std::filesystem::path path(name);
-  Check(!name.empty() && name.find('\0') == std::string::npos && path.is_relative() &&
+  const std::filesystem::path path = os::ToPath(name);
+  Check(!name.empty() && name.find('\0') == std::string::npos && !path.has_root_path() &&
             std::find(path.begin(), path.end(), "..") == path.end(),
         "the weight '{}' names a file outside the model's folder", name);
   return folder / path;
@@ -160,7 +161,7 @@ void AttachSeparateWeights(Program& program, const std::filesystem::path& folder
     ExpectWeights(source);
     const Record record = HeaderReader(source, variable, 0).Read();
     ExpectEnd(source, record.end);
-    program.files.push_back(file);
+    program.files.push_back(os::ToText(file));
     // It is opened again, as a model can have more weights than a process may have open files.
     variable.weight = {record.dtype, record.shape, [file, record] {
                          return ReadTensor(Source(file), record.start, record.dtype, record.shape);

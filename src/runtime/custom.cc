@@ -1,13 +1,13 @@
 #include "runtime/custom.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <functional>
 #include <utility>
 
 #include "base/check.h"
 #include "base/limits.h"
+#include "base/os/library.h"
+#include "base/os/path.h"
 #include "base/stopwatch.h"
 #include "runtime/gpu_module.h"
 #include "skiff/custom_op.h"
@@ -27,12 +27,17 @@ Tensor CustomCall::Allocate(DType dtype, const Ints& shape) {
 void WaitForStream(void* stream) { runtime::LoadGpuModule().Wait(stream); }
 
 CustomOps LoadCustomOps(const std::filesystem::path& library) {
-  // The path is made absolute, so that a bare name means that file and starts no search.
-  void* handle = dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) Fail("cannot load custom operators: {}", dlerror());
-  const auto entry = reinterpret_cast<decltype(&SkiffCustomOps)>(dlsym(handle, "SkiffCustomOps"));
+  void* handle = nullptr;
+  try {
+    // The path is made absolute, so that a bare name means that file and starts no search.
+    handle = os::OpenLibrary(std::filesystem::absolute(library));
+  } catch (const std::runtime_error& error) {
+    Fail("cannot load custom operators: {}", error.what());
+  }
+  const auto entry =
+      reinterpret_cast<decltype(&SkiffCustomOps)>(os::FindSymbol(handle, "SkiffCustomOps"));
   Check(entry != nullptr, "{} does not define SkiffCustomOps: build it with Skiff's headers",
-        library.string());
+        os::ToText(library));
   CustomOps ops;
   entry(ops);
   return ops;

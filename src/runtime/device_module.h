@@ -34,4 +34,4 @@ const DeviceModule* ModuleForVersion(std::string_view wanted, std::string_view o
 
 // The one symbol that a module exports. It returns null if the module is of another version of
 // Skiff.
-extern "C" SKIFF_API const skiff::runtime::DeviceModule* SkiffModule(std::string_view version);
+extern "C" SKIFF_EXPORT const skiff::runtime::DeviceModule* SkiffModule(std::string_view version);

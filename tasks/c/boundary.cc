@@ -1,11 +1,11 @@
 #include "c/boundary.h"
 
-#include <cxxabi.h>
-
 #include <array>
 #include <cstdio>
 #include <exception>
 #include <new>
+
+#include "base/os/thread_exit.h"
 
 namespace skiff::tasks {
 namespace {
@@ -31,7 +31,7 @@ SkiffStatus ReportFailure() {
     return Record(kSkiffError, "there is not enough memory");
   } catch (const std::exception& error) {
     return Record(kSkiffError, error.what());
-  } catch (const abi::__forced_unwind&) {
+  } catch (const os::ThreadExit&) {
     throw;  // This is how a cancelled thread ends, in C too.
   } catch (...) {
     return Record(kSkiffError, "one of the caller's functions has thrown");

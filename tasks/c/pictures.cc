@@ -4,6 +4,7 @@
 #include <limits>
 #include <new>
 
+#include "base/os/path.h"
 #include "c/boundary.h"
 
 namespace skiff::tasks {
@@ -59,7 +60,7 @@ SkiffStatus SkiffImageToPng(const SkiffImage* image, size_t* size, void** bytes)
 SkiffStatus SkiffDocumentOpen(const char* path, const SkiffDocumentOptions* options,
                               SkiffDocument** document) {
   return Create(document, [&] {
-    return Document::Open(&Required(path, "path"), ToDocumentOptions(options));
+    return Document::Open(os::ToPath(&Required(path, "path")), ToDocumentOptions(options));
   });
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "base/os/path.h"
 #include "c/boundary.h"
 
 struct SkiffPipeline {
@@ -36,7 +37,7 @@ Options ToOptions(const SkiffEngineOptions* given) {
 Input ToInput(const SkiffInput& input) {
   Check((input.path ? 1 : 0) + (input.document ? 1 : 0) + (input.image ? 1 : 0) == 1,
         "an input must have exactly one of a path, a document and an image");
-  if (input.path != nullptr) return std::filesystem::path(input.path);
+  if (input.path != nullptr) return os::ToPath(input.path);
   if (input.document != nullptr) return input.document->document;
   return input.image->image;
 }
@@ -73,8 +74,10 @@ auto Stoppable(const SkiffRunOptions& options, const Work& work) {
 SkiffStatus SkiffOcrCreate(const SkiffOcrOptions* options, SkiffPipeline** pipeline) {
   return Create(pipeline, [&] {
     const SkiffOcrOptions read = ReadOptions(options, "SkiffOcrOptions");
-    return Ocr({&Required(read.detector, "detector"), &Required(read.recognizer, "recognizer"),
-                OrEmpty(read.line_orientation), OrEmpty(read.page_orientation), OrEmpty(read.keys)},
+    return Ocr({os::ToPath(&Required(read.detector, "detector")),
+                os::ToPath(&Required(read.recognizer, "recognizer")),
+                os::ToPath(OrEmpty(read.line_orientation)),
+                os::ToPath(OrEmpty(read.page_orientation)), os::ToPath(OrEmpty(read.keys))},
                {.engine = ToOptions(read.engine),
                 .max_side = read.max_side != 0 ? std::optional(read.max_side) : std::nullopt,
                 .pixel_threshold = Optional(read.pixel_threshold),
@@ -88,9 +91,10 @@ SkiffStatus SkiffOcrCreate(const SkiffOcrOptions* options, SkiffPipeline** pipel
 SkiffStatus SkiffTaskCreate(const SkiffTaskOptions* options, SkiffPipeline** pipeline) {
   return Create(pipeline, [&] {
     const SkiffTaskOptions read = ReadOptions(options, "SkiffTaskOptions");
-    return Task(&Required(read.model, "model"), {.engine = ToOptions(read.engine),
-                                                 .top_k = Optional(read.top_k),
-                                                 .threshold = Optional(read.threshold)});
+    return Task(os::ToPath(&Required(read.model, "model")),
+                {.engine = ToOptions(read.engine),
+                 .top_k = Optional(read.top_k),
+                 .threshold = Optional(read.threshold)});
   });
 }
 

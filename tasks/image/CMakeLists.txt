@@ -3,7 +3,7 @@ target_sources(skiff_tasks_objects PRIVATE
   pdfium_turn.cc png.cc png_writer.cc source.cc tiff.cc webp.cc)
 set_source_files_properties(font.cc TARGET_DIRECTORY skiff_tasks_objects
   PROPERTIES COMPILE_OPTIONS "-isystem;${STB_INCLUDE_DIR}")
-target_link_libraries(skiff_tasks_objects PUBLIC skiff_image_libraries ${CMAKE_DL_LIBS})
+target_link_libraries(skiff_tasks_objects PUBLIC skiff_image_libraries)
 # Their loops over a row's bytes are left to the compiler to vectorise.
 set_source_files_properties(image.cc png.cc png_writer.cc TARGET_DIRECTORY skiff_tasks_objects
   PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

@@ -1,13 +1,8 @@
 #include "image/font.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -15,6 +10,9 @@
 #include <span>
 #include <tuple>
 
+#include "base/os/file.h"
+#include "base/os/folders.h"
+#include "base/os/path.h"
 #include "image/source.h"
 
 #pragma GCC diagnostic push
@@ -33,26 +31,10 @@ namespace fs = std::filesystem;
 constexpr float kBaseline = 0.78F;
 constexpr float kEm = 0.86F;
 
-// These are the folders of the XDG specification.
-std::vector<fs::path> FontFolders() {
-  const auto variable = [](const char* name, const std::string& absent) {
-    const char* value = std::getenv(name);
-    return value != nullptr && *value != '\0' ? value : absent;
-  };
-  const std::string home = variable("HOME", "");
-  const std::string list = variable("XDG_DATA_HOME", home + "/.local/share") + ":" +
-                           variable("XDG_DATA_DIRS", "/usr/local/share:/usr/share") + ":";
-  std::vector<fs::path> folders = {home + "/.fonts"};
-  for (size_t at = 0; at < list.size(); at = list.find(':', at) + 1) {
-    folders.emplace_back(list.substr(at, list.find(':', at) - at) + "/fonts");
-  }
-  return folders;
-}
-
 // Plain sans-serif faces come first, as far as their names tell.
 std::vector<fs::path> FontFiles() {
   std::vector<fs::path> files;
-  for (const fs::path& folder : FontFolders()) {
+  for (const fs::path& folder : os::FontFolders()) {
     std::error_code error;
     for (fs::recursive_directory_iterator next(
              folder, fs::directory_options::skip_permission_denied, error);
@@ -62,7 +44,7 @@ std::vector<fs::path> FontFiles() {
     }
   }
   std::ranges::sort(files, {}, [](const fs::path& file) {
-    const std::string name = file.stem();
+    const std::string name = os::ToText(file.stem());
     const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
     const bool is_styled = has("Bold") || has("Italic") || has("Oblique") || has("Light") ||
                            has("Thin") || has("Black") || has("Mono");
@@ -81,24 +63,25 @@ bool HasAllTables(std::string_view file, size_t start) {
   return tables > 0;
 }
 
-// The file stays mapped for good.
-std::optional<stbtt_fontinfo> OpenFont(const fs::path& file) {
-  std::error_code error;
-  const size_t size = fs::file_size(file, error);
-  if (error || size < 16) return {};
-  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return {};
-  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  close(descriptor);
-  if (memory == MAP_FAILED) return {};
-  const auto* bytes = static_cast<const unsigned char*>(memory);
+struct Font {
+  std::shared_ptr<const char> file;
+  stbtt_fontinfo info;
+};
+
+std::optional<Font> OpenFont(const fs::path& path) try {
+  const os::File file = os::File::OpenWithoutWaiting(path);
+  const size_t size = file.status().size;
+  if (size < 16) return {};
+  const std::shared_ptr<const char> memory = file.Map(size);
+  const auto* bytes = reinterpret_cast<const unsigned char*>(memory.get());
   const int start = stbtt_GetFontOffsetForIndex(bytes, 0);
   stbtt_fontinfo font = {};
-  if (start >= 0 && HasAllTables({static_cast<const char*>(memory), size}, start) &&
-      stbtt_InitFont(&font, bytes, start) != 0) {
-    return font;
+  if (start < 0 || !HasAllTables({memory.get(), size}, start) ||
+      stbtt_InitFont(&font, bytes, start) == 0) {
+    return {};
   }
-  munmap(memory, size);
+  return Font{memory, font};
+} catch (const std::system_error&) {
   return {};
 }
 
@@ -177,15 +160,15 @@ class Fonts {
   Glyph Search(char32_t character) {
     for (size_t i = 0; i < files_.size(); ++i) {
       if (i == opened_.size()) opened_.push_back(OpenFont(files_[i]));
-      const int index = opened_[i] ? stbtt_FindGlyphIndex(&*opened_[i], character) : 0;
-      if (index != 0) return Outline(*opened_[i], index);
+      const int index = opened_[i] ? stbtt_FindGlyphIndex(&opened_[i]->info, character) : 0;
+      if (index != 0) return Outline(opened_[i]->info, index);
     }
     return BuiltIn(character);
   }
 
   std::mutex mutex_;
   std::vector<fs::path> files_ = FontFiles();
-  std::vector<std::optional<stbtt_fontinfo>> opened_;
+  std::vector<std::optional<Font>> opened_;
   std::map<char32_t, Glyph> glyphs_;
 };
 

@@ -1,15 +1,11 @@
 #include "image/pdfium.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <optional>
 
+#include "base/os/library.h"
+#include "base/os/path.h"
+#include "base/os/threads.h"
 #include "errors.h"
 #include "skiff/image.h"
 
@@ -17,50 +13,42 @@ namespace skiff {
 namespace tasks {
 namespace {
 
-constexpr char kFileName[] = "libpdfium.so";
-constexpr int kOpenFlags = RTLD_NOW | RTLD_LOCAL;
-
 std::filesystem::path& ChosenPath() {
   static std::filesystem::path path;
   return path;
 }
 
 // The file's owner, such as pypdfium2, may use it too, without this library's lock, and may shut it
-// down. A copy in memory has state of its own.
+// down. A copy has state of its own.
 void* OpenCopy(const std::filesystem::path& file) {
-  std::ifstream original(file, std::ios::binary);
-  Check(original.is_open(), "cannot read PDFium at {}", file.string());
-  // It stays open, since the loader knows a library by its path.
-  const int copy = memfd_create(kFileName, MFD_CLOEXEC);
-  const std::string path = fmt::format("/proc/self/fd/{}", copy);
-  std::ofstream(path, std::ios::binary) << original.rdbuf();
-  void* library = dlopen(path.c_str(), kOpenFlags);
-  if (library == nullptr) {
-    close(copy);
-    Fail("cannot load PDFium from {} ({})", file.string(), dlerror());
+  std::error_code ignored;
+  Check(std::filesystem::is_regular_file(file, ignored), "cannot read PDFium at {}",
+        os::ToText(file));
+  try {
+    return os::OpenCopyOfLibrary(file);
+  } catch (const std::runtime_error& error) {
+    Fail("cannot load PDFium from {} ({})", os::ToText(file), error.what());
   }
-  return library;
 }
 
 void* OpenLibrary() {
   if (!ChosenPath().empty()) return OpenCopy(ChosenPath());
-  if (const char* named = secure_getenv("SKIFF_PDFIUM"); named != nullptr && *named != '\0')
+  if (const auto named = os::PathInEnvironment("SKIFF_PDFIUM"); !named.empty())
     return OpenCopy(named);
-  Dl_info self = {};
-  dladdr(kFileName, &self);
-  const auto beside = std::filesystem::path(self.dli_fname).replace_filename(kFileName);
-  void* library = dlopen(std::filesystem::exists(beside) ? beside.c_str() : kFileName, kOpenFlags);
-  if (library == nullptr) {
+  const std::filesystem::path name = os::LibraryFileName("pdfium");
+  const std::filesystem::path beside = os::OwnFolder() / name;
+  try {
+    return os::OpenLibrary(std::filesystem::exists(beside) ? beside : name);
+  } catch (const std::runtime_error& error) {
     Fail("reading a PDF needs PDFium: install pypdfium2 for Python, or put its {} at {} ({})",
-         kFileName, beside.lexically_normal().string(), dlerror());
+         os::ToText(name), os::ToText(beside.lexically_normal()), error.what());
   }
-  return library;
 }
 
 Pdfium Load() {
   void* library = OpenLibrary();
   const auto find = [&]<typename Function>(Function*& function, const char* name) {
-    function = reinterpret_cast<Function*>(dlsym(library, name));
+    function = reinterpret_cast<Function*>(os::FindSymbol(library, name));
     Check(function != nullptr, "this PDFium lacks {}", name);
   };
   Pdfium pdfium = {};
@@ -88,7 +76,7 @@ Pdfium Load() {
   initialize();
   // A child process must not inherit the lock from a thread that it lacks.
   const auto unlock = [] { PdfiumMutex().unlock(); };
-  pthread_atfork([] { PdfiumMutex().lock(); }, unlock, unlock);
+  os::OnFork([] { PdfiumMutex().lock(); }, unlock, unlock);
   return pdfium;
 }
 

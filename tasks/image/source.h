@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/os/file.h"
+
 namespace skiff::tasks {
 
 // So many bytes from a file's start tell its format.
@@ -27,10 +29,8 @@ class Source {
   std::shared_ptr<const std::string> Whole() const;
 
  private:
-  struct Descriptor;
-
   std::shared_ptr<const std::string> memory_;
-  std::shared_ptr<const Descriptor> file_;
+  std::shared_ptr<const os::File> file_;
   uint64_t size_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "ocr/characters.h"
 
+#include "base/os/path.h"
+
 namespace skiff::tasks {
 namespace {
 
@@ -9,14 +11,14 @@ std::filesystem::path ListBeside(const LoadedModel& recognizer) {
   std::error_code ignored;
   for (const auto& entry :
        std::filesystem::directory_iterator(FolderOf(recognizer.path), ignored)) {
-    const std::string name = entry.path().filename().string();
+    const std::string name = os::ToText(entry.path().filename());
     const bool is_list =
         name.find("keys") != std::string::npos || name.find("dict") != std::string::npos;
     if (is_list && name.ends_with(".txt") && !name.starts_with('.')) found.push_back(entry.path());
   }
   Check(found.size() == 1,
         "{} has {} of characters: name the right one with --keys (the option `keys`)",
-        FolderOf(recognizer.path).string(), found.empty() ? "no list" : "several lists");
+        os::ToText(FolderOf(recognizer.path)), found.empty() ? "no list" : "several lists");
   return found[0];
 }
 
@@ -32,8 +34,8 @@ std::vector<std::string> CharactersOf(const LoadedModel& recognizer,
   // The first class is the blank, and most models have a last one for the space.
   Check(classes == count + 1 || classes == count + 2,
         "{} has {} characters, but the recogniser {} needs {} (or {} without a space)",
-        is_in_config ? listed.path() : file.string(), count, recognizer.path.string(), classes - 2,
-        classes - 1);
+        is_in_config ? listed.path() : os::ToText(file), count, os::ToText(recognizer.path),
+        classes - 2, classes - 1);
   characters.emplace(characters.begin());
   characters.resize(classes, " ");
   return characters;

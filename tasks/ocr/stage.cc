@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/os/path.h"
 #include "file_log.h"
 #include "preprocess/steps.h"
 
@@ -19,7 +20,7 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, std::string_view rol
 }
 
 void LoadedModel::Refuse(std::string_view reason) const {
-  Fail("{} cannot be the {}: {}", path.string(), role, reason);
+  Fail("{} cannot be the {}: {}", os::ToText(path), role, reason);
 }
 
 std::vector<Step> LoadedModel::Steps(const std::string& defaults) const {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 
+#include "base/os/path.h"
 #include "predict/decoder.h"
 
 namespace skiff::tasks {
@@ -23,14 +24,14 @@ int ClassId(std::string_view text, const std::string& place) {
 // The path is that on the maker's machine, so only a file of that name beside the model is read.
 // Each line has a class's number, a delimiter and its name.
 std::vector<std::string> ReadLabelFile(const Setting& step, const std::filesystem::path& folder) {
-  const auto file = folder / std::filesystem::path(step["class_id_map_file"].TextOr("")).filename();
+  const auto file = folder / os::ToPath(step["class_id_map_file"].TextOr("")).filename();
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return {};
   const std::string delimiter = step["delimiter"].TextOr(" ");
   std::vector<std::string> labels;
   for (const std::string& line : ReadLines(file)) {
     if (line.empty()) continue;
     const size_t end = line.find(delimiter);
-    const size_t id = ClassId(std::string_view(line).substr(0, end), file.string());
+    const size_t id = ClassId(std::string_view(line).substr(0, end), os::ToText(file));
     while (labels.size() <= id) labels.push_back(std::to_string(labels.size()));
     if (end != std::string::npos) labels[id] = line.substr(end + delimiter.size());
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/os/path.h"
 #include "file_log.h"
 #include "predict/decoder.h"
 #include "predict/feeds.h"
@@ -21,18 +22,18 @@ constexpr int64_t kBatchPixels = int64_t{1} << 22;
 
 Setting ReadTaskConfig(const std::filesystem::path& model) {
   std::error_code error;
-  Check(std::filesystem::exists(model, error), "cannot open '{}': {}", model.string(),
+  Check(std::filesystem::exists(model, error), "cannot open '{}': {}", os::ToText(model),
         error ? error.message() : "No such file or directory");
   const Setting config = ReadConfig(model);
   Check(static_cast<bool>(config),
         "{} has no inference.yml, infer_cfg.yml or deploy.yaml, which would say how to prepare a "
         "picture and read the outputs. Copy it there from the export. OCR models are run with "
         "`skiff ocr`, and `skiff run` gives any model's tensors",
-        FolderOf(model).string());
+        os::ToText(FolderOf(model)));
   Check(SuiteOf(config) != Suite::kOcr,
         "{} is a model of PaddleOCR, not a classifier, a detector of objects or a segmenter: read "
         "text with `skiff ocr`",
-        FolderOf(model).string());
+        os::ToText(FolderOf(model)));
   return config;
 }
 

@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/os/path.h"
 #include "errors.h"
 #include "image/formats.h"
 #include "run/slots.h"
@@ -49,7 +50,8 @@ class Cursor {
 
   Flight Next(const ShouldStop& should_stop) {
     const File& file = files_[file_];
-    Page page = {.file = file.listed.path, .input = file.input, .number = 0, .pages = 0};
+    Page page = {
+        .file = os::ToText(file.listed.path), .input = file.input, .number = 0, .pages = 0};
     try {
       if (!open_) open_ = std::make_shared<const Pages>(Open(file, should_stop));
       page.number = ++page_;

@@ -4,6 +4,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/os/path.h"
 #include "image/formats.h"
 #include "run/slots.h"
 #include "skiff/pages.h"
@@ -39,7 +40,7 @@ void Walk(const fs::path& folder, const tasks::Call& call, std::set<fs::path>& e
   std::vector<std::pair<std::string, fs::directory_entry>> entries;
   for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
        next.increment(error)) {
-    const std::string name = next->path().filename();
+    const std::string name = os::ToText(next->path().filename());
     if (!name.starts_with('.')) entries.emplace_back(NaturalKey(name), *next);
   }
   if (error) found.push_back({folder, "cannot read the folder (" + error.message() + ")"});

@@ -5,10 +5,18 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#ifdef __cplusplus
-#define PADDLE_CAPI_EXPORT extern "C" __attribute__((visibility("default")))
+#ifndef _WIN32
+#define PD_CAPI_DECL __attribute__((visibility("default")))
+#elif defined(SKIFF_BUILDING)
+#define PD_CAPI_DECL __declspec(dllexport)
 #else
-#define PADDLE_CAPI_EXPORT __attribute__((visibility("default")))
+#define PD_CAPI_DECL
+#endif
+
+#ifdef __cplusplus
+#define PADDLE_CAPI_EXPORT extern "C" PD_CAPI_DECL
+#else
+#define PADDLE_CAPI_EXPORT PD_CAPI_DECL
 #endif
 
 /* Paddle marks ownership with these, and so do some of its callers. */

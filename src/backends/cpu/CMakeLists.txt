@@ -11,7 +11,6 @@ target_sources(skiff_core PRIVATE
   ops/fallback.cc ops/image.cc ops/linear.cc ops/lookup.cc ops/map.cc ops/reduce.cc
   ops/points.cc ops/regions.cc ops/sampling.cc
   ops/winograd.cc ops/winograd_guard.cc ops/winograd_plan.cc)
-target_link_libraries(skiff_core PUBLIC ${CPUINFO_LIBRARY})
 
 # Compiles the vector kernels for one instruction set, into a namespace of that name.
 function(skiff_add_kernels isa)

@@ -4,7 +4,6 @@
 #define CL_HPP_ENABLE_EXCEPTIONS
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
 #define CL_HPP_TARGET_OPENCL_VERSION 120
-#include <unistd.h>
 
 #include <CL/opencl.hpp>
 #include <algorithm>
@@ -16,6 +15,7 @@
 #include "backends/opencl/kernels/arguments.h"
 #include "backends/opencl/program_cache.h"
 #include "base/check.h"
+#include "base/per_process.h"
 #include "opencl_sources.h"
 #include "skiff/tensor.h"
 
@@ -85,7 +85,7 @@ struct Device::State {
 
   // The driver's threads are gone in a child, and a call would wait for them for ever.
   void ExpectSameProcess() const {
-    Check(getpid() == process,
+    Check(ForkCount() == forks,
           "OpenCL cannot be used after a fork: start the process afresh, or load the model in it");
   }
 
@@ -121,7 +121,7 @@ struct Device::State {
   cl::Context context;
   int64_t units;
   size_t most_bytes;
-  pid_t process = getpid();
+  int forks = ForkCount();
   std::array<std::once_flag, kGeneralProgram + 1> once;
   std::array<cl::Program, kGeneralProgram + 1> programs;
 };

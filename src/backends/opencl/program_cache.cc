@@ -1,12 +1,13 @@
 // Reads and writes the cache's files, each of which is a checksum and a program's binary.
 #include "backends/opencl/program_cache.h"
 
-#include <cstdlib>
 #include <functional>
 #include <utility>
 
 #include "base/check.h"
 #include "base/draft_file.h"
+#include "base/os/folders.h"
+#include "base/os/path.h"
 #include "formats/source.h"
 
 namespace skiff::opencl {
@@ -17,16 +18,14 @@ namespace fs = std::filesystem;
 constexpr int64_t kLargestFile = 256 << 20;
 
 fs::path DefaultFolder() {
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache == '/')
-    return fs::path(cache) / "skiff/opencl";
-  const char* home = std::getenv("HOME");
-  return home != nullptr && *home == '/' ? fs::path(home) / ".cache/skiff/opencl" : fs::path();
+  const fs::path cache = os::CacheFolder();
+  return cache.empty() ? cache : cache / "skiff/opencl";
 }
 
 }  // namespace
 
 ProgramCache::ProgramCache(const std::string& folder, std::string key)
-    : key_(std::move(key)), file_(folder.empty() ? DefaultFolder() : fs::path(folder)) {
+    : key_(std::move(key)), file_(folder.empty() ? DefaultFolder() : os::ToPath(folder)) {
   if (!file_.empty()) file_ /= Format("skiff-{:016x}.clbin", std::hash<std::string>()(key_));
 }
 

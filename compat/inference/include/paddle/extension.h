@@ -17,8 +17,7 @@
 #include "extension/tensor_ops.h"
 
 // This is what skiff::LoadCustomOps asks a library for.
-extern "C" __attribute__((used)) PD_INFER_DECL inline void SkiffCustomOps(
-    paddle::detail::NativeOps& ops) {
+extern "C" PD_PLUGIN_EXPORT inline void SkiffCustomOps(paddle::detail::NativeOps& ops) {
   for (const auto& op : paddle::detail::OpsOfThisLibrary()) ops.push_back(op);
 }
 

@@ -6,7 +6,7 @@
 
 #include "backends/cpu/host.h"
 #include "base/limits.h"
-#include "base/pages.h"
+#include "base/os/memory.h"
 
 namespace skiff::cpu {
 namespace {
@@ -85,7 +85,7 @@ void PackedMatrix::Fill(const MatrixView& source, std::span<const float> column_
     rest.data += Block(block).begin * source.depth_stride;
     if (source.is_consumed) {
       CheckDeadline();
-      DiscardPages(source.data, (rest.data - source.data) * sizeof(float));
+      os::DiscardPages(source.data, (rest.data - source.data) * sizeof(float));
     }
     const std::span<PanelNotes> notes =
         notes_ ? std::span(*notes_).subspan(block * panels_, panels_) : std::span<PanelNotes>();

@@ -192,7 +192,7 @@ using NativeOps = std::vector<std::shared_ptr<const skiff::CustomOp>>;
 PD_INFER_DECL std::shared_ptr<const skiff::CustomOp> Register(const OpDefinition& definition);
 
 // It is hidden, so that each library has a list of its own.
-__attribute__((visibility("hidden"))) inline NativeOps& OpsOfThisLibrary() {
+PD_PLUGIN_LOCAL inline NativeOps& OpsOfThisLibrary() {
   static NativeOps ops;
   return ops;
 }
@@ -241,11 +241,11 @@ class OpMetaInfoBuilder {
 
 namespace detail {
 
-struct __attribute__((visibility("hidden"))) Registration {
-  Registration(const OpMetaInfoBuilder& builder) {  // NOLINT(google-explicit-constructor)
+struct PD_PLUGIN_LOCAL Registration{Registration(const OpMetaInfoBuilder& builder){
+    // NOLINT(google-explicit-constructor)
     OpsOfThisLibrary().push_back(Register(builder.definition()));
-  }
-};
+}
+};  // namespace paddle
 
 }  // namespace detail
 }  // namespace paddle

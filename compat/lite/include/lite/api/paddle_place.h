@@ -4,7 +4,14 @@
 #include <cstdint>
 #include <string>
 
+#ifndef _WIN32
 #define LITE_API __attribute__((visibility("default")))
+#elif defined(SKIFF_BUILDING)
+#define LITE_API __declspec(dllexport)
+#else
+#define LITE_API
+#endif
+
 #define TARGET(name) paddle::lite_api::TargetType::name
 #define PRECISION(name) paddle::lite_api::PrecisionType::name
 #define DATALAYOUT(name) paddle::lite_api::DataLayoutType::name
