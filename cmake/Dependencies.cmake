@@ -1,9 +1,12 @@
 # Each library comes from the distribution if it is installed, and from a pinned commit otherwise.
+# SKIFF_SYSTEM_LIBRARIES=OFF is for distributions whose versions are too old.
 include(FetchContent)
 
 # A library with a CMake package. Arguments after `commit` go to find_package.
 macro(skiff_require_package name repository commit)
-  find_package(${name} ${ARGN} QUIET)
+  if(SKIFF_SYSTEM_LIBRARIES)
+    find_package(${name} ${ARGN} QUIET)
+  endif()
   if(NOT ${name}_FOUND)
     FetchContent_Declare(${name}
       GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES "")
@@ -16,7 +19,9 @@ endmacro()
 
 # A library of which only headers are used. Sets <name>_INCLUDE_DIR.
 function(skiff_require_headers name header repository commit folder)
-  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES eigen3 stb)
+  if(SKIFF_SYSTEM_LIBRARIES)
+    find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES eigen3 stb)
+  endif()
   if(NOT ${name}_INCLUDE_DIR)
     FetchContent_Declare(${name}
       GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${commit} GIT_SUBMODULES ""
@@ -29,6 +34,7 @@ endfunction()
 
 # The commits are the versions in Debian 12.
 find_package(Threads REQUIRED)
+set(BUILD_SHARED_LIBS OFF)  # What is downloaded is not installed, so it must be linked in.
 skiff_require_package(fmt fmtlib/fmt a33701196adfad74917046096bf5a2aa0ab0bb50 9)
 skiff_require_package(simdjson simdjson/simdjson 0d2455029d845e801809dd54b01ae47173d7d8e8)
 skiff_require_headers(HIGHWAY hwy/highway.h
@@ -41,7 +47,9 @@ skiff_require_headers(CLI11 CLI/CLI.hpp
   CLIUtils/CLI11 70f8072f9dd2292fd0b9f9e5f58e279f60483ed3 include)
 
 # Debian 12's CMake package of cpuinfo is broken. The download is newer, to know today's CPUs.
-find_library(CPUINFO_LIBRARY cpuinfo)
+if(SKIFF_SYSTEM_LIBRARIES)
+  find_library(CPUINFO_LIBRARY cpuinfo)
+endif()
 if(NOT CPUINFO_LIBRARY)
   set(CPUINFO_LOG_LEVEL none CACHE STRING "")
   foreach(part TOOLS UNIT_TESTS MOCK_TESTS BENCHMARKS)
@@ -51,7 +59,7 @@ if(NOT CPUINFO_LIBRARY)
   set(CPUINFO_LIBRARY cpuinfo::cpuinfo)
 endif()
 
-# The codecs come from the distribution alone, which keeps their security fixes coming.
+# The codecs come from the distribution, which keeps their security fixes coming.
 add_library(skiff_image_libraries INTERFACE)
 function(skiff_require_codec library header)
   find_library(${library}_LIBRARY ${library})
@@ -67,11 +75,24 @@ if(SKIFF_TASKS)
   skiff_require_package(yaml-cpp jbeder/yaml-cpp yaml-cpp-0.7.0)
   skiff_require_headers(STB stb_truetype.h
     nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)
+  # Static libraries, as scripts/dependencies makes them, come before those that they use.
+  if(SKIFF_SYSTEM_LIBRARIES)
+    skiff_require_codec(tiff tiffio.h)
+    if(tiff_LIBRARY MATCHES "\\.a$")
+      skiff_require_codec(z zlib.h)
+    endif()
+  else()
+    # Before 4.5, libtiff has no error handler or memory limit for each file.
+    foreach(part jbig lerc lzma webp zstd cxx tiff-contrib tiff-docs tiff-install tiff-tests tiff-tools)
+      option(${part} "" OFF)
+    endforeach()
+    skiff_require_package(libtiff libsdl-org/libtiff 5fe20d0e9aba49a6a350ed533459d1505203838f)
+    target_link_libraries(skiff_image_libraries INTERFACE tiff)
+  endif()
   skiff_require_codec(deflate libdeflate.h)
   skiff_require_codec(jpeg jpeglib.h)
-  skiff_require_codec(tiff tiffio.h)
-  skiff_require_codec(webp webp/decode.h)
   skiff_require_codec(webpdemux webp/demux.h)
+  skiff_require_codec(webp webp/decode.h)
 endif()
 
 if(SKIFF_BUILD_TESTS)

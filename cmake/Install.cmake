@@ -32,6 +32,16 @@ endfunction()
 
 install(DIRECTORY include/skiff DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
+# Binaries that hold other libraries must travel with those libraries' licences.
+set(SKIFF_LICENSES "" CACHE PATH "A folder of licence files to install")
+set(license_folder ${CMAKE_INSTALL_DATADIR}/licenses/skiff)
+if(SKBUILD)
+  set(license_folder ${SKBUILD_METADATA_DIR}/licenses)
+endif()
+if(SKIFF_LICENSES)
+  install(DIRECTORY ${SKIFF_LICENSES}/ DESTINATION ${license_folder})
+endif()
+
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Skiff)
 write_basic_package_version_file(SkiffConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(EXPORT SkiffTargets NAMESPACE Skiff:: DESTINATION ${package_folder})
@@ -55,3 +65,15 @@ foreach(path
 endforeach()
 # PaddleOCR 3 links the distribution's yaml-cpp only if this folder exists.
 install(FILES ${PROJECT_BINARY_DIR}/empty.a DESTINATION third_party/install/yaml-cpp/lib)
+
+# `cpack` makes an archive of all this, which works wherever it is unpacked.
+set(CPACK_GENERATOR TGZ)
+if(WIN32)
+  set(CPACK_GENERATOR ZIP)
+endif()
+string(TOLOWER skiff-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR}
+  CPACK_PACKAGE_FILE_NAME)
+set(CPACK_STRIP_FILES ON)
+if(PROJECT_IS_TOP_LEVEL)
+  include(CPack)
+endif()

@@ -24,6 +24,13 @@ if(SKBUILD)
   # A wheel is the whole installation inside the package's folder.
   set_target_properties(_native _tasks PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
   install(TARGETS _native _tasks LIBRARY DESTINATION .)
+  file(GLOB license ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${license} DESTINATION ${license_folder}/nanobind)
+  # This library's licence is only at the head of its source.
+  file(READ ${nanobind_ROOT}/../ext/robin_map/include/tsl/robin_map.h header)
+  string(REGEX MATCH "^[^#]*" license "${header}")
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/LICENSE "${license}")
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/LICENSE DESTINATION ${license_folder}/robin-map)
 else()
   # Makes the package importable from the build folder, with PYTHONPATH=build/python.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/skiff)

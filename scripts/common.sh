@@ -31,6 +31,15 @@ python_environment() {
   cp "$requirements" "$folder/requirements.txt"
 }
 
+# conda_environment FOLDER [OPTION...] PACKAGE...: installs packages of conda-forge.
+conda_environment() {
+  [[ ${*:2} != "$(cat "$1/packages" 2>/dev/null)" ]] || return 0
+  command -v micromamba >/dev/null || { echo "$0 needs micromamba" >&2 && exit 1; }
+  rm -rf "$1"
+  micromamba create -qy -c conda-forge -p "$@"
+  echo "${*:2}" >"$1/packages"
+}
+
 # Installs each line of scripts/requirements/paddle.txt in $SKIFF_PADDLE/VERSION, or links to the
 # zoo's environment if that has the version. If pip has no wheel for this Python, the version's tests
 # are skipped, or fail under SKIFF_REQUIRE=paddle.
@@ -67,16 +76,33 @@ suite_environments() {
   done < <(grep -v '^#' "$root/scripts/requirements/suite-releases.txt")
 }
 
+use_ccache() {
+  command -v ccache >/dev/null || return 0
+  export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache
+  # Lets other checkouts, and pip with its own names for the compilers, share the cache.
+  export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CC=${CC:-cc} CXX=${CXX:-c++}
+}
+
+# Ubuntu 22.04 is such a distribution. Its libtiff stands for all that is too old.
+is_older_than_debian_12() {
+  command -v apt-get >/dev/null || return 1
+  install_packages libtiff-dev
+  dpkg --compare-versions "$(dpkg-query -W -f '${Version}' libtiff-dev)" lt 4.5
+}
+
 prepare_to_build() {
-  install_packages g++ git cmake ninja-build libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev \
-    libprotozero-dev libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev \
-    libeigen3-dev libflatbuffers-dev libyaml-cpp-dev ocl-icd-opencl-dev opencl-clhpp-headers python3 \
+  install_packages g++ git cmake ninja-build python3 ocl-icd-opencl-dev opencl-clhpp-headers \
     libdeflate-dev libjpeg-dev libtiff-dev libwebp-dev
-  if command -v ccache >/dev/null; then
-    export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache
-    # Lets other checkouts, and pip with its own names for the compilers, share the cache.
-    export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CC=${CC:-cc} CXX=${CXX:-c++}
+  system_libraries=ON
+  if is_older_than_debian_12; then
+    system_libraries=OFF
+    if [[ ! ${CXX:-} ]]; then install_packages g++-12 && export CC=gcc-12 CXX=g++-12; fi
+  else
+    install_packages libcli11-dev libcpuinfo-dev libfmt-dev libhwy-dev libprotozero-dev \
+      libsimdjson-dev libstb-dev libgtest-dev libgmock-dev librapidcheck-dev libeigen3-dev \
+      libflatbuffers-dev libyaml-cpp-dev
   fi
+  use_ccache
 }
 
 # configure [CMAKE_OPTION...]
@@ -84,7 +110,7 @@ configure() {
   prepare_to_build
   python_environment pdfium
   [[ -e $root/build/CMakeCache.txt ]] || set -- -G Ninja "$@"
-  cmake -S "$root" -B "$root/build" --log-level=WARNING \
+  cmake -S "$root" -B "$root/build" --log-level=WARNING -DSKIFF_SYSTEM_LIBRARIES=$system_libraries \
     -DSKIFF_PDFIUM="$(echo "$cache"/pdfium/lib/*/site-packages/pypdfium2_raw/libpdfium.so)" "$@"
 }
 
@@ -93,7 +119,8 @@ configure_everything() {
   install_packages make libgflags-dev libgoogle-glog-dev pocl-opencl-icd qemu-user time
   python_environment tools
   python_environment npu --no-deps
-  configure -DSKIFF_BUILD_TESTS=ON -DSKIFF_BUILD_PYTHON=ON \
+  prepare_to_build
+  configure -DSKIFF_BUILD_TESTS=ON -DSKIFF_BUILD_PYTHON=ON -DSKIFF_STATIC=$system_libraries \
     -DPython_EXECUTABLE="$cache/tools/bin/python" \
     -DOpenVINO_DIR="$(echo "$cache"/npu/lib/*/site-packages/openvino/cmake)"
 }

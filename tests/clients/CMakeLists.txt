@@ -3,3 +3,4 @@ foreach(suite bundle hub ocr predict ray suites tensorrt torch wheel)
   add_pytest(clients.${suite} test_${suite}.py)
   set_tests_properties(clients.${suite} PROPERTIES LABELS full PROCESSORS 2 TIMEOUT 1800)
 endforeach()
+set_tests_properties(clients.wheel PROPERTIES TIMEOUT 3600)  # It compiles Skiff three times.

@@ -187,3 +187,27 @@ def test_the_ocr_examples_read_the_page(build_example, output_of, note):
     folder = build_example("ocr", f"-DCMAKE_C_FLAGS={STRICT}", f"-DCMAKE_CXX_FLAGS={STRICT}")
     for program in "read_page", "read_page_c":
         assert note.is_in(output_of(folder / program, note.det, note.rec, note.file))
+
+
+def test_a_program_links_the_static_library(root, prefix, output_of, note, tmp_path):
+    if not (prefix / "lib/libskiff.a").exists():
+        pytest.skip("SKIFF_STATIC is off")
+    # The whole archive is linked, to show that it lacks nothing and has nothing twice.
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.22)
+        project(Client CXX)
+        find_package(Skiff REQUIRED)
+        add_executable(read_page "{root}/examples/ocr/read_page.cc")
+        target_link_libraries(read_page -Wl,--whole-archive Skiff::static -Wl,--no-whole-archive)""")
+    output_of("cmake", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path / "out")
+    program = tmp_path / "out/read_page"
+    assert "libskiff" not in output_of("ldd", program)
+    assert note.is_in(output_of(program, note.det, note.rec, note.file))
+
+
+def test_cpack_makes_an_archive_that_works_where_it_is_unpacked(build, output_of, digits, tmp_path):
+    output_of("cpack", "--config", build / "CPackConfig.cmake", "-B", tmp_path)
+    [archive] = tmp_path.glob("skiff-*-linux-*.tar.gz")
+    output_of("tar", "xf", archive, "-C", tmp_path)
+    command = tmp_path / archive.name.removesuffix(".tar.gz") / "bin/skiff"
+    assert "top 5: 7 " in output_of(command, "run", digits.model, "--input", digits.files[7])
