@@ -12,9 +12,13 @@ from collections.abc import Iterator
 from bench.common.results import Results, Row, markdown_table
 from bench.common.timing import output_of
 
-OBJECT = "src/backends/cpu/CMakeFiles/skiff_kernels_neon.dir/kernels/gemm.cc.o"
-# The simulated cores lack bf16.
-FULL_TILE = re.compile(r"Microkernel<.*WordByWord<.*::(?!Bf16)(\w+)>, ([68]), ([234])>")
+FOLDER = "src/backends/cpu/CMakeFiles/skiff_kernels_neon.dir/kernels"
+OBJECTS = ("gemm.cc.o", "int8/gemm.cc.o")
+# The simulated cores lack bf16 and I8MM.
+FULL_TILE = re.compile(
+    r"Microkernel<.*WordByWord<.*::(?!Bf16)\w+>, (?P<rows>[68]), (?P<vectors>[234])>"
+    r"|Microkernel<.*DotProducts<(?P<int8>[34](?=>, 6)|2(?=>, 8))>, (?P<int8_rows>[68])>"
+)
 MULTIPLY = re.compile(r"fmla|sdot")
 # LLVM's Cortex-A76 has half the real core's FMA rate. The Neoverse N1 is the same design, and its
 # model has the full rate.
@@ -46,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Results:
     flags = ["-dC", "--no-show-raw-insn", "--mattr=+dotprod"]
-    listing = output_of("llvm-objdump-19", *flags, args.build / OBJECT)
+    listing = output_of("llvm-objdump-19", *flags, *(args.build / FOLDER / o for o in OBJECTS))
     rows: list[Row] = []
     verdicts = []
     for function in listing.split("\n\n"):
@@ -55,11 +59,13 @@ def run(args: argparse.Namespace) -> Results:
             multiplies = list(filter(MULTIPLY.match, loop))
             spills = sum("[sp" in instruction for instruction in loop)
             shares = {cpu: cycles_of(multiplies, cpu) / cycles_of(loop, cpu) for cpu in CPUS}
-            row: Row = {"Kernel": tile[1], "Tile": f"{tile[2]}x{4 * int(tile[3])}"}
+            height, vectors = tile["rows"] or tile["int8_rows"], tile["vectors"] or tile["int8"]
+            kernel = "int8" if tile["int8"] else "fp32"
+            row: Row = {"Kernel": kernel, "Tile": f"{height}x{4 * int(vectors)}"}
             rows.append(row | shares | {"Spills": spills})
             verdicts.append(min(shares.values()) >= LEAST_SHARE and spills == 0)
     if not rows:
-        sys.exit(f"no function in {OBJECT} matches {FULL_TILE.pattern}")
+        sys.exit(f"no function in {FOLDER} matches {FULL_TILE.pattern}")
     if not all(verdicts):
         sys.exit(f"{markdown_table(rows)}an inner loop is too slow")
     facts: dict[str, str | int] = {

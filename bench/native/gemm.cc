@@ -30,8 +30,7 @@ double Gflops(const cpu::GemmFormat& format, int64_t rows, int64_t depth, int64_
   Tensor memory(DType::kFloat32, {matrix.size()});
   Tensor scratch(DType::kFloat32, {matrix.PrepareSize(rows)});
   std::fill_n(memory.data<float>(), memory.size(), 0);
-  matrix.Place(memory.data<float>(), {.inverse_scale = 30, .low = -127, .high = 127});
-  matrix.Fill({right.data<float>(), columns, 1}, std::vector<float>(columns, 0.05F));
+  matrix.Pack({right.data<float>(), columns, 1}, memory.data<float>());
 
   const cpu::kernels::RegisterEpilogue relu{
       .activation = cpu::kernels::RegisterEpilogue::Activation::kClamp, .beta = INFINITY};

@@ -6,7 +6,9 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <span>
 #include <tuple>
+#include <vector>
 
 #include "passes/passes.h"
 #include "passes/patterns.h"
@@ -57,6 +59,40 @@ Value* DropRepeats(Builder& b, const Node& node) {
                  std::clamp(inner->beta, outer->alpha, outer->beta));
 }
 
+// Whether quantising the operands of the node that gives x instead of x has the same result, and
+// lets their producers store int8.
+bool CanQuantizeOperands(const Value* x) {
+  const Node* node = x->producer;
+  return node != nullptr && !x->is_constant && x->uses == 1 && ir::OnlyMovesElements(*node) &&
+         (node->As<ir::Concat>() != nullptr || node->As<ir::Pool>() != nullptr ||
+          node->As<ir::Resize>() != nullptr);
+}
+
+Value* QuantizeEarly(Builder& b, Value* x, std::span<const ir::Function> functions, int depth) {
+  if (depth > 0 && CanQuantizeOperands(x)) {
+    std::vector<Value*> operands = x->producer->inputs;
+    for (Value*& operand : operands) operand = QuantizeEarly(b, operand, functions, depth - 1);
+    return b.Add(x->producer->op, operands);
+  }
+  for (const ir::Function& function : functions) x = b.Apply(function, {x});
+  return x;
+}
+
+// Moves a quantisation, with the clamp that narrows its range, ahead of concats, max pools and
+// nearest resizes.
+Value* Hoist(Builder& b, const Node& node) {
+  constexpr int kMostDepth = 4;
+  const ir::Function* quantize = FromFunction(node.output(), Fn::kQuantize);
+  if (quantize == nullptr || !(quantize->alpha > 0 && quantize->beta > 0)) return nullptr;
+  std::vector<ir::Function> functions = {*quantize};
+  Value* x = node.inputs[0];
+  if (const ir::Function* clamp = FromFunction(x, Fn::kClamp); clamp != nullptr && x->uses == 1) {
+    functions.insert(functions.begin(), *clamp);
+    x = x->Operand(0);
+  }
+  return CanQuantizeOperands(x) ? QuantizeEarly(b, x, functions, kMostDepth) : nullptr;
+}
+
 }  // namespace
 
 void MergeQuantization(ir::Graph& graph) {
@@ -64,6 +100,7 @@ void MergeQuantization(ir::Graph& graph) {
   Rewrite(graph, AbsorbScale);
   ShareEqualFunctions(graph);
   Rewrite(graph, DropRepeats);
+  if (Rewrite(graph, Hoist)) Rewrite(graph, DropRepeats);
 }
 
 }  // namespace skiff::passes

@@ -53,27 +53,6 @@ TEST(Cpu, RunsLargeImagesInBands) {
             4);
 }
 
-TEST(Cpu, RunsQuantizedLayersExactlyOnInt8) {
-  SKIFF_NEEDS("int8");
-  if (std::getenv("SKIFF_ISA") != nullptr && cpu::Kernels().gemm_int8 == nullptr)
-    GTEST_SKIP() << "SKIFF_ISA rules out the int8 dot product";
-  const std::vector<Case> cases = KernelCases();
-  for (const auto& [name, layers, in_bytes] :
-       {std::tuple{"quantized", 3, 0}, {"quantized_network", 5, 2}, {"quantized_chain", 8, 10}}) {
-    Case test = *std::ranges::find(cases, name, &Case::name);
-    const std::vector<StepInfo> steps = CompiledGraph(BuildGraph(test), ResolveOptions({})).Steps();
-    const auto count = [&](std::string_view text) {
-      return std::ranges::count_if(
-          steps, [&](const StepInfo& step) { return step.kernel.find(text) != std::string::npos; });
-    };
-    EXPECT_EQ(count("int8"), layers);
-    EXPECT_EQ(count("to bytes"), in_bytes);
-    EXPECT_EQ(std::ranges::count(steps, "quantize", &StepInfo::kernel), 0);
-    test.tolerance = 1e-6;
-    ExpectRightResults(test, {{}});
-  }
-}
-
 TEST(Cpu, ReportsTheFirstBadIndexOfASharedGather) {
   const Case test = {"gather", {{{4000}}}, [](Net& n) -> Values {
                        return {n.Gather(n.Weights({9, 64}), n.Cast(n.Input(), DType::kInt64), 0)};

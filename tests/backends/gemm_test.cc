@@ -23,8 +23,7 @@ void ExpectRightProduct(const GemmFormat& format, int64_t rows, int64_t depth, i
   PackedMatrix matrix(depth, columns, format);
   Tensor memory(DType::kFloat32, {matrix.size()});
   std::fill_n(memory.data<float>(), memory.size(), 0);
-  matrix.Place(memory.data<float>(), {.low = -128, .high = 127});
-  matrix.Fill({b.data(), columns, 1}, std::vector<float>(columns, 1));
+  matrix.Pack({b.data(), columns, 1}, memory.data<float>());
 
   Tensor scratch(DType::kFloat32, {matrix.PrepareSize(rows)});
   std::vector<float> out(rows * columns, NAN);

@@ -61,10 +61,10 @@ Probe ForCpu(bool has) {
 // The CPU is asked directly, so that a fault in the engine's own detection cannot cause a skip.
 #ifdef __x86_64__
 #define SKIFF_X86_HAS(feature) (__builtin_cpu_supports(feature) != 0)
-#define SKIFF_ARM_HAS(feature) false
+#define SKIFF_ARM_HAS(word, feature) false
 #else
 #define SKIFF_X86_HAS(feature) false
-#define SKIFF_ARM_HAS(feature) ((getauxval(AT_HWCAP) & (feature)) != 0)
+#define SKIFF_ARM_HAS(word, feature) ((getauxval(word) & (feature)) != 0)
 #endif
 
 const Probe& ProbeOf(std::string_view need) {
@@ -85,10 +85,11 @@ const Probe& ProbeOf(std::string_view need) {
       {"avx512", ForCpu(SKIFF_X86_HAS("avx512bw"))},
       {"amx-emulated", ForCpu(SKIFF_X86_HAS("avx512bf16"))},
       {"amx", ForCpu(SKIFF_X86_HAS("amx-bf16"))},
-      {"neon", ForCpu(SKIFF_ARM_HAS(HWCAP_ASIMD))},
-      {"neon-dot", ForCpu(SKIFF_ARM_HAS(HWCAP_ASIMDDP))},
+      {"neon", ForCpu(SKIFF_ARM_HAS(AT_HWCAP, HWCAP_ASIMD))},
+      {"neon-dot", ForCpu(SKIFF_ARM_HAS(AT_HWCAP, HWCAP_ASIMDDP))},
+      {"neon-i8mm", ForCpu(SKIFF_ARM_HAS(AT_HWCAP2, HWCAP2_I8MM))},
       {"int8", ForCpu(SKIFF_X86_HAS("avxvnni") || SKIFF_X86_HAS("avx512vnni") ||
-                      SKIFF_ARM_HAS(HWCAP_ASIMDDP))}};
+                      SKIFF_ARM_HAS(AT_HWCAP, HWCAP_ASIMDDP))}};
   if (probes.contains(need)) return probes.at(need);
   std::string message = "'" + std::string(need) + "' is unknown; tests and SKIFF_REQUIRE can name";
   for (const auto& probe : probes) message.append(" ").append(probe.first);

@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "backends/cpu/exec/executable.h"
-#include "backends/cpu/exec/int8_storage.h"
-#include "backends/cpu/gemm/quantized.h"
 #include "backends/cpu/host.h"
+#include "backends/cpu/int8/operations.h"
+#include "backends/cpu/int8/plan.h"
+#include "backends/cpu/int8/storage.h"
 #include "backends/cpu/ops/lookup.h"
 #include "backends/cpu/ops/operations.h"
 #include "ir/depthwise.h"
@@ -44,7 +45,7 @@ struct Choice {
 
 std::unique_ptr<Kernel> MakeConv(const Source& source) {
   std::unique_ptr<Kernel> kernel;
-  if (!source.IsInt8() && !IsStem(source.node)) kernel = TryWinograd(source);
+  if (!IsStem(source.node)) kernel = TryWinograd(source);
   if (!kernel) kernel = TryDirect(source);
   return kernel ? std::move(kernel) : MakeLinear(source);
 }
@@ -104,10 +105,27 @@ Choice Choose(const ir::Node& node) {
   return {};
 }
 
-std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const Source& source) {
+// Returns null unless the operation multiplies in int8, or has a kernel of its own for int8
+// tensors.
+std::unique_ptr<Kernel> TryInt8(const runtime::Operation& operation, const Source& source,
+                                const QuantizationPlan& plan) {
+  const ir::Node& node = source.node;
+  const KernelKind kind = Choose(node).kind;
+  if (RunsInInt8(node)) {
+    return kind == KernelKind::kDepthwise ? MakeInt8Depthwise(source, plan.InputOf(node))
+                                          : MakeInt8Linear(source, plan.InputOf(node));
+  }
+  if (!HasInt8Operand(operation)) return nullptr;
+  if (kind == KernelKind::kMap) return MakeInt8Map(source);
+  return kind == KernelKind::kReduce ? MakeInt8Reduce(source) : nullptr;
+}
+
+std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const Source& source,
+                                      const QuantizationPlan& plan) {
   using enum KernelKind;
   if (operation.is_copy) return MakeCopy();
   if (const int terms = LookupTerms(operation); terms > 0) return MakeLookup(source, terms);
+  if (std::unique_ptr<Kernel> kernel = TryInt8(operation, source, plan)) return kernel;
   switch (Choose(source.node).kind) {
     case kConv:
       return MakeConv(source);
@@ -143,37 +161,12 @@ std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const
   return MakeFallback(source);
 }
 
-bool IsGemmWithWeights(const ir::Node& node) {
-  const KernelKind kind = Choose(node).kind;
-  return kind == KernelKind::kConv || kind == KernelKind::kLinear;
-}
-
 // These kernels are built on exec/epilogue.h, which can leave out a final fake quantisation.
 bool CanDeferQuantization(const ir::Node& node) {
   using enum KernelKind;
   const KernelKind kind = Choose(node).kind;
   return kind == kConv || kind == kLinear || kind == kDepthwise || kind == kBatchedGemm ||
          kind == kMap;
-}
-
-// Only a node that rounds can write int8, so the nodes of a float model are spared that analysis.
-bool RoundsInEpilogue(const ir::Node& node) {
-  return std::ranges::any_of(
-      node.epilogue, [](const ir::EpilogueOp& op) { return op.function.fn == ir::Fn::kQuantize; });
-}
-
-// The type in which the node's kernel reads its first input fastest.
-DType PreferredInputType(const ir::Node& node, const QuantizationPlan& plan) {
-  if (const QuantizedLayer* layer = plan.LayerOf(node)) {
-    const bool needs_no_im2col =
-        node.As<ir::MatMul>() != nullptr || IsPointwise(node) || DirectReadsInt8(node);
-    if (layer->is_int8 && needs_no_im2col)
-      return kernels::kInt8ZeroPoint == 0 ? DType::kInt8 : DType::kUInt8;
-  } else if (Choose(node).kind == KernelKind::kDepthwise && DepthwiseReadsInt8(node) &&
-             Int8ParamsOf(node.inputs[0]->producer)) {
-    return DType::kInt8;
-  }
-  return DType::kFloat32;
 }
 
 // Evaluates the operation's constant inputs, except those of which the kernel has its own copy.
@@ -207,30 +200,22 @@ class Backend final : public runtime::Backend {
   bool Takes(const ir::Node& node) const override { return NestedOf(node.op) == nullptr; }
 
   std::unique_ptr<runtime::Executable> Compile(const runtime::Partition& partition) const override {
-    const QuantizationPlan plan(partition, IsGemmWithWeights, CanDeferQuantization);
+    const QuantizationPlan plan(partition, CanDeferQuantization);
     runtime::Layout layout = LayOut(partition, [&](const ir::Node& node) {
       return plan.SkipsNode(node) ? runtime::Needs{.is_skipped = true} : Choose(node).needs;
     });
     MergeLookups(layout);
-    Int8Storages int8_storages(
-        layout, [&](const ir::Node& node) { return PreferredInputType(node, plan); });
+    StoreInInt8(layout);
     Program program{.threads = threads_, .constants = std::vector<Tensor>(layout.storages.size())};
     for (runtime::Operation& operation : layout.operations) {
       const ir::Node& node = *operation.node;
-      const Source source{.node = node,
-                          .precision = precision_,
-                          .store = *store_,
-                          .quantized = plan.LayerOf(node),
-                          .defers_quantization = plan.DefersQuantization(node),
-                          .reads_int8 = !operation.is_copy && node.arity > 0 &&
-                                        operation.inputs[0].dtype != node.inputs[0]->dtype,
-                          .wanted_type = RoundsInEpilogue(node) ? int8_storages.WantedOf(operation)
-                                                                : DType::kFloat32};
-      std::unique_ptr<Kernel> kernel = MakeKernelFor(operation, source);
-      if (kernel->writes_int8) {
-        int8_storages.Convert(operation, source.wanted_type);
-        kernel->name += " to bytes";
-      }
+      Source source{.node = node,
+                    .precision = precision_,
+                    .store = *store_,
+                    .defers_quantization = plan.DefersQuantization(node)};
+      for (const runtime::View& input : operation.inputs) source.input_types.push_back(input.dtype);
+      std::unique_ptr<Kernel> kernel = MakeKernelFor(operation, source, plan);
+      if (WritesInt8(operation)) kernel->name += " to bytes";
       EvaluateConstants(operation, *kernel, layout, *store_, program.constants);
       runtime::StepRecord record = RecordOf(operation, "cpu", kernel->name);
       ir::Shape repeated = MayRepeat(operation) ? node.shape_before_epilogue : ir::Shape();

@@ -53,7 +53,11 @@ std::vector<Isa> InstructionSets(std::string_view) {
           {"neon-dot",
            cpu.dot_product,
            kernels::neon::MakeTable,
-           {.dot_product = true, .bf16_dot_product = cpu.bf16}}};
+           {.dot_product = true, .bf16_dot_product = cpu.bf16}},
+          {"neon-i8mm",
+           cpu.dot_product && cpu.i8mm,
+           kernels::neon::MakeTable,
+           {.dot_product = true, .int8_matrix_product = true, .bf16_dot_product = cpu.bf16}}};
 }
 #endif
 

@@ -21,6 +21,7 @@ struct CpuFeatures {
   bool amx = false;  // For int8 and bf16. It may be used only if RequestAmx agrees.
 #else
   bool dot_product = false;
+  bool i8mm = false;
   bool bf16 = false;
 #endif
 };

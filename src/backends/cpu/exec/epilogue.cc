@@ -6,8 +6,8 @@
 #include <span>
 #include <utility>
 
-#include "backends/cpu/gemm/quantized.h"
 #include "backends/cpu/host.h"
+#include "backends/cpu/int8/plan.h"
 #include "ir/graph.h"
 
 namespace skiff::cpu {
@@ -106,12 +106,7 @@ Epilogue Epilogue::StartingInRegisters(const Source& source, int64_t channels, E
   if (next_is(Fn::kAdd) && is_constant_of(1)) in_registers.shift = take_scalar();
   in_registers.is_scaled = in_registers.scale != 1 || in_registers.shift != 0;
   epilogue.passes = PassesOf(ops);
-  if (quantization && extras.int8_result && source.wanted_type != DType::kFloat32 &&
-      epilogue.passes.empty()) {
-    epilogue.writes_int8 = true;
-    epilogue.quantization = quantization;
-    epilogue.quantization->zero_point = source.wanted_type == DType::kUInt8 ? 128 : 0;
-  } else if (quantization && !source.defers_quantization) {
+  if (quantization && !source.defers_quantization) {
     if (epilogue.passes.empty())
       epilogue.quantization = quantization;
     else
@@ -144,12 +139,8 @@ double Output::PassCycles() const {
 
 Output::Run Output::At(const ThreadContext& context, int64_t row, int64_t column) const {
   const Rows::Run out = out_.At(context, row);
-  Run run{{out.data + (epilogue_.writes_int8 ? column / 4 : column), out_.pitch(),
-           epilogue_.in_registers},
-          out.count};
-  if (epilogue_.quantization)
-    (epilogue_.writes_int8 ? run.target.to_int8 : run.target.epilogue.quantization) =
-        &*epilogue_.quantization;
+  Run run{{out.data + column, out_.pitch(), epilogue_.in_registers}, out.count};
+  if (epilogue_.quantization) run.target.epilogue.quantization = &*epilogue_.quantization;
   if (epilogue_.gain >= 0) {
     const Rows::Run gain = gain_.At(context, row);
     run.gain = gain.data + column;

@@ -25,7 +25,6 @@ struct Epilogue {
   // What only some microkernels can do in registers.
   struct Extras {
     bool gain;
-    bool int8_result;
   };
   // Builds an epilogue of which as much as possible is applied in registers. `channels` is the last
   // extent of the result.
@@ -39,7 +38,6 @@ struct Epilogue {
   int residual = -1;
   kernels::RegisterEpilogue in_registers;
   std::optional<kernels::QuantizationParams> quantization;  // This one is applied in registers.
-  bool writes_int8 = false;
   std::vector<Pass> passes;
   std::vector<int> packed_inputs;  // The inputs that were copied into `bias` and `in_registers`.
 };
@@ -50,10 +48,8 @@ template <typename TaskType, typename Layer>
 std::unique_ptr<Kernel> MakeLayerKernel(Layer layer, std::string name) {
   std::vector<int> packed_inputs = layer.epilogue.packed_inputs;
   packed_inputs.push_back(1);
-  const bool writes_int8 = layer.epilogue.writes_int8;
   std::unique_ptr<Kernel> kernel = MakeKernel<TaskType>(std::move(layer), std::move(name));
   kernel->packed_inputs = std::move(packed_inputs);
-  kernel->writes_int8 = writes_int8;
   return kernel;
 }
 

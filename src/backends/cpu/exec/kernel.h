@@ -124,7 +124,6 @@ class Kernel {
   std::string name;  // Listings show this, or the primitive's name if it is empty.
   // The kernel keeps these constant inputs in its own form, and does not read them at run time.
   std::vector<int> packed_inputs;
-  bool writes_int8 = false;  // The result has Source::wanted_type in place of float32.
 };
 
 // A kernel that only keeps some settings, and hands them to its task's constructor.
@@ -146,24 +145,18 @@ std::unique_ptr<Kernel> MakeKernel(Settings settings, std::string name = {}) {
   return std::make_unique<KernelOf<TaskType, Settings>>(std::move(settings), std::move(name));
 }
 
-struct QuantizedLayer;
-
 // What a kernel is made from: a node, and what the back end has decided about it.
 struct Source {
   const ir::Node& node;
   Precision precision;
   WeightStore& store;
-  const QuantizedLayer* quantized = nullptr;  // Null unless the node is a quantised layer.
-  // The node's readers will apply its final fake quantisation (gemm/quantized.h).
+  // The node's readers will apply its final fake quantisation (int8/plan.h).
   bool defers_quantization = false;
-  bool reads_int8 = false;  // The first input is stored as int8 (int8_storage.h).
-  // The type in which the readers would like the result. A kernel may write float32 regardless.
-  DType wanted_type = DType::kFloat32;
+  // The type in which each input is stored, which may be int8 for floats (int8/storage.h).
+  std::vector<DType> input_types = {};
 
   // Evaluates a constant input of the node.
   Tensor Constant(int input) const;
-  // Whether the node is a quantised layer that runs on an int8 GEMM.
-  bool IsInt8() const;
 };
 
 }  // namespace skiff::cpu

@@ -28,9 +28,6 @@ struct Range {
   }
 };
 
-// How many 32-bit words a row of `columns` int8 elements takes. It is padded to whole vectors.
-inline int64_t Int8RowWords(int64_t columns) { return RoundUp(columns, kernels::kMaxLanes) / 4; }
-
 // Where a storage lies during a run.
 struct Memory {
   std::byte* data = nullptr;
@@ -67,7 +64,7 @@ struct Operand {
                                   ? row % ring * strides[1]
                                   : row / shape[1] * strides[0] + row % shape[1] * strides[1]);
   }
-  // Whether a layer's operand is stored as int8 (int8_storage.h).
+  // Whether a layer's operand is stored as int8 (int8/storage.h).
   bool holds_int8() const { return dtype != DType::kFloat32; }
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const {

@@ -14,7 +14,7 @@ namespace {
 const GemmFormat& FirstThatSuits(std::span<const GemmFormat* const> formats,
                                  const GemmProblem& problem) {
   return **std::ranges::find_if(formats, [&](const GemmFormat* format) {
-    return format->is_int8 == problem.is_int8 && (problem.may_be_inexact || !format->is_inexact) &&
+    return (problem.may_be_inexact || !format->is_inexact) &&
            (!problem.is_packed_in_run || format->is_bf16 || format == &PlainFormat()) &&
            format->suits(problem);
   });
@@ -23,10 +23,9 @@ const GemmFormat& FirstThatSuits(std::span<const GemmFormat* const> formats,
 }  // namespace
 
 std::span<const GemmFormat* const> GemmFormats() {
-  static const std::array formats = {&NarrowInt8Format(), &Int8Format(),     &GroupedFormat(),
-                                     &TiledBf16Format(),  &TwoDigitFormat(), &ThreeDigitFormat(),
-                                     &Bf16Format(),       &Int16Format(),    &NarrowFormat(),
-                                     &PairedFormat(),     &PlainFormat()};
+  static const std::array formats = {&GroupedFormat(),    &TiledBf16Format(), &TwoDigitFormat(),
+                                     &ThreeDigitFormat(), &Bf16Format(),      &Int16Format(),
+                                     &NarrowFormat(),     &PairedFormat(),    &PlainFormat()};
   return formats;
 }
 

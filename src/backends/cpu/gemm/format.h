@@ -61,9 +61,8 @@ struct PackJob {
   const PackedMatrix& matrix;
   MatrixView source;  // It starts at the block's first depth.
   int64_t block;
-  float* memory;                         // That of the whole matrix.
-  std::span<PanelNotes> notes;           // One for each panel, if the format is scaled.
-  std::span<const float> column_scales;  // Only for int8.
+  float* memory;                // That of the whole matrix.
+  std::span<PanelNotes> notes;  // One for each panel, if the format is scaled.
 };
 
 // One panel of one block of a packed matrix.
@@ -78,7 +77,6 @@ struct GemmProblem {
   int64_t columns;
   int64_t rows = INT64_MAX;  // At the typical shape.
   Precision precision = Precision::kFp32;
-  bool is_int8 = false;  // Both operands are quantised.
   bool is_grouped =
       false;  // The weights are block-diagonal, and -0 marks the terms that are absent.
   // Whether the weights allow a format that rounds more than a plain sum (weight_survey.h).
@@ -90,7 +88,7 @@ struct GemmProblem {
 };
 
 struct GemmFormat {
-  std::string_view suffix;  // What listings add to a kernel's name, such as " int8".
+  std::string_view suffix;  // What listings add to a kernel's name, such as " int16".
   // Whether this CPU has the format, and it is right for the problem and pays. The sizes from which
   // a format pays are estimates.
   bool (*suits)(const GemmProblem&);
@@ -105,7 +103,6 @@ struct GemmFormat {
   int64_t iteration_words = 1;
   int64_t column_lanes = 1;  // The lanes of a vector that one column takes.
 
-  bool is_int8 = false;
   bool is_inexact = false;  // It rounds more than a plain sum does.
   bool is_bf16 = false;
   bool has_scales = false;      // A panel ends in a row of scales and a row of offsets.
@@ -139,8 +136,6 @@ const GemmFormat& NarrowFormat();
 const GemmFormat& GroupedFormat();
 const GemmFormat& PairedFormat();
 const GemmFormat& Int16Format();
-const GemmFormat& Int8Format();
-const GemmFormat& NarrowInt8Format();
 const GemmFormat& Bf16Format();
 const GemmFormat& TiledBf16Format();
 const GemmFormat& TwoDigitFormat();

@@ -2,11 +2,10 @@
 #include "backends/cpu/gemm/layer_weights.h"
 
 #include <algorithm>
-#include <bit>
 
-#include "backends/cpu/gemm/quantized.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/image.h"
+#include "ir/quantization.h"
 #include "reference/evaluate.h"
 
 namespace skiff::cpu {
@@ -72,8 +71,7 @@ GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns) {
   return {.depth = depth,
           .columns = columns,
           .rows = ir::Volume(std::span(shape).first(shape.size() - 1)).Typical(),
-          .precision = source.quantized != nullptr ? Precision::kHalf : source.precision,
-          .is_int8 = source.IsInt8(),
+          .precision = ir::Int8LayerOf(source.node) ? Precision::kHalf : source.precision,
           .is_grouped = conv != nullptr && JoinedGroups(source.node) != conv->groups};
 }
 
@@ -82,17 +80,13 @@ namespace {
 std::vector<PackedMatrix> PackAnew(const Source& source, const WeightMatrix& weights,
                                    int64_t groups, const PackedMatrix& shape) {
   std::vector<PackedMatrix> matrices(groups, shape);
-  for (PackedMatrix& matrix : matrices)
-    matrix.Place(source.store.Allocate(shape.size()),
-                 source.IsInt8() ? source.quantized->input : kernels::QuantizationParams{});
-  const std::vector<float> scales =
-      source.IsInt8() ? source.quantized->filter_scales : std::vector<float>();
-  const auto fill = [matrices, weights, scales] {
+  for (PackedMatrix& matrix : matrices) matrix.Place(source.store.Allocate(shape.size()));
+  const auto fill = [matrices, weights] {
     int64_t first = 0;
     for (const PackedMatrix& matrix : matrices) {
       MatrixView own = weights.view;
       own.data += first * own.column_stride;
-      matrix.Fill(own, std::span(scales).subspan(scales.empty() ? 0 : first));
+      matrix.Fill(own);
       first += matrix.columns();
     }
   };
@@ -108,14 +102,10 @@ std::vector<PackedMatrix> PackAnew(const Source& source, const WeightMatrix& wei
 
 Ints PackingSettings(const Source& source) {
   const auto* conv = source.node.As<ir::Conv>();
-  Ints settings = {conv != nullptr ? conv->groups : 0, source.quantized != nullptr};
+  Ints settings = {conv != nullptr ? conv->groups : 0, ir::Int8LayerOf(source.node).has_value()};
   // A direct convolution pads its runs of taps, whose length depends on the dilation.
-  if (conv != nullptr && (source.IsInt8() || source.precision == Precision::kBf16))
+  if (conv != nullptr && source.precision == Precision::kBf16)
     settings.insert(settings.end(), conv->window.dilation.begin(), conv->window.dilation.end());
-  if (!source.IsInt8()) return settings;
-  const kernels::QuantizationParams& input = source.quantized->input;
-  for (const float number : {input.inverse_scale, input.low, input.high, input.scale})
-    settings.push_back(std::bit_cast<int32_t>(number));
   return settings;
 }
 

@@ -73,13 +73,12 @@ double PackedMatrix::Cycles(int64_t rows) const {
          rows * (format_->prepare_cycles * depth_ / lanes_ + format_->row_cycles * blocks_);
 }
 
-void PackedMatrix::Place(float* memory, const kernels::QuantizationParams& input) {
+void PackedMatrix::Place(float* memory) {
   data_ = memory;
-  quantization_ = input;
   if (format_->IsScaled()) notes_ = std::make_shared<std::vector<PanelNotes>>(blocks_ * panels_);
 }
 
-void PackedMatrix::Fill(const MatrixView& source, std::span<const float> column_scales) const {
+void PackedMatrix::Fill(const MatrixView& source) const {
   for (int64_t block = 0; block < blocks_; ++block) {
     MatrixView rest = source;
     rest.data += Block(block).begin * source.depth_stride;
@@ -89,7 +88,7 @@ void PackedMatrix::Fill(const MatrixView& source, std::span<const float> column_
     }
     const std::span<PanelNotes> notes =
         notes_ ? std::span(*notes_).subspan(block * panels_, panels_) : std::span<PanelNotes>();
-    format_->pack({*this, rest, block, data_, notes, column_scales});
+    format_->pack({*this, rest, block, data_, notes});
   }
 }
 

@@ -29,14 +29,10 @@ class PackedMatrix {
     Fill(source);
   }
   // These are the two halves of Pack. Copies that are made in between share what Fill writes.
-  // `input` and `column_scales` are for int8.
-  void Place(float* memory, const kernels::QuantizationParams& input = {});
-  void Fill(const MatrixView& source, std::span<const float> column_scales = {}) const;
+  void Place(float* memory);
+  void Fill(const MatrixView& source) const;
 
   const GemmFormat& format() const { return *format_; }
-  bool IsInt8() const { return format_->is_int8; }
-  // The parameters with which an int8 format quantises its left operand.
-  const kernels::QuantizationParams& quantization() const { return quantization_; }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t blocks() const { return blocks_; }
@@ -124,7 +120,6 @@ class PackedMatrix {
   int64_t factors_size_;
   int64_t panel_rows_;
   int64_t block_size_;
-  kernels::QuantizationParams quantization_;
   float* data_ = nullptr;
   std::shared_ptr<std::vector<PanelNotes>> notes_;
 };

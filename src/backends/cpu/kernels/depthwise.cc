@@ -11,17 +11,6 @@ constexpr int kCells = 8;
 // too near to hide the latency of memory.
 constexpr int kFetchDistance = 512;
 
-constexpr bool kHasInt8 = SKIFF_HAS_INT8_GEMM;
-
-// This takes the place of Whole and Partial for an int8 input.
-struct Int8Input {
-  static HWY_INLINE Vector Load(const float* words) {
-    const hn::Rebind<int8_t, Floats> bytes;
-    return hn::ConvertTo(
-        kFloats, hn::PromoteTo(kWords, hn::LoadU(bytes, reinterpret_cast<const int8_t*>(words))));
-  }
-};
-
 // A run of cells along one input row. With IsEdge, it may reach outside the image.
 template <int Width, int Stride, bool IsEdge>
 struct Sweep {
@@ -52,9 +41,8 @@ struct Sweep {
   uint32_t inside;  // A bit for each cell of the span.
 };
 
-template <int Width, int Stride, int Rows, bool ReadsInt8, bool IsEdge>
+template <int Width, int Stride, int Rows, bool IsEdge>
 HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
-  constexpr int kInWord = ReadsInt8 ? 4 : 1;
   Sweep<Width, Stride, IsEdge> sweep{args.in_pitch, 0};
   const int64_t left = first * Stride - args.pad_left;
   const int64_t count = IsEdge ? Least(kCells, args.out_width - first) : kCells;
@@ -62,11 +50,11 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
     sweep.inside |= static_cast<uint32_t>(left + i >= 0 && left + i < args.in_width) << i;
   Vector sums[Rows][kCells];
   const auto convolve = [&](const auto& part, int64_t channel) SKIFF_INLINE {
-    const int64_t at = left * sweep.pitch + channel / kInWord;
+    const int64_t at = left * sweep.pitch + channel;
     // Each vector of channels prefetches a share of what a later run will read, in the order of
     // memory.
     const int64_t ahead = (left + Width - 1 + kCells * Stride) * sweep.pitch + kFetchDistance +
-                          channel * (kCells * Stride / kInWord);
+                          channel * (kCells * Stride);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
       SKIFF_UNROLL for (Vector& sum : sums[r]) sum = Load(args.bias + channel);
     }
@@ -75,7 +63,7 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
       for (int64_t row = begin; row < end; ++row) {
         if (args.rows[row] == nullptr) continue;
         if (args.is_input_cold) {
-          SKIFF_UNROLL for (int i = 0; i < kCells * Stride * kLanes / kInWord; i += 16)
+          SKIFF_UNROLL for (int i = 0; i < kCells * Stride * kLanes; i += 16)
               __builtin_prefetch(args.rows[row] + ahead + i, 0, 2);
         }
         const float* const weights[2] = {filter + row * Width * kLanes,
@@ -89,38 +77,22 @@ HWY_NOINLINE void Run(const DepthwiseArgs& args, int64_t first) {
       add.template operator()<1, 1>(args.kernel_height, args.kernel_height + args.row_shift);
     }
   };
-  const auto store = [&](const auto& part, int64_t channel) SKIFF_INLINE {
+  ForEachVector(args.channels, [&](const auto& part, int64_t channel) SKIFF_INLINE {
+    convolve(part, channel);
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r)
-        StoreCells<kHasInt8>(args.out[r], first, count, channel, part, sums[r]);
-  };
-  if constexpr (ReadsInt8) {
-    for (int64_t channel = 0; channel < args.channels; channel += kLanes) {
-      convolve(Int8Input{}, channel);
-      if (channel + kLanes <= args.channels)
-        store(Whole{}, channel);
-      else
-        store(Partial(args.channels - channel), channel);
-    }
-  } else {
-    ForEachVector(args.channels, [&](const auto& part, int64_t channel) SKIFF_INLINE {
-      convolve(part, channel);
-      store(part, channel);
-    });
-  }
+        StoreCells(args.out[r], first, count, channel, part, sums[r]);
+  });
 }
 
-template <int Width, int Stride, int Rows, bool ReadsInt8 = false>
+template <int Width, int Stride, int Rows>
 void RunAlong(const DepthwiseArgs& args) {
-  if constexpr (kHasInt8 && Width <= 5 && !ReadsInt8) {
-    if (args.reads_int8) return RunAlong<Width, Stride, Rows, true>(args);
-  }
   for (int64_t first = 0; first < args.out_width; first += kCells) {
     const int64_t left = first * Stride - args.pad_left;
     if (left >= 0 && left + (kCells - 1) * Stride + Width <= args.in_width &&
         first + kCells <= args.out_width) {
-      Run<Width, Stride, Rows, ReadsInt8, false>(args, first);
+      Run<Width, Stride, Rows, false>(args, first);
     } else {
-      Run<Width, Stride, Rows, ReadsInt8, true>(args, first);
+      Run<Width, Stride, Rows, true>(args, first);
     }
   }
 }
@@ -142,7 +114,7 @@ void RunAnyWindow(const DepthwiseArgs& args) {
           }
         }
       }
-      StoreCells<kHasInt8>(args.out[0], first, args.out_width - first, channel, part, sums);
+      StoreCells(args.out[0], first, args.out_width - first, channel, part, sums);
     });
   }
 }

@@ -253,9 +253,8 @@ HWY_NOINLINE void Microkernel(const GemmArgs& args, int64_t row, Prefetcher pref
   using Sum = hn::Vec<typename Method::Tag>;
   const RegisterEpilogue& epilogue = args.out.epilogue;
   float* out = args.out.data + row * args.out.pitch;
-  const bool stores_int8 = Method::kScales == Scales::kColumns && args.out.to_int8 != nullptr;
   if (args.is_target_cold) {
-    if (!stores_int8) PrefetchTile<Rows, Vectors>(out, args.out.pitch);
+    PrefetchTile<Rows, Vectors>(out, args.out.pitch);
     if (epilogue.residual != nullptr)
       PrefetchTile<Rows, Vectors>(epilogue.residual + row * epilogue.residual_pitch,
                                   epilogue.residual_pitch);
@@ -299,15 +298,6 @@ HWY_NOINLINE void Microkernel(const GemmArgs& args, int64_t row, Prefetcher pref
     ForTile<Rows, Vectors>(epilogue.residual + row * epilogue.residual_pitch,
                            epilogue.residual_pitch, args.columns, add);
   Activate(epilogue, sums);
-  if (stores_int8) {
-    const QuantizationParams quantization = *args.out.to_int8;
-    const int64_t pitch = args.out.pitch;
-    SKIFF_UNROLL for (int r = 0; r < Rows; ++r, out += pitch) {
-      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
-          StoreInt8(sums[r * Vectors + v], quantization, out + v * kLanes / 4);
-    }
-    return;
-  }
   ForTile<Rows, Vectors>(out, args.out.pitch, args.columns,
                          [&](const auto& part, float* to, int i)
                              SKIFF_INLINE { part.Store(sums[i], to); });
@@ -374,12 +364,6 @@ void AddGemm(Table& table, [[maybe_unused]] Features features) {
 #endif
 #if SKIFF_HAS_BF16_GEMM
   if (features.bf16_dot_product) table.gemm_bf16 = Gemm<WordByWord<Bf16DotProduct>>;
-#endif
-#if SKIFF_HAS_INT8_GEMM
-  if (features.dot_product) {
-    table.gemm_int8 = Gemm<WordByWord<Int8DotProduct>>;
-    table.gemm_narrow_int8 = NarrowGemm<Int8DotProduct>;
-  }
 #endif
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   if (features.separate_adders) table.gemm_paired = Gemm<Paired>;

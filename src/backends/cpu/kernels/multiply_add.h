@@ -7,7 +7,7 @@
 namespace skiff::cpu::kernels::SKIFF_ISA {
 
 // Which of the scales of GemmArgs multiply a finished sum.
-enum class Scales { kNone, kColumns, kRowsAndColumns };
+enum class Scales { kNone, kRowsAndColumns };
 
 using Integers = hn::Vec<Words>;
 
@@ -89,10 +89,6 @@ struct Int16DotProduct : Int16Pairs {
 
 #if SKIFF_HAS_INT8_GEMM
 struct Int8DotProduct {
-  using Tag = Words;
-  static constexpr Scales kScales = Scales::kColumns;
-  static constexpr bool kHasOffsets = true;
-
 #if HWY_ARCH_ARM_A64
   static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {
     asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
@@ -104,6 +100,12 @@ struct Int8DotProduct {
     asm volatile(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.4b[%c3]"
                  : "+w"(sum.raw)
                  : "w"(b.raw), "w"(a), "i"(Lane));
+  }
+  // Two rows of eight bytes times two columns, which gives four sums, row by row.
+  static HWY_INLINE void AddMatrix(int8x16_t a, Integers b, Integers& sums) {
+    asm volatile(".arch armv8.2-a+i8mm\n smmla %0.4s, %1.16b, %2.16b"
+                 : "+w"(sums.raw)
+                 : "w"(a), "w"(b.raw));
   }
 #else
   static HWY_INLINE void Add(Integers a, Integers b, Integers& sum) {

@@ -1,5 +1,5 @@
-// Kernels that prepare the operands of the paired, int16 and int8 GEMMs, by scaling rows to a
-// standard length or quantising them.
+// Kernels that prepare the operands of the paired and int16 GEMMs, by scaling rows to a standard
+// length.
 #include "backends/cpu/kernels/scale_rows.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
@@ -68,59 +68,6 @@ void RoundToInt16(const ScaleArgs& args) {
 
 void ScaleToInt16(const ScaleArgs& args) {
   args.remainders != nullptr ? RoundToInt16<true>(args) : RoundToInt16<false>(args);
-}
-
-// Quantises four vectors at a time for as long as it can, and returns how many elements it has
-// done. The pack instructions saturate, so the lower clamp and the zero point are applied once for
-// all four.
-HWY_INLINE int64_t QuantizeFours([[maybe_unused]] const float* in, [[maybe_unused]] int64_t count,
-                                 [[maybe_unused]] const QuantizationParams& quantization,
-                                 [[maybe_unused]] uint8_t* out) {
-  int64_t at = 0;
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-  const hn::Repartition<int8_t, Floats> bytes;
-  const auto low = hn::Set(bytes, static_cast<int8_t>(quantization.low));
-  const auto zero = hn::Set(bytes, static_cast<int8_t>(quantization.zero_point));
-  for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
-    const auto words = [&](int v) SKIFF_INLINE {
-      const Vector x = AtMost(Load(in + at + v * kLanes) * Splat(quantization.inverse_scale),
-                              Splat(quantization.high));
-      return _mm512_maskz_cvtps_epi32(0xffff, x.raw);
-    };
-    const __m512i packed = _mm512_packs_epi16(_mm512_packs_epi32(words(0), words(1)),
-                                              _mm512_packs_epi32(words(2), words(3)));
-    const hn::Vec<decltype(bytes)> multiples{_mm512_maskz_permutexvar_epi32(0xffff, order, packed)};
-    hn::StoreU(hn::Max(multiples, low) ^ zero, bytes, reinterpret_cast<int8_t*>(out + at));
-  }
-#endif
-  return at;
-}
-
-void Quantize(const MoveArgs& shared, const QuantizationParams& shared_quantization) {
-  const MoveArgs args = shared;
-  const QuantizationParams quantization = shared_quantization;
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* in = args.in + row * args.in_pitch;
-    auto* out = reinterpret_cast<uint8_t*>(args.out + row * args.out_pitch);
-    const int64_t done = QuantizeFours(in, args.columns, quantization, out);
-    ForEachVector(args.columns - done, [&](const auto& part, int64_t at) SKIFF_INLINE {
-      StoreInt8(part.Load(in + done + at), quantization, out + done + at);
-    });
-  }
-}
-
-void QuantizePlanes(const MoveArgs& shared, const QuantizationParams& shared_quantization) {
-  const MoveArgs args = shared;
-  const QuantizationParams quantization = shared_quantization;
-  ForEachVector(args.columns, [&](const auto& part, int64_t at) SKIFF_INLINE {
-    auto words = hn::Zero(Unsigned());
-    for (int64_t row = args.rows - 1; row >= 0; --row) {
-      const auto plane = Quantized(part.Load(args.in + row * args.in_pitch + at), quantization);
-      words = hn::ShiftLeft<8>(words) | (plane & hn::Set(Unsigned(), 0xff));
-    }
-    part.Store(hn::BitCast(kFloats, words), args.out + at);
-  });
 }
 
 void ScaleToThirds(const ScaleArgs& args) {
@@ -199,8 +146,6 @@ void Unpack(const UnpackArgs& shared) {
 
 void AddScaling(Table& table) {
   table.scale_int16 = ScaleToInt16;
-  table.quantize = Quantize;
-  table.quantize_planes = QuantizePlanes;
   table.scale_paired = ScaleToThirds;
   table.add_unit_squares = AddUnitSquares;
   table.length = LengthOf;

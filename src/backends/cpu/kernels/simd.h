@@ -36,6 +36,10 @@ void AddScaling(Table& table);
 void AddBf16(Table& table);
 void AddAmx(Table& table, bool is_emulated);
 void AddDigits(Table& table);
+void AddInt8Gemm(Int8Kernels& kernels, Features features);
+void AddInt8Amx(Int8Kernels& kernels, bool is_emulated);
+void AddInt8Depthwise(Int8Kernels& kernels);
+void AddInt8Rows(Int8Kernels& kernels);
 void AddDepthwise(Table& table);
 void AddWinograd(Table& table);
 void AddElementwise(Table& table);
@@ -144,26 +148,6 @@ using Unsigned = hn::RebindToUnsigned<Floats>;
 // Adding this to a small float rounds it, and leaves the integer in the low bits.
 inline constexpr float kToInteger = 0x1.8p23F;
 
-// Returns the quantised value in the low byte of each word. NaN becomes the lowest value.
-HWY_INLINE hn::Vec<Unsigned> Quantized(Vector x, const QuantizationParams& quantization) {
-  const Vector multiple = hn::Max(x * Splat(quantization.inverse_scale), Splat(quantization.low));
-  return hn::BitCast(Unsigned(),
-                     hn::Min(multiple, Splat(quantization.high)) +
-                         Splat(kToInteger + static_cast<float>(quantization.zero_point)));
-}
-
-// Quantises and stores a whole vector.
-HWY_INLINE void StoreInt8(Vector x, const QuantizationParams& quantization, void* to) {
-  const hn::Rebind<uint8_t, Floats> bytes;
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Highway takes two shuffles for this.
-  const hn::Vec<decltype(bytes)> low{
-      _mm512_maskz_cvtepi32_epi8(0xffff, Quantized(x, quantization).raw)};
-#else
-  const auto low = hn::TruncateTo(bytes, Quantized(x, quantization));
-#endif
-  hn::StoreU(low, bytes, static_cast<uint8_t*>(to));
-}
-
 // Applies all of the epilogue that follows the residual. It takes N sums at once, so that each
 // branch is taken only once.
 template <int N>
@@ -186,7 +170,7 @@ HWY_INLINE void Activate(const RegisterEpilogue& epilogue, Vector (&sums)[N]) {
 
 // Applies the epilogue to N neighbouring cells from cell `first`, and stores the first `count` of
 // them. `sums` has one vector of channels for each.
-template <bool MayBeInt8 = false, int N, typename Part>
+template <int N, typename Part>
 HWY_INLINE void StoreCells(const Target& target, int64_t first, int64_t count, int64_t channel,
                            const Part& part, Vector (&sums)[N]) {
   if (const float* residual = target.epilogue.residual) {
@@ -199,15 +183,6 @@ HWY_INLINE void StoreCells(const Target& target, int64_t first, int64_t count, i
   }
   Activate(target.epilogue, sums);
   const int64_t pitch = target.pitch;
-  if (MayBeInt8 && target.to_int8 != nullptr) {
-    const QuantizationParams quantization = *target.to_int8;
-    float* words = target.data + first * pitch + channel / 4;
-    SKIFF_UNROLL for (int i = 0; i < N; ++i, words += pitch) {
-      Opaque(words);
-      if (i < count) StoreInt8(sums[i], quantization, words);
-    }
-    return;
-  }
   float* out = target.data + first * pitch + channel;
   SKIFF_UNROLL for (int i = 0; i < N; ++i, out += pitch) {
     Opaque(out);

@@ -16,6 +16,14 @@ Table MakeTable(Features features) {
   if (features.tiles != Features::Tiles::kNone) {
     AddAmx(table, features.tiles == Features::Tiles::kEmulated);
     AddDigits(table);
+    AddInt8Amx(table.int8, features.tiles == Features::Tiles::kEmulated);
+  }
+#endif
+#if SKIFF_HAS_INT8_GEMM
+  if (features.dot_product) {
+    AddInt8Gemm(table.int8, features);
+    AddInt8Depthwise(table.int8);
+    AddInt8Rows(table.int8);
   }
 #endif
   AddDepthwise(table);

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 
+#include "backends/cpu/kernels/int8/table.h"
 #include "ir/function.h"
 
 namespace skiff::cpu::kernels {
@@ -20,7 +21,8 @@ inline constexpr int kMaxPanelColumns = 4 * kMaxLanes;
 struct Features {
   // The CPU has integer dot products: VNNI on x86, or SDOT on ARM.
   bool dot_product = false;
-  bool separate_adders = false;  // Additions have their own pipes, as on AMD's Zen cores.
+  bool int8_matrix_product = false;  // ARM's I8MM.
+  bool separate_adders = false;      // Additions have their own pipes, as on AMD's Zen cores.
   // The CPU has bf16 dot products that are faster than floats. Intel's are not.
   bool bf16_dot_product = false;
   enum class Tiles { kNone, kHardware, kEmulated };
@@ -35,27 +37,6 @@ inline constexpr int64_t kTileWords = kTileSide * kTileSide;
 // apart.
 inline constexpr int kPairedThird = 176;
 inline constexpr int kPairedPitch = 3 * kPairedThird;
-
-// The zero point of an int8 GEMM's left operand. On x86 that operand is unsigned.
-#ifdef __x86_64__
-inline constexpr int kInt8ZeroPoint = 128;
-#else
-inline constexpr int kInt8ZeroPoint = 0;
-#endif
-
-// Linear quantisation, with
-//
-//   q = clamp(round(x * inverse_scale), low, high)
-//
-// An int8 tensor stores q + zero_point. Fake quantisation stays in floats, and gives q * scale. The
-// two scales are not exact inverses where a multiplication has been folded into one of them.
-struct QuantizationParams {
-  float inverse_scale = 1;
-  float low = 0;
-  float high = 0;
-  float scale = 1;
-  int zero_point = kInt8ZeroPoint;
-};
 
 // The part of an epilogue that is applied in registers: fake_quantize(activation(sum + residual) *
 // scale + shift).
@@ -77,9 +58,6 @@ struct Target {
   float* data = nullptr;
   int64_t pitch = 0;
   RegisterEpilogue epilogue;
-  // If this is set, the results are quantised and stored as int8, in whole vectors, and `pitch`
-  // counts 32-bit words. Only the int8 GEMMs and the depthwise kernel can do that.
-  const QuantizationParams* to_int8 = nullptr;
 };
 
 inline constexpr int64_t kOneRun[] = {0};
@@ -103,7 +81,7 @@ struct GemmArgs {
   // This has a factor for each column, which multiplies the sum before out.epilogue.
   const float* gain = nullptr;
   bool is_target_cold = false;  // Whether `out` and the residual are worth prefetching.
-  // The scaled and int8 formats need these to turn their sums back into true values.
+  // The scaled formats need these to turn their sums back into true values.
   const float* row_scales = nullptr;
   const float* column_scales = nullptr;
   const float* row_offsets = nullptr;
@@ -130,9 +108,6 @@ struct DepthwiseArgs {
   // It must be less than kernel_height.
   int64_t row_shift = 0;
   bool is_input_cold = false;
-  // Whether the input is int8, in which case `in_pitch` counts words. That needs a table with
-  // gemm_int8, and a window that is 3 or 5 wide, with a stride of 1 or 2 and no dilation.
-  bool reads_int8 = false;
   const float* weights = nullptr;  // [channel vector][tap][lane]
   int64_t kernel_height = 0;
   const float* bias = nullptr;
@@ -312,16 +287,7 @@ struct Table {
   DigitKernels two_digits;
   DigitKernels three_digits;
 
-  // GEMMs on int8 operands. A sum starts at its column's offset, which is an int32, and only
-  // columns have scales. They are null without Features::dot_product.
-  void (*gemm_int8)(const GemmArgs&);
-  void (*gemm_narrow_int8)(const GemmArgs&);
-  // Quantises rows into a left operand. `out_pitch` counts words, and up to `lanes` bytes after
-  // each row are overwritten.
-  void (*quantize)(const MoveArgs&, const QuantizationParams&);
-  // Quantises up to four planes, given as rows, and interleaves them so that each column becomes a
-  // word.
-  void (*quantize_planes)(const MoveArgs&, const QuantizationParams&);
+  Int8Kernels int8;
 
   // A GEMM by Winograd's inner product (1968): a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1.
   // The last two terms are summed only once for each row and each column. Two thirds of the depth

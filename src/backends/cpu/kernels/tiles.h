@@ -2,6 +2,7 @@
 // The instructions are written in assembly, which needs no compiler flag.
 #pragma once
 
+#include "backends/cpu/kernels/multiply_add.h"
 #include "backends/cpu/kernels/simd.h"
 
 namespace skiff::cpu::kernels::SKIFF_ISA {
@@ -53,11 +54,8 @@ class HardwareTiles {
       asm volatile("tileloadd (%0,%1,4), %%tmm%c2" : : "r"(from), "r"(pitch), "i"(Tile));
   }
   template <int Tile>
-  HWY_INLINE void Write(float* to) {
-    asm volatile("tilestored %%tmm%c2, (%0,%1,4)"
-                 :
-                 : "r"(to), "r"(kTileSide), "i"(Tile)
-                 : "memory");
+  HWY_INLINE void Write(float* to, int64_t pitch = kTileSide) {
+    asm volatile("tilestored %%tmm%c2, (%0,%1,4)" : : "r"(to), "r"(pitch), "i"(Tile) : "memory");
   }
   template <int Sums, int Left, int Right>
   HWY_INLINE void MultiplyBf16() {
@@ -66,6 +64,11 @@ class HardwareTiles {
   template <int Sums, int Left, int Right>
   HWY_INLINE void MultiplyInt8() {
     asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Left), "i"(Right));
+  }
+  // Here the left operand is unsigned.
+  template <int Sums, int Left, int Right>
+  HWY_INLINE void MultiplyUnsigned() {
+    asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Left), "i"(Right));
   }
 };
 
@@ -85,8 +88,9 @@ class EmulatedTiles {
       Store(part.Load(from + row * pitch), tiles_[Tile] + row * kTileSide);
   }
   template <int Tile>
-  void Write(float* to) {
-    __builtin_memcpy(to, tiles_[Tile], sizeof(tiles_[Tile]));
+  HWY_NOINLINE void Write(float* to, int64_t pitch = kTileSide) {
+    for (int64_t row = 0; row < kTileSide; ++row)
+      Store(Load(tiles_[Tile] + row * kTileSide), to + row * pitch);
   }
   template <int Sums, int Left, int Right>
   HWY_NOINLINE void MultiplyBf16() {
@@ -112,6 +116,14 @@ class EmulatedTiles {
       const hn::Vec<Words> products{
           _mm512_add_epi32(_mm512_madd_epi16(even(a), even(b)), _mm512_madd_epi16(odd(a), odd(b)))};
       return hn::BitCast(kFloats, hn::BitCast(kWords, sum) + products);
+    });
+  }
+  template <int Sums, int Left, int Right>
+  HWY_NOINLINE void MultiplyUnsigned() {
+    Multiply<Sums, Left, Right>([](Vector a, Vector b, Vector sum) SKIFF_INLINE {
+      Integers words = hn::BitCast(kWords, sum);
+      Int8DotProduct::Add(hn::BitCast(kWords, a), hn::BitCast(kWords, b), words);
+      return hn::BitCast(kFloats, words);
     });
   }
 

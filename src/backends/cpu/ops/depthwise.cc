@@ -1,6 +1,5 @@
 // Runs a depthwise convolution, one or two rows of the result at a time.
 #include "backends/cpu/exec/epilogue.h"
-#include "backends/cpu/gemm/quantized.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/image.h"
 #include "backends/cpu/ops/operations.h"
@@ -21,8 +20,7 @@ class DepthwiseTask final : public Task {
         in_(call.inputs[0]),
         shape_(call.outputs[0].shape),
         out_(layer.epilogue, call),
-        slides_(layer.window, call.bind),
-        reads_int8_(call.inputs[0].holds_int8()) {
+        slides_(layer.window, call.bind) {
     const int64_t taps = slides_.y.size * slides_.x.size;
     const Slide& y = slides_.y;
     // Neighbouring rows of the result share the loads of the input rows that they both see.
@@ -72,12 +70,20 @@ class DepthwiseTask final : public Task {
       rows[tap] = y >= 0 && y < in_.height ? in_.Row(context, first_row + y) : nullptr;
     }
 
-    kernels::DepthwiseArgs args{
-        rows,          shift,           in_.IsRing(context) ? is_ring_cold_ : is_tensor_cold_,
-        reads_int8_,   layer_.weights,  down.size,
-        out_.bias(),   in_.width,       in_.pitch(),
-        shape_.width,  shape_.channels, across.size,
-        across.stride, across.dilation, across.pad};
+    kernels::DepthwiseArgs args{rows,
+                                shift,
+                                in_.IsRing(context) ? is_ring_cold_ : is_tensor_cold_,
+                                layer_.weights,
+                                down.size,
+                                out_.bias(),
+                                in_.width,
+                                in_.pitch(),
+                                shape_.width,
+                                shape_.channels,
+                                across.size,
+                                across.stride,
+                                across.dilation,
+                                across.pad};
     for (int64_t i = 0; i < count; ++i)
       args.out[i] = out_.At(context, (row + i) * shape_.width).target;
     Kernels().depthwise(args);
@@ -90,7 +96,6 @@ class DepthwiseTask final : public Task {
   ImageShape shape_;
   Output out_;
   Slides slides_;
-  bool reads_int8_;
   bool pairs_rows_ = false;
   // Whether the input is likely to be outside the L2 cache, and so worth prefetching, when it is a
   // whole tensor and when it is a ring. The estimate is that a thread's share of a tensor may take
@@ -101,30 +106,17 @@ class DepthwiseTask final : public Task {
 
 }  // namespace
 
-bool DepthwiseReadsInt8(const ir::Node& conv) {
-  const ir::Window& window = conv.As<ir::Conv>()->window;
-  return Kernels().gemm_int8 != nullptr && (window.size.back() == 3 || window.size.back() == 5) &&
-         window.stride.back() <= 2 && window.dilation.back() == 1;
-}
-
 std::unique_ptr<Kernel> MakeDepthwise(const Source& source) {
   const ir::Conv& conv = *source.node.As<ir::Conv>();
   const int64_t channels = conv.groups;
   const int64_t taps = Volume(conv.window.size);
   const int64_t lanes = Kernels().lanes;
-  Epilogue epilogue = Epilogue::StartingInRegisters(
-      source, channels, {.int8_result = Kernels().gemm_int8 != nullptr});
+  Epilogue epilogue = Epilogue::StartingInRegisters(source, channels);
   const Tensor weights = source.Constant(1);
   float* packed = source.store.Allocate(RoundUp(channels, lanes) * taps);
   for (int64_t first = 0; first < channels; first += lanes) {
     Kernels().transpose({weights.data<float>() + first * taps, taps, packed + first * taps, lanes,
                          std::min(lanes, channels - first), taps});
-  }
-  if (source.reads_int8) {
-    // The kernel reads the integers, so their scale is folded into the weights.
-    const float scale =
-        Int8ParamsOf(source.node.inputs[0]->producer).value_or(kernels::QuantizationParams{}).scale;
-    for (float& weight : std::span(packed, RoundUp(channels, lanes) * taps)) weight *= scale;
   }
   return MakeLayerKernel<DepthwiseTask>(Depthwise{conv.window, std::move(epilogue), packed},
                                         "depthwise " + WindowName(conv.window));

@@ -1,9 +1,8 @@
 // Direct convolution: a GEMM that reads its windows in place, from padded copies (lines) of a few
 // rows of the input. That suits a layer for which im2col would cost as much as the GEMM: one with
-// few channels or filters, or one in int8 or bf16, whose lines are rounded as they are copied. The
+// few channels or filters, or one in bf16, whose lines are rounded as they are copied. The
 // rows may come straight from the planes of the caller's NCHW image.
 #include <algorithm>
-#include <bit>
 #include <optional>
 #include <vector>
 
@@ -24,7 +23,7 @@ using kernels::kTileSide;
 struct Runs {
   Runs(const ir::Node& conv, const GemmFormat& format) : groups(JoinedGroups(conv)) {
     const ir::Window& window = conv.As<ir::Conv>()->window;
-    word_elements = format.is_int8 ? 4 : format.is_bf16 ? 2 : 1;
+    word_elements = format.is_bf16 ? 2 : 1;
     channels = conv.inputs[1]->shape[1].value() * conv.As<ir::Conv>()->groups / groups;
     group_words = CeilDiv(channels, word_elements);
     taps = groups == 1 && window.dilation[1] == 1 ? window.size[1] : 1;
@@ -38,7 +37,6 @@ struct Runs {
       if (together > 1) step_words = together * group_words;
     }
     words = taps * group_words / step_words * kTileSide + taps * group_words % step_words;
-    if (format.is_int8) words = RoundUp(words, format.iteration_words);
   }
 
   int64_t depth() const { return count * words * word_elements; }
@@ -86,7 +84,7 @@ class DirectTask final : public Task {
     const int64_t weight_bytes = matrix_.hot_size() * layer.runs.groups * sizeof(float);
     is_resident_ = IsResident(weight_bytes);
     band_rows_ = ChooseBandRows();
-    // The extra vector is there because quantising writes past the end of a line, and the narrow
+    // The extra vector is there because rounding writes past the end of a line, and the narrow
     // microkernel reads there. AMX reads a whole tile of cells.
     AddScratch(CheckedAdd(
         CheckedMultiply(slides_.y.Span(band_rows_), line_words_),
@@ -142,7 +140,7 @@ class DirectTask final : public Task {
   }
 
   // Whether the input has a plane for each channel, as the caller's NCHW image does.
-  bool HasPlanes() const { return in_.strides[3] != 1 && !in_.holds_int8(); }
+  bool HasPlanes() const { return in_.strides[3] != 1; }
 
   void Run(Range rows, Range panels, const ThreadContext& context) const {
     for (int64_t row = rows.begin; row < rows.end;) {
@@ -179,10 +177,8 @@ class DirectTask final : public Task {
       else
         CopyCells(from, inside.size(), to, cell_words_);
     }
-    const float zeros =
-        std::bit_cast<float>(matrix_.IsInt8() ? kernels::kInt8ZeroPoint * 0x01010101U : 0);
-    std::fill(line, line + inside.begin * cell_words_, zeros);
-    std::fill(line + inside.end * cell_words_, line + line_words_, zeros);
+    std::fill(line, line + inside.begin * cell_words_, 0.0F);
+    std::fill(line + inside.end * cell_words_, line + line_words_, 0.0F);
   }
 
   void RoundCells(const float* from, int64_t count, float* to, float* scratch) const {
@@ -202,21 +198,15 @@ class DirectTask final : public Task {
     const int64_t cell_stride = in_.strides[2];
     const int64_t channels = in_shape_.channels;
     if (!HasPlanes()) {
-      const bool quantizes = matrix_.IsInt8() && !in_.holds_int8();
-      const int64_t length = quantizes ? channels : pitch;
-      const bool is_dense = cell_stride == length && (!quantizes || length == 4 * pitch);
-      const kernels::MoveArgs move{from,  cell_stride,          to,
-                                   pitch, is_dense ? 1 : count, is_dense ? count * length : length};
-      return quantizes ? Kernels().quantize(move, matrix_.quantization()) : Kernels().copy(move);
+      const bool is_dense = cell_stride == pitch;
+      return Kernels().copy(
+          {from, cell_stride, to, pitch, is_dense ? 1 : count, is_dense ? count * pitch : pitch});
     }
     const int64_t together = cell_stride == 1 ? count : 1;
     for (int64_t x = 0; x < count; x += together) {
       const kernels::MoveArgs planes{
           from + x * cell_stride, in_.strides[3], to + x * pitch, pitch, channels, together};
-      if (matrix_.IsInt8())
-        Kernels().quantize_planes(planes, matrix_.quantization());
-      else
-        channels == 1 ? Kernels().copy(planes) : Kernels().transpose(planes);
+      channels == 1 ? Kernels().copy(planes) : Kernels().transpose(planes);
     }
   }
 
@@ -359,24 +349,19 @@ std::optional<PackedMatrix> Bf16Matrix(const Source& source) {
   return matrix;
 }
 
-// Returns the layout of one group's weights in int8 or as floats, if that is expected to be faster
+// Returns the layout of one group's weights as floats, if that is expected to be faster
 // than im2col.
 std::optional<PackedMatrix> ExactMatrix(const Source& source) {
   const ir::Node& conv = source.node;
-  const Runs runs(conv, source.IsInt8() ? Int8Format() : PlainFormat());
+  const Runs runs(conv, PlainFormat());
   const int64_t columns = conv.inputs[1]->shape[0].value() / runs.groups;
   const GemmFormat* format = &ChooseFormat(ProblemOf(source, runs.depth(), columns));
-  if (source.IsInt8()) {
-    if (runs.groups > 1 && runs.channels % 4 != 0) return {};
-  } else {
-    const bool converts = format->prepare != nullptr;
-    // Beyond two vectors of filters, im2col is a small part of the cost (an estimate).
-    if (!IsStem(conv) && (converts || columns > 2 * Kernels().lanes || !IsOneBlock(runs)))
-      return {};
-    // The narrow format needs runs of even length. Padding one with a zero weight would turn a
-    // neighbouring infinity into NaN.
-    if (converts || runs.words % 2 != 0) format = &PlainFormat();
-  }
+  const bool converts = format->prepare != nullptr;
+  // Beyond two vectors of filters, im2col is a small part of the cost (an estimate).
+  if (!IsStem(conv) && (converts || columns > 2 * Kernels().lanes || !IsOneBlock(runs))) return {};
+  // The narrow format needs runs of even length. Padding one with a zero weight would turn a
+  // neighbouring infinity into NaN.
+  if (converts || runs.words % 2 != 0) format = &PlainFormat();
   return PackedMatrix(Runs(conv, *format).depth(), columns, *format);
 }
 
@@ -385,10 +370,6 @@ std::optional<PackedMatrix> ExactMatrix(const Source& source) {
 bool IsStem(const ir::Node& conv) {
   return conv.As<ir::Conv>()->groups == 1 && conv.inputs[1]->shape[1].value() <= 4 &&
          HasCompactWindow(conv) && IsOneBlock(Runs(conv, PlainFormat()));
-}
-
-bool DirectReadsInt8(const ir::Node& conv) {
-  return conv.As<ir::Conv>()->groups == 1 && HasCompactWindow(conv);
 }
 
 std::optional<double> DirectBf16Cycles(const Source& source, int64_t cells) {
@@ -421,10 +402,7 @@ std::unique_ptr<Kernel> TryDirect(const Source& source) {
   }
   const ir::Window& window = conv.As<ir::Conv>()->window;
   Direct layer{
-      window,
-      Epilogue::StartingInRegisters(source, filters,
-                                    {.int8_result = source.IsInt8() && runs.groups == 1}),
-      runs,
+      window, Epilogue::StartingInRegisters(source, filters), runs,
       PackGroups(source, {padded, {padded.data<float>(), 1, runs.depth()}}, runs.groups, *matrix)};
   return MakeLayerKernel<DirectTask>(
       std::move(layer), Format("conv {} direct{}", WindowName(window), matrix->format().suffix));

@@ -26,7 +26,7 @@ class Image : public ImageShape {
  public:
   explicit Image(const Operand& operand)
       : ImageShape(operand.shape),
-        words(operand.holds_int8() ? Int8RowWords(channels) : channels),
+        words(operand.holds_int8() ? CeilDiv(channels, 4) : channels),
         cells_(operand) {}
 
   // The distance between the cells of a row, in 32-bit words.

@@ -35,11 +35,7 @@ int64_t BlockRows(int64_t depth, bool is_resident) {
 class LinearTask final : public Task {
  public:
   LinearTask(const Linear& layer, const Call& call)
-      : layer_(layer),
-        matrix_(layer.groups[0]),
-        in_(call.inputs[0]),
-        out_(layer.epilogue, call),
-        reads_int8_(call.inputs[0].holds_int8()) {
+      : layer_(layer), matrix_(layer.groups[0]), in_(call.inputs[0]), out_(layer.epilogue, call) {
     const Ints& shape = call.outputs[0].shape;
     if (layer.window) {
       const Slides slides(*layer.window, call.bind);
@@ -140,10 +136,8 @@ class LinearTask final : public Task {
                         im2col_pitch_);
       else
         in = in_.At(context, rows.begin).data + group * matrix.depth() + matrix.Block(block).begin;
-      const LeftBlock left =
-          reads_int8_ ? LeftBlock{in, in_.pitch()}
-                      : matrix.Prepare(in, im2col_ ? im2col_pitch_ : in_.pitch(), rows.size(),
-                                       block, context.ScratchAt(prepared_at_));
+      const LeftBlock left = matrix.Prepare(in, im2col_ ? im2col_pitch_ : in_.pitch(), rows.size(),
+                                            block, context.ScratchAt(prepared_at_));
 
       const bool is_last = block + 1 == matrix.blocks();
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
@@ -187,7 +181,6 @@ class LinearTask final : public Task {
   const PackedMatrix& matrix_;  // Every group's matrix has this one's size.
   Rows in_;
   Output out_;
-  bool reads_int8_;
   std::optional<Im2col> im2col_;
   bool is_resident_ = false;
   int64_t block_rows_ = 0;
@@ -214,8 +207,7 @@ std::unique_ptr<Kernel> MakeLinear(const Source& source) {
   const auto* conv = source.node.As<ir::Conv>();
   const int64_t filters = source.node.shape_before_epilogue.back().value();
   const int64_t groups = conv != nullptr ? JoinedGroups(source.node) : 1;
-  Linear layer{.epilogue = Epilogue::StartingInRegisters(
-                   source, filters, {.gain = true, .int8_result = source.IsInt8() && groups == 1})};
+  Linear layer{.epilogue = Epilogue::StartingInRegisters(source, filters, {.gain = true})};
   layer.groups = source.store.PackOnce(source.node.inputs[1], PackingSettings(source),
                                        [&] { return PackLayer(source, filters, groups); });
   const GemmFormat& format = layer.groups[0].format();

@@ -20,11 +20,8 @@ std::optional<double> DirectBf16Cycles(const Source& source, int64_t cells);
 // Whether the Conv has as few input channels as a network's first layer. TryDirect always takes
 // such a Conv, and in any strides.
 bool IsStem(const ir::Node& conv);
-// Whether TryDirect is sure to take the Conv if it is quantised, and can read its input as int8.
-bool DirectReadsInt8(const ir::Node& conv);
 // Runs a Conv that has one filter for each channel.
 std::unique_ptr<Kernel> MakeDepthwise(const Source& source);
-bool DepthwiseReadsInt8(const ir::Node& conv);
 // Runs a Conv whose weights are not constant.
 std::unique_ptr<Kernel> MakeComputedConv(const Source& source);
 // Runs a MatMul whose right operand is not a constant matrix.

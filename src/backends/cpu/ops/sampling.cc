@@ -1,6 +1,6 @@
 // Runs pools, resizes and padding, which are all separable. For each row of the result, it first
 // blends the input rows that it reads into one row, and then blends cells along that row. A tap is
-// an input index with its weight.
+// an input index with its weight. A max pool or a nearest resize may also be given int8.
 #include "reference/sampling.h"
 
 #include <algorithm>
@@ -49,6 +49,7 @@ class SamplingTask final : public ImageTask {
   SamplingTask(const Op& op, const Call& call)
       : in_(call.inputs[0]),
         out_(call.outputs[0]),
+        holds_int8_(call.inputs[0].holds_int8()),
         is_max_(reference::BlendingOf(op) == Blending::kMaximum),
         deep_(TapsAlong(op, 2, call)),
         down_(TapsAlong(op, 1, call)),
@@ -65,7 +66,7 @@ class SamplingTask final : public ImageTask {
     FindSweeps();
     FindReach();
     // A call for each short sweep would cost more than its cells.
-    if (!is_max_ && std::ssize(sweeps_) * 4 > out_.width) {
+    if (!is_max_ && !holds_int8_ && std::ssize(sweeps_) * 4 > out_.width) {
       for (const Tap& tap : across_.taps) irregular_.push_back({tap.index, tap.weight});
     }
     const int64_t most_row_taps = CheckedMultiply(MostTaps(deep_), MostTaps(down_));
@@ -74,11 +75,11 @@ class SamplingTask final : public ImageTask {
     Check(in_.depth * in_.height <= INT32_MAX, "an image is too large");
     sources_at_ = AddScratch(most_taps * sizeof(float*) / sizeof(float));
     weights_at_ = AddScratch(most_taps);
-    row_at_ = AddScratch(in_.width * in_.channels);
+    row_at_ = AddScratch(in_.width * in_.words);
+    if (holds_int8_) AddScratch(kernels::kInt8Overread);
     const double taps = static_cast<double>(down_.taps.size()) * deep_.taps.size() * in_.width +
                         static_cast<double>(across_.taps.size()) * out_.depth * out_.height;
-    DivideRows(taps * out_.batch * CeilDiv(in_.channels, Kernels().lanes), call.threads,
-               out_.rows());
+    DivideRows(taps * out_.batch * CeilDiv(in_.words, Kernels().lanes), call.threads, out_.rows());
     if (call.outputs[0].shape.size() == 4)
       banding = Banding{.cells = 1, .cache_bytes = scratch_bytes, .has_window = true};
   }
@@ -148,6 +149,10 @@ class SamplingTask final : public ImageTask {
       sources[i] = source_of(taps[i].index);
       weights[i] = taps[i].weight;
     }
+    if (holds_int8_) {
+      return Kernels().int8.maximum(sources, std::ssize(taps), move.in_pitch,
+                                    {move.out, move.out_pitch}, move.rows, move.columns);
+    }
     Kernels().blend({sources, is_max_ ? nullptr : weights, std::ssize(taps), move.in_pitch,
                      move.out, move.out_pitch, move.rows, move.columns});
   }
@@ -167,7 +172,7 @@ class SamplingTask final : public ImageTask {
                      out,
                      out_.pitch(),
                      out_.width,
-                     in_.channels});
+                     in_.words});
   }
 
   // Returns the taps of a row of the result, on the rows of all the planes of its image.
@@ -182,7 +187,7 @@ class SamplingTask final : public ImageTask {
   }
 
   void BlendRow(int64_t row, const ThreadContext& context) const {
-    const int64_t channels = in_.channels;
+    const int64_t channels = in_.words;
     const auto taps = RowTaps(row, context);
     const auto input_row = [&](int64_t y) {
       return in_.Row(context, row / (out_.depth * out_.height) * in_.depth * in_.height + y);
@@ -210,6 +215,7 @@ class SamplingTask final : public ImageTask {
 
   Image in_;
   Image out_;
+  bool holds_int8_;
   bool is_max_;
   AxisTaps deep_;
   AxisTaps down_;
@@ -235,7 +241,7 @@ std::unique_ptr<Kernel> MakeSampling(const Source& source) {
   if (const auto* adaptive = node.As<ir::AdaptivePool>())
     return MakeKernel<SamplingTask>(*adaptive);
   if (const auto* pad = node.As<ir::Pad>()) return MakeKernel<SamplingTask>(*pad);
-  return MakeKernel<SamplingTask>(*node.As<ir::Resize>());
+  return MakeKernel<SamplingTask>(*node.As<ir::Resize>(), "resize");
 }
 
 }  // namespace skiff::cpu

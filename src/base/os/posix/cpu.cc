@@ -15,8 +15,11 @@ bool RequestAmx() {
 }
 #else
 CpuFeatures DetectCpuFeatures() {
-  constexpr int kBf16Bit = 14;  // The headers of older C libraries lack HWCAP2_BF16.
+  // The headers of older C libraries lack HWCAP2_I8MM and HWCAP2_BF16.
+  constexpr int kI8mmBit = 13;
+  constexpr int kBf16Bit = 14;
   return {.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+          .i8mm = (getauxval(AT_HWCAP2) >> kI8mmBit & 1) != 0,
           .bf16 = (getauxval(AT_HWCAP2) >> kBf16Bit & 1) != 0};
 }
 #endif
