@@ -10,6 +10,7 @@ from bench.common.folders import ROOT
 
 QUESTIONS = {
     "cpu": "Is Skiff faster than Paddle, ONNX Runtime and OpenVINO on the CPU?",
+    "int8": "Is Skiff's int8 faster than OpenVINO's, and than its own fp32?",
     "builds": "Is this build of Skiff faster than another?",
     "pair": "Is one model faster than another, such as its quantised form?",
     "lite": "Is Skiff faster than Paddle-Lite on the same .nb file?",

@@ -62,6 +62,14 @@ def turns_of(command: Command, build: Path) -> Iterator[Figures]:
             side.kill()
 
 
+def files_of(folder: Path) -> tuple[Path, Path | None]:
+    """A model's program, and its weights if they are in one file."""
+    patterns = ("*.pdmodel", "__model__", "model", "*.json")
+    program = next(path for pattern in patterns for path in sorted(folder.glob(pattern)))
+    names = (f"{program.stem}.pdiparams", "__params__", "params")
+    return program, next((folder / name for name in names if (folder / name).exists()), None)
+
+
 class Race:
     """One model, with the files and the reference outputs that every side needs."""
 
@@ -72,10 +80,7 @@ class Race:
             self.inputs = write_batch(self.inputs, args.batch, scratch / "batch/in")
         if not self.inputs.is_dir():
             sys.exit(f"there are no inputs in {self.inputs}")
-        patterns = ("*.pdmodel", "__model__", "model", "*.json")
-        program = next(path for pattern in patterns for path in sorted(folder.glob(pattern)))
-        names = (f"{program.stem}.pdiparams", "__params__", "params")
-        weights = next((folder / name for name in names if (folder / name).exists()), None)
+        program, weights = files_of(folder)
         onnx = CACHE / "onnx" / f"{folder.name}.onnx"
         self.files: Command = ["--program", program, "--onnx", onnx]
         if weights:
