@@ -23,6 +23,7 @@ void RunPasses(ir::Graph& graph, bool optimize) {
   SinkReshapes(graph);
   FindActivations(graph);
   FoldAffine(graph);
+  FoldCodings(graph);
   MergeLinearLayers(graph);
   ConvolveBeforeUpsampling(graph);
   FuseAttention(graph);

@@ -18,6 +18,7 @@ void MergeQuantization(ir::Graph& graph);
 void SinkReshapes(ir::Graph& graph);
 void FindActivations(ir::Graph& graph);
 void FoldAffine(ir::Graph& graph);
+void FoldCodings(ir::Graph& graph);
 void MergeLinearLayers(ir::Graph& graph);
 void ConvolveBeforeUpsampling(ir::Graph& graph);
 void FuseAttention(ir::Graph& graph);
