@@ -35,18 +35,6 @@ void WriteRecord(const Tensor& tensor, DraftFile& file) {
   file.Append(tensor.raw(), tensor.bytes());
 }
 
-// Returns the weights in the order that they have in a combined file.
-std::vector<const formats::Variable*> StoredVariables(const formats::Program& program) {
-  std::vector<const formats::Variable*> stored;
-  for (const formats::Variable& variable : program.variables) {
-    Check(!formats::IsComplexWeight(variable), "the complex weight '{}' cannot be saved",
-          variable.name);
-    if (variable.is_stored) stored.push_back(&variable);
-  }
-  std::ranges::stable_sort(stored, {}, &formats::Variable::name);
-  return stored;
-}
-
 // Throws if the loader would prefer a weight file that is already in the folder to the new weights.
 void RefuseOtherWeights(const fs::path& program_file, const fs::path& own) {
   for (const fs::path& file : formats::CombinedWeightsOf(program_file)) {

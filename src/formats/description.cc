@@ -115,12 +115,8 @@ class Describer {
 
   Description::Operator OperatorOf(const Operator& op) {
     Description::Operator named = {op.type, SlotsOf(op.inputs), SlotsOf(op.outputs)};
-    for (const Attribute& attribute : op.attributes) {
-      named.attributes.push_back(
-          attribute.type == kStrings
-              ? Description::Attribute{attribute.name, kStrings, TextListOf(attribute)}
-              : std::visit(Narrowing{attribute.name, attribute.type}, attribute.value));
-    }
+    for (const Attribute& attribute : op.attributes)
+      named.attributes.push_back(formats::Describe(attribute));
     for (const int32_t block : op.blocks) named.attributes.push_back({"sub_block", kBlock, block});
     std::ranges::stable_sort(named.attributes, {}, &Description::Attribute::name);
     return named;
@@ -149,5 +145,10 @@ class Describer {
 }  // namespace
 
 Description Describe(const Program& program) { return Describer(program).Describe(); }
+
+Description::Attribute Describe(const Attribute& attribute) {
+  if (attribute.type == kStrings) return {attribute.name, kStrings, TextListOf(attribute)};
+  return std::visit(Narrowing{attribute.name, attribute.type}, attribute.value);
+}
 
 }  // namespace skiff::formats

@@ -11,6 +11,7 @@
 
 namespace skiff::formats {
 
+struct Attribute;
 struct Program;
 struct Weight;
 
@@ -63,5 +64,6 @@ struct Description {
 // are declared in the first block. Variables, slots and attributes are sorted by name, because
 // Paddle-Lite finds them by binary search.
 Description Describe(const Program& program);
+Description::Attribute Describe(const Attribute& attribute);
 
 }  // namespace skiff::formats

@@ -211,6 +211,11 @@ class Reader {
     return std::move(program_);
   }
 
+  JsonIndex Index(Element root) {
+    Read(root);
+    return {std::move(values_), std::move(positions_)};
+  }
+
  private:
   int ReadRegion(Element region) {
     const int index = static_cast<int>(program_.blocks.size());
@@ -219,7 +224,10 @@ class Reader {
     for (Element source : Items(region, "blocks")) {
       for (Element argument : Items(source, "args"))
         std::ranges::copy(Define(argument, "#"), std::back_inserter(block.arguments));
-      for (Element op : Array(source["ops"])) ReadOperator(op, block);
+      for (size_t position = 0; Element op : Array(source["ops"])) {
+        ReadOperator(op, block);
+        if (index == 0) positions_.resize(block.operators.size(), position++);
+      }
     }
     program_.blocks[index] = std::move(block);
     return index;
@@ -344,6 +352,7 @@ class Reader {
   std::unordered_map<int64_t, std::vector<int>> values_;
   std::unordered_map<std::string, std::vector<int>> weights_;
   std::map<int64_t, Port> outputs_;  // The key is the fetch operator's column.
+  std::vector<size_t> positions_;
   size_t operand_count_ = 0;
 };
 
@@ -361,6 +370,11 @@ Program ReadJsonProgram(std::string_view text) {
   } catch (const simdjson::simdjson_error& error) {
     Fail("it does not have the structure of a Paddle program ({})", error.what());
   }
+}
+
+JsonIndex IndexJsonProgram(std::string_view text) {
+  simdjson::dom::parser parser;
+  return Reader().Index(parser.parse(text.data(), text.size()));
 }
 
 }  // namespace skiff::formats

@@ -33,18 +33,6 @@ fs::path WithExtension(fs::path path, const char* extension) {
   return path.replace_extension(extension);
 }
 
-bool IsProgramFile(const fs::path& file) {
-  const std::string name = os::ToText(file.filename());
-  // Paddle's cache of optimised models and the files that macOS adds to archives are not models.
-  if (name.starts_with("_optimized.") || name.starts_with("._") || !IsFile(file)) return false;
-  if (file.extension() == ".json") {  // Tokenisers and settings are JSON too.
-    return IsFile(WithExtension(file, ".pdiparams")) ||
-           Source(file).ReadUpTo(0, 256).find("\"base_code\"") != std::string::npos;
-  }
-  return file.extension() == ".pdmodel" || file.extension() == ".nb" || name == "__model__" ||
-         name == "model";
-}
-
 void RefuseOldestLiteLayout(const fs::path& folder) {
   Check(!IsFile(folder / "__model__.nb") || !IsFile(folder / "param.nb"),
         "'{}' and 'param.nb' are in Paddle-Lite's oldest layout, which is not supported: load the "
@@ -128,6 +116,18 @@ bool LacksWeights(const Program& program) {
 }
 
 }  // namespace
+
+bool IsProgramFile(const fs::path& file) {
+  const std::string name = os::ToText(file.filename());
+  // Paddle's cache of optimised models and the files that macOS adds to archives are not models.
+  if (name.starts_with("_optimized.") || name.starts_with("._") || !IsFile(file)) return false;
+  if (file.extension() == ".json") {  // Tokenisers and settings are JSON too.
+    return IsFile(WithExtension(file, ".pdiparams")) ||
+           Source(file).ReadUpTo(0, 256).find("\"base_code\"") != std::string::npos;
+  }
+  return file.extension() == ".pdmodel" || file.extension() == ".nb" || name == "__model__" ||
+         name == "model";
+}
 
 std::vector<fs::path> CombinedWeightsOf(const fs::path& program) {
   const fs::path folder = program.parent_path();

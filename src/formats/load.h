@@ -16,6 +16,9 @@ Program LoadProgram(const std::filesystem::path& path);
 // beside the program.
 Program LoadProgram(const std::filesystem::path& program, const std::filesystem::path& weights);
 
+// Whether a file would count as a model, if its folder were loaded.
+bool IsProgramFile(const std::filesystem::path& file);
+
 // Returns the paths at which a program's combined weight file is looked for, in order.
 std::vector<std::filesystem::path> CombinedWeightsOf(const std::filesystem::path& program);
 

@@ -74,6 +74,18 @@ void Write(const Description::Operator& op, pbf_writer message) {
 
 }  // namespace
 
+std::string ProtobufVariableOf(const Description::Variable& variable) {
+  std::string bytes;
+  Write(variable, VariableEncoding::kCanonical, pbf_writer(bytes));
+  return bytes;
+}
+
+std::string ProtobufOperatorOf(const Description::Operator& op) {
+  std::string bytes;
+  Write(op, pbf_writer(bytes));
+  return bytes;
+}
+
 std::string ProtobufBlockOf(const Description::Block& block, VariableEncoding encoding) {
   std::string bytes;
   pbf_writer message(bytes);

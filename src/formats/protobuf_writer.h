@@ -16,9 +16,11 @@ enum class VariableEncoding {
   kCanonical,  // Paddle's own classes write the fields in order, and omit an unset LoD level.
 };
 
-// These return a serialised ProgramDesc and BlockDesc.
+// These return a serialised ProgramDesc, BlockDesc, VarDesc and OpDesc.
 std::string ProtobufProgramOf(const Description& description, VariableEncoding encoding);
 std::string ProtobufBlockOf(const Description::Block& block, VariableEncoding encoding);
+std::string ProtobufVariableOf(const Description::Variable& variable);
+std::string ProtobufOperatorOf(const Description::Operator& op);
 
 // Returns the bytes that come before a tensor's elements in a weight file.
 std::string RecordHeaderOf(DType dtype, std::span<const int64_t> shape);

@@ -115,6 +115,16 @@ bool IsComplexWeight(const Variable& variable) {
          variable.weight->shape.size() == variable.shape->size() + 1;
 }
 
+std::vector<const Variable*> StoredVariables(const Program& program) {
+  std::vector<const Variable*> stored;
+  for (const Variable& variable : program.variables) {
+    Check(!IsComplexWeight(variable), "the complex weight '{}' cannot be saved", variable.name);
+    if (variable.is_stored) stored.push_back(&variable);
+  }
+  std::ranges::stable_sort(stored, {}, &Variable::name);
+  return stored;
+}
+
 std::filesystem::path FileOfWeight(const std::filesystem::path& folder, const std::string& name) {
   const std::filesystem::path path = os::ToPath(name);
   Check(!name.empty() && name.find('\0') == std::string::npos && !path.has_root_path() &&

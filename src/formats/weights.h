@@ -13,6 +13,9 @@ namespace skiff::formats {
 // Attaches the weights from one file, which holds their records in the order of their names.
 void AttachCombinedWeights(Program& program, const std::shared_ptr<const Source>& source);
 
+// Returns the weights in the order that they have in a combined file.
+std::vector<const Variable*> StoredVariables(const Program& program);
+
 // Returns the path of a weight's own file. Throws if the name would lead out of the folder.
 std::filesystem::path FileOfWeight(const std::filesystem::path& folder, const std::string& name);
 
