@@ -14,6 +14,7 @@ add_subdirectory(regions)
 add_subdirectory(runtime)
 add_subdirectory(backends/cpu)
 add_subdirectory(api)
+add_subdirectory(quantize)
 
 add_library(skiff SHARED)
 target_link_libraries(skiff PRIVATE skiff_core)

@@ -9,6 +9,7 @@
 #include "skiff/error.h"
 #include "skiff/model.h"
 #include "skiff/options.h"
+#include "skiff/quantize.h"
 #include "skiff/regions.h"
 #include "skiff/session.h"
 #include "skiff/tensor.h"

@@ -1,0 +1,213 @@
+// Implements skiff::Compare, which holds a faster model or setting against fp32.
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "api/out_of_memory.h"
+#include "base/check.h"
+#include "base/dtype.h"
+#include "base/os/path.h"
+#include "base/stopwatch.h"
+#include "ir/builder.h"
+#include "quantize/runner.h"
+#include "quantize/search.h"
+#include "reference/evaluate.h"
+#include "skiff/session.h"
+
+namespace skiff {
+namespace {
+
+using quantize::RelativeError;
+using quantize::SourceProgram;
+
+// Seeing every layer's result is slow, so that takes only a few of the samples.
+constexpr double kLayerSamples = 4;
+
+Tensor AsFloats(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kFloat32) return tensor;
+  ir::Graph graph;
+  ir::Builder b(graph);
+  return reference::Evaluate(b.Cast(b.Constant(tensor), DType::kFloat32));
+}
+
+class OutputTally {
+ public:
+  void Add(const Tensor& expected, const Tensor& actual) {
+    is_comparable_ &= expected.shape() == actual.shape() && expected.dtype() == actual.dtype();
+    if (!is_comparable_) return;
+    is_float_ = IsFloat(expected.dtype());
+    if (!is_float_) return AddIntegers(expected, actual);
+    const Tensor x = AsFloats(expected);
+    const Tensor y = AsFloats(actual);
+    error_.Add(x, y);
+    const std::vector<int64_t>& shape = x.shape();
+    if (shape.size() < 2 || shape.size() > 3 || shape.back() < 2) return;
+    for (int64_t start = 0; start < x.size(); start += shape.back(), ++count_) {
+      const auto best = [&](const Tensor& scores) {
+        const float* row = scores.data<float>() + start;
+        return std::max_element(row, row + shape.back()) - row;
+      };
+      same_ += best(x) == best(y);
+    }
+  }
+
+  // `is_scores` is false for what comes after NMS and the like, whose rows are not classes.
+  ComparedOutput Result(const std::string& name, bool is_scores) const {
+    ComparedOutput output = {name};
+    if (!is_comparable_) return output;
+    if (is_float_) output.error = error_.value();
+    if (count_ > 0 && (is_scores || !is_float_))
+      output.agreement = static_cast<double>(same_) / static_cast<double>(count_);
+    return output;
+  }
+
+ private:
+  void AddIntegers(const Tensor& expected, const Tensor& actual) {
+    const size_t size = SizeOf(expected.dtype());
+    for (size_t at = 0; at < expected.bytes(); at += size, ++count_) {
+      same_ += std::memcmp(static_cast<const char*>(expected.raw()) + at,
+                           static_cast<const char*>(actual.raw()) + at, size) == 0;
+    }
+  }
+
+  RelativeError error_;
+  bool is_comparable_ = true;
+  bool is_float_ = false;
+  int64_t same_ = 0;
+  int64_t count_ = 0;
+};
+
+class Comparer {
+ public:
+  Comparer(const std::filesystem::path& model, const std::filesystem::path& other,
+           const std::vector<Sample>& samples, const CompareOptions& options)
+      : samples_(samples),
+        options_(options),
+        report_(options.on_progress, options.engine),
+        first_(quantize::OpenProgram(model, options.weights)),
+        second_(other.empty() ? first_ : quantize::OpenProgram(other, {})),
+        second_weights_(other.empty() ? options.weights : ""),
+        network_(first_.program) {
+    quantize::CheckSamples(first_.program, samples);
+    quantize::CheckSamples(second_.program, samples);
+    Check(first_.program.outputs.size() == second_.program.outputs.size(),
+          "one model has {} outputs, and the other {}", first_.program.outputs.size(),
+          second_.program.outputs.size());
+  }
+
+  void CompareOutputs(Comparison& comparison) const {
+    const SessionOptions options = {.should_stop = options_.engine.should_stop, .seed = 0};
+    Session baseline(Load(first_, options_.weights, InFp32(options_.engine)), options);
+    Session candidate(Load(second_, second_weights_, options_.engine), options);
+    const auto timed = [&](Session& session, size_t i, double& mean) {
+      try {
+        const Stopwatch stopwatch;
+        const std::vector<Tensor>* outputs = &session.Run(samples_[i]);
+        mean += stopwatch.Seconds() / static_cast<double>(samples_.size());
+        return outputs;
+      } catch (const Error& error) {
+        Fail("sample {}: {}", i, error.what());
+      }
+    };
+    double first_runs = 0;
+    for (Session* session : {&baseline, &candidate}) {
+      timed(*session, 0, first_runs);
+      session->ResetBuffers();
+    }
+    std::vector<OutputTally> tallies(first_.program.outputs.size());
+    for (size_t i = 0; i < samples_.size(); ++i) {
+      report_("comparing outputs", i, samples_.size());
+      const std::vector<Tensor>& expected = *timed(baseline, i, comparison.baseline_seconds);
+      const std::vector<Tensor>& actual = *timed(candidate, i, comparison.seconds);
+      for (size_t k = 0; k < tallies.size(); ++k) tallies[k].Add(expected[k], actual[k]);
+    }
+    for (size_t k = 0; k < tallies.size(); ++k) {
+      const formats::Port& port = first_.program.outputs[k];
+      comparison.outputs.push_back(
+          tallies[k].Result(port.name, std::ranges::count(network_.measured(), port.variable) > 0));
+    }
+  }
+
+  void CompareLayers(Comparison& comparison) const {
+    const quantize::Network other(second_.program);
+    std::vector<const quantize::Layer*> layers;
+    std::vector<int> ours, theirs;
+    for (const quantize::Layer& layer : network_.layers()) {
+      const auto twin = quantize::CounterpartOf(layer.result, first_.program, second_.program);
+      if (!twin || !network_.IsMeasured(layer) || !other.WriterOf(*twin) ||
+          second_.program.variables[*twin].shape != first_.program.variables[layer.result].shape) {
+        continue;
+      }
+      layers.push_back(&layer);
+      ours.push_back(layer.result);
+      theirs.push_back(*twin);
+    }
+    if (layers.empty()) return;
+    quantize::Runner baseline(first_.program, ours, InFp32(options_.engine));
+    quantize::Runner candidate(second_.program, theirs, options_.engine);
+    std::vector<RelativeError> errors(layers.size());
+    const std::vector<size_t> chosen = quantize::EvenlySpaced(samples_.size(), kLayerSamples);
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      report_("comparing layers", i, chosen.size());
+      const std::vector<Tensor>& expected = baseline.Run(samples_[chosen[i]]);
+      const std::vector<Tensor>& actual = candidate.Run(samples_[chosen[i]]);
+      for (size_t k = 0; k < errors.size(); ++k) errors[k].Add(expected[k], actual[k]);
+    }
+    comparison.layers = Attribute(layers, errors);
+  }
+
+ private:
+  static Model Load(const SourceProgram& source, const std::filesystem::path& weights,
+                    const Options& options) {
+    return Model::Load(os::ToPath(source.program.files.front()), weights, options);
+  }
+
+  // Any other operator is taken to pass on the largest error of its operands.
+  std::vector<ComparedLayer> Attribute(const std::vector<const quantize::Layer*>& layers,
+                                       const std::vector<RelativeError>& errors) const {
+    std::vector<double> carried(first_.program.variables.size());
+    std::vector<ComparedLayer> rows;
+    for (size_t op = 0; rows.size() < layers.size(); ++op) {
+      double error = 0;
+      for (const int variable : network_.ReadsOf(op)) error = std::max(error, carried[variable]);
+      if (const quantize::Layer& layer = *layers[rows.size()]; layer.op == op) {
+        const double own = errors[rows.size()].value();
+        rows.push_back({first_.program.variables[layer.weights].name, network_.op(op).type, own,
+                        own > error ? own - error : 0});
+        error = own;
+      }
+      for (const int variable : network_.WritesOf(op)) carried[variable] = error;
+    }
+    std::ranges::stable_sort(rows, std::greater(), &ComparedLayer::added);
+    return rows;
+  }
+
+  const std::vector<Sample>& samples_;
+  const CompareOptions& options_;
+  quantize::Reporter report_;
+  SourceProgram first_;
+  SourceProgram second_;
+  std::filesystem::path second_weights_;
+  quantize::Network network_;
+};
+
+}  // namespace
+
+Options InFp32(Options options) {
+  options.precision = Precision::kFp32;
+  for (Place& place : options.places) place.precision = Precision::kFp32;
+  return options;
+}
+
+Comparison Compare(const std::filesystem::path& model, const std::filesystem::path& other,
+                   const std::vector<Sample>& samples, const CompareOptions& options) {
+  return ReportingOutOfMemory([&] {
+    const Comparer comparer(model, other, samples, options);
+    Comparison comparison;
+    comparer.CompareOutputs(comparison);
+    comparer.CompareLayers(comparison);
+    return comparison;
+  });
+}
+
+}  // namespace skiff

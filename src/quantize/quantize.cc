@@ -1,0 +1,143 @@
+// Implements skiff::Quantize, which writes a quantised model and its other files into a folder.
+#include "skiff/quantize.h"
+
+#include <algorithm>
+#include <list>
+#include <system_error>
+
+#include "api/out_of_memory.h"
+#include "base/check.h"
+#include "base/draft_file.h"
+#include "base/os/path.h"
+#include "formats/load.h"
+#include "formats/source.h"
+#include "quantize/search.h"
+
+namespace skiff {
+namespace {
+
+namespace fs = std::filesystem;
+using quantize::SourceProgram;
+
+// Returns the files in a folder, in order and without the hidden ones.
+std::vector<fs::path> FilesIn(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code ignored;
+    if (entry->is_regular_file(ignored) && !os::ToText(entry->path().filename()).starts_with('.'))
+      files.push_back(entry->path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+class Target {
+ public:
+  // Throws if the model could not be written there, or would not be the one that loads from there.
+  Target(const fs::path& folder, const formats::Program& program, bool is_own_folder)
+      : folder_(folder) {
+    Check(!folder.empty(), "the path to save the model to is empty");
+    std::error_code ignored;
+    const fs::path source = fs::absolute(os::ToPath(program.files.front()), ignored);
+    Check(!fs::equivalent(folder, source.parent_path(), ignored),
+          "'{}' is the model's own folder: choose another", os::ToText(folder));
+    Check(fs::is_directory(folder, ignored) || !fs::exists(folder, ignored), "'{}' is not a folder",
+          os::ToText(folder));
+    const bool is_json = program.dialect == formats::Dialect::kPir;
+    program_ = folder / source.filename();
+    if (source.filename() == "__model__" || source.filename() == "model") {
+      weights_ = folder / (source.filename() == "model" ? "params" : "__params__");
+    } else {
+      program_.replace_extension(is_json ? ".json" : ".pdmodel");
+      weights_ = formats::CombinedWeightsOf(program_).front();
+    }
+    const std::vector<fs::path> candidates = formats::CombinedWeightsOf(program_);
+    for (const fs::path& file : FilesIn(folder)) {
+      const bool is_preferred =
+          std::ranges::find(candidates, file) < std::ranges::find(candidates, weights_);
+      Check(file == program_ || !(is_preferred || formats::IsProgramFile(file)),
+            "'{}' belongs to another model: choose another folder", os::ToText(file));
+    }
+    for (const fs::path& file : FilesIn(source.parent_path())) {
+      if (IsCompanion(file, program, is_own_folder)) companions_.push_back(file);
+    }
+  }
+
+  // Returns the files that it has written.
+  std::vector<fs::path> Write(const SourceProgram& model) const {
+    std::vector<fs::path> new_folders;
+    std::error_code ignored;
+    for (fs::path path = folder_; path.has_relative_path() && !fs::exists(path, ignored);
+         path = path.parent_path()) {
+      new_folders.push_back(path);
+    }
+    try {
+      return WriteFiles(model);
+    } catch (...) {
+      for (const fs::path& path : new_folders) fs::remove(path, ignored);
+      throw;
+    }
+  }
+
+ private:
+  // A program that was named by its file may lie among unrelated ones, so only text comes along.
+  static bool IsCompanion(const fs::path& file, const formats::Program& program,
+                          bool is_own_folder) {
+    const auto is_among = [](const fs::path& part, std::initializer_list<const char*> names) {
+      return std::ranges::count(names, part) > 0;
+    };
+    const auto is_same = [&](const fs::path& own) { return own.filename() == file.filename(); };
+    if (std::ranges::any_of(program.files, is_same) || formats::IsProgramFile(file) ||
+        is_among(file.filename(), {"__params__", "params", "weights"}) ||
+        is_among(file.extension(), {".pdiparams", ".info", ".pdparams", ".pdopt", ".pdmodel"}) ||
+        file.stem() == "_optimized") {
+      return false;
+    }
+    return is_own_folder || is_among(file.extension(), {".yml", ".yaml", ".txt", ".json"});
+  }
+
+  std::vector<fs::path> WriteFiles(const SourceProgram& model) const {
+    constexpr int64_t kPiece = 1 << 20;
+    std::vector<fs::path> paths = {program_, weights_};
+    std::list<DraftFile> files;
+    for (const fs::path& companion : companions_) {
+      const formats::Source source(companion);
+      DraftFile& file = files.emplace_back(paths.emplace_back(folder_ / companion.filename()));
+      for (int64_t offset = 0; offset < source.size(); offset += kPiece)
+        file.Append(source.ReadUpTo(offset, kPiece));
+      file.Close();
+    }
+    files.emplace_back(weights_);
+    quantize::WriteWeights(model.program,
+                           [&](std::string_view part) { files.back().Append(part); });
+    files.emplace_back(program_).Append(model.bytes);
+    std::ranges::for_each(files, &DraftFile::Close);
+    std::ranges::for_each(files, &DraftFile::Commit);
+    return paths;
+  }
+
+  fs::path folder_;
+  fs::path program_;
+  fs::path weights_;
+  std::vector<fs::path> companions_;
+};
+
+}  // namespace
+
+QuantizeReport Quantize(const fs::path& model, const fs::path& target,
+                        const std::vector<Sample>& samples, const QuantizeOptions& options) {
+  return ReportingOutOfMemory([&] {
+    const SourceProgram source = quantize::OpenProgram(model, options.weights);
+    std::error_code ignored;
+    const Target folder(target, source.program, fs::is_directory(model, ignored));
+    auto [result, report] = quantize::QuantizeProgram(source, samples, options);
+    Check(report.int8_work > 0, "no layer can be int8 within an error of {}: allow a larger one",
+          options.max_error);
+    report.files = folder.Write(result);
+    return report;
+  });
+}
+
+}  // namespace skiff

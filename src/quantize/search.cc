@@ -1,0 +1,287 @@
+#include "quantize/search.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "base/check.h"
+#include "base/float_mode.h"
+#include "base/os/path.h"
+#include "formats/load.h"
+#include "formats/protobuf_writer.h"
+#include "formats/weights.h"
+#include "import/buffers.h"
+#include "quantize/runner.h"
+
+namespace skiff::quantize {
+namespace {
+
+// Time is estimated in multiplications. Moving a weight or an activation costs this many.
+constexpr double kWeightCost = 8;
+constexpr double kElementCost = 12;
+// A layer on one pixel that takes less of the time, as in a squeeze-excite block, stays in floats.
+constexpr double kNegligible = 0.002;
+// These bound the samples on which one layer is tried, and those on which a choice is checked.
+constexpr double kTrialCost = 3e10;
+constexpr double kCheckCost = 4e11;
+constexpr double kLeastChecks = 4;
+constexpr double kExpectedBytes = 256 << 20;
+
+// A site's layers or its sharers, which go in or out of int8 together.
+struct Unit {
+  size_t site;
+  bool Choice::* part;
+  double saving;
+  std::optional<double> error = {};
+};
+
+class Search {
+ public:
+  Search(const SourceProgram& source, const std::vector<Sample>& samples,
+         const QuantizeOptions& options)
+      : source_(source),
+        samples_(samples),
+        max_error_(options.max_error),
+        engine_(InFp32(options.engine)),
+        report_(options.on_progress, options.engine),
+        network_(source.program) {}
+
+  Quantized Run() {
+    Calibrate();
+    Expect();
+    size_t count = units_.size();
+    report_("checking", 0, 1);
+    double error = count == 0 ? 0 : ErrorOf(First(count), checked_.size());
+    if (!(error <= max_error_)) {
+      Rank();
+      // The error grows with the count but for noise, and the count that is kept has been checked.
+      const size_t rounds = std::bit_width(count);
+      size_t too_many = std::exchange(count, 0);
+      error = 0;
+      for (size_t round = 0; too_many - count > 1; ++round) {
+        report_("choosing layers", round, rounds);
+        const size_t middle = std::midpoint(count, too_many);
+        const double found = ErrorOf(First(middle), checked_.size());
+        if (found <= max_error_) error = found;
+        (found <= max_error_ ? count : too_many) = middle;
+      }
+    }
+    const std::vector<Choice> choices = First(count);
+    return {Rewrite(source_, sites_, choices), ReportOf(choices, error)};
+  }
+
+ private:
+  std::vector<Statistics> Observe(const std::vector<Site>& sites) const {
+    std::vector<int> variables;
+    std::vector<Statistics> statistics;
+    for (const Site& site : sites) {
+      variables.push_back(site.variable);
+      statistics.emplace_back(site, samples_.size());
+    }
+    report_("calibrating", 0, samples_.size());
+    Runner runner(source_.program, variables, engine_);
+    for (size_t i = 0; i < samples_.size(); ++i) {
+      try {
+        const std::vector<Tensor>& tensors = runner.Run(samples_[i]);
+        for (size_t k = 0; k < sites.size(); ++k) statistics[k].Add(tensors[k]);
+      } catch (const Error& error) {
+        Fail("sample {}: {}", i, error.what());
+      }
+      report_("calibrating", i + 1, samples_.size());
+    }
+    return statistics;
+  }
+
+  // Returns the time that a site's layers take on a sample, and notes their multiplications.
+  double CostOf(const Site& site, const Statistics& statistics) {
+    const double rows = static_cast<double>(statistics.count()) / samples_.size();
+    double cost = kElementCost * rows * site.channels;
+    for (const Layer& layer : site.layers) {
+      work_[layer.op] = rows / layer.strides * layer.weight_count();
+      cost += work_[layer.op] + kWeightCost * layer.weight_count();
+    }
+    return cost;
+  }
+
+  void Calibrate() {
+    const std::vector<Site> sites = FindSites(network_);
+    const std::vector<Statistics> statistics = Observe(sites);
+    std::vector<double> costs;
+    costs.reserve(sites.size());
+    for (size_t i = 0; i < sites.size(); ++i) costs.push_back(CostOf(sites[i], statistics[i]));
+    cost_ = std::reduce(costs.begin(), costs.end(), 1.0);
+
+    std::map<size_t, std::vector<ObservedSite>> streams;
+    for (size_t i = 0; i < sites.size(); ++i) {
+      const bool is_one_pixel = statistics[i].count() == statistics[i].items();
+      if (statistics[i].is_usable() && !(is_one_pixel && costs[i] < kNegligible * cost_))
+        streams[sites[i].stream].push_back({&sites[i], &statistics[i]});
+    }
+    Check(!streams.empty(), "every layer's input is empty or not finite on these samples");
+    for (const auto& [number, stream] : streams) {
+      std::vector<Coding> codings = ChooseCodings(source_.program, stream);
+      for (size_t i = 0; i < stream.size(); ++i) {
+        report_("rounding weights", sites_.size(), sites.size());
+        AddSite(stream[i], std::move(codings[i]), costs[stream[i].site - sites.data()]);
+      }
+    }
+  }
+
+  void AddSite(ObservedSite observed, Coding coding, double cost) {
+    const auto& [site, statistics] = observed;
+    CalibratedSite calibrated = {*site, std::move(coding), {}, {}};
+    for (int64_t c = 0; c < site->channels; ++c) calibrated.means.push_back(statistics->Mean(c));
+    for (const Layer& layer : site->layers) {
+      const Tensor weights = source_.program.variables[layer.weights].weight.value().load();
+      auto rounded = RoundWeights(layer, weights, *statistics, calibrated.coding);
+      if (!rounded) return;
+      calibrated.weights.push_back(*std::move(rounded));
+    }
+    const double elements = static_cast<double>(statistics->count()) * site->channels;
+    if (!site->layers.empty()) units_.push_back({sites_.size(), &Choice::layers, cost});
+    if (!site->sharers.empty()) {
+      units_.push_back(
+          {sites_.size(), &Choice::sharers, 2 * kElementCost * elements / samples_.size()});
+    }
+    sites_.push_back(std::move(calibrated));
+  }
+
+  // Keeps what the float model gives on as many samples as time and memory allow. Their order
+  // spreads each prefix over all of them.
+  void Expect() {
+    std::vector<size_t> order =
+        EvenlySpaced(samples_.size(), std::max(kCheckCost / cost_, kLeastChecks));
+    std::ranges::sort(order, {}, [](size_t i) { return i * 0x9e3779b97f4a7c15U; });
+    Runner runner(source_.program, network_.measured(), engine_);
+    double bytes = 0;
+    for (size_t i = 0; i < order.size() && bytes < kExpectedBytes; ++i) {
+      report_("running in fp32", i, order.size());
+      checked_.push_back(order[i]);
+      expected_.push_back(runner.Run(samples_[order[i]]));
+      for (const Tensor& tensor : expected_.back()) bytes += static_cast<double>(tensor.bytes());
+    }
+  }
+
+  std::vector<Choice> First(size_t count) const {
+    std::vector<Choice> choices(sites_.size());
+    for (const Unit& unit : std::span(units_).first(count)) choices[unit.site].*unit.part = true;
+    // Sharing saves nothing while the site's layers read floats.
+    for (size_t i = 0; i < choices.size(); ++i) {
+      if (!choices[i].layers && !sites_[i].site.layers.empty()) choices[i].sharers = false;
+    }
+    return choices;
+  }
+
+  // Returns the largest error of a measured tensor, on the first `count` of the checked samples.
+  double ErrorOf(const std::vector<Choice>& choices, size_t count) const {
+    formats::Program program = Rewrite(source_, sites_, choices).program;
+    std::vector<int> variables;
+    for (const int variable : network_.measured())
+      variables.push_back(CounterpartOf(variable, source_.program, program).value());
+    Runner runner(std::move(program), variables, engine_);
+    std::vector<RelativeError> errors(variables.size());
+    for (size_t i = 0; i < count; ++i) {
+      const std::vector<Tensor>& actual = runner.Run(samples_[checked_[i]]);
+      for (size_t k = 0; k < errors.size(); ++k) errors[k].Add(expected_[i][k], actual[k]);
+    }
+    return std::ranges::max(errors, {}, &RelativeError::value).value();
+  }
+
+  // Tries each unit by itself. Independent errors add as squares, so the best units are those with
+  // the least squared error for their saving.
+  void Rank() {
+    const size_t count = EvenlySpaced(checked_.size(), kTrialCost / cost_).size();
+    for (size_t i = 0; i < units_.size(); ++i) {
+      report_("trying layers", i, units_.size());
+      std::vector<Choice> alone(sites_.size());
+      alone[units_[i].site].*units_[i].part = true;
+      units_[i].error = ErrorOf(alone, count);
+    }
+    std::ranges::stable_sort(units_, {}, [](const Unit& unit) {
+      return unit.error.value() * unit.error.value() / unit.saving;
+    });
+  }
+
+  QuantizeReport ReportOf(const std::vector<Choice>& choices, double error) const {
+    std::map<size_t, const Unit*> unit_of;
+    for (const Unit& unit : units_) {
+      if (unit.part != &Choice::layers) continue;
+      for (const Layer& layer : sites_[unit.site].site.layers) unit_of[layer.op] = &unit;
+    }
+    double total = 0;
+    for (const auto& [op, work] : work_) total += work;
+    QuantizeReport report = {.error = error};
+    for (const Layer& layer : network_.layers()) {
+      QuantizedLayer& row = report.layers.emplace_back();
+      row.name = source_.program.variables[layer.weights].name;
+      row.type = network_.op(layer.op).type;
+      if (work_.contains(layer.op)) row.work = work_.at(layer.op) / total;
+      if (!unit_of.contains(layer.op)) continue;
+      row.is_int8 = choices[unit_of[layer.op]->site].layers;
+      row.error = unit_of[layer.op]->error;
+      if (row.is_int8) report.int8_work += row.work;
+    }
+    return report;
+  }
+
+  const SourceProgram& source_;
+  const std::vector<Sample>& samples_;
+  double max_error_;
+  Options engine_;
+  Reporter report_;
+  Network network_;
+  std::vector<CalibratedSite> sites_;
+  std::vector<Unit> units_;
+  std::map<size_t, double> work_;  // The key is a layer's operator.
+  double cost_ = 1;                // That of one sample.
+  std::vector<size_t> checked_;
+  std::vector<std::vector<Tensor>> expected_;
+};
+
+}  // namespace
+
+SourceProgram OpenProgram(const std::filesystem::path& model,
+                          const std::filesystem::path& weights) {
+  formats::Program program =
+      weights.empty() ? formats::LoadProgram(model) : formats::LoadProgram(model, weights);
+  const formats::Source file(os::ToPath(program.files.front()));
+  return {std::move(program), file.ReadUpTo(0, file.size())};
+}
+
+std::optional<std::string> ObstacleIn(const formats::Program& program) {
+  if (program.dialect == formats::Dialect::kLite)
+    return "it was converted for Paddle-Lite: quantise the Paddle model that it was made from";
+  for (const formats::Block& block : program.blocks) {
+    for (const formats::Operator& op : block.operators) {
+      if (op.type.find("quantize") != std::string::npos) return "it is quantised already";
+    }
+  }
+  if (!import::FindBuffers(program).empty()) return "it keeps state from one run to the next";
+  if (FindSites(Network(program)).empty())
+    return "it has no convolution or matrix product with float32 weights, outside control flow";
+  return {};
+}
+
+Quantized QuantizeProgram(const SourceProgram& source, const std::vector<Sample>& samples,
+                          const QuantizeOptions& options) {
+  Check(options.max_error > 0, "the largest error is {}, which is not positive", options.max_error);
+  if (const auto obstacle = ObstacleIn(source.program))
+    Fail("the model cannot be quantised: {}", *obstacle);
+  CheckSamples(source.program, samples);
+  const FlushDenormals flush;
+  return Search(source, samples, options).Run();
+}
+
+void WriteWeights(const formats::Program& program,
+                  const std::function<void(std::string_view)>& append) {
+  for (const formats::Variable* variable : formats::StoredVariables(program)) {
+    const Tensor tensor = variable->weight.value().load();
+    append(formats::RecordHeaderOf(tensor.dtype(), tensor.shape()));
+    append({static_cast<const char*>(tensor.raw()), tensor.bytes()});
+  }
+}
+
+}  // namespace skiff::quantize
