@@ -10,6 +10,7 @@ add_subdirectory(ocr)
 add_subdirectory(predict)
 add_subdirectory(preprocess)
 add_subdirectory(run)
+add_subdirectory(samples)
 
 add_library(skiff_tasks SHARED)
 target_link_libraries(skiff_tasks PUBLIC Skiff::skiff PRIVATE skiff_tasks_objects)

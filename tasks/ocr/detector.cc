@@ -135,4 +135,11 @@ std::vector<Quad> Detector::FindAt(const Call& call, const Tensor& picture, cons
   return boxes;
 }
 
+Tensor PageInput(const LoadedModel& loaded, const Image& page) {
+  const DetectorSettings settings = SettingsOf(loaded, {});
+  const Quad outline = UprightRectangle(page.width(), page.height());
+  return InputOf(page, outline, settings.size.For(WidthOf(outline), HeightOf(outline)),
+                 settings.sampling);
+}
+
 }  // namespace skiff::tasks

@@ -43,4 +43,7 @@ class Detector {
   ImageModel model_;
 };
 
+// Returns the batch of one that the detector first gets for an upright page.
+Tensor PageInput(const LoadedModel& loaded, const Image& page);
+
 }  // namespace skiff::tasks

@@ -83,4 +83,10 @@ std::vector<TextLine> Recognizer::Read(const Call& call, const Tensor& picture,
   return lines;
 }
 
+Tensor LineInput(const LoadedModel& loaded, const Image& page, const Quad& box) {
+  const int height = LineHeightOf(loaded);
+  return InputOf(page, box, {ImageWidthOf(box, height), height},
+                 loaded.RecipeOf(StepsFor(loaded)).Arithmetic());
+}
+
 }  // namespace skiff::tasks

@@ -26,4 +26,7 @@ class Recognizer {
   std::vector<std::string> characters_;
 };
 
+// Returns the batch of one that the recogniser gets for a line.
+Tensor LineInput(const LoadedModel& loaded, const Image& page, const Quad& box);
+
 }  // namespace skiff::tasks

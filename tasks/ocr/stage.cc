@@ -4,6 +4,7 @@
 
 #include "base/os/path.h"
 #include "file_log.h"
+#include "ocr/geometry.h"
 #include "preprocess/steps.h"
 
 namespace skiff::tasks {
@@ -63,6 +64,14 @@ int64_t CountClasses(const ImageModel& model, int width, int height) {
   };
   model.Run(Call(), {&request, 1});
   return classes;
+}
+
+Tensor InputOf(const Image& page, const Quad& box, Size size, const Sampling& sampling) {
+  const auto [width, height] = size;
+  Tensor batch(DType::kFloat32, {1, 3, height, width});
+  SampleRegions({{page.tensor(), MapOnto(box, width, height), 0, 0, width, height}}, sampling,
+                batch);
+  return batch;
 }
 
 BatchPolicy PolicyForLines(const Model& model) {

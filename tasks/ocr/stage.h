@@ -36,6 +36,9 @@ struct LoadedModel {
 // classes it has.
 int64_t CountClasses(const ImageModel& model, int width, int height);
 
+// Samples a rectangle of a page into a batch of one, in host memory.
+Tensor InputOf(const Image& page, const Quad& box, Size size, const Sampling& sampling);
+
 // Returns how a model that takes many small images should batch them.
 BatchPolicy PolicyForLines(const Model& model);
 

@@ -1,0 +1,1 @@
+target_sources(skiff_tasks_objects PRIVATE answers.cc picture_samples.cc selection.cc)
