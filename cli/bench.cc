@@ -69,20 +69,6 @@ Times TimeRepeats(Session& session, const std::vector<Tensor>& inputs, double se
   return times;
 }
 
-// Each subfolder of `stream` is a request. Its files are in that subfolder, or in a folder "in"
-// there.
-std::vector<fs::path> RequestsOf(const fs::path& stream) {
-  std::vector<fs::path> requests;
-  for (const fs::directory_entry& entry : fs::directory_iterator(stream)) {
-    const fs::path& folder = entry.path();
-    if (!fs::is_directory(folder) || folder.filename().string().starts_with('.')) continue;
-    requests.push_back(fs::is_directory(folder / "in") ? folder / "in" : folder);
-  }
-  if (requests.empty()) Refuse("{} holds no folders of inputs", stream.string());
-  std::ranges::sort(requests);
-  return requests;
-}
-
 Times TimeStream(Session& session, const std::vector<fs::path>& requests) {
   Progress progress("timing");
   Times times;

@@ -40,18 +40,6 @@ void CheckMayBePicture(std::string_view bytes, const TensorInfo& input) {
   }
 }
 
-ImageInputOptions ImageOptionsOf(const Arguments& arguments) {
-  ImageInputOptions options = arguments.image;
-  if (arguments.image_size.empty()) return options;
-  const std::vector<int64_t> size = ParseShape(arguments.image_size);
-  if (size.size() != 2 || std::ranges::min(size) == 0 ||
-      !std::in_range<int>(std::ranges::max(size)))
-    Refuse("--size is HEIGHTxWIDTH, not '{}'", arguments.image_size);
-  options.height = static_cast<int>(size[0]);
-  options.width = static_cast<int>(size[1]);
-  return options;
-}
-
 template <typename Read>
 Tensor NamingTheFile(const TensorInfo& input, const fs::path& path, Read read) {
   try {
@@ -178,6 +166,30 @@ std::vector<int64_t> ParseShape(std::string_view text) {
     at = next;
   }
   return shape;
+}
+
+ImageInputOptions ImageOptionsOf(const Arguments& arguments) {
+  ImageInputOptions options = arguments.image;
+  if (arguments.image_size.empty()) return options;
+  const std::vector<int64_t> size = ParseShape(arguments.image_size);
+  if (size.size() != 2 || std::ranges::min(size) == 0 ||
+      !std::in_range<int>(std::ranges::max(size)))
+    Refuse("--size is HEIGHTxWIDTH, not '{}'", arguments.image_size);
+  options.height = static_cast<int>(size[0]);
+  options.width = static_cast<int>(size[1]);
+  return options;
+}
+
+std::vector<fs::path> RequestsOf(const fs::path& stream) {
+  std::vector<fs::path> requests;
+  for (const fs::directory_entry& entry : fs::directory_iterator(stream)) {
+    const fs::path& folder = entry.path();
+    if (!fs::is_directory(folder) || folder.filename().string().starts_with('.')) continue;
+    requests.push_back(fs::is_directory(folder / "in") ? folder / "in" : folder);
+  }
+  if (requests.empty()) Refuse("{} holds no folders of inputs", stream.string());
+  std::ranges::sort(requests);
+  return requests;
 }
 
 std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,

@@ -13,6 +13,12 @@ namespace skiff::cli {
 // Parses a shape such as "1x3x224x224" or "1,3,224,224".
 std::vector<int64_t> ParseShape(std::string_view text);
 
+ImageInputOptions ImageOptionsOf(const Arguments& arguments);
+
+// Each subfolder of `stream` is a request. Its files are in that subfolder, or in a folder "in"
+// there.
+std::vector<std::filesystem::path> RequestsOf(const std::filesystem::path& stream);
+
 // Returns the inputs in the model's order. `folder`, if not empty, supplies those that --input and
 // --shape do not. A detector's sizes and scales follow from its picture, unless they are given.
 std::vector<Tensor> GatherInputs(const Model& model, const Arguments& arguments,

@@ -9,6 +9,7 @@
 #include "base/os/terminal.h"
 #include "console.h"
 #include "page_commands.h"
+#include "quantize.h"
 #include "skiff/custom_op.h"
 
 namespace skiff::cli {
@@ -94,13 +95,7 @@ void AddModelOptions(CLI::App& command, Arguments& arguments) {
   AddEngineOptions(command, arguments.options);
 }
 
-void AddInputOptions(CLI::App& command, Arguments& arguments) {
-  AddRepeated(command, "--inputs", arguments.input_folders, "DIR",
-              "A folder with <input name>.npy for each input");
-  AddRepeated(command, "--input", arguments.input_files, "[NAME=]FILE",
-              "One input, from a .npy file or a picture, or as numbers: scale_factor=1,1");
-  AddRepeated(command, "--shape", arguments.shapes, "[NAME=]1x3x224x224",
-              "One input, of random values");
+void AddImageOptions(CLI::App& command, Arguments& arguments) {
   ImageInputOptions& image = arguments.image;
   command
       .add_option("--size", arguments.image_size,
@@ -111,6 +106,16 @@ void AddInputOptions(CLI::App& command, Arguments& arguments) {
   AddRepeated(command, "--deviation,--std", image.deviation, "D[,D,D]", "Then divide by this")
       ->delimiter(',');
   command.add_flag("--bgr", image.bgr, "Put blue first, as PaddleOCR's models expect");
+}
+
+void AddInputOptions(CLI::App& command, Arguments& arguments) {
+  AddRepeated(command, "--inputs", arguments.input_folders, "DIR",
+              "A folder with <input name>.npy for each input");
+  AddRepeated(command, "--input", arguments.input_files, "[NAME=]FILE",
+              "One input, from a .npy file or a picture, or as numbers: scale_factor=1,1");
+  AddRepeated(command, "--shape", arguments.shapes, "[NAME=]1x3x224x224",
+              "One input, of random values");
+  AddImageOptions(command, arguments);
 }
 
 void AddSessionOptions(CLI::App& command, SessionOptions& options) {
@@ -183,6 +188,49 @@ CLI::App& AddPredict(CLI::App& app, PredictArguments& arguments) {
   return predict;
 }
 
+void AddSampleOptions(CLI::App& command, SampleArguments& arguments) {
+  PictureOptions& pictures = arguments.pictures;
+  command.add_option("--samples", arguments.samples, "Pictures, or requests as for bench --stream")
+      ->check(CLI::ExistingDirectory)
+      ->required();
+  command.add_option("--max-samples", pictures.max_samples, "Take this many, evenly spaced")
+      ->check(CLI::Range(1, 1000000));
+  command.add_option("--det", pictures.detector, "MODEL is a recogniser for this detector's lines")
+      ->type_name("DIR");
+  command.add_option("--rec", pictures.recognizer, "MODEL is a detector for this recogniser")
+      ->type_name("DIR");
+  command
+      .add_option("--keys", pictures.keys, "The recogniser's characters, if its folder lacks them")
+      ->type_name("FILE");
+  AddImageOptions(command, arguments);
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
+CLI::App& AddQuantize(CLI::App& app, SampleArguments& arguments) {
+  CLI::App& quantize =
+      *app.add_subcommand("quantize", "Write an int8 model, calibrated on samples");
+  AddModelFiles(quantize, arguments);
+  quantize.add_option("TARGET", arguments.second, "The folder to write to")->required();
+  AddSampleOptions(quantize, arguments);
+  quantize
+      .add_option("--max-error", arguments.max_error,
+                  "Keep layers in floats until no output changes by more than this share")
+      ->capture_default_str();
+  AddDevices(quantize, arguments.options);
+  quantize.add_option("--threads", arguments.options.threads, "By default, all available cores");
+  return quantize;
+}
+
+CLI::App& AddCompare(CLI::App& app, SampleArguments& arguments) {
+  CLI::App& compare =
+      *app.add_subcommand("compare", "Hold another model or precision against fp32, on samples");
+  AddModelFiles(compare, arguments);
+  compare.add_option("OTHER", arguments.second, "The faster model; by default, MODEL");
+  AddSampleOptions(compare, arguments);
+  AddEngineOptions(compare, arguments.options);
+  return compare;
+}
+
 bool Main(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs PaddlePaddle inference models.", "skiff");
@@ -232,6 +280,10 @@ bool Main(int argc, char** argv) {
              {"nb", ModelFormat::kLite}},
             "model and params; __model__ and a file for each weight; or Paddle-Lite's");
 
+  SampleArguments sample_arguments;
+  const CLI::App& quantize = AddQuantize(app, sample_arguments);
+  const CLI::App& compare = AddCompare(app, sample_arguments);
+
   // The Python package's own `skiff` takes this subcommand, and passes the others on to this one.
   CLI::App& serve =
       *app.add_subcommand("serve", "Serve models and OCR over HTTP (needs the Python package)");
@@ -253,6 +305,8 @@ bool Main(int argc, char** argv) {
   if (bench) Bench(arguments);
   if (inspect) Inspect(arguments);
   if (convert) ConvertModel(arguments.model, arguments.weights, target, format);
+  if (quantize) RunQuantize(sample_arguments);
+  if (compare) RunCompare(sample_arguments);
   if (std::fflush(stdout) != 0) Refuse("cannot write to standard output");
   return succeeded;
 }

@@ -10,4 +10,17 @@ std::vector<Tensor> PictureInputs(const Model& model, size_t input, std::string&
   return ImageInputs(model, input, document.Page(0), options);
 }
 
+std::vector<Sample> SamplesOfPictures(const std::filesystem::path& model,
+                                      const std::filesystem::path& folder,
+                                      const PictureOptions& options) {
+  return PictureSamples(model, {folder}, options);
+}
+
+std::optional<Agreement> AnswersOnPictures(const std::filesystem::path& model,
+                                           const std::filesystem::path& other,
+                                           const std::filesystem::path& folder,
+                                           const PictureOptions& options) {
+  return CompareAnswers(model, other, {folder}, options);
+}
+
 }  // namespace skiff::cli

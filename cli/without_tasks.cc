@@ -16,6 +16,17 @@ std::vector<Tensor> PictureInputs(const Model&, size_t, std::string&&, const Ima
   RefusePictures();
 }
 
+std::vector<Sample> SamplesOfPictures(const std::filesystem::path&, const std::filesystem::path&,
+                                      const PictureOptions&) {
+  RefusePictures();
+}
+
+std::optional<Agreement> AnswersOnPictures(const std::filesystem::path&,
+                                           const std::filesystem::path&,
+                                           const std::filesystem::path&, const PictureOptions&) {
+  RefusePictures();
+}
+
 bool ReadPages(const OcrArguments&) { RefusePictures(); }
 
 bool Predict(const PredictArguments&) { RefusePictures(); }
