@@ -85,6 +85,7 @@ class Reservoir {
       copy.push_back(input.on_gpu() ? input.ToHost() : input.Clone());
       copy.back().set_lod(input.lod());
     }
+    if (quantize::HoldsNan(copy)) return;
     bytes_ += BytesOf(copy);
     samples_.emplace(rank, std::move(copy));
     while (samples_.size() > kMostSamples || (bytes_ > kMostBytes && samples_.size() > 1)) {

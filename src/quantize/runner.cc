@@ -65,6 +65,14 @@ void CheckSamples(const formats::Program& program, const std::vector<Sample>& sa
   }
 }
 
+bool HoldsNan(const Sample& sample) {
+  return std::ranges::any_of(sample, [](const Tensor& input) {
+    return input.dtype() == DType::kFloat32 && !input.on_gpu() &&
+           std::ranges::any_of(std::span(input.data<float>(), input.size()),
+                               [](float x) { return std::isnan(x); });
+  });
+}
+
 std::vector<size_t> EvenlySpaced(size_t count, double wanted) {
   std::vector<size_t> chosen(
       static_cast<size_t>(std::clamp(wanted, 1.0, static_cast<double>(count))));

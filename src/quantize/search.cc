@@ -191,7 +191,7 @@ class Search {
   }
 
   // Tries each unit by itself. Independent errors add as squares, so the best units are those with
-  // the least squared error for their saving.
+  // the least squared error for their saving, unless they alone exceed the bound.
   void Rank() {
     const size_t count = EvenlySpaced(checked_.size(), kTrialCost / cost_).size();
     for (size_t i = 0; i < units_.size(); ++i) {
@@ -200,8 +200,9 @@ class Search {
       alone[units_[i].site].*units_[i].part = true;
       units_[i].error = ErrorOf(alone, count);
     }
-    std::ranges::stable_sort(units_, {}, [](const Unit& unit) {
-      return unit.error.value() * unit.error.value() / unit.saving;
+    std::ranges::stable_sort(units_, {}, [&](const Unit& unit) {
+      const double error = unit.error.value();
+      return std::pair(error > max_error_, error * error / unit.saving);
     });
   }
 
@@ -271,6 +272,9 @@ Quantized QuantizeProgram(const SourceProgram& source, const std::vector<Sample>
   if (const auto obstacle = ObstacleIn(source.program))
     Fail("the model cannot be quantised: {}", *obstacle);
   CheckSamples(source.program, samples);
+  const auto spoilt = std::ranges::find_if(samples, HoldsNan);
+  Check(spoilt == samples.end(), "sample {} holds NaN, which int8 cannot",
+        spoilt - samples.begin());
   const FlushDenormals flush;
   return Search(source, samples, options).Run();
 }

@@ -33,10 +33,12 @@ def requests(digits, tmp_path):
     return write_requests(tmp_path / "requests", "image", digits.images[:, None])
 
 
-def test_the_stated_error_is_met_and_the_report_is_true(
-    report, first_output, digits, requests, tmp_path
-):
-    np.save(tmp_path / "all.npy", digits.images)
+def test_the_stated_error_is_met_and_the_report_is_true(report, first_output, digits, tmp_path):
+    # Blends of two digits leave the model in doubt, so that each layer's error shows.
+    blends = ((digits.images[:, None] + digits.images) / 2).reshape(10, 10, 1, 8, 8)
+    requests = write_requests(tmp_path / "requests", "image", blends)
+    np.save(tmp_path / "all.npy", np.concatenate(blends))
+    expected = first_output(digits.model, "--input", tmp_path / "all.npy")
     options = ["--samples", requests, "--max-error"]
     loose = report("quantize", digits.model, tmp_path / "loose", *options, 1)
     assert loose["int8_work"] == pytest.approx(1) and loose["samples"] == 10
@@ -46,8 +48,7 @@ def test_the_stated_error_is_met_and_the_report_is_true(
     assert all(layer["error"] > 0 for layer in tight["layers"])
     for name, told in ("loose", loose), ("tight", tight):
         scores = first_output(tmp_path / name, "--input", tmp_path / "all.npy")
-        assert (scores.argmax(1) == range(10)).all()
-        assert error(digits.scores, scores) == pytest.approx(told["error"], rel=0.05)
+        assert error(expected, scores) == pytest.approx(told["error"], rel=0.05)
 
 
 def test_pictures_are_samples_and_threads_change_nothing(skiff, digits, requests, tmp_path):
@@ -90,7 +91,7 @@ def test_other_files_come_along_and_a_failure_changes_nothing(
     bad = write_requests(tmp_path / "flat", "image", [np.zeros((1, 64), np.float32)])
     assert "sample 0" in refused(model, target, "--samples", bad)
     bad = write_requests(tmp_path / "nan", "image", [np.full((1, 1, 8, 8), np.nan, np.float32)])
-    assert "not finite" in refused(model, target, "--samples", bad)
+    assert "holds NaN" in refused(model, target, "--samples", bad)
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken/a.png").write_text("not a picture")
     assert "a.png" in refused(model, target, "--samples", tmp_path / "broken")
@@ -170,7 +171,7 @@ numpy.save(sys.argv[4], predictor.get_output_handle(predictor.get_output_names()
     [
         ("resnet-cifar-fluid-2018-pervar", "__model__", "__params__", "2.6.2"),
         ("ppocr-v4-rec", "inference.pdmodel", "inference.pdiparams", "2.6.2"),
-        ("ppocr-v5-mobile-rec-pir", "inference.json", "inference.pdiparams", "3.3.1"),
+        ("ppocr-v5-mobile-rec-pir", "inference.json", "inference.pdiparams", "3.2.2"),
     ],
 )
 def test_the_real_paddle_agrees(
