@@ -1,5 +1,6 @@
 // Samples regions on the CPU. One that is not turned is filtered across and then down, which shares
 // the work on each row of the picture among the rows of the image.
+#include <algorithm>
 #include <vector>
 
 #include "regions/sample.h"
@@ -72,12 +73,21 @@ void SampleUpright(const Source& source, const Sampling& sampling, const Batch& 
   }
 }
 
+void PadAround(const Source& source, float padding, const Batch& image, float* plane) {
+  // The padding after one row of the region runs on into that before the next.
+  float* from = plane;
+  for (int y = source.top; y < source.top + source.height; ++y) {
+    float* row = plane + int64_t{y} * image.width + source.left;
+    std::fill(from, row, padding);
+    from = row + source.width;
+  }
+  std::fill(from, plane + int64_t{image.width} * image.height, padding);
+}
+
 template <int kCount>
 void Sample(const Source& source, const Sampling& sampling, const Batch& image) {
   const int64_t plane = int64_t{image.width} * image.height;
-  if (source.width != image.width || source.height != image.height) {
-    for (int c = 0; c < 3; ++c) std::fill_n(image.data + c * plane, plane, sampling.padding[c]);
-  }
+  for (int c = 0; c < 3; ++c) PadAround(source, sampling.padding[c], image, image.data + c * plane);
   if (source.to_picture[1] == 0 && source.to_picture[3] == 0) {
     SampleUpright<kCount>(source, sampling, image);
     return;
