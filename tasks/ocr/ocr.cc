@@ -98,7 +98,7 @@ struct Ocr::Impl {
                                      const Settings& settings) const {
     std::vector<Readings> readings(boxes.size());
     std::ranges::transform(boxes, readings.begin(), ReadingsOf);
-    if (!line_orientation || !settings.line_orientation) return readings;
+    if (!settings.line_orientation) return readings;
     const std::vector<int> turns = line_orientation->Find(call, picture, LikelyBoxes(readings));
     for (size_t i = 0; i < readings.size(); ++i) {
       // The classifier errs on short and on long lines, so the recogniser may overrule it.
@@ -191,7 +191,7 @@ OcrResult Ocr::Read(const Image& page, const ShouldStop& should_stop) const {
   const Call call(should_stop);
   const std::shared_ptr<const Tensor> picture = impl_->detector.model().Upload(page);
   const Quad outline = tasks::UprightRectangle(page.width(), page.height());
-  const int quarters = settings_->page_orientation && impl_->page_orientation
+  const int quarters = settings_->page_orientation
                            ? impl_->page_orientation->Find(call, *picture, {&outline, 1})[0]
                            : 0;
   const std::vector<Quad> boxes =
