@@ -54,7 +54,10 @@ bool ReadPages(const OcrArguments& arguments) {
     }
     printer.Print(page, printed);
   };
-  ocr.Read(inputs, deliver, {.documents = arguments.documents});
+  const auto is_output = [&](const std::filesystem::path& file) {
+    return drawings && drawings->HasWritten(file);
+  };
+  ocr.Read(inputs, deliver, {.documents = arguments.documents, .should_skip = is_output});
   return printer.all_succeeded();
 }
 

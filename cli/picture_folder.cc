@@ -1,5 +1,6 @@
 #include "picture_folder.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "console.h"
@@ -44,6 +45,9 @@ PictureFolder::PictureFolder(fs::path folder, std::string ending, const std::vec
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) Refuse("cannot make the folder {}: {}", Printable(folder_.string()), error.message());
+  is_input_ = std::ranges::any_of(inputs, [&](const Input& input) {
+    return fs::equivalent(std::get<fs::path>(input), folder_, error);
+  });
   if (fs::is_empty(folder_, error)) return;
   for (const Input& input : inputs) Protect(std::get<fs::path>(input));
 }
@@ -54,8 +58,15 @@ void PictureFolder::Protect(const fs::path& path) {
   std::error_code error;
   for (fs::directory_iterator next(path, error); !error && next != fs::directory_iterator();
        next.increment(error)) {
-    if (!next->path().filename().string().starts_with('.')) Protect(next->path());
+    const fs::path& entry = next->path();
+    if (!entry.filename().string().starts_with('.') && !HasWritten(entry)) Protect(entry);
   }
+}
+
+bool PictureFolder::HasWritten(const fs::path& file) const {
+  std::error_code ignored;
+  return !is_input_ && file.filename().string().ends_with(ending_) &&
+         fs::equivalent(file.parent_path(), folder_, ignored);
 }
 
 std::string PictureFolder::Write(const Page& page, const std::string& png) {

@@ -21,11 +21,16 @@ class PictureFolder {
   // Returns the path of the file.
   std::string Write(const Page& page, const std::string& png);
 
+  // Says whether the file is one that an earlier run wrote here, which this run should not read.
+  // That is never assumed of a folder that is itself an input.
+  bool HasWritten(const std::filesystem::path& file) const;
+
  private:
   void Protect(const std::filesystem::path& path);
 
   std::filesystem::path folder_;
   std::string ending_;
+  bool is_input_ = false;
   std::set<os::FileIdentity> protected_;
   std::map<std::string, int> uses_of_stem_;
 };

@@ -89,7 +89,10 @@ bool Predict(const PredictArguments& arguments) {
     }
     printer.Print(page, printed);
   };
-  task.Predict(inputs, deliver, {.documents = arguments.documents});
+  const auto is_output = [&](const std::filesystem::path& file) {
+    return (drawings && drawings->HasWritten(file)) || (masks && masks->HasWritten(file));
+  };
+  task.Predict(inputs, deliver, {.documents = arguments.documents, .should_skip = is_output});
   return printer.all_succeeded();
 }
 

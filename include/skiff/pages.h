@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -30,6 +31,8 @@ struct Page {
 struct JobOptions {
   DocumentOptions documents = {};
   ShouldStop should_stop = {};
+  // A file in a folder is left out if this says so. A file that is named as an input never is.
+  std::function<bool(const std::filesystem::path&)> should_skip = {};
 };
 
 struct ListedFile {

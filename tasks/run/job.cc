@@ -32,14 +32,16 @@ struct Flight {
 // Steps through the pages of all inputs, and opens each file when its turn comes.
 class Cursor {
  public:
-  Cursor(const std::vector<Input>& inputs, const DocumentOptions& options, const Call& call)
-      : inputs_(inputs), options_(options) {
+  Cursor(const std::vector<Input>& inputs, const JobOptions& options, const Call& call)
+      : inputs_(inputs), options_(options.documents) {
     for (int i = 0; i < std::ssize(inputs); ++i) {
       const auto* path = std::get_if<std::filesystem::path>(&inputs[i]);
       std::error_code ignored;  // Opening the file tells of it.
       if (path != nullptr && std::filesystem::is_directory(*path, ignored)) {
-        for (ListedFile& file : ListDocuments(*path, [&] { return call.ShouldStopNow(); }))
-          files_.push_back({i, std::move(file)});
+        for (ListedFile& file : ListDocuments(*path, [&] { return call.ShouldStopNow(); })) {
+          if (!options.should_skip || !options.should_skip(file.path))
+            files_.push_back({i, std::move(file)});
+        }
       } else {
         files_.push_back({i, {path != nullptr ? *path : ""}});
       }
@@ -102,7 +104,7 @@ class Job {
       : call_(options.should_stop),
         concurrency_(std::max(concurrency, 1)),
         work_(work),
-        cursor_(inputs, options.documents, call_) {}
+        cursor_(inputs, options, call_) {}
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 

@@ -139,6 +139,16 @@ def test_drawings_replace_neither_inputs_nor_each_other(skiff, classifier, tmp_p
     assert [path.read_bytes() for path in inputs] == [original] * 3
 
 
+def test_a_second_run_does_not_read_its_own_drawings(skiff, classifier, tmp_path):
+    folder = tmp_path / "in"
+    paint(folder / "a.png", "red")
+    paint(folder / "out/b.png", "red")
+    for _ in range(2):
+        output = skiff("predict", "--json", classifier, folder, "--draw", folder / "out")
+        drawings = [record["drawing"] for record in records(output)]
+        assert drawings == [f"{folder}/out/{name}.predict.png" for name in "ab"]
+
+
 def test_labels_are_drawn_without_any_font(command, classifier, tmp_path):
     path = paint(tmp_path / "a.png", "red")
     nowhere = {name: str(tmp_path) for name in ["HOME", "XDG_DATA_HOME", "XDG_DATA_DIRS"]}
