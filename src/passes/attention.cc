@@ -39,6 +39,19 @@ const Value* ScaledMatMul(const Value* x) {
   return x->uses == 1 ? x : nullptr;
 }
 
+// BART and its kin keep the heads in the batch axis, and take them out only to add the mask. This
+// returns that sum, if x is a reshape of one.
+const Value* MaskedByHead(const Value* x) {
+  if (x->From<ir::Reshape>() == nullptr || x->uses > 1) return nullptr;
+  const Value* sum = x->Operand(0);
+  if (FromFunction(sum, Fn::kAdd) == nullptr || sum->uses > 1) return nullptr;
+  const Value* split = sum->Operand(0);
+  const bool matches = split->From<ir::Reshape>() != nullptr && split->uses == 1 &&
+                       split->Operand(0)->shape == x->shape &&
+                       ScaledMatMul(split->Operand(0)) != nullptr;
+  return matches ? sum : nullptr;
+}
+
 Value* Fuse(Builder& b, const Node& node) {
   if (node.As<ir::MatMul>() == nullptr || node.output()->dtype != DType::kFloat32) return nullptr;
   const Value* weights = node.inputs[0];
@@ -49,7 +62,11 @@ Value* Fuse(Builder& b, const Node& node) {
     return nullptr;
   Value* scores = weights->Operand(0);
   Value* bias = nullptr;
-  if (FromFunction(scores, Fn::kAdd) != nullptr && scores->uses == 1) {
+  if (const Value* by_head = MaskedByHead(scores)) {
+    const ir::Shape& shape = by_head->Operand(0)->shape;
+    bias = b.Reshape(b.Expand(by_head->Operand(1), shape), scores->shape);
+    scores = by_head->Operand(0)->Operand(0);
+  } else if (FromFunction(scores, Fn::kAdd) != nullptr && scores->uses == 1) {
     const int side = ScaledMatMul(scores->Operand(0)) != nullptr ? 0 : 1;
     bias = scores->Operand(1 - side);
     scores = scores->Operand(side);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "harness.h"
+#include "points_case.h"
 
 namespace skiff::testing {
 namespace {
@@ -333,6 +334,12 @@ void AddResampling(Cases& cases) {
            return results;
          }});
   }
+  for (const int64_t channels : {1, 16, 19}) {
+    cases.push_back({Format("deformable_attention_{}", channels),
+                     {{{2, 56, 3 * channels}}, {{1, 60, 3 * channels}}},
+                     [=](Net& n) { return AttendDeformably(n, channels); }});
+  }
+  cases.push_back({"mask_by_head", {{{4, 9, 8}}, {{2, 1, 8}}}, AttendWithMaskByHead});
   cases.push_back(
       {"pad", {{{2, 9, 11, 19}}, {{1, 4, 4, 1}}}, [](Net& n) -> Values {
          using enum ir::Pad::Mode;

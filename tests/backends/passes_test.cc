@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "harness.h"
+#include "points_case.h"
 
 namespace skiff::testing {
 namespace {
@@ -21,6 +22,13 @@ std::string Optimized(const Ints& shape, const std::function<Values(Net&)>& buil
     text += (text.empty() ? "" : "; ") + node->Describe();
   }
   return text;
+}
+
+TEST(Passes, FuseDeformableAttentionAndAMaskThatIsAddedByHead) {
+  const std::string text = Optimized({2, 56, 24}, [](Net& n) { return AttendDeformably(n, 8); });
+  EXPECT_TRUE(text.ends_with("; sample_points")) << text;
+  EXPECT_EQ(text.find("sample_points"), text.rfind("sample_points")) << text;
+  EXPECT_EQ(Optimized({4, 9, 8}, AttendWithMaskByHead), "attention");
 }
 
 TEST(Passes, EachKeepsTheResultsOfRandomGraphs) {

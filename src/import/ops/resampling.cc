@@ -107,6 +107,14 @@ Expr Sample(const Expr& images, const std::vector<Expr>& coordinates, Sampling s
   return sum;
 }
 
+// Does the same for the commonest kind of grid, which has a primitive.
+Expr SamplePlanes(const Expr& images, const Expr& y, const Expr& x) {
+  const Shape points = {y.extent(0), 1, y.extent(1), 1};
+  return images.Unsqueeze(1)
+      .Apply(ir::SamplePoints{}, {y.Reshape(points), x.Reshape(points), y.Like(1).Expand(points)})
+      .Merge(1, 3);
+}
+
 // Maps grid coordinates from [-1, 1] to cells, and brings those outside back as the padding mode
 // says.
 Expr GridPosition(Op& op, const Expr& grid, const Dim& extent) {
@@ -136,8 +144,10 @@ Expr GridSample(Op& op) {
         GridPosition(op, grid.Merge(1, count + 1).At(-1, count - axis), x.extent(axis));
     coordinates.push_back(nearest ? RoundAsGridSampleDoes(op, position) : position);
   }
-  return ImageResult(op, Sample(x, coordinates, nearest ? Sampling::kNearest : Sampling::kGrid)
-                             .Unmerge(1, SpatialExtents(grid)));
+  const Expr samples = !nearest && count == 2 && x.dtype() == DType::kFloat32
+                           ? SamplePlanes(x, coordinates[0], coordinates[1])
+                           : Sample(x, coordinates, nearest ? Sampling::kNearest : Sampling::kGrid);
+  return ImageResult(op, samples.Unmerge(1, SpatialExtents(grid)));
 }
 
 Expr AffineGrid(Op& op) {
