@@ -1,7 +1,6 @@
-// Decides which nodes CUDA takes, and lowers the simpler ones to steps.
+// Decides which nodes CUDA takes, and lowers what gpu/lower.h leaves to the device.
 #include <algorithm>
 #include <bit>
-#include <concepts>
 #include <tuple>
 #include <utility>
 
@@ -10,140 +9,15 @@
 #include "backends/cuda/kernels/points.h"
 #include "backends/cuda/kernels/regions.h"
 #include "backends/cuda/loop.h"
+#include "backends/cuda/movement.h"
 #include "backends/cuda/reductions.h"
 #include "backends/cuda/sort.h"
-#include "backends/gpu/formulas.h"
-#include "backends/gpu/rearrangements.h"
-#include "backends/gpu/storage_types.h"
+#include "backends/gpu/launch.h"
 
 namespace skiff::cuda {
 namespace {
 
-using ir::Fn;
-
-// ---- Elementwise
-
-Step Lower(const ir::Elementwise& op, const ir::Node& node, const Compiler&) {
-  if (const auto map = gpu::AsMap(op, node)) {
-    return {[map](Call& call) { RunMap(call, call.in[map->source], map->epilogue, call.out[0]); }};
-  }
-  return {[op, arity = node.arity](Call& call) {
-    RunFunction(call, op.function, std::span(call.in).first(arity), call.out[0]);
-  }};
-}
-
-Step Lower(const ir::Cast&, const ir::Node&, const Compiler&) {
-  return {[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }};
-}
-
-Step Lower(const ir::Iota&, const ir::Node&, const Compiler&) {
-  return {[](Call& call) {
-    RunCopy(call, {nullptr, DType::kInt64, call.out[0].shape, {1}}, call.out[0]);
-  }};
-}
-
-Step Lower(const ir::Extents& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) {
-    RunCopy(call, Dense(call.Table(call.bind(op.elements)), DType::kInt64, op.shape), call.out[0]);
-  }};
-}
-
-// ---- Moving elements
-
-Step Lower(const ir::DepthToSpace& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) {
-    const auto [from, to] = gpu::AsCopy(op, call.in[0], call.out[0]);
-    RunCopy(call, from, to);
-  }};
-}
-
-Step Lower(const ir::Pad& op, const ir::Node&, const Compiler&) {
-  static_assert(static_cast<int>(PadArgs::Mode::kCircular) ==
-                static_cast<int>(ir::Pad::Mode::kCircular));
-  return {[op](Call& call) {
-    const Operand& in = call.in[0];
-    const Operand& out = call.out[0];
-    PadArgs args = {
-        {static_cast<int>(out.size()), out.rank()}, {in.data, in.dtype}, {out.data, out.dtype}};
-    for (int i = 0; i < out.rank(); ++i) {
-      const int axis = out.rank() - 1 - i;
-      args.space.extents[i] = Divisor(out.shape[axis]);
-      args.in.strides[i] = static_cast<int>(in.strides[axis]);
-      args.out.strides[i] = static_cast<int>(out.strides[axis]);
-      args.before[i] = static_cast<int>(call.bind(op.before[axis]));
-      args.extents[i] = static_cast<int>(in.shape[axis]);
-    }
-    args.mode = static_cast<PadArgs::Mode>(op.mode);
-    args.value = op.value;
-    Launch(call.queue, args);
-  }};
-}
-
-Step Lower(const ir::Gather& op, const ir::Node&, const Compiler&) {
-  return {[axis = op.axis](Call& call) {
-    const Operand& out = call.out[0];
-    const auto [in, indices] = gpu::AlignedForGather(axis, call.in[0], call.in[1]);
-    GatherArgs args;
-    args.space = Place(out.shape, {{in, args.in}, {indices, args.indices}, {out, args.out}});
-    args.extent = static_cast<int>(call.in[0].shape[axis]);
-    args.stride = static_cast<int>(call.in[0].strides[axis]);
-    args.sink = call.sink;
-    const int vector = 16 / static_cast<int>(SizeOf(out.dtype));
-    args.vectors = args.indices.strides[0] == 0 && args.stride % vector == 0 &&
-                   WidenToVectors(args.space, args.in, args.out);
-    if (args.vectors) args.stride /= vector;
-    Launch(call.queue, args);
-  }};
-}
-
-// ---- Pools and resizes
-
-using gpu::Sampling;
-
-// Lists a repetition as a part of a concatenation, and returns true, if the strides allow that.
-bool TryAsPart(Call& call, const Operand& in, const Operand& out) {
-  const std::optional<Matrix> from = AsMatrix(in, 3);
-  const std::optional<Matrix> to = AsMatrix(out, 3);
-  if (call.joint == nullptr || !from || !to) return false;
-  const Map map = {*from,
-                   static_cast<int>(out.size() / out.shape[3]),
-                   static_cast<int>(out.shape[3]),
-                   {.out = *to}};
-  call.joint->maps.push_back({map, Divisor(out.shape[2]), Divisor(out.shape[1] / in.shape[1]),
-                              Divisor(out.shape[2] / in.shape[2])});
-  return true;
-}
-
-void RunSample(Call& call, const gpu::Sampler& sampler) {
-  if (sampler.IsMeanOfAll())
-    return RunReduce(call, ir::Reduce::Kind::kMean, 1, 3, sampler.in, sampler.out);
-  if (const auto copy = sampler.AsRepetition()) {
-    if (!TryAsPart(call, sampler.in, sampler.out)) RunCopy(call, copy->first, copy->second);
-    return;
-  }
-  const void* table = call.Table(sampler.Table());
-  const Operand& out = sampler.out;
-  const auto* taps = static_cast<const int2*>(table);
-  const int* starts = static_cast<const int*>(table) + sampler.StartsInTable();
-  WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
-    Launch(call.queue, Sample{AsImage(sampler.in),
-                              {starts, taps, Divisor(out.shape[1])},
-                              {starts + sampler.y.starts.size(), taps + sampler.y.taps.size(),
-                               Divisor(out.shape[2])},
-                              static_cast<int>(out.size() / out.shape[3]),
-                              static_cast<int>(out.shape[3]),
-                              sampler.max,
-                              sampler.average,
-                              fused});
-  });
-}
-
-template <Sampling Op>
-Step Lower(const Op& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) {
-    RunSample(call, gpu::SamplerOf(op, call.in[0], call.out[0], call.bind));
-  }};
-}
+// ---- Sampling at points
 
 SamplePointsArgs::Level LevelOf(std::span<const Operand> operands) {
   const auto points_of = [](const Operand& x) {
@@ -262,14 +136,7 @@ concept HasStep = requires(const Op& op, const ir::Node& node, const Compiler& c
   Lower(op, node, compiler);
 };
 
-template <typename Op, typename... Ops>
-concept OneOf = (std::same_as<Op, Ops> || ...);
-
-bool Covers(const ir::Elementwise& op, const ir::Node& node) {
-  return gpu::HasFormula(op.function.fn, node.inputs[0]->dtype == DType::kFloat32);
-}
-
-bool Covers(const ir::Conv& op, const ir::Node& node) {
+bool Covers(const ir::Conv& op, const ir::Node&) {
   // The kernels keep a tap's coordinates in 15 bits, and a cell's in 30.
   const auto is_small = [&](size_t axis) {
     const ir::Window& window = op.window;
@@ -277,73 +144,45 @@ bool Covers(const ir::Conv& op, const ir::Node& node) {
            window.size[axis] * window.dilation[axis] < 1 << 15 && window.stride[axis] < 1 << 15 &&
            std::abs(window.pad_before[axis].Typical()) < 1 << 15;
   };
-  const size_t rank = op.window.size.size();
-  return node.output()->dtype == DType::kFloat32 && (rank == 1 || rank == 2) && is_small(0) &&
-         is_small(rank - 1);
-}
-
-bool Covers(const ir::DepthToSpace& op, const ir::Node&) {
-  return 2 * op.block.size() + 2 <= kMaxAxes;
+  return is_small(0) && is_small(op.window.size.size() - 1);
 }
 
 // Polygons have more than four coordinates, and are left to the CPU.
 bool Covers(const ir::Nms&, const ir::Node& node) { return node.output()->shape[1] == 2 + 4; }
 
-bool Covers(const ir::RegionPool& op, const ir::Node& node) {
+bool Covers(const ir::RegionPool& op, const ir::Node&) {
   // A kernel cannot be interrupted, so a model that asks for absurdly many samples is left to the
   // CPU, which obeys the time limit.
-  return node.output()->dtype == DType::kFloat32 && op.samples <= 64;
+  return op.samples <= 64;
 }
 
 template <typename Op>
 bool Covers(const Op&, const ir::Node& node) {
-  const bool on_floats = !node.inputs.empty() && node.inputs[0]->dtype == DType::kFloat32;
-  if constexpr (Sampling<Op>) {
-    return on_floats && (node.output()->rank() == 3 || node.output()->rank() == 4);
-  } else if constexpr (OneOf<Op, ir::MatMul, ir::Softmax, ir::LayerNorm>) {
-    return on_floats;
-  } else {
-    return HasStep<Op> || runtime::IsMovement(node);
-  }
+  return HasStep<Op> || gpu::HasSharedLowering(node);
 }
 
-// Wraps a step whose kernel has no epilogue, so that a map runs the node's epilogue after it.
-Step FollowedByEpilogue(const Step& step, const ir::Node& node) {
-  return {[launch = step.launch, shape = node.shape_before_epilogue,
-           epilogue = EpilogueOf(node)](Call& call) {
-    const Operand out = std::exchange(call.out[0], call.Scratch(DType::kFloat32, call.bind(shape)));
-    launch(call);
-    RunMap(call, call.out[0], epilogue, out);
-  }};
-}
-
-bool RunsOwnEpilogue(const ir::Node& node) {
-  if (const auto* op = node.As<ir::Elementwise>()) return op->function.fn != Fn::kSelect;
-  return node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
-         node.As<ir::Attention>() != nullptr || node.As<ir::LayerNorm>() != nullptr;
+Step LowerOnDevice(const ir::Node& node, const Compiler& compiler) {
+  if (NestedOf(node.op) != nullptr) return LowerLoop(node, compiler);
+  return std::visit(
+      [&]<typename Op>(const Op& op) -> Step {
+        if constexpr (HasStep<Op>) return Lower(op, node, compiler);
+        Fail("the GPU has no kernel for {}", Op::kName);
+      },
+      node.op);
 }
 
 }  // namespace
 
 bool CanLower(const ir::Node& node) {
-  return gpu::IsStorable(node) &&
+  return gpu::IsWithinLimits(node) &&
          std::visit([&](const auto& op) { return Covers(op, node); }, node.op);
 }
 
 Step Lower(const runtime::Operation& operation, const Compiler& compiler) {
-  if (operation.is_copy) return {[](Call& call) { RunCopy(call, call.in[0], call.out[0]); }};
-  const ir::Node& node = *operation.node;
-  if (NestedOf(node.op) != nullptr) return LowerLoop(node, compiler);
-  Step step = std::visit(
-      [&]<typename Op>(const Op& op) -> Step {
-        if constexpr (HasStep<Op>) {
-          return Lower(op, node, compiler);
-        } else {
-          Fail("the GPU has no kernel for {}", Op::kName);
-        }
-      },
-      node.op);
-  return node.epilogue.empty() || RunsOwnEpilogue(node) ? step : FollowedByEpilogue(step, node);
+  constexpr gpu::Abilities kAbilities = {.maps_any_function = true,
+                                         .normalizes_with_epilogue = true};
+  return gpu::StepOf<Call, Step>(gpu::Describe(operation, kAbilities),
+                                 [&] { return LowerOnDevice(*operation.node, compiler); });
 }
 
 Step LowerJointly(std::span<const runtime::Operation> operations, const Compiler& compiler) {

@@ -5,7 +5,6 @@
 
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/kernels/pictures.h"
-#include "backends/gpu/rearrangements.h"
 #include "base/dtype.h"
 
 namespace skiff::cuda {
@@ -13,25 +12,31 @@ namespace {
 
 using Kind = ir::Reduce::Kind;
 
+constexpr int kRowsOfPart = 512;
+
 ReductionArgs::Kind ReductionKind(Kind kind) {
   static_assert(static_cast<int>(ReductionArgs::Kind::kMin) == static_cast<int>(Kind::kMin));
   return static_cast<ReductionArgs::Kind>(kind);
 }
 
+// Sums the rows part by part, and leaves `args` to add up the parts.
+void SumParts(Call& call, SumRows& args, int part_rows) {
+  SumRows first = args;
+  first.parts = static_cast<int>(std::min<int64_t>(CeilDiv(args.rows, part_rows), 128));
+  first.divisor = 1;
+  Operand parts = call.Scratch(
+      DType::kFloat32, {int64_t{args.groups} * first.parts, RoundUp(args.columns, kVectorSize)});
+  parts.shape[1] = args.columns;
+  args.in = first.epilogue.out = *AsMatrix(parts, 1);
+  args.rows = first.parts;
+  Launch(call.queue, first);
+}
+
 // Sums each column of a matrix, as a global average pool does. A long sum is taken in two rounds,
 // so that the first has enough blocks to fill the device.
 void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) {
-  constexpr int kRowsOfPart = 512;
   if (args.rows > (args.in.half && args.in.aligned ? 2 : 1) * kRowsOfPart) {
-    SumRows first = args;
-    first.parts = static_cast<int>(std::min<int64_t>(CeilDiv(args.rows, kRowsOfPart), 128));
-    first.divisor = 1;
-    Operand parts = call.Scratch(
-        DType::kFloat32, {int64_t{args.groups} * first.parts, RoundUp(args.columns, kVectorSize)});
-    parts.shape[1] = args.columns;
-    args.in = first.epilogue.out = *AsMatrix(parts, 1);
-    args.rows = first.parts;
-    Launch(call.queue, first);
+    SumParts(call, args, kRowsOfPart);
   }
   WithEpilogue(call, {}, {out.shape, column_axis}, out, [&](const EpilogueArgs& fused) {
     args.epilogue = fused;
@@ -71,24 +76,14 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
                WithAxesMerged(x, first, end), out);
 }
 
-Step Lower(const ir::Reduce& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) {
-    if (op.axes.empty()) return RunCopy(call, call.in[0], call.out[0]);
-    const auto [in, out] = gpu::WithReducedAxesTogether(op, call.in[0], call.out[0]);
-    RunReduce(call, op.kind, op.axes[0], op.axes[0] + static_cast<int>(op.axes.size()), in, out);
-  }};
+void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out) {
+  RunReduction(call, {ReductionArgs::Work::kSoftmax}, axis, in, out);
 }
 
 Step Lower(const ir::Scan& op, const ir::Node&, const Compiler&) {
   return {[op](Call& call) {
     RunReduction(call, {ReductionArgs::Work::kScan, ReductionKind(op.kind)}, op.axis, call.in[0],
                  call.out[0]);
-  }};
-}
-
-Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) {
-    RunReduction(call, {ReductionArgs::Work::kSoftmax}, op.axis, call.in[0], call.out[0]);
   }};
 }
 

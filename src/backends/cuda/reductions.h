@@ -13,11 +13,10 @@ void RunReduction(Call& call, ReductionArgs args, int axis, const Operand& in, c
 // Reduces the axes in [first, end), which the result keeps with the extent 1.
 void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Operand& in,
                const Operand& out);
+void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out);
 
-Step Lower(const ir::Reduce& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::Scan& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::BestClass& op, const ir::Node& node, const Compiler& compiler);
-Step Lower(const ir::Softmax& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler& compiler);
 
 }  // namespace skiff::cuda

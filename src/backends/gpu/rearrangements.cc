@@ -100,8 +100,12 @@ std::vector<int32_t> Sampler::Table() const {
   std::vector<int32_t> words;
   words.reserve(StartsInTable() + y.starts.size() + x.starts.size());
   for (const reference::AxisTaps* axis : {&y, &x}) {
-    for (const auto [index, weight] : axis->taps)
-      words.insert(words.end(), {index, std::bit_cast<int32_t>(weight)});
+    for (size_t cell = 0; cell + 1 < axis->starts.size(); ++cell) {
+      for (const auto [index, weight] : (*axis)[static_cast<int64_t>(cell)]) {
+        const float number = average && !axis->divisors.empty() ? axis->divisors[cell] : weight;
+        words.insert(words.end(), {index, std::bit_cast<int32_t>(number)});
+      }
+    }
   }
   for (const reference::AxisTaps* axis : {&y, &x})
     words.insert(words.end(), axis->starts.begin(), axis->starts.end());

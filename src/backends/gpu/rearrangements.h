@@ -44,7 +44,7 @@ struct Sampler {
   // in most nearest-neighbour upsampling.
   std::optional<OperandPair> AsRepetition() const;
   // Returns the table that the kernels read: the taps of y and of x, each an index and a weight,
-  // and then the starts of y and of x.
+  // and then the starts of y and of x. An average has its cell's divisor in place of each weight.
   std::vector<int32_t> Table() const;
   size_t StartsInTable() const { return 2 * (y.taps.size() + x.taps.size()); }
 };

@@ -106,7 +106,7 @@ class Execution final : public runtime::Execution {
       try {
         for (const auto& location : tasks_[i].outputs) call.out.push_back(bound_.Bind(location));
         for (const auto& location : tasks_[i].inputs) call.in.push_back(bound_.Bind(location));
-        if (call.out[0].size() > 0) executable_.steps[i].record(call);
+        if (call.out[0].size() > 0) executable_.steps[i].launch(call);
       } catch (const Error& error) {
         Fail("{}: {}", tasks_[i].record.info().origin, error.what());
       }

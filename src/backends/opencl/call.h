@@ -89,7 +89,7 @@ struct Compiler {
 };
 
 struct Step {
-  std::function<void(Call&)> record;
+  std::function<void(Call&)> launch;
   bool owns_weights = false;  // Schedule::Add explains it.
   std::string_view kernel;    // Listings show it, if the primitive's name does not say enough.
 };

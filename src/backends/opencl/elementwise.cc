@@ -1,4 +1,4 @@
-// Encodes epilogues for the kernels, and records the maps, copies and pads.
+// Encodes epilogues for the kernels, and records the maps, copies, pads, gathers and resizes.
 #include "backends/opencl/elementwise.h"
 
 #include <algorithm>
@@ -93,8 +93,17 @@ void RunCopy(Call& call, const Operand& from, const Operand& to) {
 
 void RunIota(Call& call, const Operand& out) { RunElements(call, Kernel::kCopy, {}, {}, out); }
 
-void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mode,
-            const Operand& constant, const Operand& out) {
+void RunExtents(Call& call, const Ints& elements, const Operand& out) {
+  RunCopy(call, call.Table(DType::kInt64, out.shape, elements.data()), out);
+}
+
+void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mode, double value,
+            const Operand& out) {
+  const DType dtype = out.half() ? DType::kFloat32 : out.dtype;
+  const Operand constant = VisitType(dtype, [&]<typename T>(T) {
+    const T element = ConvertElement<T>(value);
+    return call.Table(dtype, {}, &element);
+  });
   static_assert(kPadCircular == static_cast<int>(ir::Pad::Mode::kCircular));
   PadArgs args = {{static_cast<int>(out.size()), out.rank()}, static_cast<int>(mode)};
   Sizes in_strides;
@@ -113,6 +122,32 @@ void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mo
   call.Run({Kernel::kPad}, out.size(), args);
 }
 
+void RunGather(Call& call, const Operand& starts, const gpu::Run& axis, const Operand& indices,
+               const Operand& out) {
+  call.Run({Kernel::kGather}, out.size(),
+           GatherArgs{SpaceOf(out.shape, std::array{out, starts, indices}),
+                      static_cast<int>(axis.extent), static_cast<int>(axis.stride), call.Sink()});
+}
+
+void RunSample(Call& call, const gpu::Sampler& sampler) {
+  const Operand& out = sampler.out;
+  const std::vector<int32_t> words = sampler.Table();
+  const Address table = AddressOf(call.Table(DType::kInt32, {std::ssize(words)}, words.data()));
+  const auto word = [&](size_t index) {
+    return Address{table.space, static_cast<unsigned>(table.offset + index * sizeof(int32_t))};
+  };
+  const size_t starts = sampler.StartsInTable();
+  const AxisTable y = {DivisorOf(out.shape[1]), word(starts), word(0)};
+  const AxisTable x = {DivisorOf(out.shape[2]), word(starts + sampler.y.starts.size()),
+                       word(2 * sampler.y.taps.size())};
+  const Image in = AsImage(InQuads(call, sampler.in, sampler.in.dtype));
+  const Quads quads = QuadsOf(out.size() / out.shape[3], out.shape[3]);
+  WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
+    call.Run({Kernel::kSample}, CeilDiv(quads.count, 4),
+             SampleArgs{in, y, x, sampler.max, sampler.average, quads, fused.out});
+  });
+}
+
 Operand Densified(Call& call, const Operand& x, DType dtype) {
   const Operand dense = call.Scratch(dtype, x.shape);
   RunCopy(call, x, dense);
@@ -121,10 +156,8 @@ Operand Densified(Call& call, const Operand& x, DType dtype) {
 
 Operand Padded(Call& call, const Operand& x, DType dtype, const Sizes& shape) {
   if (shape == x.shape) return Densified(call, x, dtype);
-  constexpr float kZero = 0;
   const Operand padded = call.Scratch(dtype, shape);
-  RunPad(call, x, Ints(x.rank()), ir::Pad::Mode::kConstant, call.Table(DType::kFloat32, {}, &kZero),
-         padded);
+  RunPad(call, x, Ints(x.rank()), ir::Pad::Mode::kConstant, 0, padded);
   return padded;
 }
 

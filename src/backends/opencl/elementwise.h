@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backends/gpu/epilogue.h"
+#include "backends/gpu/rearrangements.h"
 #include "backends/opencl/call.h"
 
 namespace skiff::opencl {
@@ -26,9 +27,13 @@ void RunFunction(Call& call, const ir::Function& function, std::span<const Opera
 // Copies `from` to `to`, broadcasting it and converting its type as needed.
 void RunCopy(Call& call, const Operand& from, const Operand& to);
 void RunIota(Call& call, const Operand& out);
-// `constant` is the one element with which Mode::kConstant pads.
-void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mode,
-            const Operand& constant, const Operand& out);
+void RunExtents(Call& call, const Ints& elements, const Operand& out);
+void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mode, double value,
+            const Operand& out);
+// `starts` and `indices` are those of gpu::AlignedForGather.
+void RunGather(Call& call, const Operand& starts, const gpu::Run& axis, const Operand& indices,
+               const Operand& out);
+void RunSample(Call& call, const gpu::Sampler& sampler);
 
 // These return dense copies in scratch memory. Padded adds zeros at the far end of each axis.
 Operand Densified(Call& call, const Operand& x, DType dtype);

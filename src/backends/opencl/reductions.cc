@@ -5,7 +5,6 @@
 #include <bit>
 #include <utility>
 
-#include "backends/gpu/rearrangements.h"
 #include "backends/opencl/elementwise.h"
 
 namespace skiff::opencl {
@@ -75,18 +74,6 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
 
 void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out) {
   RunReduction(call, Kernel::kSoftmax, {}, axis, {out, in});
-}
-
-Step Lower(const ir::Reduce& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) {
-    if (op.axes.empty()) return RunCopy(call, call.in[0], call.out[0]);
-    const auto [in, out] = gpu::WithReducedAxesTogether(op, call.in[0], call.out[0]);
-    RunReduce(call, op.kind, op.axes[0], op.axes[0] + static_cast<int>(op.axes.size()), in, out);
-  }};
-}
-
-Step Lower(const ir::Softmax& op, const ir::Node&, const Compiler&) {
-  return {[op](Call& call) { RunSoftmax(call, op.axis, call.in[0], call.out[0]); }};
 }
 
 Step Lower(const ir::LayerNorm& op, const ir::Node&, const Compiler&) {

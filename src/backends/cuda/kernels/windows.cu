@@ -199,8 +199,8 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
     }
   }
   if (args.average && first_y < end_y && first_x < end_x) {
-    const float divisor = rintf(1 / __int_as_float(args.y.taps[first_y].y)) *
-                          rintf(1 / __int_as_float(args.x.taps[first_x].y));
+    const float divisor =
+        __int_as_float(args.y.taps[first_y].y) * __int_as_float(args.x.taps[first_x].y);
 #pragma unroll
     for (float& value : result[0]) value /= divisor;
   }

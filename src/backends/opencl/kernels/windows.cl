@@ -83,7 +83,7 @@ INLINE float4 SampleQuad(Memory memory, global const struct SampleArgs *args, in
     }
   }
   if (args->takes_average && ys[0] < ys[1] && xs[0] < xs[1])
-    result /= rint(1 / y_taps[ys[0]].weight) * rint(1 / x_taps[xs[0]].weight);
+    result /= y_taps[ys[0]].weight * x_taps[xs[0]].weight;
   return result;
 }
 
