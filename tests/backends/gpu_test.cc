@@ -143,6 +143,28 @@ TEST_F(Gpu, WritesThePartsOfAConcatenationInOneLaunch) {
   ExpectRightOnGpu(test);
 }
 
+// The image is summed in the gate's own kernel, or in parts. The widest weights stay in global
+// memory.
+TEST_F(Gpu, ComputesASqueezeExciteGateInOneStep) {
+  for (const auto& [channels, hidden] : {std::pair{8, 1}, {42, 11}, {288, 72}, {600, 100}}) {
+    const Case test = {
+        Format("gate_of_{}", channels),
+        {{{3, 5, 7, 8}}, {{2, 41, 37, 8}}, {{1, 1, 1, 8}}},
+        [channels = channels, hidden = hidden](Net& n) -> Values {
+          Value* x = n.Relu(n.Conv(n.Input(), 8, channels, {{1, 1}}));
+          Value* y =
+              n.Conv(n.Reduce(ir::Reduce::Kind::kMean, x, {1, 2}), channels, hidden, {{1, 1}});
+          y = channels == 42 ? n.Unary(Fn::kSwish, y, 1) : n.Relu(n.Bias(y));
+          y = n.Unary(Fn::kHardSigmoid, n.Bias(n.Conv(y, hidden, channels, {{1, 1}})), 0.2F, 0.5F);
+          return {n.Conv(n.Binary(Fn::kMul, x, y), channels, 5, {{1, 1}}), y};
+        }};
+    const auto steps = CompiledGraph(BuildGraph(test), ResolveOptions(kFp32)).Steps();
+    EXPECT_TRUE(std::ranges::any_of(
+        steps, [](const StepInfo& s) { return s.kernel.starts_with("fused 3"); }));
+    ExpectRightOnGpu(test);
+  }
+}
+
 TEST_F(Gpu, ConvolvesWithComputedFilters) {
   ExpectRightOnGpu(
       {"computed", {{{2, 9, 9, 8}, {1}}}, [](Net& n) -> Values {

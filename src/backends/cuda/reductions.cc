@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "backends/cuda/epilogue.h"
+#include "backends/cuda/kernels/excite.h"
 #include "backends/cuda/kernels/pictures.h"
 #include "base/dtype.h"
 
@@ -78,6 +79,36 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
 
 void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out) {
   RunReduction(call, {ReductionArgs::Work::kSoftmax}, axis, in, out);
+}
+
+Step Lower(const gpu::ExciteOp& op, const Compiler& compiler) {
+  // One block sums an image of up to this size sooner than another launch would.
+  constexpr int64_t kMostBytes = 192 << 10;
+  const auto upload = [&](const Tensor& weights) {
+    return static_cast<const float*>(compiler.constants.Upload(weights));
+  };
+  const ExciteArgs gate = {.weights = {upload(op.squeeze), upload(op.excite)},
+                           .hidden = static_cast<int>(op.excite.shape()[0]),
+                           .outputs = static_cast<int>(op.outputs),
+                           .activation = op.activation};
+  return {
+      [gate, epilogue = op.epilogue](Call& call) {
+        const Operand& x = call.in[0];
+        std::optional<Matrix> in = AsMatrix(x, 3);
+        if (!in) in = AsMatrix(Densified(call, x, DType::kFloat32), 3);
+        const int64_t cells = x.shape[1] * x.shape[2];
+        ExciteArgs args = gate;
+        args.mean = {*in, static_cast<int>(x.shape[0]), static_cast<int>(cells),
+                     1,   static_cast<int>(x.shape[3]), static_cast<float>(cells)};
+        if (BytesOf(x.dtype, {cells, x.shape[3]}) > kMostBytes / (x.half() && in->aligned ? 1 : 4))
+          SumParts(call, args.mean, kRowsOfPart);
+        const Operand& out = call.out[0];
+        WithEpilogue(call, epilogue, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
+          args.mean.epilogue = fused;
+          Launch(call.queue, args);
+        });
+      },
+      true};
 }
 
 Step Lower(const ir::Scan& op, const ir::Node&, const Compiler&) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/step.h"
+#include "backends/gpu/excite.h"
 
 namespace skiff::cuda {
 
@@ -15,6 +16,7 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
                const Operand& out);
 void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out);
 
+Step Lower(const gpu::ExciteOp& op, const Compiler& compiler);
 Step Lower(const ir::Scan& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::BestClass& op, const ir::Node& node, const Compiler& compiler);
 Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler& compiler);

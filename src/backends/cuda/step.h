@@ -26,12 +26,8 @@ class Call {
  public:
   // `tables` are this step's own, and last from one call to the next.
   Call(Workspace& workspace, const Queue& queue, const ir::Bindings& bindings,
-       std::deque<GrowingBuffer>& tables, int step)
-      : queue(queue),
-        bind(bindings),
-        sink{&workspace.fault(), step},
-        workspace_(workspace),
-        tables_(tables) {}
+       std::deque<GrowingBuffer>& tables, const FaultSink& sink)
+      : queue(queue), bind(bindings), sink(sink), workspace_(workspace), tables_(tables) {}
 
   // Returns a dense array that is valid until the step ends.
   Operand Scratch(DType dtype, const Sizes& shape);
@@ -41,6 +37,8 @@ class Call {
   void* Table(const std::vector<T>& elements) {
     return UploadTable(std::as_bytes(std::span(elements)));
   }
+
+  bool uses_scratch() const { return scratch_used_ > 0; }
 
   const Queue& queue;
   const ir::Bindings& bind;

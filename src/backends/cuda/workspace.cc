@@ -7,7 +7,6 @@
 #include "base/memory.h"
 
 namespace skiff::cuda {
-namespace {
 
 Event MakeEvent() {
   cudaEvent_t event = nullptr;
@@ -15,7 +14,11 @@ Event MakeEvent() {
   return Event(event);
 }
 
-}  // namespace
+MappedMemory AllocateMapped(size_t bytes) {
+  void* mapped = nullptr;
+  CheckCuda(cudaHostAlloc(&mapped, bytes, cudaHostAllocMapped), "allocating host memory");
+  return MappedMemory(mapped);
+}
 
 Graph Record(Queue queue, const std::function<void(const Queue&)>& launches) {
   Recording recording;
@@ -43,9 +46,7 @@ Workspace::Workspace(int device, void* stream) : device_(device) {
   }
   start_ = MakeEvent();
   stop_ = MakeEvent();
-  void* mapped = nullptr;
-  CheckCuda(cudaHostAlloc(&mapped, sizeof(Fault), cudaHostAllocMapped), "allocating host memory");
-  fault_.reset(mapped);
+  fault_ = AllocateMapped(sizeof(Fault));
 }
 
 std::byte* Workspace::Reserve(GrowingBuffer& buffer, size_t bytes, size_t least) {
@@ -75,6 +76,12 @@ double Workspace::Wait() {
   CheckCuda(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()), "timing");
   device_seconds += milliseconds / 1e3;
   return milliseconds / 1e3;
+}
+
+void Workspace::Abandon() {
+  fault().kind = Fault::Kind::kStopped;
+  cudaStreamSynchronize(queue_.stream);
+  ReleaseMemory();
 }
 
 void Workspace::RunOnStream(const std::function<void()>& enqueue) {

@@ -13,6 +13,12 @@ namespace skiff::cuda {
 
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
+Event MakeEvent();
+
+// Host memory that the device can write.
+using MappedMemory = Owned<void*, cudaFreeHost>;
+MappedMemory AllocateMapped(size_t bytes);
+
 using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 // Returns the graph of what `launches` puts on the queue that it is given.
@@ -48,6 +54,9 @@ class Workspace final : public runtime::GpuWorkspace {
   void StartTimer();
   void StopTimer();
   double Wait();
+  // Stops the loops of a run that has failed, waits for the stream and frees the memory. The caller
+  // may then free its tensors, and the next request finds all the memory free.
+  void Abandon();
 
   void* stream() const override { return queue_.stream; }
   void RunOnStream(const std::function<void()>& enqueue) override;
@@ -59,7 +68,7 @@ class Workspace final : public runtime::GpuWorkspace {
   Queue queue_;
   Event start_;
   Event stop_;
-  Owned<void*, cudaFreeHost> fault_;
+  MappedMemory fault_;
   GrowingBuffer arena_;
   std::deque<GrowingBuffer> scratch_;
   uint64_t generation_ = 1;

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "backends/gpu/excite.h"
 #include "backends/gpu/routines.h"
 #include "backends/gpu/storage_types.h"
 
@@ -191,10 +192,32 @@ std::vector<Bundle> JoinIndependent(const runtime::Layout& layout, std::vector<B
   return bundles;
 }
 
+// A gate runs where its mean would have, while the image is still in the cache.
+std::vector<Bundle> JoinGates(std::vector<Bundle> bundles) {
+  std::map<const ir::Node*, Bundle*> by_node;
+  for (Bundle& bundle : bundles) {
+    if (bundle.members.size() != 1 || bundle.operation.is_copy) continue;
+    by_node[bundle.operation.node] = &bundle;
+    const auto mean = by_node.find(MeanOfGate(bundle.operation));
+    if (mean == by_node.end()) continue;
+    const auto first = by_node.find(bundle.operation.node->inputs[0]->producer);
+    if (first == by_node.end()) continue;
+    Bundle& gate = *mean->second;
+    const View image = gate.operation.inputs[0];
+    gate.operation = bundle.operation;
+    gate.operation.inputs[0] = image;
+    gate.is_gate = true;
+    for (Bundle* layer : {first->second, &bundle})
+      gate.members.push_back(std::exchange(layer->members, {})[0]);
+  }
+  std::erase_if(bundles, [](const Bundle& bundle) { return bundle.members.empty(); });
+  return bundles;
+}
+
 }  // namespace
 
 std::vector<Bundle> BundlesOf(const runtime::Layout& layout, bool fuse) {
-  if (fuse) return JoinIndependent(layout, Fuser(layout).Finish());
+  if (fuse) return JoinGates(JoinIndependent(layout, Fuser(layout).Finish()));
   std::vector<Bundle> bundles;
   bundles.reserve(layout.operations.size());
   for (int i = 0; i < std::ssize(layout.operations); ++i)

@@ -2,6 +2,7 @@
 #include "backends/gpu/schedule.h"
 
 #include <algorithm>
+#include <bitset>
 
 #include "backends/gpu/storage_types.h"
 #include "reference/evaluate.h"
@@ -9,7 +10,16 @@
 
 namespace skiff::gpu {
 
+namespace {
+
 using enum runtime::Storage::Kind;
+
+// Overlap costs memory, so it is provided for only among tasks that are fewer than this far apart,
+// and for buffers too small to keep the whole device busy.
+constexpr int kOverlapWindow = 24;
+constexpr int64_t kMostOverlapBytes = 4 << 20;
+
+}  // namespace
 
 Schedule::Schedule(const runtime::Layout& layout, bool half) {
   const std::vector<DType> types = ChooseStorageTypes(layout, half);
@@ -39,6 +49,35 @@ void Schedule::Add(const runtime::Operation& operation, const runtime::Layout& l
   std::ranges::for_each(operation.outputs, use);
   tasks_.push_back(
       {Enter(operation.inputs), Enter(operation.outputs), RecordOf(operation, device, kernel)});
+}
+
+void Schedule::AllowOverlap() {
+  const auto extend = [&](int task, int other) {
+    for (const auto* locations : {&tasks_[task].inputs, &tasks_[task].outputs}) {
+      for (const Location& location : *locations) {
+        Buffer& buffer = buffers_[location.buffer];
+        buffer.first_overlap = std::min(buffer.first_overlap, other);
+        buffer.last_overlap = std::max(buffer.last_overlap, other);
+      }
+    }
+  };
+  // Bit i says that the task needs the one i places before it, directly or not.
+  std::vector<std::bitset<kOverlapWindow>> needs(tasks_.size());
+  for (int task = 0; task < std::ssize(tasks_); ++task) {
+    const std::vector<Location>& inputs = tasks_[task].inputs;
+    for (int back = 1; back < std::min(task + 1, kOverlapWindow); ++back) {
+      if (needs[task][back]) continue;
+      const int other = task - back;
+      if (std::ranges::find_first_of(inputs, tasks_[other].outputs, {}, &Location::buffer,
+                                     &Location::buffer) != inputs.end()) {
+        needs[task] |= needs[other] << back;
+        needs[task][back] = true;
+      } else {
+        extend(task, other);
+        extend(other, task);
+      }
+    }
+  }
 }
 
 std::vector<StepInfo> Schedule::Steps() const {
@@ -72,6 +111,9 @@ int64_t BoundSchedule::Plan(const ir::Bindings& bind) {
     if (buffer.kind == kConstant || buffer.last_task < 0) continue;
     blocks_[i] = {BytesOf(buffer.dtype, ValuesOf(buffer.shape)), buffer.first_task,
                   buffer.last_task};
+    if (blocks_[i].bytes > kMostOverlapBytes) continue;
+    blocks_[i].first_step = std::min(buffer.first_task, buffer.first_overlap);
+    blocks_[i].last_step = std::max(buffer.last_task, buffer.last_overlap);
   }
   const int64_t bytes = runtime::PlanArena(blocks_, 256);
   inputs_.clear();
@@ -81,7 +123,11 @@ int64_t BoundSchedule::Plan(const ir::Bindings& bind) {
     if (buffer.kind != kInput && buffer.kind != kOutput) continue;
     const Sizes shape = ValuesOf(buffer.shape);
     (buffer.kind == kInput ? inputs_ : outputs_)
-        .push_back({buffer.index, buffer.dtype, {shape.begin(), shape.end()}, blocks_[i].offset});
+        .push_back({buffer.index,
+                    buffer.dtype,
+                    {shape.begin(), shape.end()},
+                    blocks_[i].offset,
+                    static_cast<int>(i)});
   }
   return bytes;
 }
@@ -98,6 +144,25 @@ Operand BoundSchedule::Bind(const Schedule::Location& location) const {
           values_[location.offset] * static_cast<int64_t>(SizeOf(buffer.dtype))};
   BytesOf(operand.dtype, operand.shape);  // A broadcast view can be larger than its buffer.
   return operand;
+}
+
+bool BoundSchedule::Conflict(int task, int other) const {
+  using Locations = std::vector<Schedule::Location>;
+  // Tasks that write one buffer write different parts of it, as for a concatenation.
+  const auto meet = [&](const Locations& written, const Locations& used, bool both_write) {
+    return std::ranges::any_of(written, [&](const Schedule::Location& x) {
+      return std::ranges::any_of(used, [&](const Schedule::Location& y) {
+        const runtime::ArenaBlock& a = blocks_[x.buffer];
+        const runtime::ArenaBlock& b = blocks_[y.buffer];
+        return !(both_write && x.buffer == y.buffer) &&
+               std::max(a.offset, b.offset) < std::min(a.offset + a.bytes, b.offset + b.bytes);
+      });
+    });
+  };
+  const Schedule::Task& a = schedule_.tasks_[task];
+  const Schedule::Task& b = schedule_.tasks_[other];
+  return meet(a.outputs, b.inputs, false) || meet(b.outputs, a.inputs, false) ||
+         meet(a.outputs, b.outputs, true);
 }
 
 Sizes BoundSchedule::ValuesOf(const PerAxis<int>& dims) const {

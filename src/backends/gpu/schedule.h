@@ -39,6 +39,9 @@ class Schedule {
            std::string_view device, bool owns_weights, const Upload& upload,
            std::string_view kernel = {});
 
+  // Keeps small buffers apart if their tasks could run side by side. Call it after the last Add.
+  void AllowOverlap();
+
   const std::vector<Task>& tasks() const { return tasks_; }
   std::vector<StepInfo> Steps() const;
 
@@ -53,6 +56,9 @@ class Schedule {
     void* constant = nullptr;
     int first_task = INT_MAX;
     int last_task = -1;
+    // These also span the tasks that may run at the same time as its own.
+    int first_overlap = INT_MAX;
+    int last_overlap = -1;
   };
 
   std::vector<Location> Enter(const std::vector<runtime::View>& views);
@@ -84,9 +90,15 @@ class BoundSchedule {
     DType dtype;
     Ints shape;
     int64_t offset;  // It counts bytes from the arena's start.
+    int buffer;
   };
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+  // Has the tasks find a port at another offset, which may lie outside the arena.
+  void Move(const Port& port, int64_t offset) { blocks_[port.buffer].offset = offset; }
+
+  // Whether one of the tasks writes memory that the other reads or writes.
+  bool Conflict(int task, int other) const;
 
  private:
   Sizes ValuesOf(const PerAxis<int>& dims) const;

@@ -35,43 +35,35 @@ int SharedBytesOf(int device) {
              : AttributeOf(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
 }
 
-// Makes `node` follow `last`. On Hopper it may start early, if the driver's graphs can express
-// that.
-void Connect(const Queue& queue, cudaGraph_t graph, cudaGraphNode_t last, cudaGraphNode_t node) {
-  constexpr int kEdgeDataVersion = 12030;
-  static const bool has_edge_data = DriverVersion() >= kEdgeDataVersion;
-  CUresult status = CUDA_SUCCESS;
-  if (queue.hopper && has_edge_data) {
-    static auto* const connect =
-        FromDriver<CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*,
-                            size_t)>("cuGraphAddDependencies", kEdgeDataVersion);
-    const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-                                  .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    status = connect(graph, &last, &node, &edge, 1);
-  } else {
-    static auto* const connect =
-        FromDriver<CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t)>(
-            "cuGraphAddDependencies");
-    status = connect(graph, &last, &node, 1);
-  }
-  CheckCuda(static_cast<cudaError_t>(status), "ordering kernels");
+bool IsCooperative(cudaGraphNode_t node) {
+  cudaLaunchAttributeValue value = {};
+  CheckCuda(cudaGraphKernelNodeGetAttribute(node, cudaLaunchAttributeCooperative, &value),
+            "ordering kernels");
+  return value.cooperative != 0;
 }
 
 // The graph is built node by node, because a stream capture would fail if another thread
 // synchronised the device.
 void Record(const Queue& queue, void* kernel, const Grid& grid, void** arguments) {
-  auto& [graph, last] = *queue.recording;
+  auto& [graph, first, last] = *queue.recording;
   const cudaKernelNodeParams parameters = {kernel, grid.blocks, grid.threads,
                                            static_cast<unsigned>(grid.shared_bytes), arguments};
   cudaGraphNode_t node = nullptr;
   CheckCuda(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &parameters), "recording a kernel");
-  if (grid.blocks.z > 1) {
+  if (grid.is_cooperative) {
+    const cudaLaunchAttributeValue cooperative = {.cooperative = 1};
+    CheckCuda(cudaGraphKernelNodeSetAttribute(node, cudaLaunchAttributeCooperative, &cooperative),
+              "recording a kernel");
+  } else if (grid.blocks.z > 1) {
     cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
     cluster.val.clusterDim = {1, 1, grid.blocks.z};
     CheckCuda(cudaGraphKernelNodeSetAttribute(node, cluster.id, &cluster.val),
               "recording a cluster");
   }
-  if (last != nullptr) Connect(queue, graph, last, node);
+  if (last != nullptr)
+    Connect(queue, last, node);
+  else
+    first = node;
   last = node;
 }
 
@@ -91,7 +83,11 @@ void Launch(const Queue& queue, const Kernel* kernel, const Grid& grid, const Ar
        {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION}}};
   attributes[0].value.programmaticStreamSerializationAllowed = 1;
   attributes[1].value.clusterDim = {1, 1, grid.blocks.z};
-  const unsigned count = !queue.hopper ? 0 : grid.blocks.z == 1 ? 1 : 2;
+  unsigned count = !queue.hopper ? 0 : grid.blocks.z == 1 ? 1 : 2;
+  if (grid.is_cooperative) {
+    attributes[0] = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
+    count = 1;
+  }
   const CUlaunchConfig config = {grid.blocks.x,
                                  grid.blocks.y,
                                  grid.blocks.z,
@@ -149,6 +145,27 @@ void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
 void Enqueue(const Queue& queue, const Prepared& launch) {
   if (launch.kernel == nullptr) return Upload(queue, launch.destination, launch.arguments[0]);
   Launch(queue, launch.kernel, launch.grid, launch.arguments);
+}
+
+void Connect(const Queue& queue, cudaGraphNode_t last, cudaGraphNode_t node) {
+  cudaGraph_t graph = queue.recording->graph;
+  constexpr int kEdgeDataVersion = 12030;
+  static const bool has_edge_data = DriverVersion() >= kEdgeDataVersion;
+  CUresult status = CUDA_SUCCESS;
+  if (queue.hopper && has_edge_data && !IsCooperative(node)) {
+    static auto* const connect =
+        FromDriver<CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*,
+                            size_t)>("cuGraphAddDependencies", kEdgeDataVersion);
+    const CUgraphEdgeData edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                  .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    status = connect(graph, &last, &node, &edge, 1);
+  } else {
+    static auto* const connect =
+        FromDriver<CUresult(CUgraph, const CUgraphNode*, const CUgraphNode*, size_t)>(
+            "cuGraphAddDependencies");
+    status = connect(graph, &last, &node, 1);
+  }
+  CheckCuda(static_cast<cudaError_t>(status), "ordering kernels");
 }
 
 void Upload(const Queue& queue, void* to, Argument bytes) {

@@ -13,9 +13,10 @@ namespace skiff::cuda {
 inline constexpr int kThreads = 256;
 
 struct Grid {
-  dim3 blocks;  // The blocks along z form a cluster.
+  dim3 blocks;  // The blocks along z form a cluster, unless the grid is cooperative.
   dim3 threads = kThreads;
   int shared_bytes = 0;
+  bool is_cooperative = false;  // All the blocks run at once, so they can wait for each other.
 };
 
 struct Kernel {
@@ -34,9 +35,11 @@ struct Prepared {
   void* destination = nullptr;
 };
 
-// A CUDA graph under construction, in which each kernel depends on the one before it.
+// A CUDA graph under construction. Each kernel depends on `last`, unless that is null, and then
+// becomes the `first` of a new chain.
 struct Recording {
   cudaGraph_t graph = nullptr;
+  cudaGraphNode_t first = nullptr;
   cudaGraphNode_t last = nullptr;
 };
 
@@ -65,6 +68,9 @@ Queue QueueOf(int device, cudaStream_t stream);
 void Enqueue(const Queue& queue, const Kernel* kernel, const Grid& grid,
              std::span<const Argument> arguments);
 void Enqueue(const Queue& queue, const Prepared& launch);
+// Makes `node` of the graph that is being recorded follow `last`. On Hopper it may start early, if
+// the driver's graphs can express that.
+void Connect(const Queue& queue, cudaGraphNode_t last, cudaGraphNode_t node);
 // Copies a table to the device. A graph leaves the copy out, because it is recorded after a run
 // with the same extents, which has made it.
 void Upload(const Queue& queue, void* to, Argument bytes);

@@ -1,0 +1,21 @@
+// The arguments of the kernel that computes a squeeze-excite gate (see gpu/excite.h).
+#pragma once
+
+#include "backends/cuda/kernels/kernels.h"
+
+namespace skiff::cuda {
+
+struct ExciteArgs {
+  static constexpr int kMostChannels = 1024;
+
+  SumRows mean;  // Its epilogue is that of the second layer, and its groups are the images.
+  // The weights are [inputs, outputs], with their rows padded to whole quads. The bias follows the
+  // first layer's as one more row.
+  const float* weights[2] = {};
+  int hidden = 0;
+  int outputs = 0;
+  ir::Function activation;
+};
+void Launch(const Queue& queue, const ExciteArgs& args);
+
+}  // namespace skiff::cuda
