@@ -205,11 +205,12 @@ bool CanLowerLoop(const ir::Node& node, const Queue& queue) {
     // It may need a copy of each input and of its result, besides its own instructions.
     most_instructions += inner->inputs.size() + inner->epilogue.size() + 3;
   }
-  // Beyond these, one cluster, or one block, is slower than all the device under the host's
-  // control.
-  const int64_t most_work = queue.hopper ? 4'000'000 : 400'000;
-  return work <= most_work && most_instructions * sizeof(LoopInstruction) <
-                                  static_cast<size_t>(queue.shared_bytes) * 3 / 4;
+  // Beyond this, the interpreter is slower than the usual kernels under the host's control.
+  constexpr int64_t kMostWork = 4'000'000;
+  // Hopper's kernel is quicker for knowing that the instructions are in shared memory.
+  return work <= kMostWork &&
+         (!queue.hopper || most_instructions * sizeof(LoopInstruction) <
+                               static_cast<size_t>(queue.shared_bytes) * 3 / 4);
 }
 
 Step LowerLoop(const ir::Node& node, const Compiler& compiler) {

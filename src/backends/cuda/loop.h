@@ -31,7 +31,7 @@ struct LoopBody {
     bool is_transposed = false;
   };
 
-  static constexpr int kMostBlocks = 16;
+  static constexpr int kMostBlocks = 128;
 
   bool is_while = false;
   bool reverse = false;

@@ -2,7 +2,6 @@
 // threads, and orders the tasks so that they need few barriers.
 #include <algorithm>
 #include <bit>
-#include <tuple>
 #include <utility>
 
 #include "backends/cuda/loop_tasks.h"
@@ -62,7 +61,7 @@ class Encoder {
 
   LoopProgram Encode() {
     program_.clusters = static_cast<int>(CountIndependentRows());
-    program_.cluster_size = ChooseClusterSize();
+    ChooseBlocks();
     PlaceArrays();
     std::vector<LoopInstruction> code;
     for (size_t list = 0; list < tasks_.lists.size(); ++list) {
@@ -77,6 +76,11 @@ class Encoder {
     }
     program_.rounds = static_cast<int>(tasks_.rounds);
     if (!code.empty()) program_.instructions = static_cast<LoopInstruction*>(call_.Table(code));
+    if (spills_) {
+      const int64_t copies = int64_t{program_.clusters} * program_.cluster_size;
+      const int64_t words = copies * std::ssize(code) * int64_t{sizeof(LoopInstruction) / 8};
+      program_.spilled = static_cast<LoopInstruction*>(call_.Scratch(DType::kInt64, {words}).data);
+    }
     return program_;
   }
 
@@ -84,6 +88,7 @@ class Encoder {
   struct Place {
     int64_t offset = -1;  // It is the offset in shared memory, if the array is there.
     bool is_used = false;
+    bool must_be_global = false;
     // If this is set, each block holds only that many rows of the array, which has weights.
     int64_t rows_of_block = 0;
   };
@@ -108,18 +113,22 @@ class Encoder {
     return rows;
   }
 
-  int ChooseClusterSize() const {
+  void ChooseBlocks() {
     // A block does this much in about the time that the cluster's barriers would take.
     constexpr int64_t kWorkOfBlock = 45'000;
     // A device with more multiprocessors than this has a group (GPC) of at least 16.
     constexpr int kSevenPairsOfEightGroups = 112;
-    if (!call_.queue.hopper) return 1;
-    const int most =
-        call_.queue.multiprocessors > kSevenPairsOfEightGroups ? LoopBody::kMostBlocks : 8;
+    // A wide loop's barriers are slower, and pay only beyond the work of this many more blocks.
+    const int least_gain = call_.queue.hopper ? 48 : 8;
+    const int multiprocessors = call_.queue.multiprocessors;
+    const int most = !call_.queue.hopper ? 1 : multiprocessors > kSevenPairsOfEightGroups ? 16 : 8;
     int64_t work = 0;
     for (const Task& task : tasks_.lists[1]) work += WorkOf(task) / program_.clusters;
-    return static_cast<int>(
-        std::min<uint64_t>(std::bit_ceil<uint64_t>(CeilDiv(work, kWorkOfBlock)), most));
+    const uint64_t wanted = CeilDiv(work, kWorkOfBlock);
+    const bool is_wide = program_.clusters == 1 && std::cmp_greater(wanted, most + least_gain);
+    program_.cluster_size = static_cast<int>(std::min<uint64_t>(
+        std::bit_ceil(wanted), is_wide ? std::min(multiprocessors, LoopBody::kMostBlocks) : most));
+    if (is_wide) program_.is_stopped = static_cast<bool*>(call_.Scratch(DType::kBool, {1}).data);
   }
 
   bool IsShared(const Use& use) const { return places_[use.array].offset >= 0; }
@@ -146,11 +155,12 @@ class Encoder {
   // would take a cluster longer than writing to global memory does.
   void PlaceArrays() {
     constexpr int64_t kMostCopiedBytes = 16 << 10;
-    size_t instructions = 1;  // The room of one is left for the kernel's own variables.
+    int64_t instructions = 1;  // The room of one is left for the kernel's own variables.
     for (const std::vector<Task>& list : tasks_.lists) {
-      instructions += list.size();
+      instructions += std::ssize(list);
       for (const Task& task : list) {
         for (const Use* use : UsesOf(task)) places_[use->array].is_used = true;
+        if (program_.is_wide() && IsLarge(task)) places_[task.out.array].must_be_global = true;
         if (task.has_transposed_weights && IsLarge(task) &&
             task.shape.back() >= program_.cluster_size)
           places_[task.in[1].array].rows_of_block =
@@ -164,14 +174,17 @@ class Encoder {
       instructions += tasks_.arrays[array].role == Role::kInvariant ? 1 : 0;
     }
     std::ranges::sort(by_size);
+    constexpr int64_t kInstructionBytes = sizeof(LoopInstruction);
+    spills_ =
+        !call_.queue.hopper && instructions * kInstructionBytes > call_.queue.shared_bytes / 2;
     const int64_t room =
-        call_.queue.shared_bytes - static_cast<int64_t>(instructions * sizeof(LoopInstruction));
+        call_.queue.shared_bytes - (spills_ ? 1 : instructions) * kInstructionBytes;
     int64_t scratch_bytes = 0;
     std::vector<std::pair<int, int64_t>> in_scratch;
     for (const auto& [size, array] : by_size) {
       const auto& [role, whole] = tasks_.arrays[array];
       const int64_t bytes = RoundUp(BytesInBlock(array), 16);
-      if (program_.data_bytes + bytes <= room &&
+      if (program_.data_bytes + bytes <= room && !places_[array].must_be_global &&
           (program_.cluster_size == 1 || bytes <= kMostCopiedBytes ||
            places_[array].rows_of_block > 0)) {
         places_[array].offset = std::exchange(program_.data_bytes, program_.data_bytes + bytes);
@@ -268,6 +281,35 @@ class Encoder {
            std::all_of(x.strides + first_axis, std::end(x.strides), is_whole);
   }
 
+  static void TryAsWords(LoopInstruction& code) {
+    using ir::Fn;
+    LoopHeader& header = code.header;
+    const auto type_of = [](const LoopOperand& x) { return static_cast<DType>(x.dtype); };
+    const auto fits = [&](const LoopOperand& x) {
+      constexpr int kMostStride = INT_MAX / 8 / kLoopThreads;
+      return (SizeOf(type_of(x)) > 1 || type_of(x) == DType::kBool) &&
+             std::abs(x.strides[0]) < kMostStride && std::abs(x.round_stride) < INT_MAX / 8;
+    };
+    const bool may_divide_by_zero =
+        header.fn == Fn::kDiv || header.fn == Fn::kFloorDiv || header.fn == Fn::kMod;
+    const bool moves_floats = header.fn == Fn::kSelect && type_of(code.out) == DType::kFloat32 &&
+                              type_of(code.in[code.arity - 1]) == DType::kFloat32;
+    if (code.size > kLoopThreads || code.size != code.extents[0].value || code.share != 0 ||
+        code.then.fn != Fn::kSelect || (code.on_floats ? !moves_floats : may_divide_by_zero) ||
+        !fits(code.out) || !std::all_of(code.in, code.in + code.arity, fits)) {
+      return;
+    }
+    header.kind = Kind::kWords;
+    const auto count_bytes = [&](LoopOperand& x) {
+      const int bytes = static_cast<int>(SizeOf(type_of(x)));
+      x.line_stride = x.strides[0] * bytes;
+      x.round_stride *= bytes;
+      return bytes;
+    };
+    std::transform(code.in, code.in + code.arity, header.offsets, count_bytes);
+    header.strides[0] = count_bytes(code.out);
+  }
+
   // Picks the quickest form of an instruction that its operands allow.
   static void Specialize(LoopInstruction& code) {
     LoopHeader& header = code.header;
@@ -285,7 +327,8 @@ class Encoder {
       return static_cast<DType>(x.dtype) == DType::kFloat32 &&
              (x.strides[0] == 0 || x.strides[0] == 1);
     };
-    if (header.kind != Kind::kApply || code.arity > 2 || !all(holds_floats)) return;
+    if (header.kind != Kind::kApply) return;
+    if (code.arity > 2 || !all(holds_floats)) return TryAsWords(code);
     if (code.size <= kLoopThreads && code.size == code.extents[0].value && code.share == 0 &&
         code.then.fn == ir::Fn::kSelect &&
         all([](const LoopOperand& x) { return x.is_shared && x.cluster_stride == 0; })) {
@@ -295,8 +338,12 @@ class Encoder {
       int* offset = header.offsets;
       for (const LoopOperand* x : {&in.front(), &in.back(), &code.out})
         *offset++ = static_cast<int>(reinterpret_cast<intptr_t>(x->data));
-    } else if (code.size >= kVector * kWarpThreads && code.extents[0].value % kVector == 0 &&
-               all([](const LoopOperand& x) { return x.strides[0] == 0 || IsAligned(x, 1); })) {
+      return;
+    }
+    TryAsWords(code);
+    if (header.kind == Kind::kApply && code.size >= kVector * kWarpThreads &&
+        code.extents[0].value % kVector == 0 &&
+        all([](const LoopOperand& x) { return x.strides[0] == 0 || IsAligned(x, 1); })) {
       header.kind = Kind::kVectors;
       code.size /= kVector;
       code.extents[0] = Divisor(code.extents[0].value / kVector);
@@ -328,37 +375,42 @@ class Encoder {
     list.push_back(code);
   }
 
-  // Each task runs as early as it can. A phase ends at a barrier of the cluster, and a level within
-  // it at one of the block.
+  // Each task runs at the earliest level that it can. Levels are parted by barriers of the block
+  // or, as seldom and as late as possible, of the cluster.
   void AppendInOrder(const std::vector<Task>& tasks, std::vector<LoopInstruction>& code) const {
     const auto reads = [](const Task& task, int array) {
       return std::ranges::count(task.in, array, &Use::array) > 0;
     };
-    std::vector<std::tuple<int, int, size_t>> order;
+    struct Timed {
+      int level = 0;
+      int awaited = -1;  // All the blocks must have finished this level.
+      size_t task;
+    };
+    std::vector<Timed> order;
     for (size_t j = 0; j < tasks.size(); ++j) {
-      std::pair<int, int> time;
+      Timed own = {.task = j};
       for (size_t i = 0; i < j; ++i) {
         const bool shares_result = tasks[j].out.array == tasks[i].out.array;
         const bool follows = shares_result || reads(tasks[j], tasks[i].out.array);
         const bool overwrites = shares_result || reads(tasks[i], tasks[j].out.array);
-        const auto [phase, level, index] = order[i];
-        if ((follows && IsDivided(tasks[i])) || (overwrites && IsDivided(tasks[j]))) {
-          time = std::max(time, {phase + 1, 0});
-        } else if (follows || overwrites) {
-          time = std::max(time, {phase, level + 1});
-        }
+        if (follows || overwrites) own.level = std::max(own.level, order[i].level + 1);
+        if ((follows && IsDivided(tasks[i])) || (overwrites && IsDivided(tasks[j])))
+          own.awaited = std::max(own.awaited, order[i].level);
       }
-      order.emplace_back(time.first, time.second, j);
+      order.push_back(own);
     }
-    std::ranges::sort(order);
-    std::pair<int, int> time;
-    for (const auto& [phase, level, index] : order) {
+    std::ranges::stable_sort(order, {},
+                             [](const Timed& t) { return std::pair(t.level, -t.awaited); });
+    int level = 0;
+    int finished = -1;
+    for (const Timed& own : order) {
       using enum LoopHeader::Barrier;
-      LoopInstruction instruction = InstructionOf(tasks[index]);
-      instruction.header.barrier = phase > time.first    ? kCluster
-                                   : level > time.second ? kBlock
-                                                         : kNone;
-      time = {phase, level};
+      LoopInstruction instruction = InstructionOf(tasks[own.task]);
+      instruction.header.barrier = own.awaited > finished ? kCluster
+                                   : own.level > level    ? kBlock
+                                                          : kNone;
+      if (own.awaited > finished) finished = own.level - 1;
+      level = own.level;
       AssignThreads(instruction, code);
     }
   }
@@ -368,6 +420,7 @@ class Encoder {
   LoopProgram program_;
   std::vector<Place> places_;  // There is one for each array.
   std::vector<LoopInstruction> staging_;
+  bool spills_ = false;  // Whether the instructions stay out of shared memory.
 };
 
 }  // namespace

@@ -213,6 +213,7 @@ class Lister {
       if (line.view.shape[axis] != 1) line = AlongLine(line, axis);
     }
     if (line.line.extent == 0) return ReduceNothing(op.kind);
+    if (line.line.extent == 1) return Lower(ir::Cast{});
     const Fn fn = op.kind == kMax ? Fn::kMax : op.kind == kMin ? Fn::kMin : Fn::kAdd;
     Push(TaskOf(Kind::kReduce, {fn}, {line}, out_[0])).code.number =
         op.kind == kMean ? line.line.extent : 1;

@@ -1,4 +1,6 @@
 // Interprets the program of a loop (see loop.h).
+#include <cooperative_groups.h>
+
 #include "backends/cuda/kernels/common.cuh"
 #include "backends/cuda/kernels/loop.h"
 #include "backends/gpu/formulas.h"
@@ -13,7 +15,8 @@ struct LoopArgs {
   Fault* fault = nullptr;
 };
 
-__device__ void SyncBlocks() {
+__device__ void SyncBlocks(const LoopArgs& args) {
+  if (args.programs[0].is_wide()) return cooperative_groups::this_grid().sync();
 #if SKIFF_HOPPER
   if (gridDim.z > 1) {
     asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
@@ -50,6 +53,51 @@ __device__ void Compute(const ir::Function& f, float (&x)[kCount], const float (
   if (f.fn == Fn::kSigmoid) return each([](float a, float) { return Sigmoid(a); });
   if (f.fn == Fn::kSub) return each([](float a, float b) { return a - b; });
   each([&](float a, float b) { return ComputeAny(f.fn, f.alpha, f.beta, a, b); });
+}
+
+struct Integer {
+  int64_t value;
+  bool divided_by_zero;
+};
+__device__ __noinline__ Integer ComputeAny(Fn fn, float a, float b, int64_t x, int64_t y) {
+  bool divided_by_zero = false;
+  x = OnIntegers(fn, ToInteger<int64_t>(a), ToInteger<int64_t>(b), x, y, &divided_by_zero);
+  return {x, divided_by_zero};
+}
+
+// Runs kWords. A decoder spends much of a round on counters, indices and flags, one after another.
+__device__ void RunWords(const LoopInstruction& op, const LoopHeader& header, int thread,
+                         int round) {
+  if (thread >= header.busy_threads) return;
+  const auto address_in = [&](const LoopOperand& x) {
+    return x.data + (int64_t{round} * x.round_stride + thread * x.line_stride);
+  };
+  int64_t in[3];
+#pragma unroll
+  for (int i = 0; i < 3; ++i) {
+    const char* from = address_in(op.in[i]);
+    in[i] = 0;
+    if (header.offsets[i] == 8) in[i] = *reinterpret_cast<const int64_t*>(from);
+    if (header.offsets[i] == 4) in[i] = *reinterpret_cast<const int32_t*>(from);
+    if (header.offsets[i] == 1) in[i] = *reinterpret_cast<const uint8_t*>(from);
+  }
+  char* const to = address_in(op.out);
+  const bool converts = !op.on_floats && static_cast<DType>(op.out.dtype) == DType::kFloat32;
+  // Picking among the commonest results takes less time than a branch to one of them.
+  const Fn fn = header.fn;
+  int64_t x = header.offsets[1] == 0 ? in[0] : in[0] != 0 ? in[1] : in[2];
+  bool is_done = fn == Fn::kSelect;
+  bool divided_by_zero = false;
+#pragma unroll
+  for (const Fn common : {Fn::kAdd, Fn::kSub, Fn::kAnd, Fn::kEqual, Fn::kLess}) {
+    x = fn == common ? OnIntegers(common, 0, 0, in[0], in[1], &divided_by_zero) : x;
+    is_done |= fn == common;
+  }
+  if (!is_done) x = ComputeAny(fn, header.alpha, header.beta, in[0], in[1]).value;
+  if (converts) x = __float_as_int(static_cast<float>(x));
+  if (header.strides[0] == 8) *reinterpret_cast<int64_t*>(to) = x;
+  if (header.strides[0] == 4) *reinterpret_cast<int32_t*>(to) = static_cast<int32_t>(x);
+  if (header.strides[0] == 1) *reinterpret_cast<bool*>(to) = x != 0;
 }
 
 // One item of an instruction, as one of its threads sees it.
@@ -185,11 +233,9 @@ class Item {
     return result[0];
   }
   __device__ int64_t Function(int64_t x, int64_t y) const {
-    bool divided_by_zero = false;
-    x = OnIntegers(op_.header.fn, ToInteger<int64_t>(op_.header.alpha),
-                   ToInteger<int64_t>(op_.header.beta), x, y, &divided_by_zero);
-    if (divided_by_zero) Fail(Fault::Kind::kDivisionByZero);
-    return x;
+    const Integer result = ComputeAny(op_.header.fn, op_.header.alpha, op_.header.beta, x, y);
+    if (result.divided_by_zero) Fail(Fault::Kind::kDivisionByZero);
+    return result.value;
   }
 
   // Gives all the item's threads the combination of their values.
@@ -366,7 +412,7 @@ __device__ void RunItems(const LoopInstruction& op, int thread, int round, Fault
 // Most instructions keep only a warp or two busy. So the lanes of a warp look at 32 instructions at
 // once, and the warp then visits only its own, and the barriers.
 __device__ void RunList(const LoopInstruction* ops, int count, char* shared, int round,
-                        Fault* fault) {
+                        const LoopArgs& args) {
   using Barrier = LoopHeader::Barrier;
   const int own_thread = threadIdx.x;
   const auto thread_in = [&](const LoopHeader& header) {
@@ -389,11 +435,12 @@ __device__ void RunList(const LoopInstruction* ops, int count, char* shared, int
       const LoopInstruction& op = ops[last - position];
       const LoopHeader header = op.header;
       if (of_block & bit) __syncthreads();
-      if (of_cluster & bit) SyncBlocks();
+      if (of_cluster & bit) SyncBlocks(args);
       if ((own & bit) == 0) continue;
       const int thread = thread_in(header);
       if (header.kind != Kind::kFlat) {
-        RunItems(op, thread, round, fault);
+        header.kind == Kind::kWords ? RunWords(op, header, thread, round)
+                                    : RunItems(op, thread, round, args.fault);
         continue;
       }
       const auto element = [&](int i, int stride) -> float& {
@@ -408,13 +455,30 @@ __device__ void RunList(const LoopInstruction* ops, int count, char* shared, int
   }
 }
 
+// Whether a fault is set. One thread decides for all, since they must leave in the same round.
+__device__ bool IsStopped(const LoopArgs& args) {
+  __shared__ bool own_flag;
+  const LoopProgram& program = args.programs[0];
+  bool* const flag = program.is_wide() ? program.is_stopped : &own_flag;
+  if (threadIdx.x == 0 && blockIdx.z == 0) {
+    *flag = *static_cast<volatile Fault::Kind*>(&args.fault->kind) != Fault::Kind::kNone;
+#pragma unroll 1
+    for (int rank = 1; rank < gridDim.z && !program.is_wide(); ++rank) *InBlock(rank, flag) = *flag;
+  }
+  SyncBlocks(args);
+  return *flag;
+}
+
 __global__ void __launch_bounds__(kLoopThreads, 1)
     LoopKernel(const __grid_constant__ LoopArgs args) {
   constexpr int kRoundsPerPoll = 64;
   extern __shared__ __align__(16) char shared[];
-  __shared__ bool is_stopped;
   const LoopProgram& program = args.programs[blockIdx.y];
-  auto* const code = reinterpret_cast<LoopInstruction*>(shared + program.data_bytes);
+  auto* code = reinterpret_cast<LoopInstruction*>(shared + program.data_bytes);
+#if !SKIFF_HOPPER
+  if (program.spilled != nullptr)
+    code = program.spilled + (size_t{blockIdx.x} * gridDim.z + blockIdx.z) * program.ends[2];
+#endif
   for (int i = threadIdx.x; i < program.ends[2] * sizeof(LoopInstruction) / sizeof(uint4);
        i += kLoopThreads) {
     reinterpret_cast<uint4*>(code)[i] = reinterpret_cast<const uint4*>(program.instructions)[i];
@@ -432,21 +496,12 @@ __global__ void __launch_bounds__(kLoopThreads, 1)
   const int ends[] = {program.ends[0], program.ends[1], program.ends[2]};
 #pragma unroll 1
   for (int round = -1;; ++round) {
-    SyncBlocks();
+    SyncBlocks(args);
     if (round >= 0) {
       bool goes_on =
           program.condition < 0 ? round < program.rounds : shared[program.condition] != 0;
       if (program.condition >= 0 && round % kRoundsPerPoll == kRoundsPerPoll - 1) {
-        // One thread decides for all, since they must leave in the same round.
-        if (threadIdx.x == 0 && blockIdx.z == 0) {
-          const bool stops =
-              *static_cast<volatile Fault::Kind*>(&args.fault->kind) != Fault::Kind::kNone;
-#pragma unroll 1
-          for (int rank = 0; rank < gridDim.z; ++rank)
-            *(gridDim.z > 1 ? InBlock(rank, &is_stopped) : &is_stopped) = stops;
-        }
-        SyncBlocks();
-        goes_on = goes_on && !is_stopped;
+        goes_on = !IsStopped(args) && goes_on;
         // A While has no use for its count, which must not overflow.
         round = 0;
       }
@@ -454,7 +509,7 @@ __global__ void __launch_bounds__(kLoopThreads, 1)
     }
     const int first = list == 0 ? 0 : list == 1 ? ends[0] : ends[1];
     const int end = list == 0 ? ends[0] : list == 1 ? ends[1] : ends[2];
-    RunList(code + first, end - first, shared, max(round, 0), args.fault);
+    RunList(code + first, end - first, shared, max(round, 0), args);
     if (list == 2) return;
   }
 }
@@ -465,11 +520,12 @@ void Launch(const Queue& queue, std::span<const LoopProgram> programs, Fault* fa
   while (!programs.empty()) {
     const LoopProgram& first = programs[0];
     const bool pairs = programs.size() > 1 && programs[1].clusters == first.clusters &&
-                       programs[1].cluster_size == first.cluster_size;
+                       programs[1].cluster_size == first.cluster_size && !first.is_wide() &&
+                       !programs[1].is_wide();
     const LoopProgram& second = programs[pairs ? 1 : 0];
     Start<LoopKernel>(queue,
                       {dim3(first.clusters, pairs ? 2 : 1, first.cluster_size), kLoopThreads,
-                       std::max(first.shared_bytes(), second.shared_bytes())},
+                       std::max(first.shared_bytes(), second.shared_bytes()), first.is_wide()},
                       LoopArgs{{first, second}, fault});
     programs = programs.subspan(pairs ? 2 : 1);
   }

@@ -3,7 +3,9 @@
 // A cluster of blocks interprets the body, round after round. Each block has its own copy of the
 // small arrays in shared memory, and computes the small steps itself. The blocks share the large
 // steps, and send the results to each other, or store them in global memory. If the rows of a
-// recurrence do not depend on each other, each has a cluster of its own.
+// recurrence do not depend on each other, each has a cluster of its own. A round that is
+// too much for one cluster is wide: blocks all over the device take the cluster's part, and pass
+// their results through global memory only.
 #pragma once
 
 #include "backends/cuda/kernels/kernels.h"
@@ -29,7 +31,11 @@ struct alignas(16) LoopOperand {
 // The part of an instruction that kFlat needs. Whole words take the fewest instructions to read.
 struct alignas(16) LoopHeader {
   enum class Kind : int {
-    kFlat,     // A function of floats in shared memory, with a thread for each.
+    kFlat,  // A function of floats in shared memory, with a thread for each.
+    // It is kApply on integers, or a copy or a selection of floats, with a thread for each element.
+    // The operands' `line_stride` steps from thread to thread, and that and `round_stride` count
+    // bytes.
+    kWords,
     kVectors,  // It is kApply, on four floats at once.
     kApply,    // Any function, and then `then`. With one operand, kSelect copies it.
     kGather,   // out = in[0] at the place in[1] of its line
@@ -47,7 +53,7 @@ struct alignas(16) LoopHeader {
   int busy_threads = 0;
   Barrier barrier = Barrier::kNone;  // It comes before the instruction.
   // In kFlat, these are the offsets in bytes of in[0], in[1] and out, and the strides of the
-  // inputs.
+  // inputs. In kWords, the offsets are the inputs' sizes in bytes, and strides[0] is the result's.
   int offsets[3] = {};
   int strides[2] = {};
   float alpha = 0;
@@ -78,6 +84,10 @@ struct LoopProgram {
   // The instructions are three lists: for before the first round, for each, and for after the last.
   // A block copies them to its shared memory, after the `data_bytes` bytes of its arrays.
   const LoopInstruction* instructions = nullptr;
+  // Before Hopper, shared memory may be too small for that. The blocks' copies then lie here.
+  LoopInstruction* spilled = nullptr;
+  // Only a wide loop has this flag, by which one block tells the others to stop.
+  bool* is_stopped = nullptr;
   int ends[3] = {};
   int data_bytes = 0;
   int rounds = 0;
@@ -85,8 +95,10 @@ struct LoopProgram {
   int clusters = 1;
   int cluster_size = 1;
 
+  constexpr bool is_wide() const { return is_stopped != nullptr; }
   constexpr int shared_bytes() const {
-    return data_bytes + ends[2] * static_cast<int>(sizeof(LoopInstruction));
+    const int held = spilled != nullptr ? 0 : ends[2];
+    return data_bytes + held * static_cast<int>(sizeof(LoopInstruction));
   }
 };
 
