@@ -18,6 +18,7 @@ QUESTIONS = {
     "latency": "How long does a request take on a device?",
     "new-shapes": "What does a shape that it has never seen cost a CUDA session?",
     "streams": "How does a GPU's throughput grow with the number of streams?",
+    "tokens": "How long does a decoder take for a token, on CUDA and on the CPU?",
     "fit-tiling": "What do the tiles of the CUDA GEMM cost?",
     "scaling": "How does speed grow with the number of cores?",
     "contention": "What do too many threads, and denormal inputs, cost?",

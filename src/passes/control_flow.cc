@@ -1,6 +1,7 @@
-// Takes work out of loops, and turns branches that only choose a value into selections, which
+// Takes work out of loops, and turns branches that do next to nothing into selections, which
 // spares a GPU the wait for the host.
 #include <algorithm>
+#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -78,31 +79,63 @@ class Hoister {
   std::unordered_map<const Value*, Value*> outside_;  // The keys are the body's invariant inputs.
 };
 
+// A selection computes both sides, and constants are evaluated here.
+constexpr int64_t kMostElements = 1024;
+constexpr int64_t kMostNodes = 8;
+
+// Whether the node is tiny and cannot fail, so that it may run when its branch is not taken.
+bool IsHarmless(const Node& node) {
+  using ir::Fn;
+  const auto is_tiny = [](const Value* x) {
+    return std::ranges::all_of(x->shape, &ir::Dim::is_constant) &&
+           ir::Volume(x->shape).value() <= kMostElements;
+  };
+  const auto* op = node.As<ir::Elementwise>();
+  const Fn fn = op != nullptr ? op->function.fn : Fn::kSelect;
+  const bool divides = fn == Fn::kDiv || fn == Fn::kFloorDiv || fn == Fn::kMod || fn == Fn::kPow;
+  return (op != nullptr || node.As<ir::Cast>() != nullptr || node.As<ir::Reshape>() != nullptr) &&
+         !divides && node.epilogue.empty() && std::ranges::all_of(node.inputs, is_tiny) &&
+         is_tiny(node.output());
+}
+
+bool CanSpeculate(const ir::Graph& branch, const ir::Shape& shape) {
+  int64_t count = 0;
+  return branch.requirements.all().empty() && branch.outputs[0]->shape == shape &&
+         std::ranges::all_of(branch.nodes, [&](const auto& node) {
+           return node->is_constant() || (IsHarmless(*node) && ++count <= kMostNodes);
+         });
+}
+
+// Computes a branch's result outside it.
+Value* Speculate(Builder& b, const ir::Graph& branch, std::span<Value* const> operands) {
+  std::unordered_map<const Value*, Value*> outside;
+  const auto find = [&](const Value* x) {
+    return x->is_constant ? b.Constant(reference::Evaluate(x)) : outside.at(x);
+  };
+  for (size_t i = 0; i < branch.inputs.size(); ++i) outside[branch.inputs[i].get()] = operands[i];
+  for (const auto& node : branch.nodes) {
+    if (node->is_constant()) continue;
+    std::vector<Value*> inputs = node->inputs;
+    std::ranges::transform(inputs, inputs.begin(), find);
+    outside[node->output()] = b.Add(node->op, std::move(inputs));
+  }
+  return find(branch.outputs[0]);
+}
+
 Value* AsSelection(Builder& b, const Node& node) {
-  // A selection reads both sides, and constants are evaluated here.
-  constexpr int64_t kMostElements = 1024;
   const auto* choice = node.As<ir::If>();
   if (choice == nullptr || choice->end_symbol > choice->first_symbol ||
       ir::Volume(node.output()->shape).Typical() > kMostElements) {
     return nullptr;
   }
-  for (const auto& branch : choice->graphs) {
-    if (!branch->requirements.all().empty() ||
-        !std::ranges::all_of(branch->nodes, &Node::is_constant))
-      return nullptr;
-  }
-  std::vector<Value*> sides;
-  auto operands = node.inputs.begin() + 1;
-  for (const auto& branch : choice->graphs) {
-    const Value* result = branch->outputs[0];
-    const auto input = std::ranges::find(branch->inputs, result, &std::unique_ptr<Value>::get);
-    sides.push_back(result->is_constant ? b.Constant(reference::Evaluate(result))
-                                        : operands[input - branch->inputs.begin()]);
-    operands += std::ssize(branch->inputs);
-  }
-  if (sides[0]->shape != node.output()->shape || sides[1]->shape != node.output()->shape)
-    return nullptr;
-  return b.Select(b.Reshape(node.inputs[0], {}), sides[0], sides[1]);
+  const ir::Graph& taken = *choice->graphs[0];
+  const ir::Graph& other = *choice->graphs[1];
+  const ir::Shape& shape = node.output()->shape;
+  const auto operands = std::span(node.inputs).subspan(1);
+  if (!CanSpeculate(taken, shape) || !CanSpeculate(other, shape)) return nullptr;
+  Value* if_true = Speculate(b, taken, operands);
+  Value* if_false = Speculate(b, other, operands.subspan(taken.inputs.size()));
+  return b.Select(b.Reshape(node.inputs[0], {}), if_true, if_false);
 }
 
 }  // namespace

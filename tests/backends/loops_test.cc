@@ -123,11 +123,32 @@ TEST(SimplifyControlFlow, LeavesALoopNoInvariantMatMulAndNoBranchThatOnlyChooses
   ExpectRightResults(test, {{}});
 }
 
+// A division by zero must not fail in a branch that is not taken.
+TEST(SimplifyControlFlow, RunsBothBranchesOnlyIfTheyAreTinyAndCannotFail) {
+  for (const Fn fn : {Fn::kAdd, Fn::kFloorDiv}) {
+    const auto build = [=](Net& n) -> Values {
+      Value* count = n.Extents({n.Input()->shape[1]});
+      const auto changed = InnerGraph(n, {*count}, [=](Net& k) -> Values {
+        return {k.Binary(fn, k.Fill({1}, 6, DType::kInt64), k.Input())};
+      });
+      const auto kept = InnerGraph(n, {*count}, [](Net& k) -> Values { return {k.Input()}; });
+      const ir::If choice{{{changed, kept}, SymbolCount(n), SymbolCount(n), {count->shape}}};
+      Value* has_any = n.Squeeze(n.Binary(Fn::kLess, n.Extents({0}), count), 0);
+      return {n.Add(choice, {has_any, count, count})};
+    };
+    const Case test = {"counter", {{{1, 3}}, {{1, 0}}}, build};
+    ir::Graph graph = BuildGraph(test);
+    passes::SimplifyControlFlow(graph);
+    EXPECT_EQ(AllGraphs(graph).size(), fn == Fn::kAdd ? 1 : 3);
+    ExpectRightResults(test, {{}});
+  }
+}
+
 class GpuLoops : public ::testing::Test {
   void SetUp() override { SKIFF_NEEDS("cuda"); }
 };
 
-void ExpectOneKernel(const Case& test, const std::vector<Options>& settings) {
+void ExpectAllOnGpu(const Case& test, const std::vector<Options>& settings) {
   const auto steps = CompiledGraph(BuildGraph(test), ResolveOptions(kFp32)).Steps();
   EXPECT_EQ(std::ranges::count(steps, "cuda", &StepInfo::device), std::ssize(steps)) << test.name;
   ExpectRightResults(test, settings);
@@ -140,18 +161,24 @@ TEST_F(GpuLoops, RunsBothDirectionsOfAnLstm) {
                        {{{9, 1, 10}}, {{4, 3, 10}}, {{1, width < 100 ? 150 : 9, 10}}, {{0, 2, 10}}},
                        [=](Net& n) { return Lstm(n, width); }};
     width > 200 ? ExpectRightResults(test, {kFp32})
-                : ExpectOneKernel(test, {kFp32, kUnfused, kHalf});
+                : ExpectAllOnGpu(test, {kFp32, kUnfused, kHalf});
   }
 }
 
-// The states start in shared memory, and outgrow it with the batch.
+// The states start in shared memory, and outgrow it with the batch. The largest batch makes the
+// loop wide.
 TEST_F(GpuLoops, RunsADecoder) {
   for (const int64_t width : {6, 128}) {
-    ExpectOneKernel({Format("decoder_of_{}", width),
-                     {{{1, 33, 12}}, {{3, 200, 12}}, {{2, 1, 12}}, {{11, 2, 12}}, {{0, 5, 12}}},
-                     [=](Net& n) { return Decode(n, width, 70); },
-                     1e-4},
-                    {kFp32, kUnfused});
+    ExpectAllOnGpu({Format("decoder_of_{}", width),
+                    {{{1, 33, 12}},
+                     {{3, 200, 12}},
+                     {{2, 1, 12}},
+                     {{11, 2, 12}},
+                     {{0, 5, 12}},
+                     {{17, 150, 12}}},
+                    [=](Net& n) { return Decode(n, width, 70); },
+                    1e-4},
+                   {kFp32, kUnfused});
   }
 }
 
@@ -176,9 +203,73 @@ TEST_F(GpuLoops, MixesRowsAndSwapsStates) {
         n.AddNode(ir::Recur{{{cell}}, 2, 1, true},
                   {n.Fill(shape, 1, row.dtype), n.Fill(shape, 2, row.dtype), n.Input(), turned}));
   };
-  ExpectOneKernel(
+  ExpectAllOnGpu(
       {"mixing", {{{5, 4, 6}, {3, 4}}, {{3, 90, 200}, {700, 2}}, {{2, 1, 1}, {0, 2}}}, build, 1e-4},
       {kFp32, kUnfused});
+}
+
+// A decoder that is large enough to run round by round. It stops after as many rounds as its second
+// input has elements, and reads a table with the round's number, which one round more would
+// overrun. With `caches`, its keys grow by two in each round, and a branch projects the input only
+// once.
+Values DecodeWithCache(Net& n, bool caches, int64_t table_rows) {
+  constexpr int64_t kWidth = 16;
+  constexpr int64_t kHidden = 48'000;
+  constexpr DType kFloat = DType::kFloat32;
+  const ir::Dim batch = n.Input()->shape[0];
+  const Values operands = {n.Scalar(1, DType::kBool),
+                           n.Fill({1}, 0, DType::kInt64),
+                           n.Reshape(n.Input(), {batch, 2, 2, kWidth}),
+                           n.Fill({batch, 2, caches ? 0 : 2, kWidth}, 0, kFloat),
+                           n.Fill({batch, 2, caches ? 0 : 2, kWidth}, 1, kFloat),
+                           n.Reshape(n.Input(), {batch, 2, 2, kWidth}),
+                           n.Extents({n.Input(1)->shape[0]})};
+  const int first_symbol = SymbolCount(n);
+  std::vector<ir::Type> types;
+  for (const Value* operand : std::span(operands).subspan(1)) types.push_back(*operand);
+  for (const int state : {2, 3}) {
+    if (caches) types[state].shape[2] = n.graph().symbols->New("length", 2);
+  }
+  const auto recall = [&](Net& m) {
+    const auto kept = InnerGraph(m, {types[3]}, [](Net& k) -> Values { return {k.Input()}; });
+    const auto made = InnerGraph(
+        m, {types[4]}, [](Net& k) -> Values { return {k.Dense(k.Input(), kWidth, kWidth)}; });
+    const int symbol = SymbolCount(m);
+    const ir::Shape shape = {batch, 2, m.graph().symbols->New("recalled", 2), kWidth};
+    Value* is_kept = m.Squeeze(m.Binary(Fn::kEqual, m.Extents({types[3].shape[2]}), 2), 0);
+    return m.Add(ir::If{{{kept, made}, symbol, symbol + 1, {shape}}},
+                 {is_kept, m.Input(3), m.Input(4)});
+  };
+  const auto body = InnerGraph(n, types, [&](Net& m) -> Values {
+    Value* x =
+        m.Binary(Fn::kAdd, m.Input(1), m.Gather(m.Weights({table_rows, kWidth}), m.Input(0), 0));
+    Value* keys = caches ? m.Concat({m.Input(2), x}, 2) : x;
+    x = m.MoveAxis(m.Add(ir::Attention{0.5F}, {x, keys, keys}), 1, 2);
+    Value* memory = caches ? recall(m) : m.Input(3);
+    x = m.Binary(Fn::kAdd, x, m.Reduce(Reduction::kMean, memory, {2}));
+    x = m.Dense(m.Unary(Fn::kTanh, m.Dense(x, kWidth, kHidden)), kHidden, kWidth);
+    Value* next = m.Binary(Fn::kAdd, m.Input(0), 1);
+    return {m.Squeeze(m.Binary(Fn::kLess, next, m.Input(5)), 0), next,
+            m.Binary(Fn::kMul, m.Unary(Fn::kTanh, x), 0.3), keys, memory};
+  });
+  ir::While loop{{{body}, first_symbol, SymbolCount(n)}};
+  for (const ir::Type& state : std::span(types).first(4)) loop.shapes.push_back(state.shape);
+  return OutputsOf(n.AddNode(loop, operands));
+}
+
+// After 64 rounds the cache moves to larger memory.
+TEST_F(GpuLoops, KeepsALargeDecodersStatesOnTheDevice) {
+  for (const bool caches : {true, false}) {
+    const Case test = {caches ? "cached" : "steady",
+                       {{{1, 64}, {70}}, {{3, 64}, {5}}, {{2, 64}, {1}}},
+                       [=](Net& n) { return DecodeWithCache(n, caches, 70); },
+                       1e-4};
+    ExpectAllOnGpu(test, {kFp32, kUnfused});
+    const CompiledGraph compiled(BuildGraph(test), ResolveOptions(kFp32));
+    GraphRunner runner(compiled);
+    EXPECT_THROW(runner.Run(RandomInputs({{1, 64}, {71}}, 1)), Error);
+    EXPECT_EQ(*runner.Run(RandomInputs({{1, 64}, {70}}, 1))[0].data<int64_t>(), 70);
+  }
 }
 
 // Counts for ever. With `looks_up`, it also indexes a table of 100 with the count.

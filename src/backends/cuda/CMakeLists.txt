@@ -2,7 +2,7 @@
 
 skiff_add_module(skiff_cuda
   backend.cc device.cc epilogue.cc gemm.cc helper_thread.cc lower.cc module.cc operand.cc
-  loop.cc loop_program.cc loop_tasks.cc movement.cc partition.cc
+  loop.cc loop_program.cc loop_tasks.cc movement.cc partition.cc rounds.cc rounds_plan.cc
   reductions.cc routines.cc sort.cc step.cc tiling.cc transfer.cc workspace.cc
   kernels/attention.cu kernels/elementwise.cu kernels/first_layer.cu kernels/tensor_map.cc
   kernels/reductions.cu kernels/movement.cu kernels/nms.cu kernels/gemm.cu kernels/queue.cc

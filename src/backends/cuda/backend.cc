@@ -7,6 +7,7 @@
 
 #include "backends/cuda/loop.h"
 #include "backends/cuda/partition.h"
+#include "backends/cuda/rounds.h"
 #include "backends/cuda/transfer.h"
 #include "base/limits.h"
 
@@ -112,6 +113,10 @@ class Backend final : public runtime::Backend {
   }
   std::unique_ptr<runtime::Executable> Compile(const runtime::Partition& partition) const override {
     return std::make_unique<Executable>(partition, options_);
+  }
+  std::unique_ptr<runtime::Executable> CompileLoop(const ir::Node& node,
+                                                   int bound_symbols) const override {
+    return CompileRounds(node, bound_symbols, options_);
   }
 
  private:

@@ -60,7 +60,10 @@ void RunRoutines(Call& call, std::span<const gpu::Routine> routines) {
     args.registers = std::max(args.registers, routine.registers);
   }
   if (args.count == 0) return;
-  args.code = call.Table(code);
+  if (code.size() <= RoutineArgs::kShortWords)
+    std::ranges::copy(code, args.short_code);
+  else
+    args.code = call.Table(code);
   Launch(call.queue, args);
 }
 

@@ -141,14 +141,34 @@ __global__ void __launch_bounds__(1024) Top1Kernel(const __grid_constant__ Reduc
   const auto better = [&](V a, V b) {
     return args.kind == Kind::kMax ? Combine(Kind::kMax, a, b) : b < a || a != a ? b : a;
   };
-  V best = line.extent > 0 ? line.Load(0) : 0;
-  for (int i = threadIdx.x; i < line.extent; i += blockDim.x) best = better(best, line.Load(i));
-  best = CombineLine(best, better);
-  int place = INT_MAX;
-  for (int i = threadIdx.x; i < line.extent && place == INT_MAX; i += blockDim.x) {
-    const V x = line.Load(i);
-    if (x == best || (x != x && best != best)) place = i;
+  const auto same = [](V a, V b) { return a == b || (a != a && b != b); };
+  constexpr int kBatch = 8;
+  V own = line.extent > 0 ? line.Load(0) : 0;
+  int place = 0;
+#pragma unroll 1
+  for (int first = threadIdx.x; first < line.extent; first += kBatch * blockDim.x) {
+    V x[kBatch];
+    const auto index_of = [&](int i) {
+      return min(first + i * static_cast<int>(blockDim.x), line.extent - 1);
+    };
+    if (args.in.dtype == DType::kFloat32) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        x[i] = static_cast<const float*>(
+            args.in.data)[line.starts.at[0] + index_of(i) * args.in_stride];
+    } else {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) x[i] = line.Load(index_of(i));
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const V next = better(own, x[i]);
+      place = same(next, own) ? place : index_of(i);
+      own = next;
+    }
   }
+  const V best = CombineLine(own, better);
+  if (!same(own, best)) place = INT_MAX;
   place = CombineLine(place, [](int a, int b) { return min(a, b); });
   if (!line.leads()) return;
   line.Store(0, best);

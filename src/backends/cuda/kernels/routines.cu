@@ -74,8 +74,10 @@ __global__ void __launch_bounds__(RoutineArgs::kThreads)
   int own = 0;
   while (own + 1 < args.count && args.routines[own + 1].first_block <= blockIdx.x) ++own;
   const RoutineArgs::Routine routine = args.routines[own];
-  const auto* word = static_cast<const EncodedAxis*>(args.code) + routine.first_word;
-  const auto* const end = static_cast<const EncodedAxis*>(args.code) + routine.end_word;
+  const auto* const code =
+      args.code != nullptr ? static_cast<const EncodedAxis*>(args.code) : args.short_code;
+  const auto* word = code + routine.first_word;
+  const auto* const end = code + routine.end_word;
   const int index = (blockIdx.x - routine.first_block) * RoutineArgs::kThreads + threadIdx.x;
   // The threads bring the code into the L1 cache together, so that they do not wait for each line.
   for (const auto* line = word + threadIdx.x * 2; line < end; line += RoutineArgs::kThreads * 2)

@@ -30,6 +30,7 @@ struct alignas(16) EncodedAxis {
 struct RoutineArgs {
   static constexpr int kThreads = 64;
   static constexpr int kMostRoutines = 32;
+  static constexpr int kShortWords = 56;
   struct Routine {
     int first_block = 0;
     int size = 0;  // It runs on this many elements.
@@ -37,12 +38,14 @@ struct RoutineArgs {
     int end_word = 0;
   };
 
-  const void* code = nullptr;
+  const void* code = nullptr;  // If this is null, `short_code` has it.
   Fault* fault = nullptr;
   int blocks = 0;
   int registers = 0;
   int count = 0;
   Routine routines[kMostRoutines];
+  // A new shape would otherwise have to upload it, which stalls the stream between two kernels.
+  EncodedAxis short_code[kShortWords];
 };
 void Launch(const Queue& queue, const RoutineArgs& args);
 
