@@ -155,7 +155,9 @@ PD_Bool PD_ConfigTensorRtDlaEnabled(PD_Config* config) {
   return Guard([&] { return Of(config).tensorrt_dla_enabled(); });
 }
 
-void PD_ConfigSetOptimCacheDir(PD_Config*, const char*) { ForgetError(); }
+void PD_ConfigSetOptimCacheDir(PD_Config* config, const char* folder) {
+  Guard([&] { Of(config).SetOptimCacheDir(Text(folder)); });
+}
 void PD_ConfigSwitchIrDebug(PD_Config*, PD_Bool) { ForgetError(); }
 void PD_ConfigUseOptimizedModel(PD_Config*, PD_Bool) { ForgetError(); }
 void PD_ConfigPartiallyRelease(PD_Config*) { ForgetError(); }

@@ -38,6 +38,8 @@ struct Fragment {
   Names inputs;  // Whatever else the operators read is a weight.
   Names outputs;
   skiff::Precision precision = skiff::Precision::kFp32;
+  // If this is set, the fragment is calibrated. An empty folder keeps the table in memory.
+  std::optional<std::string> table_folder = {};
   bool keeps_weights = false;  // If set, the weights are read only at the first run.
 };
 
@@ -54,7 +56,8 @@ std::set<std::string> WeightsOf(const Fragment& fragment) {
   return weights;
 }
 
-skiff::Model Compile(const Fragment& fragment, const Scope& scope, int gpu) {
+// Returns the bytes of a program and of its weights.
+std::pair<std::string, std::string> Serialize(const Fragment& fragment, const Scope& scope) {
   proto::ProgramDesc program;
   proto::BlockDesc& block = *program.add_blocks();
   const auto declare = [&](const std::string& name, bool persistable) {
@@ -74,10 +77,7 @@ skiff::Model Compile(const Fragment& fragment, const Scope& scope, int gpu) {
   for (const proto::OpDesc& op : fragment.ops) *block.add_ops() = op;
   for (int column = 0; const std::string& name : fragment.outputs)
     *block.add_ops() = {"fetch", {{"X", {name}}}, {}, {{"col", column++}}};
-  return skiff::Model::FromMemory(program.SerializeAsString(), weights,
-                                  {.device = gpu < 0 ? skiff::Device::kCpu : skiff::Device::kCuda,
-                                   .precision = fragment.precision,
-                                   .gpu = std::max(gpu, 0)});
+  return {program.SerializeAsString(), std::move(weights)};
 }
 
 class Operator final : public OperatorBase {
@@ -86,15 +86,12 @@ class Operator final : public OperatorBase {
 
   void Run(const Scope& scope, const platform::Place& place) override {
     const int gpu = place.GetDeviceId();
-    if (!session_ || gpu != gpu_ || !fragment_.keeps_weights) {
-      session_.emplace(Compile(fragment_, scope, gpu),
-                       skiff::SessionOptions{.outputs_on_gpu = true});
-      gpu_ = gpu;
-    }
+    if (!session_ || gpu != gpu_ || !fragment_.keeps_weights) Compile(scope, gpu);
     std::vector<skiff::Tensor> inputs;
     inputs.reserve(fragment_.inputs.size());
     for (const std::string& name : fragment_.inputs) inputs.push_back(Read(scope, name));
     const std::vector<skiff::Tensor>& outputs = session_->Run(inputs);
+    if (calibration_) calibration_->Observe(inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string& name = fragment_.outputs[i];
       Variable* variable = scope.FindVar(name);
@@ -104,17 +101,36 @@ class Operator final : public OperatorBase {
   }
 
  private:
+  void Compile(const Scope& scope, int gpu) {
+    const auto [program, weights] = Serialize(fragment_, scope);
+    const skiff::Options options = {.device = gpu < 0 ? skiff::Device::kCpu : skiff::Device::kCuda,
+                                    .precision = fragment_.precision,
+                                    .gpu = std::max(gpu, 0)};
+    if (fragment_.table_folder)
+      calibration_ =
+          skiff::Calibration::FromMemory(program, weights, *fragment_.table_folder, options);
+    session_.emplace(
+        calibration_ ? calibration_->model() : skiff::Model::FromMemory(program, weights, options),
+        skiff::SessionOptions{.outputs_on_gpu = true});
+    gpu_ = gpu;
+  }
+
   Fragment fragment_;
+  std::optional<skiff::Calibration> calibration_;
   std::optional<skiff::Session> session_;
   int gpu_ = -1;
 };
 
 Fragment EngineFragment(const OpDesc& desc) {
   if (desc.SubBlock() == nullptr) throw skiff::Error("tensorrt_engine needs a sub_block");
-  const bool half =
-      AttributeOr(desc, "enable_fp16", false) || AttributeOr(desc, "enable_int8", false);
+  const bool int8 = AttributeOr(desc, "enable_int8", false);
+  const bool half = int8 || AttributeOr(desc, "enable_fp16", false);
   Fragment fragment = {desc.SubBlock()->Proto()->ops(), desc.Input("Xs"), desc.Output("Ys"),
-                       half ? skiff::Precision::kHalf : skiff::Precision::kFp32, true};
+                       half ? skiff::Precision::kHalf : skiff::Precision::kFp32};
+  fragment.keeps_weights = true;
+  // Without calibration, the scales are those of the block's own operators.
+  if (int8 && AttributeOr(desc, "use_calib_mode", false))
+    fragment.table_folder = AttributeOr(desc, "model_opt_cache_dir", std::string());
   for (const std::string& name : AttributeOr(desc, "parameters", Names()))
     std::erase(fragment.inputs, name);
   return fragment;

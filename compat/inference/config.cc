@@ -39,8 +39,9 @@ void AnalysisConfig::EnableUseGpu(uint64_t memory_pool_init_size_mb, int device_
   gpu_precision_ = precision;
 }
 
-void AnalysisConfig::EnableTensorRtEngine(int64_t, int, int, Precision precision, bool, bool,
-                                          bool) {
+void AnalysisConfig::EnableTensorRtEngine(int64_t, int, int, Precision precision, bool,
+                                          bool use_calib_mode, bool) {
+  use_calib_mode_ = use_calib_mode;
   tensorrt_ = true;
   tensorrt_precision_ = precision;
 }

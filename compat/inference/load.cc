@@ -21,10 +21,11 @@ using skiff::os::ToPath;
 
 bool WantsGpu(const Config& config) { return config.use_gpu() || config.tensorrt_engine_enabled(); }
 
-// SKIFF_PRECISION changes the precision of a client whose code cannot change.
-void OverridePrecision(skiff::Options& options) {
+// SKIFF_PRECISION changes the precision of a client whose code cannot change. Returns whether it is
+// set.
+bool OverridePrecision(skiff::Options& options) {
   const char* variable = std::getenv("SKIFF_PRECISION");
-  if (variable == nullptr || *variable == '\0') return;
+  if (variable == nullptr || *variable == '\0') return false;
   const std::string name = variable;
   if (name != "fp32" && name != "half" && name != "bf16")
     throw skiff::Error("SKIFF_PRECISION is '" + name + "', but must be fp32, half or bf16");
@@ -32,6 +33,7 @@ void OverridePrecision(skiff::Options& options) {
                       : name == "half" ? skiff::Precision::kHalf
                                        : skiff::Precision::kBf16;
   for (skiff::Place& place : options.places) place.precision = options.precision;
+  return true;
 }
 
 // SKIFF_THREADS does the same for the number of threads. Zero means all available cores.
@@ -97,6 +99,27 @@ void WriteShapeRanges(const fs::path& path) {
   if (!file) throw skiff::Error("cannot write the shape ranges to " + skiff::os::ToText(path));
 }
 
+// Returns the model's folder or program file, and its weight file if that is named.
+std::pair<fs::path, fs::path> FilesOf(const Config& config) {
+  const std::string& program = config.prog_file();
+  const std::string& weights = config.params_file();
+  if (!config.model_dir().empty()) return {ToPath(config.model_dir()), {}};
+  if (program.empty()) throw skiff::Error("the Config names no model: call SetModel");
+  if (weights.empty() || !fs::is_directory(ToPath(program)))
+    return {ToPath(program), ToPath(weights)};
+  const std::string prefix = skiff::os::ToText(ToPath(program) / ToPath(weights));
+  return {ToPath(prefix + (fs::exists(ToPath(prefix + ".json")) ? ".json" : ".pdmodel")), {}};
+}
+
+skiff::Calibration Calibrate(const Config& config, const skiff::Options& options) {
+  const fs::path folder = ToPath(config.optim_cache_dir());
+  if (config.model_from_memory())
+    return skiff::Calibration::FromMemory(config.prog_file(), config.params_file(), folder,
+                                          options);
+  const auto [model, weights] = FilesOf(config);
+  return skiff::Calibration::Load(model, weights, folder, options);
+}
+
 }  // namespace
 
 skiff::Precision PrecisionOf(PrecisionType type) {
@@ -105,24 +128,22 @@ skiff::Precision PrecisionOf(PrecisionType type) {
                                          : skiff::Precision::kHalf;
 }
 
-skiff::Model LoadModel(const Config& config, const std::function<void(skiff::Options&)>& adjust) {
+LoadedModel LoadModel(const Config& config, const std::function<void(skiff::Options&)>& adjust) {
   skiff::Options options = OptionsOf(config);
   adjust(options);
-  OverridePrecision(options);
+  const bool is_overridden = OverridePrecision(options);
   OverrideThreads(options);
   if (config.shape_range_info_collected()) WriteShapeRanges(ToPath(config.shape_range_info_path()));
 
-  const std::string& program = config.prog_file();
-  const std::string& weights = config.params_file();
-  if (config.model_from_memory()) return skiff::Model::FromMemory(program, weights, options);
-  if (!config.model_dir().empty()) return skiff::Model::Load(ToPath(config.model_dir()), options);
-  if (program.empty()) throw skiff::Error("the Config names no model: call SetModel");
-  if (weights.empty()) return skiff::Model::Load(ToPath(program), options);
-  if (!fs::is_directory(ToPath(program)))
-    return skiff::Model::Load(ToPath(program), ToPath(weights), options);
-  const std::string prefix = skiff::os::ToText(ToPath(program) / ToPath(weights));
-  return skiff::Model::Load(
-      ToPath(prefix + (fs::exists(ToPath(prefix + ".json")) ? ".json" : ".pdmodel")), options);
+  if (config.tensorrt_calibration_enabled() && !is_overridden) {
+    const skiff::Calibration calibration = Calibrate(config, options);
+    return {calibration.model(), calibration};
+  }
+  if (config.model_from_memory())
+    return {skiff::Model::FromMemory(config.prog_file(), config.params_file(), options)};
+  const auto [model, weights] = FilesOf(config);
+  return {weights.empty() ? skiff::Model::Load(model, options)
+                          : skiff::Model::Load(model, weights, options)};
 }
 
 }  // namespace paddle_infer::detail

@@ -53,11 +53,11 @@ void CallHooks(const std::vector<OutputTensorHookFunc>& hooks, const char* op,
 std::shared_ptr<detail::Slots> Load(const Config& config,
                                     const std::function<void(skiff::Options&)>& adjust) {
   std::function<bool()> should_stop;
-  const skiff::Model model = detail::LoadModel(config, [&](skiff::Options& options) {
+  const detail::LoadedModel loaded = detail::LoadModel(config, [&](skiff::Options& options) {
     adjust(options);
     should_stop = options.should_stop;
   });
-  return std::make_shared<detail::Slots>(model, config.GetExecStream(), should_stop);
+  return std::make_shared<detail::Slots>(loaded, config.GetExecStream(), should_stop);
 }
 
 }  // namespace
@@ -70,7 +70,7 @@ Predictor::Predictor(const Config& config, const std::function<void(skiff::Optio
       external_stream_(config.external_stream_enabled()) {}
 
 Predictor::Predictor(const Predictor& original, void* stream)
-    : slots_(std::make_shared<detail::Slots>(original.slots_->model(), stream,
+    : slots_(std::make_shared<detail::Slots>(original.slots_->loaded(), stream,
                                              original.slots_->should_stop())),
       stream_(stream != nullptr ? stream : slots_->stream()),
       external_stream_(original.external_stream_) {}

@@ -87,13 +87,14 @@ void ExpectOwn(const Slot& slot, Claim& claim) {
                      "' in their shared predictor: give each thread a Clone");
 }
 
-Slots::Slots(const skiff::Model& model, void* stream, std::function<bool()> should_stop)
-    : allows_gpu_tensors_(!IsForPaddleLite(model)),
+Slots::Slots(const LoadedModel& loaded, void* stream, std::function<bool()> should_stop)
+    : allows_gpu_tensors_(!IsForPaddleLite(loaded.model)),
       should_stop_(std::move(should_stop)),
-      session_(model, OptionsFor(model, stream, should_stop_)),
-      input_slots_(SlotsFor(model.inputs(), true)),
-      output_slots_(SlotsFor(model.outputs(), false)),
-      inputs_(model.inputs().size()) {}
+      calibration_(loaded.calibration),
+      session_(loaded.model, OptionsFor(loaded.model, stream, should_stop_)),
+      input_slots_(SlotsFor(loaded.model.inputs(), true)),
+      output_slots_(SlotsFor(loaded.model.outputs(), false)),
+      inputs_(loaded.model.inputs().size()) {}
 
 Slot& Slots::Input(const std::string& name) { return Named(input_slots_, name, "input"); }
 Slot& Slots::Output(const std::string& name) { return Named(output_slots_, name, "output"); }
@@ -193,7 +194,9 @@ const std::vector<skiff::Tensor>& Slots::Run(const std::vector<skiff::Tensor>& i
   largest_request_ = std::max(largest_request_, latest_request_);
   is_running_ = true;
   try {
-    outputs_ = &session_.Run(inputs);
+    const std::vector<skiff::Tensor>& outputs = session_.Run(inputs);
+    if (calibration_) calibration_->Observe(inputs);
+    outputs_ = &outputs;
   } catch (...) {
     is_running_ = false;
     for (Slot& slot : output_slots_) slot.claim.Settle();  // Nobody waits for these results now.

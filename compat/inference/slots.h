@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "claim.h"
+#include "load.h"
 #include "skiff/session.h"
 
 namespace paddle_infer::detail {
@@ -42,9 +43,10 @@ void ExpectOwn(const Slot& slot, Claim& claim);
 
 class Slots {
  public:
-  Slots(const skiff::Model& model, void* stream, std::function<bool()> should_stop);
+  Slots(const LoadedModel& loaded, void* stream, std::function<bool()> should_stop);
 
   const skiff::Model& model() const { return session_.model(); }
+  LoadedModel loaded() const { return {model(), calibration_}; }
   void* stream() const { return session_.stream(); }
   const std::function<bool()>& should_stop() const { return should_stop_; }
   // Tells whether inputs and outputs may stay in GPU memory. Paddle-Lite's must be host memory.
@@ -81,6 +83,7 @@ class Slots {
  private:
   bool allows_gpu_tensors_;
   std::function<bool()> should_stop_;
+  std::optional<skiff::Calibration> calibration_;
   skiff::Session session_;
   std::recursive_mutex mutex_;  // It is recursive because a hook may use the handles.
   std::vector<Slot> input_slots_;

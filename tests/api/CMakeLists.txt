@@ -3,8 +3,8 @@ target_compile_options(test_custom_ops PRIVATE -O0)
 target_link_libraries(test_custom_ops PRIVATE Skiff::paddle_inference)
 
 add_executable(api_test
-  c_test.cc custom_op_test.cc inference_test.cc lite_image_test.cc lite_test.cc native_test.cc
-  paddle1_test.cc)
+  c_test.cc calibration_test.cc custom_op_test.cc inference_test.cc lite_image_test.cc lite_test.cc
+  native_test.cc paddle1_test.cc)
 target_include_directories(api_test PRIVATE ../models)
 target_compile_definitions(api_test PRIVATE SKIFF_TEST_MODELS="${PROJECT_SOURCE_DIR}/tests/models"
   SKIFF_TEST_OPS="$<TARGET_FILE:test_custom_ops>" SKIFF_LIBRARY="$<TARGET_FILE:skiff>")

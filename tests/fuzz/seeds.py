@@ -96,6 +96,18 @@ def arrays():
             yield file.getvalue()
 
 
+def table(program, weights):
+    """A calibration table, as src/quantize/table.h describes it."""
+    rest = len(program).to_bytes(8, "little") + program + weights
+    whole = len(rest) // 8 * 8
+    words = [int.from_bytes(rest[i : i + 8], "little") for i in range(0, whole, 8)]
+    checksum = 0
+    for word in [len(rest) + 1, *words, *rest[whole:]]:
+        product = (checksum ^ word) * 0x9E3779B97F4A7C15 % 2**64
+        checksum = (product << 29 | product >> 35) % 2**64
+    return b"SKIFFCAL" + b"".join(n.to_bytes(8, "little") for n in (1, 7, checksum)) + rest
+
+
 def write_seeds(models, folder):
     def programs(pattern, cut):
         return list(distinct(p for model in models for f in model.glob(pattern) for p in cut(f)))
@@ -115,6 +127,7 @@ def write_seeds(models, folder):
         ],
         "weights": [(OWN_MODELS[0] / "model.pdiparams").read_bytes() + TRAILER],
         "npy": arrays(),
+        "calibration": [table(b"", b""), table(b"program", b"its weights")],
     }
     for target, inputs in seeds.items():
         (folder / target).mkdir(parents=True)

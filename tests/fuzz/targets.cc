@@ -1,6 +1,7 @@
 #include "targets.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <memory>
@@ -18,6 +19,7 @@
 #include "formats/protobuf.h"
 #include "formats/weights.h"
 #include "npy.h"
+#include "quantize/table.h"
 
 namespace skiff::fuzz {
 namespace {
@@ -140,12 +142,24 @@ formats::Program ReadWeights(std::string_view file) {
   return program;
 }
 
-constexpr std::array<Target, 5> kTargets = {
+// A mutation all but never has the right checksum, so the input is also wrapped in a sound table.
+void ConsumeTable(std::string_view input) {
+  const size_t split = input.empty() ? 0 : static_cast<uint8_t>(input.back()) % input.size();
+  const std::string wrapped = quantize::BytesOf({1, input.substr(0, split), input.substr(split)});
+  const quantize::Table sound = quantize::ParseTable(wrapped).value();
+  if (sound.program != input.substr(0, split) || sound.weights != input.substr(split)) std::abort();
+  const std::optional<quantize::Table> table = quantize::ParseTable(input);
+  Check(table.has_value(), "the table is damaged");
+  if (quantize::BytesOf(*table) != input) std::abort();
+}
+
+constexpr std::array<Target, 6> kTargets = {
     {{"protobuf", ConsumeModel<formats::ReadProtobufProgram>, sizeof(Trailer)},
      {"json", ConsumeModel<formats::ReadJsonProgram>, sizeof(Trailer)},
      {"lite", ConsumeModel<ReadLite>, sizeof(Trailer)},
      {"weights", ConsumeModel<ReadWeights>, sizeof(Trailer)},
-     {"npy", [](std::string_view input) { cli::ParseNpy(input).Clone(); }, 0}}};
+     {"npy", [](std::string_view input) { cli::ParseNpy(input).Clone(); }, 0},
+     {"calibration", ConsumeTable, 0}}};
 
 }  // namespace
 

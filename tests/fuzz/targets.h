@@ -15,7 +15,7 @@ struct Target {
   size_t trailer_bytes;
 };
 
-// "protobuf", "json", "lite", "weights" or "npy".
+// "protobuf", "json", "lite", "weights", "npy" or "calibration".
 const Target& FindTarget(std::string_view name);
 
 // False if the input is refused.

@@ -16,9 +16,11 @@ def seeds(output_of, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("target", ["protobuf", "json", "lite", "weights", "npy"])
+@pytest.mark.parametrize("target", ["protobuf", "json", "lite", "weights", "npy", "calibration"])
 def test_mutated_files_run_or_are_refused(build, seeds, tmp_path, target):
     command = [build / "bin/mutate", target, seeds / target, str(INPUTS), tmp_path / "input"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, f"{run.stderr}\nThe input is {tmp_path / 'input'}"
-    assert INPUTS / 10 < int(run.stdout) < INPUTS
+    # A table has a checksum, so only a change to its key gets through.
+    least = 0 if target == "calibration" else INPUTS / 10
+    assert least < int(run.stdout) < INPUTS

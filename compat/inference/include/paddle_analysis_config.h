@@ -40,7 +40,7 @@ class PD_INFER_DECL AnalysisConfig {
   using Shapes = std::map<std::string, std::vector<int>>;
 
  public:
-  // All but kFloat32 select Skiff's half precision. int8 comes from the model being quantised.
+  // All but kFloat32 select Skiff's half precision. A quantised model's layers are int8 in any.
   enum class Precision { kFloat32 = 0, kInt8, kHalf, kBf16 };
 
   AnalysisConfig() = default;
@@ -75,7 +75,8 @@ class PD_INFER_DECL AnalysisConfig {
   bool onednn_bfloat16_enabled() const { return bfloat16_; }
 
   // These configure the GPU. Skiff's own engine takes TensorRT's place, and uses only its
-  // precision.
+  // precision and calibration. With kInt8 and `use_calib_mode`, a float model runs in fp32 until
+  // the predictor is destroyed. That writes a table, with which later predictors are int8.
   void EnableUseGpu(uint64_t memory_pool_init_size_mb, int device_id = 0,
                     Precision precision = Precision::kFloat32);
   void DisableGpu() { use_gpu_ = tensorrt_ = false; }
@@ -83,6 +84,8 @@ class PD_INFER_DECL AnalysisConfig {
                             int min_subgraph_size = 3, Precision precision = Precision::kFloat32,
                             bool use_static = false, bool use_calib_mode = true,
                             bool use_cuda_graph = false);
+  // Calibration tables are kept here, and by default in `_opt_cache` beside the model.
+  void SetOptimCacheDir(const std::string& folder) { optim_cache_dir_ = folder; }
   // The stream is a cudaStream_t, which the caller continues to own.
   void SetExecStream(void* stream) {
     stream_ = stream;
@@ -94,6 +97,10 @@ class PD_INFER_DECL AnalysisConfig {
   Precision gpu_precision_mode() const { return gpu_precision_; }
   bool tensorrt_engine_enabled() const { return tensorrt_; }
   Precision tensorrt_precision_mode() const { return tensorrt_precision_; }
+  bool tensorrt_calibration_enabled() const {
+    return tensorrt_ && tensorrt_precision_ == Precision::kInt8 && use_calib_mode_;
+  }
+  const std::string& optim_cache_dir() const { return optim_cache_dir_; }
   void* GetExecStream() const { return stream_; }
   bool external_stream_enabled() const { return external_stream_; }
   // Skiff needs no shape ranges. The predictor writes a file with none, since clients look for it.
@@ -159,7 +166,6 @@ class PD_INFER_DECL AnalysisConfig {
   bool new_executor_enabled() const { return noted_.new_executor; }
   void SwitchUseFeedFetchOps(int = true) {}
   bool use_feed_fetch_ops_enabled() const { return false; }
-  void SetOptimCacheDir(const std::string&) {}
   void EnableSaveOptimModel(bool) {}
   void UseOptimizedModel(bool = true) {}
   void PartiallyRelease() {}
@@ -174,6 +180,7 @@ class PD_INFER_DECL AnalysisConfig {
   void DisableONEDNN() { DisableMKLDNN(); }
   bool mkldnn_enabled() const { return noted_.mkldnn; }
   bool onednn_enabled() const { return mkldnn_enabled(); }
+  // A quantised model runs in int8 with or without this. As in Paddle, a float one stays as it is.
   void EnableMkldnnInt8(const NameSet& = {}) { noted_.mkldnn_int8 = true; }
   void EnableOnednnInt8(const NameSet& = {}) { EnableMkldnnInt8(); }
   bool mkldnn_int8_enabled() const { return noted_.mkldnn_int8; }
@@ -268,6 +275,8 @@ class PD_INFER_DECL AnalysisConfig {
   Precision gpu_precision_ = Precision::kFloat32;
   bool tensorrt_ = false;
   Precision tensorrt_precision_ = Precision::kFloat32;
+  bool use_calib_mode_ = false;
+  std::string optim_cache_dir_;
   void* stream_ = nullptr;
   bool external_stream_ = false;
   std::string shape_range_path_;
