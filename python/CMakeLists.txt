@@ -14,7 +14,7 @@ target_link_libraries(_native PRIVATE Skiff::skiff Skiff::paddle_inference
 
 nanobind_add_module(_tasks STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   bindings/arrays.cc bindings/interpreter.cc bindings/tasks/module.cc bindings/tasks/pictures.cc
-  bindings/tasks/pipelines.cc bindings/tasks/results.cc
+  bindings/tasks/pipelines.cc bindings/tasks/quantize.cc bindings/tasks/results.cc
   bindings/tasks/batched_model.cc bindings/tasks/json_numbers.cc)
 target_include_directories(_tasks PRIVATE bindings)
 target_link_libraries(_tasks PRIVATE Skiff::tasks skiff_os)

@@ -109,6 +109,7 @@ void BindSettings(nb::class_<Config>& config) {
            "max_batch_size"_a = 1, "min_subgraph_size"_a = 3,
            "precision_mode"_a = PrecisionType::kFloat32, "use_static"_a = false,
            "use_calib_mode"_a = true, "use_cuda_graph"_a = false)
+      .def("set_optim_cache_dir", &Config::SetOptimCacheDir)
       .def("tensorrt_engine_enabled", &Config::tensorrt_engine_enabled)
       .def("tensorrt_precision_mode", &Config::tensorrt_precision_mode)
       .def("collect_shape_range_info",

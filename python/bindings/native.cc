@@ -106,7 +106,9 @@ void BindNativeApi(nb::module_& module) {
       });
 
   nb::class_<Sequences>(module, "Sequences")
-      .def(nb::init<nb::object, std::vector<int64_t>>(), "rows"_a, "offsets"_a);
+      .def(nb::init<nb::object, std::vector<int64_t>>(), "rows"_a, "offsets"_a)
+      .def_ro("rows", &Sequences::rows)
+      .def_ro("offsets", &Sequences::offsets);
 
   nb::class_<Options>(module, "Options")
       .def(nb::new_(&MakeOptions), "devices"_a, "precision"_a, "threads"_a, "optimize"_a, "gpu"_a,

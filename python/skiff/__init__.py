@@ -17,6 +17,7 @@ from ._native import Error, Sequences, TensorInfo, gpu_count
 if TYPE_CHECKING:
     from ._ocr import Ocr
     from ._pictures import Document, draw, encode_png
+    from ._quantize import Comparison, QuantizeReport, compare, quantize
     from ._results import Box, Label, OcrResult, Page, TaskResult, TextLine, Word
     from ._task import Task
     from ._tasks import LimitError, Stop, Stopped
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __version__: str = _native.version
 __all__ = [
     "Box",
+    "Comparison",
     "CustomOp",
     "Document",
     "Error",
@@ -33,6 +35,7 @@ __all__ = [
     "Ocr",
     "OcrResult",
     "Page",
+    "QuantizeReport",
     "Sequences",
     "Stop",
     "Stopped",
@@ -41,16 +44,19 @@ __all__ = [
     "TensorInfo",
     "TextLine",
     "Word",
+    "compare",
     "draw",
     "encode_png",
     "gpu_count",
     "load",
+    "quantize",
 ]
 
 # The task library and its decoders load on first use, so that importing the package stays quick.
 _LAZY = {
     "._ocr": ["Ocr"],
     "._pictures": ["Document", "draw", "encode_png"],
+    "._quantize": ["Comparison", "QuantizeReport", "compare", "quantize"],
     "._results": ["Box", "Label", "OcrResult", "Page", "TaskResult", "TextLine", "Word"],
     "._task": ["Task"],
     "._tasks": ["LimitError", "Stop", "Stopped"],

@@ -89,7 +89,7 @@ class DistConfig:
 
 
 class QuantizerConfig:
-    """Skiff does no calibration, so the model keeps its own precision."""
+    """These have no effect: `skiff.quantize` makes an int8 model for any device."""
 
     set_quant_data = set_quant_batch_size = set_enabled_op_types = no_effect
 
@@ -153,7 +153,12 @@ class Config(_native.Config):
         use_calib_mode: object = True,
         use_cuda_graph: object = False,
     ) -> None:
-        super().enable_tensorrt_engine(precision_mode=precision_mode)
+        super().enable_tensorrt_engine(
+            precision_mode=precision_mode, use_calib_mode=bool(use_calib_mode)
+        )
+
+    def set_optim_cache_dir(self, folder: _Path, /) -> None:
+        super().set_optim_cache_dir(os.fspath(folder))
 
     def set_exec_stream(self, stream: object, /) -> None:
         self._stream = stream
@@ -235,7 +240,7 @@ class Config(_native.Config):
 
     enable_memory_optim = switch_use_feed_fetch_ops = switch_ir_debug = enable_profile = no_effect
     enable_new_executor = set_optimization_level = enable_cinn = enable_custom_passes = no_effect
-    set_optim_cache_dir = enable_save_optim_model = use_optimized_model = no_effect
+    enable_save_optim_model = use_optimized_model = no_effect
 
     set_mkldnn_cache_capacity = set_mkldnn_op = disable_mkldnn_fc_passes = no_effect
     set_onednn_cache_capacity = set_onednn_op = disable_onednn_fc_passes = no_effect

@@ -1,6 +1,7 @@
 """The types of the task library's extension module, which is built from python/bindings."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -107,6 +108,38 @@ class BatchedModel:
     def runs(self) -> int: ...
     def run(self, inputs: list[_ArrayWithLod], stop: Stop, /) -> list[_ArrayWithLod]: ...
 
+class SampleOptions:
+    def __init__(
+        self,
+        det: _Path,
+        rec: _Path,
+        keys: _Path,
+        weights: _Path,
+        height: int,
+        width: int,
+        mean: list[float],
+        deviation: list[float],
+        bgr: bool,
+        max_samples: int,
+        engine: Options,
+        on_progress: Callable[[str, float], object] | None,
+    ) -> None: ...
+
+class Samples:
+    def add(self, arrays: list[Any], offsets: list[list[int]], /) -> None: ...
+    @staticmethod
+    def from_pictures(model: _Path, pictures: list[Any], options: SampleOptions, /) -> Samples: ...
+
+def default_max_error() -> float: ...
+def quantize(
+    model: _Path, target: _Path, samples: Samples, max_error: float, options: SampleOptions, /
+) -> tuple[float, float, list[Any], list[Path]]: ...
+def compare(
+    model: _Path, other: _Path, samples: Samples, options: SampleOptions, /
+) -> tuple[list[Any], float, float, list[Any]]: ...
+def compare_answers(
+    model: _Path, other: _Path, pictures: list[Any], options: SampleOptions, /
+) -> tuple[str, int, int] | None: ...
 def numbers_from_json(json: bytes, dtype: str, count: int, subject: str, /) -> NDArray[Any]: ...
 def numbers_to_json(array: NDArray[Any], /) -> bytes: ...
 def draw_ocr(image: Image, result: OcrResult, /) -> Image: ...

@@ -15,6 +15,7 @@ NB_MODULE(_tasks, module) {
   ImportResults();
   BindPictures(module);
   BindPipelines(module);
+  BindQuantize(module);
   BindBatchedModel(module);
   BindJsonNumbers(module);
 }

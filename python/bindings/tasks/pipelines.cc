@@ -90,12 +90,6 @@ nb::object Run(const Pipeline& shared, const Picture& picture, const Stop* stop,
   return std::visit(run, pipeline.native);
 }
 
-// The options' own function belongs to skiff._native, which does not know of calls made here.
-Options Interruptible(Options engine) {
-  engine.should_stop = IsInterrupted;
-  return engine;
-}
-
 Pipeline MakeOcr(const Path& det, const Path& rec, const Path& cls, const Path& page_cls,
                  const Path& keys, const Options& engine, std::optional<int> max_side,
                  std::optional<float> pixel_threshold, std::optional<float> box_threshold,

@@ -28,8 +28,15 @@ class Stopped : public Error {
 
 void BindPictures(nb::module_& module);
 void BindPipelines(nb::module_& module);
+void BindQuantize(nb::module_& module);
 void BindBatchedModel(nb::module_& module);
 void BindJsonNumbers(nb::module_& module);
+
+// The options' own function belongs to skiff._native, which does not know of calls made here.
+inline Options Interruptible(Options engine) {
+  engine.should_stop = IsInterrupted;
+  return engine;
+}
 
 // Returns what `work` returns. A signal's handler may raise too late to stop it, or while it serves
 // other callers too, and that exception then wins.
