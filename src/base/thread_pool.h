@@ -5,6 +5,9 @@
 // left in its cache in the previous layer. A thread that finishes steals parts from the other
 // queues, so one that the system has paused holds nobody up. Workers spin briefly between jobs, and
 // then sleep.
+//
+// Linux may wake a worker on the core of another, and leave it there although a core is idle. Every
+// job then takes twice as long. So a worker that finds itself there moves, but is not pinned.
 #pragma once
 
 #include <atomic>
@@ -36,20 +39,29 @@ class ThreadPool {
   bool IsCancelled(int thread);
 
  private:
+  // All that a worker needs of a job lies in one cache line, which it shares with no other worker.
   struct alignas(kAlignment) WorkQueue {
     std::atomic<uint64_t> parts;  // The low half is the next part, and the high half is the end.
+    std::atomic<int64_t> unfinished;
+    const Job* job;
+    std::atomic<bool> has_spare_parts;  // Whether the job has more parts than threads.
   };
 
   void Share(int64_t parts, const Job& job);
   void Serve(int thread);
-  void Work(int thread);
+  // Runs parts from a queue until it is empty, and returns whether there were any.
+  bool Drain(size_t queue, int thread);
+  bool Steal(int thread);
+  // Returns whether the thread's core is also that of a thread with a lower number.
+  bool NoteCore(int thread);
+  void MoveToFreeCore(int thread);
   void Stop();
 
   double spin_seconds_;
   std::vector<WorkQueue> queues_;
   std::vector<std::thread> workers_;
-  alignas(kAlignment) const Job* job_ = nullptr;
-  std::atomic<int64_t> unfinished_ = 0;
+  // The core on which each thread was last seen, or -1. It is empty if they cannot each have one.
+  std::vector<std::atomic<int>> cores_;
   alignas(kAlignment) std::atomic<int> sleepers_ = 0;
   std::atomic<int> alarm_ = 0;
   std::atomic<bool> stopping_ = false;

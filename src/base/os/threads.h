@@ -13,6 +13,9 @@ namespace skiff::os {
 // Returns the ids of the cores that the calling thread may use, or none if the system does not say.
 std::vector<int> AllowedCores();
 
+// Returns the id of the core that runs the calling thread, or -1.
+int CurrentCore();
+
 // Keeps the calling thread on these cores while the result lives, unless the system refuses.
 std::shared_ptr<void> BindThread(std::span<const int> ids);
 

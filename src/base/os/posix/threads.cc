@@ -17,6 +17,8 @@ std::vector<int> AllowedCores() {
   return ids;
 }
 
+int CurrentCore() { return sched_getcpu(); }
+
 std::shared_ptr<void> BindThread(std::span<const int> ids) {
   cpu_set_t before;
   if (sched_getaffinity(0, sizeof(before), &before) != 0) return nullptr;

@@ -44,6 +44,12 @@ std::vector<int> AllowedCores() {
   return ids;
 }
 
+int CurrentCore() {
+  PROCESSOR_NUMBER core = {};
+  GetCurrentProcessorNumberEx(&core);
+  return core.Group * kCoresInGroup + core.Number;
+}
+
 std::shared_ptr<void> BindThread(std::span<const int> ids) {
   const auto kept = std::make_shared<const std::vector<int>>(ids.begin(), ids.end());
   const GROUP_AFFINITY chosen = NextGroupAmong(ids);
