@@ -1,5 +1,7 @@
 // Fuses elementwise work into the epilogue of the kernel that produces its operand. The kernel then
 // applies it before the result leaves the registers or the cache.
+#include <algorithm>
+
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
@@ -27,11 +29,23 @@ int Suitability(const Value* x, const Value* result) {
          (elementwise != nullptr && IsFusable(elementwise->function.fn));
 }
 
+// Gives a function of a concat to the producers of its parts, if all of them can take it.
+Value* FuseIntoParts(Builder& b, const Node& node) {
+  const Value* whole = node.inputs[0];
+  std::vector<Value*> parts = whole->producer->inputs;
+  const auto suits = [&](const Value* part) { return Suitability(part, node.output()) > 0; };
+  if (whole->uses > 1 || !std::ranges::all_of(parts, suits)) return nullptr;
+  for (Value*& part : parts)
+    part = b.AddToEpilogue(part, node.As<ir::Elementwise>()->function, nullptr, false);
+  return b.Add(whole->producer->op, parts);
+}
+
 Value* Fuse(Builder& b, const Node& node) {
   const auto* op = node.As<ir::Elementwise>();
   if (op == nullptr || node.output()->dtype != DType::kFloat32 || !IsFusable(op->function.fn))
     return nullptr;
   const bool is_binary = node.arity == 2;
+  if (!is_binary && node.inputs[0]->From<ir::Concat>() != nullptr) return FuseIntoParts(b, node);
   const int side = is_binary && Suitability(node.inputs[1], node.output()) >
                                     Suitability(node.inputs[0], node.output());
   if (Suitability(node.inputs[side], node.output()) == 0) return nullptr;

@@ -264,5 +264,13 @@ TEST(OrderNodes, ShrinksEarlyAndDelaysLargeValues) {
   EXPECT_REWRITE(OrderNodes, Image(), grows_early(n, x), "reduce; resize; add");
 }
 
+TEST(FuseEpilogues, GivesAFunctionOfAConcatToItsParts) {
+  EXPECT_REWRITE(FuseEpilogues, Image(), n.Relu(n.Concat({Conv(n, x, 3), Conv(n, x, 5)}, 3)),
+                 "conv +clamp 1x4x6x3; conv +clamp 1x4x6x5; concat");
+  // An input has no epilogue, so only the sigmoid is fused.
+  EXPECT_REWRITE(FuseEpilogues, Image(), n.Relu(n.Concat({Sigmoid(n, Conv(n, x, 3)), x}, 3)),
+                 "conv +sigmoid 1x4x6x3; concat; clamp");
+}
+
 }  // namespace
 }  // namespace skiff::testing
