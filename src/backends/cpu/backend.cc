@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/exec/bf16_storage.h"
 #include "backends/cpu/exec/executable.h"
 #include "backends/cpu/host.h"
 #include "backends/cpu/int8/operations.h"
@@ -191,6 +192,15 @@ bool MayRepeat(const runtime::Operation& operation) {
          node.shape_before_epilogue != node.output()->shape;
 }
 
+// Listings tell if a result is stored in fewer bits than a float.
+std::string StepName(const runtime::Operation& operation, const Kernel& kernel) {
+  const ir::Node& node = *operation.node;
+  const bool writes_bf16 = operation.outputs[0].dtype == DType::kBFloat16 && kernel.bf16.result;
+  if (!writes_bf16 && !WritesInt8(operation)) return kernel.name;
+  return Format("{} to {}", kernel.name.empty() ? NameOf(node.op) : kernel.name,
+                writes_bf16 ? "bf16" : "bytes");
+}
+
 class Backend final : public runtime::Backend {
  public:
   Backend(int threads, Precision precision) : threads_(threads), precision_(precision) {
@@ -207,17 +217,21 @@ class Backend final : public runtime::Backend {
     MergeLookups(layout);
     StoreInInt8(layout);
     Program program{.threads = threads_, .constants = std::vector<Tensor>(layout.storages.size())};
-    for (runtime::Operation& operation : layout.operations) {
-      const ir::Node& node = *operation.node;
-      Source source{.node = node,
+    std::vector<std::unique_ptr<Kernel>> kernels;
+    for (const runtime::Operation& operation : layout.operations) {
+      Source source{.node = *operation.node,
                     .precision = precision_,
                     .store = *store_,
-                    .defers_quantization = plan.DefersQuantization(node)};
+                    .defers_quantization = plan.DefersQuantization(*operation.node)};
       for (const runtime::View& input : operation.inputs) source.input_types.push_back(input.dtype);
-      std::unique_ptr<Kernel> kernel = MakeKernelFor(operation, source, plan);
-      if (WritesInt8(operation)) kernel->name += " to bytes";
-      EvaluateConstants(operation, *kernel, layout, *store_, program.constants);
-      runtime::StepRecord record = RecordOf(operation, "cpu", kernel->name);
+      Kernel& kernel = *kernels.emplace_back(MakeKernelFor(operation, source, plan));
+      EvaluateConstants(operation, kernel, layout, *store_, program.constants);
+    }
+    StoreInBf16(layout, kernels);
+    for (runtime::Operation& operation : layout.operations) {
+      const ir::Node& node = *operation.node;
+      std::unique_ptr<Kernel>& kernel = kernels[program.steps.size()];
+      runtime::StepRecord record = RecordOf(operation, "cpu", StepName(operation, *kernel));
       ir::Shape repeated = MayRepeat(operation) ? node.shape_before_epilogue : ir::Shape();
       program.steps.push_back({std::move(kernel), std::move(operation.inputs),
                                std::move(operation.outputs), node.arity, std::move(repeated),

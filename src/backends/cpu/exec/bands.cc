@@ -79,8 +79,7 @@ class RowGraph {
   // The size of a row of the step's result, which may be only some channels of its storage.
   int64_t RowBytesOf(int64_t step) const {
     const Operand& result = steps_[step].outputs[0];
-    return result.holds_int8() ? RowBytes(result.storage)
-                               : result.shape[2] * result.shape[3] * sizeof(float);
+    return result.shape[2] * result.row_words() * sizeof(float);
   }
 
   // How many rows the step computes in one call.

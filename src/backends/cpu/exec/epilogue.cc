@@ -14,6 +14,7 @@ namespace skiff::cpu {
 namespace {
 
 using ir::Fn;
+using Activation = kernels::RegisterEpilogue::Activation;
 
 // A block of this size and one operand (24 KB together) stay in the L1 cache from pass to pass.
 constexpr int64_t kBlockFloats = 3072;
@@ -96,14 +97,19 @@ Epilogue Epilogue::StartingInRegisters(const Source& source, int64_t channels, E
   kernels::RegisterEpilogue& in_registers = epilogue.in_registers;
   if (next_is(Fn::kClamp) || next_is(Fn::kHardSwish)) {
     const ir::Function function = take().function;
-    in_registers.activation = function.fn == Fn::kClamp
-                                  ? kernels::RegisterEpilogue::Activation::kClamp
-                                  : kernels::RegisterEpilogue::Activation::kHardSwish;
+    in_registers.activation =
+        function.fn == Fn::kClamp ? Activation::kClamp : Activation::kHardSwish;
     in_registers.alpha = function.alpha;
     in_registers.beta = function.beta;
   }
-  while (next_is(Fn::kMul) && is_constant_of(1)) in_registers.scale *= take_scalar();
-  if (next_is(Fn::kAdd) && is_constant_of(1)) in_registers.shift = take_scalar();
+  if (extras.smooth_activation && in_registers.activation == Activation::kNone && !quantization &&
+      (next_is(Fn::kSwish) || next_is(Fn::kGelu))) {
+    in_registers.activation = next_is(Fn::kSwish) ? Activation::kSwish : Activation::kGelu;
+    in_registers.alpha = take().function.alpha;
+  } else {
+    while (next_is(Fn::kMul) && is_constant_of(1)) in_registers.scale *= take_scalar();
+    if (next_is(Fn::kAdd) && is_constant_of(1)) in_registers.shift = take_scalar();
+  }
   in_registers.is_scaled = in_registers.scale != 1 || in_registers.shift != 0;
   epilogue.passes = PassesOf(ops);
   if (quantization && !source.defers_quantization) {
@@ -115,11 +121,18 @@ Epilogue Epilogue::StartingInRegisters(const Source& source, int64_t channels, E
   return epilogue;
 }
 
+Bf16Use Epilogue::WithOperands(Bf16Use use) const {
+  if (use.result) use.inputs.push_back(residual);
+  for (const Pass& pass : passes) use.inputs.insert(use.inputs.end(), {pass.operand, pass.addend});
+  return use;
+}
+
 Output::Output(const Epilogue& epilogue, const Call& call)
     : epilogue_(epilogue),
       rows_(call.outputs[0].rows()),
       columns_(call.outputs[0].columns()),
-      out_(call.outputs[0]) {
+      out_(call.outputs[0]),
+      passes_have_bf16_(out_.is_bf16()) {
   const Ints& shape = call.outputs[0].shape;
   const auto rows_of = [&](int input) {
     return input < 0 ? Rows() : Rows(call.inputs[input], shape);
@@ -129,6 +142,8 @@ Output::Output(const Epilogue& epilogue, const Call& call)
   for (const Epilogue::Pass& pass : epilogue.passes) {
     operands_.push_back(rows_of(pass.operand));
     addends_.push_back(rows_of(pass.addend));
+    passes_have_bf16_ =
+        passes_have_bf16_ || operands_.back().is_bf16() || addends_.back().is_bf16();
   }
 }
 
@@ -139,7 +154,8 @@ double Output::PassCycles() const {
 
 Output::Run Output::At(const ThreadContext& context, int64_t row, int64_t column) const {
   const Rows::Run out = out_.At(context, row);
-  Run run{{out.data + column, out_.pitch(), epilogue_.in_registers}, out.count};
+  Run run{{out.data + out_.WordOf(column), out_.pitch(), epilogue_.in_registers, out_.is_bf16()},
+          out.count};
   if (epilogue_.quantization) run.target.epilogue.quantization = &*epilogue_.quantization;
   if (epilogue_.gain >= 0) {
     const Rows::Run gain = gain_.At(context, row);
@@ -148,7 +164,8 @@ Output::Run Output::At(const ThreadContext& context, int64_t row, int64_t column
   }
   if (epilogue_.residual >= 0) {
     const Rows::Run residual = residual_.At(context, row);
-    run.target.epilogue.residual = residual.data + column;
+    run.target.epilogue.residual = residual.data + residual_.WordOf(column);
+    run.target.epilogue.is_residual_bf16 = residual_.is_bf16();
     run.target.epilogue.residual_pitch = residual_.pitch();
     run.count = std::min(run.count, residual.count);
   }
@@ -158,6 +175,8 @@ Output::Run Output::At(const ThreadContext& context, int64_t row, int64_t column
 void Output::ApplyPasses(const ThreadContext& context, Range rows, Range columns,
                          const Rows* x) const {
   if (epilogue_.passes.empty()) return;
+  if (passes_have_bf16_ || (x != nullptr && x->is_bf16()))
+    return ApplyPassesInBf16(context, rows, columns, x != nullptr ? *x : out_);
   const auto apply = Kernels().apply;
   const int64_t block_rows = epilogue_.passes.size() == 1
                                  ? rows.size()
@@ -190,6 +209,53 @@ void Output::ApplyPasses(const ThreadContext& context, Range rows, Range columns
         JoinRows(args);
         apply(args);
       }
+    }
+  }
+}
+
+void Output::ApplyPassesInBf16(const ThreadContext& context, Range rows, Range columns,
+                               const Rows& x) const {
+  constexpr int64_t kFloats = 2048;
+  // NOLINTNEXTLINE(*-c-arrays): it needs no initial value.
+  alignas(kAlignment) float copies[3][kFloats];
+  for (int64_t column = columns.begin; column < columns.end; column += kFloats) {
+    const int64_t width = std::min(kFloats, columns.end - column);
+    for (int64_t row = rows.begin, count = 0; row < rows.end; row += count) {
+      const Rows::Run out = out_.At(context, row);
+      count = std::min({kFloats / width, rows.end - row, out.count, x.At(context, row).count});
+      for (size_t i = 0; i < epilogue_.passes.size(); ++i) {
+        if (epilogue_.passes[i].operand >= 0)
+          count = std::min(count, operands_[i].At(context, row).count);
+        if (epilogue_.passes[i].addend >= 0)
+          count = std::min(count, addends_[i].At(context, row).count);
+      }
+      const auto floats_of = [&](const Rows& source, float* copy) {
+        const float* data =
+            source.At(context, row).data + (source.is_scalar() ? 0 : source.WordOf(column));
+        if (!source.is_bf16()) return kernels::Block{data, source.pitch(), source.is_scalar()};
+        Kernels().bf16.widen({data, source.pitch(), copy, width, count, width});
+        return kernels::Block{copy, width};
+      };
+      float* result = out_.is_bf16() ? copies[0] : out.data + column;
+      const int64_t pitch = out_.is_bf16() ? width : out_.pitch();
+      for (size_t i = 0; i < epilogue_.passes.size(); ++i) {
+        const Epilogue::Pass& pass = epilogue_.passes[i];
+        kernels::ApplyArgs args{&pass.function,
+                                i == 0 ? floats_of(x, copies[0]) : kernels::Block{result, pitch},
+                                {},
+                                result,
+                                pitch,
+                                count,
+                                width,
+                                pass.quantization ? &*pass.quantization : nullptr};
+        if (pass.operand >= 0) args.operand = floats_of(operands_[i], copies[1]);
+        if (pass.addend >= 0) args.addend = floats_of(addends_[i], copies[2]);
+        if (pass.operand_first) std::swap(args.x, args.operand);
+        JoinRows(args);
+        Kernels().apply(args);
+      }
+      if (out_.is_bf16())
+        Kernels().bf16.narrow({result, pitch, out.data + column / 2, out_.pitch(), count, width});
     }
   }
 }

@@ -25,10 +25,15 @@ struct Epilogue {
   // What only some microkernels can do in registers.
   struct Extras {
     bool gain;
+    bool smooth_activation;  // Swish and GELU.
   };
   // Builds an epilogue of which as much as possible is applied in registers. `channels` is the last
   // extent of the result.
   static Epilogue StartingInRegisters(const Source& source, int64_t channels, Extras extras = {});
+
+  // Adds the operands of the passes to what a kernel can take in bf16, and the residual if its
+  // microkernel can write bf16.
+  Bf16Use WithOperands(Bf16Use use) const;
 
   // The bias is padded to whole vectors, and is all zeros if the node has none.
   const float* bias = nullptr;
@@ -45,10 +50,12 @@ struct Epilogue {
 // Makes the kernel of a layer that has packed its weights, the node's second input, and has an
 // Epilogue as its member `epilogue`.
 template <typename TaskType, typename Layer>
-std::unique_ptr<Kernel> MakeLayerKernel(Layer layer, std::string name) {
+std::unique_ptr<Kernel> MakeLayerKernel(Layer layer, std::string name, Bf16Use bf16 = {}) {
+  bf16 = layer.epilogue.WithOperands(std::move(bf16));
   std::vector<int> packed_inputs = layer.epilogue.packed_inputs;
   packed_inputs.push_back(1);
-  std::unique_ptr<Kernel> kernel = MakeKernel<TaskType>(std::move(layer), std::move(name));
+  std::unique_ptr<Kernel> kernel =
+      MakeKernel<TaskType>(std::move(layer), std::move(name), std::move(bf16));
   kernel->packed_inputs = std::move(packed_inputs);
   return kernel;
 }
@@ -78,6 +85,10 @@ class Output {
                    const Rows* x = nullptr) const;
 
  private:
+  // Passes work on floats, so this copies a block of each operand that is in bf16.
+  void ApplyPassesInBf16(const ThreadContext& context, Range rows, Range columns,
+                         const Rows& x) const;
+
   const Epilogue& epilogue_;
   int64_t rows_;
   int64_t columns_;
@@ -87,6 +98,7 @@ class Output {
   // These have an entry for each pass.
   std::vector<Rows> operands_;
   std::vector<Rows> addends_;
+  bool passes_have_bf16_;
 };
 
 }  // namespace skiff::cpu

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "backends/cpu/exec/bands.h"
+#include "backends/cpu/exec/overwrites.h"
 #include "base/float_mode.h"
 #include "base/limits.h"
 #include "base/stopwatch.h"
@@ -48,8 +50,10 @@ std::vector<Operand> BindViews(const std::vector<runtime::View>& views, const ir
   return operands;
 }
 
-BoundStep BindStep(const Step& step, const ir::Bindings& bind, int threads) {
+BoundStep BindStep(const Step& step, const ir::Bindings& bind, int threads,
+                   const Ints& column_shares) {
   BoundStep bound{BindViews(step.inputs, bind), BindViews(step.outputs, bind)};
+  for (Operand& input : bound.inputs) input.column_shares = column_shares[input.storage];
   if (std::ranges::all_of(bound.outputs,
                           [](const Operand& output) { return Volume(output.shape) == 0; }))
     return bound;
@@ -134,11 +138,17 @@ class Execution final : public runtime::Execution {
           {bind(storage.shape), storage.kind == Kind::kArena && storage.dtype == DType::kFloat32});
     }
     scratch_bytes_ = 0;
+    shared_bytes_ = 0;
+    Ints column_shares(storages_.size(), 1);
     for (const Step& step : program_.steps) {
       const int64_t index = std::ssize(steps_);
-      const BoundStep& bound = steps_.emplace_back(BindStep(step, bind, workspace_.threads()));
-      for (const auto& task : bound.tasks)
+      const BoundStep& bound =
+          steps_.emplace_back(BindStep(step, bind, workspace_.threads(), column_shares));
+      for (const auto& task : bound.tasks) {
         scratch_bytes_ = std::max(scratch_bytes_, task->scratch_bytes);
+        shared_bytes_ = std::max(shared_bytes_, task->shared_bytes);
+        column_shares[bound.outputs[0].storage] = task->column_shares;
+      }
       for (const auto* operands : {&bound.inputs, &bound.outputs}) {
         for (const Operand& operand : *operands) {
           Range& life = storages_[operand.storage].steps;
@@ -168,13 +178,19 @@ class Execution final : public runtime::Execution {
       for (const Ring& ring : chain.rings)
         blocks_[ring.storage].bytes = ring.bytes * workspace_.threads();
     }
+    const std::vector<Overwrite> overwrites = FindOverwrites(steps_, storages_, chains_);
+    for (const auto& [input, result] : overwrites | std::views::reverse) {
+      blocks_[input].last_step = blocks_[result].last_step;
+      blocks_[result].bytes = 0;
+    }
     tensor_bytes_ = runtime::PlanArena(blocks_, kAlignment);
+    for (const auto& [input, result] : overwrites) blocks_[result].offset = blocks_[input].offset;
   }
 
   // Finds the address of every storage for this run.
   void Locate(const runtime::Request& request) {
     std::byte* arena = workspace_.arena().Reserve(
-        CheckedAdd(tensor_bytes_, scratch_bytes_ * workspace_.threads()));
+        CheckedAdd(tensor_bytes_, scratch_bytes_ * workspace_.threads() + shared_bytes_));
     scratch_ = arena + tensor_bytes_;
     // An empty tensor may have no address, but tasks still work out where its rows would be.
     const auto memory_of = [&](const Tensor& tensor) {
@@ -198,13 +214,19 @@ class Execution final : public runtime::Execution {
   }
 
   ThreadContext ContextOf(int thread, const Memory* storages) const {
-    return {storages, scratch_ + thread * scratch_bytes_};
+    return {storages, scratch_ + thread * scratch_bytes_,
+            reinterpret_cast<float*>(scratch_ + workspace_.threads() * scratch_bytes_)};
   }
 
   void RunStep(int64_t step, ThreadPool& pool, std::vector<double>& seconds) const {
     const auto run = [&] {
       for (const auto& task : steps_[step].tasks) {
         task->Start();
+        for (size_t stage = 0; stage < task->stages.size(); ++stage) {
+          pool.Run(task->stages[stage], [&](int64_t part, int thread) {
+            task->RunStage(stage, part, ContextOf(thread, memory_.data()));
+          });
+        }
         pool.Run(task->parts, [this, &task](int64_t part, int thread) {
           task->RunPart(part, ContextOf(thread, memory_.data()));
         });
@@ -257,6 +279,7 @@ class Execution final : public runtime::Execution {
   std::vector<runtime::ArenaBlock> blocks_;
   int64_t tensor_bytes_ = 0;
   int64_t scratch_bytes_ = 0;  // For each thread.
+  int64_t shared_bytes_ = 0;
   // These hold for the current run.
   std::byte* arena_ = nullptr;  // The arena's address when memory_ was filled in.
   std::vector<Memory> memory_;

@@ -30,12 +30,17 @@ struct Banding {
   bool has_window = false;  // Whether the task overrides InputRows.
 };
 
+struct Call;
+
 class Task {
  public:
   virtual ~Task() = default;
 
   // Runs on the calling thread before the first part, unless the task is in a chain.
   virtual void Start() const {}
+  // Runs a part of one of the `stages`. Each stage ends before the next begins, and the last before
+  // the first call of RunPart.
+  virtual void RunStage(size_t /*stage*/, int64_t /*part*/, const ThreadContext&) const {}
   // Parts are independent, and may run at once.
   virtual void RunPart(int64_t part, const ThreadContext& context) const = 0;
   // Runs on the calling thread after the last part.
@@ -49,8 +54,15 @@ class Task {
   virtual Range InputRows(Range rows) const { return rows; }
 
   int64_t parts = 1;
+  Ints stages;  // The number of parts in each. RunRows must do without them.
+  // The threads cut the result's columns into this many shares (Operand::column_shares).
+  int64_t column_shares = 1;
+  // The result may take this input's place in memory, as each element of the input is read only to
+  // compute the same element of the result, and before that is first written.
+  int overwritable_input = -1;
   int64_t scratch_bytes = 0;
-  double cycles = 0;  // An estimate of the whole task's time on one core.
+  int64_t shared_bytes = 0;  // The scratch that all threads share, from one stage to the next.
+  double cycles = 0;         // An estimate of the whole task's time on one core.
   std::optional<Banding> banding;
 
  protected:
@@ -64,18 +76,17 @@ class Task {
   // that. A thread's share of a large task is cut further, so that a fast core can relieve a slow
   // one. A run can be stopped only between parts, so none should take long. The constants are
   // estimates.
-  void Divide(double cost, int threads, int64_t most) {
-    constexpr double kLeastCycles = 4e3;
-    constexpr double kLargeCycles = 2e5;
-    constexpr double kMostShares = 8;
-    constexpr double kMostCycles = 1e8;
-    cycles = cost;
-    const double shares =
-        std::max(threads == 1 ? 1 : std::clamp(cost / threads / kLargeCycles, 1.0, kMostShares),
-                 cost / threads / kMostCycles);
-    parts = std::min<int64_t>(threads * static_cast<int64_t>(shares),
-                              static_cast<int64_t>(cost / kLeastCycles));
-    parts = std::max<int64_t>(1, std::min(parts, most));
+  void Divide(double cost, int threads, int64_t most);
+  // Regroups the parts that Divide chose into a grid, whose columns are cut like those of the first
+  // input. That suits a task in which each column of the result reads the same one of the input.
+  // If there are fewer `rows` than threads, more shares of the columns keep them busy.
+  void FollowColumns(const Call& call, int64_t columns, int64_t rows = INT64_MAX);
+  // These give a part's share in such a grid.
+  Range RowsOf(int64_t part, Range all) const {
+    return all.Part(part / column_shares, parts / column_shares);
+  }
+  Range ColumnsOf(int64_t part, Range all) const {
+    return all.Part(part % column_shares, column_shares, kernels::kMaxLanes);
   }
   // Returns the offset of `floats` more floats of scratch.
   int64_t AddScratch(int64_t floats) {
@@ -115,6 +126,14 @@ struct Call {
   int threads;
 };
 
+// Which of a kernel's operands may be stored in bf16 (bf16_storage.h).
+struct Bf16Use {
+  std::vector<int> inputs;
+  bool result = false;
+  bool multiplies = false;   // It rounds its first input to bf16 in any case.
+  bool moves_words = false;  // It only moves parts of rows, and so takes two elements as a float.
+};
+
 class Kernel {
  public:
   explicit Kernel(std::string kernel_name = {}) : name(std::move(kernel_name)) {}
@@ -124,6 +143,7 @@ class Kernel {
   std::string name;  // Listings show this, or the primitive's name if it is empty.
   // The kernel keeps these constant inputs in its own form, and does not read them at run time.
   std::vector<int> packed_inputs;
+  Bf16Use bf16;
 };
 
 // A kernel that only keeps some settings, and hands them to its task's constructor.
@@ -141,8 +161,11 @@ class KernelOf final : public Kernel {
 };
 
 template <typename TaskType, typename Settings>
-std::unique_ptr<Kernel> MakeKernel(Settings settings, std::string name = {}) {
-  return std::make_unique<KernelOf<TaskType, Settings>>(std::move(settings), std::move(name));
+std::unique_ptr<Kernel> MakeKernel(Settings settings, std::string name = {}, Bf16Use bf16 = {}) {
+  auto kernel =
+      std::make_unique<KernelOf<TaskType, Settings>>(std::move(settings), std::move(name));
+  kernel->bf16 = std::move(bf16);
+  return kernel;
 }
 
 // What a kernel is made from: a node, and what the back end has decided about it.

@@ -39,6 +39,7 @@ struct Memory {
 struct ThreadContext {
   const Memory* storages = nullptr;
   std::byte* scratch = nullptr;
+  float* shared = nullptr;  // See Task::shared_bytes.
 
   float* ScratchAt(int64_t offset) const { return reinterpret_cast<float*>(scratch + offset); }
 };
@@ -50,6 +51,9 @@ struct Operand {
   DType dtype = DType::kFloat32;
   Ints shape;
   Ints strides;  // Zero along axes of extent 1.
+  // The threads that wrote an input cut its columns into this many shares, and its rows among the
+  // threads of each share. A task that cuts it likewise finds it in each core's own cache.
+  int64_t column_shares = 1;
 
   std::byte* Bytes(const ThreadContext& context) const {
     return context.storages[storage].data + offset * SizeOf(dtype);
@@ -65,7 +69,11 @@ struct Operand {
                                   : row / shape[1] * strides[0] + row % shape[1] * strides[1]);
   }
   // Whether a layer's operand is stored as int8 (int8/storage.h).
-  bool holds_int8() const { return dtype != DType::kFloat32; }
+  bool holds_int8() const { return SizeOf(dtype) == 1; }
+  // Whether it is stored as bf16 (bf16_storage.h).
+  bool holds_bf16() const { return dtype == DType::kBFloat16; }
+  // The size of a row of a layer's operand, in 32-bit words.
+  int64_t row_words() const { return CeilDiv(columns() * static_cast<int64_t>(SizeOf(dtype)), 4); }
   int64_t columns() const { return shape.empty() ? 1 : shape.back(); }
   int64_t rows() const {
     return Volume(std::span(shape).first(shape.empty() ? 0 : shape.size() - 1));
@@ -91,6 +99,9 @@ class Rows {
     return context.storages[storage_].ring_rows != 0;
   }
   bool is_scalar() const { return is_scalar_; }
+  bool is_bf16() const { return is_bf16_; }
+  // Where a column lies in its row, in 32-bit words.
+  int64_t WordOf(int64_t column) const { return is_bf16_ ? column / 2 : column; }
 
   Run At(const ThreadContext& context, int64_t row) const {
     const Memory& memory = context.storages[storage_];
@@ -115,6 +126,7 @@ class Rows {
   int64_t offset_ = 0;
   int64_t image_width_ = 0;
   bool is_scalar_ = false;  // Its last axis has extent 1.
+  bool is_bf16_ = false;
   StridedLoops<1> loops_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/host.h"
 #include "backends/cpu/ops/image.h"
+#include "base/limits.h"
 #include "ir/quantization.h"
 #include "reference/evaluate.h"
 
@@ -58,10 +59,14 @@ WeightMatrix MatrixOf(const Source& source) {
 bool IsResident(int64_t weight_bytes) { return weight_bytes <= ThisHost().cache_bytes / 4; }
 
 // The rates are estimates. A Xeon with AMX has a slow path to its L3 cache, and hides little of it.
-double LayerCycles(const PackedMatrix& matrix, double computing) {
-  const double bytes = matrix.hot_size() * sizeof(float);
-  return Kernels().gemm_bf16_tiles != nullptr ? computing + bytes / 3.8
-                                              : std::max(computing, bytes / 5.5);
+double LayerCycles(double weight_bytes, double computing) {
+  return Kernels().gemm_bf16_tiles != nullptr ? computing + weight_bytes / 3.8
+                                              : std::max(computing, weight_bytes / 5.5);
+}
+
+Bf16Use Bf16UseOf(const PackedMatrix& matrix) {
+  const bool is_bf16 = matrix.format().is_bf16;
+  return {is_bf16 ? std::vector{0} : std::vector<int>(), matrix.CanWriteBf16(), is_bf16};
 }
 
 GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns) {
@@ -81,20 +86,24 @@ std::vector<PackedMatrix> PackAnew(const Source& source, const WeightMatrix& wei
                                    int64_t groups, const PackedMatrix& shape) {
   std::vector<PackedMatrix> matrices(groups, shape);
   for (PackedMatrix& matrix : matrices) matrix.Place(source.store.Allocate(shape.size()));
-  const auto fill = [matrices, weights] {
-    int64_t first = 0;
-    for (const PackedMatrix& matrix : matrices) {
-      MatrixView own = weights.view;
-      own.data += first * own.column_stride;
-      matrix.Fill(own);
-      first += matrix.columns();
+  if (weights.elements.size() >= kLargeMatrix && groups == 1) {
+    for (int64_t block = 0; block < shape.blocks(); ++block) {
+      CheckDeadline();
+      source.store.FillSoon(shape.size() / shape.blocks(), [matrix = matrices[0], weights, block] {
+        matrix.FillBlock(weights.view, block);
+      });
     }
-  };
-  // A large layer is packed at once, so that no second one is read before it has been freed.
-  if (weights.elements.size() >= kLargeMatrix)
-    fill();
-  else
-    source.store.FillSoon(groups * shape.size(), fill);
+  } else {
+    source.store.FillSoon(groups * shape.size(), [matrices, weights] {
+      MatrixView own = weights.view;
+      for (const PackedMatrix& matrix : matrices) {
+        matrix.Fill(own);
+        own.data += matrix.columns() * own.column_stride;
+      }
+    });
+  }
+  // No second large layer is read before this one has been freed.
+  if (weights.elements.size() >= kLargeMatrix) source.store.WaitUntilFilled();
   return matrices;
 }
 

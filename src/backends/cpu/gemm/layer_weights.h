@@ -30,7 +30,13 @@ bool IsResident(int64_t weight_bytes);
 
 // Estimates the cycles of a GEMM that computes for so many, and fetches its weights from
 // memory.
-double LayerCycles(const PackedMatrix& matrix, double computing);
+double LayerCycles(double weight_bytes, double computing);
+inline double LayerCycles(const PackedMatrix& matrix, double computing) {
+  return LayerCycles(matrix.hot_size() * double{sizeof(float)}, computing);
+}
+
+// Tells what a layer with this one matrix can take in bf16.
+Bf16Use Bf16UseOf(const PackedMatrix& matrix);
 
 // Describes the node's GEMM for ChooseFormat, given the size of one group's matrix.
 GemmProblem ProblemOf(const Source& source, int64_t depth, int64_t columns);

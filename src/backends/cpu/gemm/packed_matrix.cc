@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "backends/cpu/host.h"
-#include "base/limits.h"
 #include "base/os/memory.h"
 
 namespace skiff::cpu {
@@ -25,10 +25,18 @@ kernels::GemmArgs ForRows(kernels::GemmArgs args, Range rows) {
 
 // Leaves the outliers' terms in the result, for the microkernel to add to.
 void AddOutliers(std::span<const Outlier> outliers, const float* left, int64_t pitch,
-                 const kernels::GemmArgs& args) {
+                 kernels::GemmArgs& args) {
   static constexpr std::array<float, kernels::kMaxPanelColumns> kZeros{};
-  if (!args.accumulate)
-    Kernels().copy({kZeros.data(), 0, args.out.data, args.out.pitch, args.rows, args.columns});
+  if (!std::exchange(args.accumulate, true)) {
+    kernels::RegisterEpilogue& epilogue = args.out.epilogue;
+    kernels::MoveArgs start{kZeros.data(),  0,         args.out.data,
+                            args.out.pitch, args.rows, args.columns};
+    if (epilogue.residual != nullptr && args.gain == nullptr) {
+      start.in = std::exchange(epilogue.residual, nullptr);
+      start.in_pitch = epilogue.residual_pitch;
+    }
+    Kernels().copy(start);
+  }
   for (const Outlier& outlier : outliers) {
     for (int64_t row = 0; row < args.rows; ++row) {
       args.out.data[row * args.out.pitch + outlier.column] +=
@@ -79,17 +87,17 @@ void PackedMatrix::Place(float* memory) {
 }
 
 void PackedMatrix::Fill(const MatrixView& source) const {
-  for (int64_t block = 0; block < blocks_; ++block) {
-    MatrixView rest = source;
-    rest.data += Block(block).begin * source.depth_stride;
-    if (source.is_consumed) {
-      CheckDeadline();
-      os::DiscardPages(source.data, (rest.data - source.data) * sizeof(float));
-    }
-    const std::span<PanelNotes> notes =
-        notes_ ? std::span(*notes_).subspan(block * panels_, panels_) : std::span<PanelNotes>();
-    format_->pack({*this, rest, block, data_, notes});
-  }
+  for (int64_t block = 0; block < blocks_; ++block) FillBlock(source, block);
+}
+
+void PackedMatrix::FillBlock(const MatrixView& source, int64_t block) const {
+  MatrixView own = source;
+  own.data += Block(block).begin * source.depth_stride;
+  const std::span<PanelNotes> notes =
+      notes_ ? std::span(*notes_).subspan(block * panels_, panels_) : std::span<PanelNotes>();
+  format_->pack({*this, own, block, data_, notes});
+  if (source.is_consumed)
+    os::DiscardPages(own.data, Block(block).size() * own.depth_stride * sizeof(float));
 }
 
 int64_t PackedMatrix::PrepareSize(int64_t rows) const {
@@ -100,6 +108,18 @@ LeftBlock PackedMatrix::Prepare(const float* left, int64_t pitch, int64_t rows, 
                                 float* scratch) const {
   if (format_->prepare == nullptr) return {left, pitch};
   return format_->prepare(*this, left, pitch, rows, block, scratch);
+}
+
+// A row may not run on into the next, where an infinity would meet a zero weight. Rows that lie a
+// multiple of kCrowdedPitch apart would crowd into two sets of the L1 cache.
+LeftBlock PackedMatrix::PrepareBf16(const float* left, int64_t pitch, int64_t rows, int64_t block,
+                                    float* scratch) const {
+  constexpr int64_t kCrowdedPitch = 512;
+  const int64_t depth = Block(block).size();
+  if (depth % format_->iteration_depth == 0 && pitch % kCrowdedPitch != 0) return {left, pitch};
+  const int64_t words = TilePitch(block_words_);
+  Kernels().bf16.pad({left, pitch, scratch, words, rows, depth});
+  return {scratch, words};
 }
 
 void PackedMatrix::FetchNextPanel(int64_t block, int64_t panel, Range panels,
@@ -151,14 +171,7 @@ void PackedMatrix::MultiplyMixedRows(const LeftBlock& left, int64_t block, int64
     plain.depth = std::min(kUnpackedDepth, depth - first);
     plain.columns = Panel(panel).size();
     plain.upcoming_bytes = 0;
-    if (first > 0) {
-      plain.bias = nullptr;
-      plain.accumulate = true;
-    }
-    if (first + plain.depth < depth) {
-      plain.gain = nullptr;
-      plain.out.epilogue = {};
-    }
+    KeepForDepths(first == 0, first + plain.depth == depth, plain);
     format_->unpack({*this, block, panel}, first, plain.depth, weights);
     for (const std::vector<Outlier>* apart : {&notes.misfits, &notes.outliers}) {
       for (const Outlier& outlier : *apart) {
@@ -171,6 +184,17 @@ void PackedMatrix::MultiplyMixedRows(const LeftBlock& left, int64_t block, int64
       Kernels().gemm(ForRows(plain, rows));
     });
   }
+  // The plain microkernel leaves these activations out.
+  using enum kernels::RegisterEpilogue::Activation;
+  const kernels::RegisterEpilogue& epilogue = args.out.epilogue;
+  if (epilogue.activation != kSwish && epilogue.activation != kGelu) return;
+  const ir::Function function{epilogue.activation == kSwish ? ir::Fn::kSwish : ir::Fn::kGelu,
+                              epilogue.alpha};
+  for_each_run(true, [&](Range rows) {
+    float* out = args.out.data + rows.begin * args.out.pitch;
+    Kernels().apply(
+        {&function, {out, args.out.pitch}, {}, out, args.out.pitch, rows.size(), args.columns});
+  });
 }
 
 void PackedMatrix::RunMicrokernel(const LeftBlock& left, int64_t first_row, int64_t block,
@@ -189,7 +213,6 @@ void PackedMatrix::RunMicrokernel(const LeftBlock& left, int64_t first_row, int6
   if (format_->IsScaled() && !Notes(block)[panel].outliers.empty()) {
     AddOutliers(Notes(block)[panel].outliers, left.floats + first_row * left.floats_pitch,
                 left.floats_pitch, args);
-    args.accumulate = true;
   }
   format_->microkernel(args);
 }
@@ -206,12 +229,17 @@ void PackedMatrix::Multiply(const float* left, int64_t pitch, int64_t rows, floa
   }
 }
 
-MatrixView ByColumns(const MatrixView& source, int64_t depth, int64_t columns, Tensor& storage) {
-  if (source.depth_stride == 1) return source;
-  storage = Tensor(DType::kFloat32, {columns, depth});
-  Kernels().transpose(
-      {source.data, source.depth_stride, storage.data<float>(), depth, depth, columns});
-  return {storage.data<float>(), 1, depth};
+void KeepForDepths(bool is_first, bool is_last, kernels::GemmArgs& args) {
+  kernels::RegisterEpilogue& epilogue = args.out.epilogue;
+  if (!(args.gain == nullptr ? is_first : is_last)) epilogue.residual = nullptr;
+  if (!is_first) {
+    args.bias = nullptr;
+    args.accumulate = true;
+  }
+  if (!is_last) {
+    args.gain = nullptr;
+    epilogue = {.residual = epilogue.residual, .residual_pitch = epilogue.residual_pitch};
+  }
 }
 
 }  // namespace skiff::cpu

@@ -31,6 +31,8 @@ class PackedMatrix {
   // These are the two halves of Pack. Copies that are made in between share what Fill writes.
   void Place(float* memory);
   void Fill(const MatrixView& source) const;
+  // Fill does this for each block. Several may run at once.
+  void FillBlock(const MatrixView& source, int64_t block) const;
 
   const GemmFormat& format() const { return *format_; }
   int64_t depth() const { return depth_; }
@@ -58,6 +60,12 @@ class PackedMatrix {
   // microkernel reads. A format that converts them does so into `scratch`.
   LeftBlock Prepare(const float* left, int64_t pitch, int64_t rows, int64_t block,
                     float* scratch) const;
+  // The same for a bf16 format, from rows that are already bf16. It may leave them where they lie,
+  // and AMX then reads up to a tile of rows beyond them.
+  LeftBlock PrepareBf16(const float* left, int64_t pitch, int64_t rows, int64_t block,
+                        float* scratch) const;
+  // Whether the microkernel can take its result and its residual in bf16.
+  bool CanWriteBf16() const { return blocks_ == 1 && !format_->has_scales; }
   // Multiplies by one panel. The caller sets the number of rows in `args`, and all that concerns
   // the result.
   void Multiply(const LeftBlock& left, int64_t block, int64_t panel, kernels::GemmArgs args) const;
@@ -124,6 +132,11 @@ class PackedMatrix {
   std::shared_ptr<std::vector<PanelNotes>> notes_;
 };
 
+// Adapts the arguments of a whole GEMM to one of several calls that each add some of its depths.
+// The first call adds the residual, unless a gain must come before it, so the result may overwrite
+// it.
+void KeepForDepths(bool is_first, bool is_last, kernels::GemmArgs& args);
+
 // Returns the layout for a right operand that is packed in the run, and multiplied by `rows` rows.
 inline PackedMatrix MatrixOfRun(int64_t rows, int64_t depth, int64_t columns, Precision precision) {
   return {depth, columns,
@@ -133,8 +146,5 @@ inline PackedMatrix MatrixOfRun(int64_t rows, int64_t depth, int64_t columns, Pr
                         .precision = precision,
                         .is_packed_in_run = true})};
 }
-
-// Returns a view in which each column is contiguous. If that takes a copy, `storage` holds it.
-MatrixView ByColumns(const MatrixView& source, int64_t depth, int64_t columns, Tensor& storage);
 
 }  // namespace skiff::cpu

@@ -1,5 +1,6 @@
 // The AMX microkernels. While the tiles multiply one block of the result, vector code applies the
 // epilogue to the block before it. This file is compiled only for AVX-512.
+#include "backends/cpu/kernels/functions.h"
 #include "backends/cpu/kernels/simd.h"
 #include "backends/cpu/kernels/tiles.h"
 
@@ -131,23 +132,37 @@ HWY_INLINE void FinishRows(const GemmArgs& args, const Strip& strip, int64_t cou
   if (args.gain != nullptr) {
     SKIFF_UNROLL for (Vector& sum : sums) sum *= part.Load(args.gain + strip.column);
   }
-  StoreCells(args.out, strip.row, count, strip.column, part, sums);
+  StoreCells<Sums == 1>(
+      args.out, strip.row, count, strip.column, part, sums, [&](auto& all) SKIFF_INLINE {
+        const RegisterEpilogue& epilogue = args.out.epilogue;
+        if (epilogue.activation == RegisterEpilogue::Activation::kSwish) {
+          SKIFF_UNROLL for (Vector& x : all) x = Gated(x, x * Splat(epilogue.alpha));
+        } else if (epilogue.activation == RegisterEpilogue::Activation::kGelu) {
+          SKIFF_UNROLL for (Vector& x : all) x = Gelu(x);
+        }
+      });
 }
 
 // The prefetches for the next call come in two bursts, as a core has buffers for only 16 misses.
 template <int Sums>
 HWY_NOINLINE void Finish(const GemmArgs& args, const Strip& strip) {
-  const auto fetch = [&](const float* at, int64_t pitch) SKIFF_INLINE {
-    if (!args.is_target_cold || at == nullptr) return;
-    at += (strip.row + args.rows_to_next) * pitch + strip.column + args.columns_to_next;
-    for (int64_t i = 0; i < strip.count; ++i, at += pitch) __builtin_prefetch(at, 0, 2);
+  const auto fetch = [&](const float* at, int64_t pitch, bool is_bf16,
+                         bool is_written) SKIFF_INLINE {
+    // In bf16 the two strips of a panel share their cache lines.
+    if (!args.is_target_cold || at == nullptr || (is_bf16 && strip.column > 0)) return;
+    at += (strip.row + args.rows_to_next) * pitch +
+          (strip.column + args.columns_to_next) / (is_bf16 ? 2 : 1);
+    for (int64_t i = 0; i < strip.count; ++i, at += pitch)
+      is_written ? PrefetchForWriting(at) : __builtin_prefetch(at, 0, 2);
   };
-  fetch(args.out.epilogue.residual, args.out.epilogue.residual_pitch);
+  const RegisterEpilogue& epilogue = args.out.epilogue;
+  if (epilogue.residual != args.out.data)
+    fetch(epilogue.residual, epilogue.residual_pitch, epilogue.is_residual_bf16, false);
   if (strip.count == kTileSide && strip.column + kLanes <= args.columns)
     FinishRows<Sums>(args, strip, kTileSide, Whole{});
   else
     FinishRows<Sums>(args, strip, strip.count, Partial(Least(kLanes, args.columns - strip.column)));
-  fetch(args.out.data, args.out.pitch);
+  fetch(args.out.data, args.out.pitch, args.out.is_bf16, true);
 }
 
 // Walks the rows of the left operand a tile at a time. Where lines lie a whole number of rows

@@ -119,6 +119,53 @@ struct WordByWord : MultiplyAdd {
   }
 };
 
+#if HWY_ARCH_ARM_A64
+// The inner loop of Table::gemm_bf16 on ARM. An iteration takes two words of each row and column,
+// and a vector of sums is two rows by two columns.
+struct TwoByTwo : WordByWord<Bf16MatrixProduct> {
+  template <int Rows, int Vectors>
+  static HWY_INLINE void Accumulate(const GemmArgs& args, int64_t row, Prefetcher prefetcher,
+                                    Vector (&sums)[Rows * Vectors]) {
+    constexpr int kPairs = (Rows + 1) / 2;
+    const int64_t pitch = args.a_pitch;
+    const float* b = static_cast<const float*>(args.b);
+    // All rows start as the bias.
+    Vector squares[kPairs][2 * Vectors];
+    SKIFF_UNROLL for (auto& line : squares) {
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+        line[2 * v] = hn::ConcatLowerLower(kFloats, sums[v], sums[v]);
+        line[2 * v + 1] = hn::ConcatUpperUpper(kFloats, sums[v], sums[v]);
+      }
+    }
+    ForEachRun<float>(args, row, [&](const float* a) SKIFF_INLINE {
+      for (const float* end = a + 2 * args.depth; a != end; a += 2, b += 2 * Vectors * kLanes) {
+        Opaque(a);
+        Opaque(b);
+        prefetcher.Fetch();
+        Vector pairs[kPairs];
+        SKIFF_UNROLL for (int p = 0; p < kPairs; ++p) {
+          const float* upper = a + 2 * p * pitch;
+          pairs[p] =
+              Vector(vcombine_f32(vld1_f32(upper), vld1_f32(upper + (Rows > 1 ? pitch : 0))));
+        }
+        SKIFF_UNROLL for (int c = 0; c < 2 * Vectors; ++c) {
+          const Vector columns = Load(b + c * kLanes);
+          SKIFF_UNROLL for (int p = 0; p < kPairs; ++p) Add(pairs[p], columns, squares[p][c]);
+        }
+      }
+    });
+    SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
+      SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) {
+        const Vector left = squares[r / 2][2 * v];
+        const Vector right = squares[r / 2][2 * v + 1];
+        sums[r * Vectors + v] = r % 2 == 0 ? hn::ConcatLowerLower(kFloats, right, left)
+                                           : hn::ConcatUpperUpper(kFloats, right, left);
+      }
+    }
+  }
+};
+#endif
+
 #if HWY_TARGET != HWY_SCALAR
 // The inner loop of Table::gemm_narrow, for as many columns as fill `Halves` half vectors.
 template <typename MultiplyAdd, int Halves>
@@ -224,14 +271,15 @@ struct Paired {
 #endif
 
 // Calls visit(part, address, index) over a tile. Only the last vector of a row can be partial.
-template <int Rows, int Vectors, typename Float, typename Visitor>
+template <int Rows, int Vectors, int InWord = 1, typename Float, typename Visitor>
 HWY_INLINE void ForTile(Float* at, int64_t pitch, int64_t columns, Visitor visit) {
-  const auto with_last = [&](const auto& last) SKIFF_INLINE {
+  const auto with_last = [&]<typename Part>(const Part& last) SKIFF_INLINE {
     SKIFF_UNROLL for (int r = 0; r < Rows; ++r, at += pitch) {
       Opaque(at);
       SKIFF_UNROLL for (int v = 0; v + 1 < Vectors; ++v)
-          visit(Whole{}, at + v * kLanes, r * Vectors + v);
-      visit(last, at + (Vectors - 1) * kLanes, r * Vectors + Vectors - 1);
+          visit(Typed<InWord, Whole>{{}}, at + v * kLanes / InWord, r * Vectors + v);
+      visit(Typed<InWord, Part>{last}, at + (Vectors - 1) * kLanes / InWord,
+            r * Vectors + Vectors - 1);
     }
   };
   if (kLanes == 1 || columns == Vectors * kLanes)
@@ -240,10 +288,13 @@ HWY_INLINE void ForTile(Float* at, int64_t pitch, int64_t columns, Visitor visit
     with_last(Partial(columns - (Vectors - 1) * kLanes));
 }
 
-template <int Rows, int Vectors>
-HWY_INLINE void PrefetchTile(const float* at, int64_t pitch) {
+template <int Rows, int Vectors, bool IsWritten>
+HWY_INLINE void PrefetchTile(const float* at, int64_t pitch, bool is_bf16) {
   for (int r = 0; r < Rows; ++r, at += pitch) {
-    SKIFF_UNROLL for (int i = 0; i < Vectors * kLanes; i += 16) __builtin_prefetch(at + i);
+    SKIFF_UNROLL for (int i = 0; i < Vectors * kLanes; i += 16) {
+      if (kStoresBf16 && is_bf16 && 2 * i >= Vectors * kLanes) break;
+      IsWritten ? PrefetchForWriting(at + i) : __builtin_prefetch(at + i);
+    }
   }
 }
 
@@ -254,10 +305,10 @@ HWY_NOINLINE void Microkernel(const GemmArgs& args, int64_t row, Prefetcher pref
   const RegisterEpilogue& epilogue = args.out.epilogue;
   float* out = args.out.data + row * args.out.pitch;
   if (args.is_target_cold) {
-    PrefetchTile<Rows, Vectors>(out, args.out.pitch);
-    if (epilogue.residual != nullptr)
-      PrefetchTile<Rows, Vectors>(epilogue.residual + row * epilogue.residual_pitch,
-                                  epilogue.residual_pitch);
+    PrefetchTile<Rows, Vectors, true>(out, args.out.pitch, args.out.is_bf16);
+    if (epilogue.residual != nullptr && epilogue.residual != args.out.data)
+      PrefetchTile<Rows, Vectors, false>(epilogue.residual + row * epilogue.residual_pitch,
+                                         epilogue.residual_pitch, epilogue.is_residual_bf16);
   }
 
   const auto of_columns = [](const float* numbers, int v) SKIFF_INLINE {
@@ -294,13 +345,18 @@ HWY_NOINLINE void Microkernel(const GemmArgs& args, int64_t row, Prefetcher pref
     ForTile<Rows, Vectors>(args.gain, 0, args.columns,
                            [&](const auto& part, const float* from, int i)
                                SKIFF_INLINE { sums[i] *= part.Load(from); });
-  if (epilogue.residual != nullptr)
-    ForTile<Rows, Vectors>(epilogue.residual + row * epilogue.residual_pitch,
-                           epilogue.residual_pitch, args.columns, add);
+  if (epilogue.residual != nullptr) {
+    ForType<!kIsScaled>(epilogue.is_residual_bf16, [&]<int InWord>() SKIFF_INLINE {
+      ForTile<Rows, Vectors, InWord>(epilogue.residual + row * epilogue.residual_pitch,
+                                     epilogue.residual_pitch, args.columns, add);
+    });
+  }
   Activate(epilogue, sums);
-  ForTile<Rows, Vectors>(out, args.out.pitch, args.columns,
-                         [&](const auto& part, float* to, int i)
-                             SKIFF_INLINE { part.Store(sums[i], to); });
+  ForType<!kIsScaled>(args.out.is_bf16, [&]<int InWord>() SKIFF_INLINE {
+    ForTile<Rows, Vectors, InWord>(out, args.out.pitch, args.columns,
+                                   [&](const auto& part, float* to, int i)
+                                       SKIFF_INLINE { part.Store(sums[i], to); });
+  });
 }
 
 // Covers the rows of one panel with tiles.
@@ -362,7 +418,10 @@ void AddGemm(Table& table, [[maybe_unused]] Features features) {
   table.gemm_int16 =
       features.dot_product ? Gemm<WordByWord<Int16DotProduct>> : Gemm<WordByWord<Int16Pairs>>;
 #endif
-#if SKIFF_HAS_BF16_GEMM
+  table.bf16_iteration_words = HWY_ARCH_ARM_A64 ? 2 : 1;
+#if HWY_ARCH_ARM_A64
+  if (features.bf16_dot_product) table.gemm_bf16 = Gemm<TwoByTwo>;
+#elif SKIFF_HAS_BF16_GEMM
   if (features.bf16_dot_product) table.gemm_bf16 = Gemm<WordByWord<Bf16DotProduct>>;
 #endif
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2

@@ -41,20 +41,20 @@ struct GroupedMultiplyAdd : FloatMultiplyAdd {
   }
 };
 
-#if SKIFF_HAS_BF16_GEMM
-struct Bf16DotProduct : FloatMultiplyAdd {
 #if HWY_ARCH_ARM_A64
-  template <int Lane, typename Left>
-  static HWY_INLINE void AddLane(Left a, Vector b, Vector& sum) {
-    asm volatile(".arch armv8.2-a+bf16\n bfdot %0.4s, %1.8h, %2.2h[%c3]"
-                 : "+w"(sum.raw)
-                 : "w"(b.raw), "w"(a), "i"(Lane));
+// Two rows of four elements times two columns, which gives four sums, row by row.
+struct Bf16MatrixProduct : FloatMultiplyAdd {
+  static HWY_INLINE void Add(Vector a, Vector b, Vector& sums) {
+    asm volatile(".arch armv8.2-a+bf16\n bfmmla %0.4s, %1.8h, %2.8h"
+                 : "+w"(sums.raw)
+                 : "w"(a.raw), "w"(b.raw));
   }
-#else
+};
+#elif SKIFF_HAS_BF16_GEMM
+struct Bf16DotProduct : FloatMultiplyAdd {
   static HWY_INLINE void Add(Vector a, Vector b, Vector& sum) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   }
-#endif
 };
 #endif
 

@@ -11,6 +11,8 @@ Table MakeTable(Features features) {
   AddScaling(table);
 #if SKIFF_HAS_BF16_GEMM
   AddBf16(table);
+  if (features.bf16_dot_product || features.tiles != Features::Tiles::kNone)
+    AddBf16Storage(table.bf16);
 #endif
 #if SKIFF_HAS_AMX
   if (features.tiles != Features::Tiles::kNone) {

@@ -41,9 +41,11 @@ inline constexpr int kPairedPitch = 3 * kPairedThird;
 // The part of an epilogue that is applied in registers: fake_quantize(activation(sum + residual) *
 // scale + shift).
 struct RegisterEpilogue {
-  enum class Activation { kNone, kClamp, kHardSwish };
+  // Only the GEMMs on AMX have the last two, which then overlap with the products of tiles.
+  enum class Activation { kNone, kClamp, kHardSwish, kSwish, kGelu };
   const float* residual = nullptr;
   int64_t residual_pitch = 0;
+  bool is_residual_bf16 = false;  // As Target::is_bf16.
   Activation activation = Activation::kNone;
   float alpha = 0;  // alpha and beta are the activation's, as in ir::Function.
   float beta = 0;
@@ -58,6 +60,10 @@ struct Target {
   float* data = nullptr;
   int64_t pitch = 0;
   RegisterEpilogue epilogue;
+  // If set, the results are rounded to bf16, and `pitch` counts 32-bit words. That needs a table
+  // with Bf16Kernels. The depthwise kernel can do it, and any GEMM that has no scales and does not
+  // accumulate.
+  bool is_bf16 = false;
 };
 
 inline constexpr int64_t kOneRun[] = {0};
@@ -108,6 +114,7 @@ struct DepthwiseArgs {
   // It must be less than kernel_height.
   int64_t row_shift = 0;
   bool is_input_cold = false;
+  bool reads_bf16 = false;         // If set, `in_pitch` counts 32-bit words.
   const float* weights = nullptr;  // [channel vector][tap][lane]
   int64_t kernel_height = 0;
   const float* bias = nullptr;
@@ -252,6 +259,18 @@ struct DigitKernels {
   void (*unpack)(const UnpackArgs&);
 };
 
+// Kernels for tensors that are stored in bf16. Their pitches count 32-bit words, and their rows
+// have an even number of columns. They are null on a CPU that keeps floats between layers.
+struct Bf16Kernels {
+  void (*widen)(const MoveArgs&);
+  void (*narrow)(const MoveArgs&);
+  // Copies rows, and pads them as Table::round_to_bf16 does.
+  void (*pad)(const MoveArgs&);
+  // These are Table::blend and the sums of Table::reduce_columns, from bf16 to floats.
+  void (*blend)(const BlendArgs&);
+  void (*sum_columns)(const MoveArgs&);
+};
+
 struct Table {
   const char* name;
   int lanes;
@@ -276,12 +295,17 @@ struct Table {
 
   // GEMMs on bf16 operands. They are null without Features::bf16_dot_product and Features::tiles.
   void (*gemm_bf16)(const GemmArgs&);
+  // An iteration of its loop takes this many words of each column, which lie together: two for
+  // ARM's BFMMLA, and otherwise one.
+  int bf16_iteration_words;
   void (*gemm_bf16_tiles)(const GemmArgs&);
   // Rounds rows to bf16, and pads each with zeros to a whole vector, as far as `out_pitch` allows.
   // That counts words. Up to a vector after the last row is overwritten.
   void (*round_to_bf16)(const MoveArgs&);
   // Rounds each two rows into one, which has a word for each column, in whole vectors.
   void (*round_row_pairs)(const MoveArgs&);
+
+  Bf16Kernels bf16;
 
   // These are null without Features::tiles.
   DigitKernels two_digits;

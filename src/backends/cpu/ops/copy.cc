@@ -136,10 +136,13 @@ class DepthToSpaceTask final : public ImageTask {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeCopy() { return MakeKernel<CopyTask>(std::monostate()); }
+std::unique_ptr<Kernel> MakeCopy() {
+  return MakeKernel<CopyTask>(std::monostate(), {}, {.moves_words = true});
+}
 
 std::unique_ptr<Kernel> MakeDepthToSpace(const Source& source) {
-  return MakeKernel<DepthToSpaceTask>(*source.node.As<ir::DepthToSpace>());
+  return MakeKernel<DepthToSpaceTask>(*source.node.As<ir::DepthToSpace>(), {},
+                                      {.moves_words = true});
 }
 
 }  // namespace skiff::cpu

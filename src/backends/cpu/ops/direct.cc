@@ -35,11 +35,16 @@ struct Runs {
       while (together > 1 && taps % together != 0) --together;
       if (together <= 1) group_words = RoundUp(group_words, kTileSide);
       if (together > 1) step_words = together * group_words;
+    } else if (format.is_bf16) {
+      group_words = RoundUp(group_words, format.iteration_words);
     }
     words = taps * group_words / step_words * kTileSide + taps * group_words % step_words;
   }
 
   int64_t depth() const { return count * words * word_elements; }
+  // A group reads a little of many cells, which would crowd into a few sets of the L1 cache if
+  // cells lay an even number of cache lines apart.
+  int64_t CellWords() const { return groups == 1 ? group_words : TilePitch(groups * group_words); }
   // Where a tap starts among the depths of a filter, or of the filters that follow.
   int64_t DepthOf(int64_t tap) const {
     const int64_t word = tap % taps * group_words;
@@ -73,7 +78,7 @@ class DirectTask final : public Task {
         shape_(call.outputs[0].shape),
         out_(layer.epilogue, call),
         slides_(layer.window, call.bind),
-        cell_words_(layer.runs.groups * layer.runs.group_words),
+        cell_words_(layer.runs.CellWords()),
         line_cells_(slides_.x.Span(shape_.width)),
         line_words_(CheckedMultiply(line_cells_, cell_words_)) {
     for (int64_t tap = 0; tap < slides_.y.size * slides_.x.size; tap += layer.runs.taps) {
@@ -105,18 +110,20 @@ class DirectTask final : public Task {
                       .items = shape_.rows(),
                       .least_items = 1,
                       .prepares = false},
-                     parts, call.threads);
+                     parts, call);
     parts = grid_.parts();
+    column_shares = grid_.column_parts();
+    overwritable_input = layer.epilogue.residual;
     banding = Banding{.cells = band_rows_ * shape_.width,
                       .cache_bytes = std::min(weight_bytes, cache / 2) + scratch_bytes,
                       .has_window = true};
   }
 
   void RunPart(int64_t part, const ThreadContext& context) const override {
-    Run(grid_.Items(part), grid_.Panels(part), context);
+    Run(grid_.Items(part), grid_.Panels(part), true, context);
   }
   void RunRows(Range rows, const ThreadContext& context) const override {
-    Run(rows, grid_.AllPanels(), context);
+    Run(rows, grid_.AllPanels(), false, context);
   }
   Range InputRows(Range rows) const override { return slides_.y.Reach(rows, in_shape_.height); }
 
@@ -142,7 +149,7 @@ class DirectTask final : public Task {
   // Whether the input has a plane for each channel, as the caller's NCHW image does.
   bool HasPlanes() const { return in_.strides[3] != 1; }
 
-  void Run(Range rows, Range panels, const ThreadContext& context) const {
+  void Run(Range rows, Range panels, bool is_cold, const ThreadContext& context) const {
     for (int64_t row = rows.begin; row < rows.end;) {
       const Range band{row,
                        std::min({rows.end, row + band_rows_, RoundUp(row + 1, shape_.height)})};
@@ -155,7 +162,7 @@ class DirectTask final : public Task {
       }
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         if (matrix_.format().IsTiled())
-          MultiplyTiles(band, panel, panels, context);
+          MultiplyTiles(band, panel, panels, is_cold && row == rows.begin, context);
         else
           Multiply(band, panel / matrix_.panels(), panel % matrix_.panels(), context);
       }
@@ -189,8 +196,9 @@ class DirectTask final : public Task {
       CopyCells(from, count, scratch, pitch);
       from = scratch;
     }
-    const bool is_dense = pitch == length && length == 2 * cell_words_;
-    Kernels().round_to_bf16(
+    const bool is_dense = pitch == in_.row_words() && length == 2 * cell_words_;
+    const bool is_rounded = in_.holds_bf16();
+    (is_rounded ? Kernels().bf16.pad : Kernels().round_to_bf16)(
         {from, pitch, to, cell_words_, is_dense ? 1 : count, is_dense ? count * length : length});
   }
 
@@ -198,9 +206,9 @@ class DirectTask final : public Task {
     const int64_t cell_stride = in_.strides[2];
     const int64_t channels = in_shape_.channels;
     if (!HasPlanes()) {
-      const bool is_dense = cell_stride == pitch;
-      return Kernels().copy(
-          {from, cell_stride, to, pitch, is_dense ? 1 : count, is_dense ? count * pitch : pitch});
+      const bool is_dense = cell_stride == channels && pitch == channels;
+      return Kernels().copy({from, cell_stride, to, pitch, is_dense ? 1 : count,
+                             is_dense ? count * pitch : channels});
     }
     const int64_t together = cell_stride == 1 ? count : 1;
     for (int64_t x = 0; x < count; x += together) {
@@ -243,7 +251,8 @@ class DirectTask final : public Task {
   }
 
   // AMX takes all the rows of a band at once, unless the result wraps around in its ring.
-  void MultiplyTiles(Range band, int64_t panel, Range panels, const ThreadContext& context) const {
+  void MultiplyTiles(Range band, int64_t panel, Range panels, bool is_cold,
+                     const ThreadContext& context) const {
     const Range columns = matrix_.Panel(panel);
     const bool wraps = panel + 1 == panels.end;
     for (int64_t row = band.begin; row < band.end;) {
@@ -261,7 +270,7 @@ class DirectTask final : public Task {
           .line_pitch = slides_.y.stride * line_words_,
           .rows_to_next = wraps ? band.size() * shape_.width : 0,
           .columns_to_next = matrix_.Panel(wraps ? panels.begin : panel + 1).begin - columns.begin};
-      if (!is_resident_ || band.begin == 0) {
+      if (!is_resident_ || is_cold || band.begin == 0) {
         matrix_.FetchNextPanel(0, panel, panels, args);
       } else if (!HasPlanes()) {
         FetchInput(band.end, 0, context, args);
@@ -402,10 +411,14 @@ std::unique_ptr<Kernel> TryDirect(const Source& source) {
   }
   const ir::Window& window = conv.As<ir::Conv>()->window;
   Direct layer{
-      window, Epilogue::StartingInRegisters(source, filters), runs,
+      window,
+      Epilogue::StartingInRegisters(source, filters,
+                                    {.smooth_activation = matrix->format().IsTiled()}),
+      runs,
       PackGroups(source, {padded, {padded.data<float>(), 1, runs.depth()}}, runs.groups, *matrix)};
   return MakeLayerKernel<DirectTask>(
-      std::move(layer), Format("conv {} direct{}", WindowName(window), matrix->format().suffix));
+      std::move(layer), Format("conv {} direct{}", WindowName(window), matrix->format().suffix),
+      runs.groups == 1 ? Bf16UseOf(*matrix) : Bf16Use());
 }
 
 }  // namespace skiff::cpu

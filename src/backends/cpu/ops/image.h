@@ -25,9 +25,7 @@ struct ImageShape {
 class Image : public ImageShape {
  public:
   explicit Image(const Operand& operand)
-      : ImageShape(operand.shape),
-        words(operand.holds_int8() ? CeilDiv(channels, 4) : channels),
-        cells_(operand) {}
+      : ImageShape(operand.shape), words(operand.row_words()), cells_(operand) {}
 
   // The distance between the cells of a row, in 32-bit words.
   int64_t pitch() const { return width == 1 ? words : std::max(words, cells_.pitch()); }

@@ -44,9 +44,13 @@ class LinearTask final : public Task {
           std::ranges::all_of(std::array{slides.z, slides.y, slides.x}, [](const Slide& s) {
             return s.size == 1 && s.stride == 1 && s.pad == 0;
           });
+      // To im2col, words of bf16 are as good as floats.
+      Operand words = call.inputs[0];
+      words.shape.back() = words.row_words();
+      words.dtype = DType::kFloat32;
       if (!reads_in_place)
-        im2col_.emplace(call.inputs[0], ImageShape(shape), slides,
-                        call.inputs[0].columns() / std::ssize(layer.groups));
+        im2col_.emplace(words, ImageShape(shape), slides,
+                        words.columns() / std::ssize(layer.groups));
     }
 
     const int64_t cache = ThisHost().cache_bytes;
@@ -54,10 +58,13 @@ class LinearTask final : public Task {
     const int64_t depth = std::max<int64_t>(1, matrix_.Block(0).size());
     is_resident_ = IsResident(weight_bytes);
     block_rows_ = RoundUp(BlockRows(depth, is_resident_), matrix_.row_unit());
-    im2col_pitch_ = RoundUp(depth, kernels::kMaxLanes);
+    im2col_pitch_ = in_.is_bf16() ? TilePitch(depth / 2) : RoundUp(depth, kernels::kMaxLanes);
     const int64_t most_rows = std::min(out_.rows(), block_rows_);
     im2col_at_ = AddScratch(im2col_ ? most_rows * im2col_pitch_ : 0);
     prepared_at_ = AddScratch(matrix_.PrepareSize(most_rows));
+    // Scratch follows the tensors, and so covers the rows that AMX reads beyond either.
+    if (in_.is_bf16())
+      AddScratch(CheckedMultiply(kernels::kTileSide, im2col_ ? im2col_pitch_ : in_.pitch()));
 
     const double vectors = static_cast<double>(out_.rows()) * out_.columns() / Kernels().lanes;
     // cycles = max(reading the weights, the GEMM) + epilogue passes. The rate is an estimate.
@@ -66,7 +73,8 @@ class LinearTask final : public Task {
     Divide(std::max(reading, matrix_.Cycles(out_.rows()) * layer.groups.size()) +
                vectors * out_.PassCycles(),
            call.threads, INT64_MAX);
-    ChooseSplit(call.threads);
+    ChooseSplit(call);
+    if (layer.epilogue.gain < 0) overwritable_input = layer.epilogue.residual;
     if (shape.size() == 4) {
       row_cells_ = shape[2];
       banding = Banding{.cells = is_resident_ ? 64 : block_rows_,
@@ -84,7 +92,7 @@ class LinearTask final : public Task {
   Range InputRows(Range rows) const override { return im2col_ ? im2col_->InputRows(rows) : rows; }
 
  private:
-  void ChooseSplit(int threads) {
+  void ChooseSplit(const Call& call) {
     // These estimate the cycles to get one element of the left operand.
     constexpr double kIm2colCycles = 0.3;
     constexpr double kInPlaceCycles = 0.2;
@@ -95,8 +103,9 @@ class LinearTask final : public Task {
                       .row_cycles = im2col_ ? kIm2colCycles : kInPlaceCycles,
                       .items = rows,
                       .least_items = block_rows_},
-                     parts, threads);
+                     parts, call);
     parts = grid_.parts();
+    column_shares = grid_.column_parts();
     // Parts are cut at whole tiles of the microkernel only if that leaves them nearly even.
     constexpr int64_t kLeastUnits = 8;
     row_unit_ =
@@ -130,14 +139,17 @@ class LinearTask final : public Task {
                 const ThreadContext& context) const {
     const PackedMatrix& matrix = layer_.groups[group];
     for (int64_t block = 0; block < matrix.blocks(); ++block) {
+      const Range words{in_.WordOf(matrix.Block(block).begin), in_.WordOf(matrix.Block(block).end)};
+      const int64_t pitch = im2col_ ? im2col_pitch_ : in_.pitch();
       const float* in = context.ScratchAt(im2col_at_);
       if (im2col_)
-        im2col_->Gather(context, rows, group, matrix.Block(block), context.ScratchAt(im2col_at_),
-                        im2col_pitch_);
+        im2col_->Gather(context, rows, group, words, context.ScratchAt(im2col_at_), im2col_pitch_);
       else
-        in = in_.At(context, rows.begin).data + group * matrix.depth() + matrix.Block(block).begin;
-      const LeftBlock left = matrix.Prepare(in, im2col_ ? im2col_pitch_ : in_.pitch(), rows.size(),
-                                            block, context.ScratchAt(prepared_at_));
+        in = in_.At(context, rows.begin).data + group * matrix.depth() + words.begin;
+      float* scratch = context.ScratchAt(prepared_at_);
+      const LeftBlock left = in_.is_bf16()
+                                 ? matrix.PrepareBf16(in, pitch, rows.size(), block, scratch)
+                                 : matrix.Prepare(in, pitch, rows.size(), block, scratch);
 
       const bool is_last = block + 1 == matrix.blocks();
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
@@ -145,15 +157,14 @@ class LinearTask final : public Task {
         const int64_t column = group * matrix.columns() + columns.begin;
         const Output::Run out = out_.At(context, rows.begin, column);
         kernels::GemmArgs args{.rows = rows.size(),
-                               .bias = block == 0 ? out_.bias() + column : nullptr,
-                               .accumulate = block > 0,
+                               .bias = out_.bias() + column,
                                .out = out.target,
-                               .gain = is_last ? out.gain : nullptr,
+                               .gain = out.gain,
                                .is_target_cold = matrix.depth() >= 32};
-        if (!is_last) args.out.epilogue = {};
+        KeepForDepths(block == 0, is_last, args);
         if (matrix.format().IsTiled()) {
           const bool wraps = panel + 1 == panels.end;
-          args.is_target_cold = is_last && !out_.IsRing(context);
+          args.is_target_cold = block == 0 && !out_.IsRing(context);
           args.rows_to_next = wraps ? rows.size() : 0;
           args.columns_to_next =
               matrix.Panel(wraps ? panels.begin : panel + 1).begin - columns.begin;
@@ -170,7 +181,7 @@ class LinearTask final : public Task {
 
   // Each panel's GEMM prefetches its share of the block of rows after those at `in`.
   void FetchNextRows(const float* in, int64_t panel, kernels::GemmArgs& args) const {
-    if (in_.pitch() > 2 * matrix_.depth()) return;
+    if (in_.pitch() > 2 * in_.WordOf(matrix_.depth())) return;
     const int64_t floats = args.rows * in_.pitch();
     const int64_t share = floats / matrix_.panels();
     args.upcoming = in + floats + panel * share;
@@ -207,13 +218,15 @@ std::unique_ptr<Kernel> MakeLinear(const Source& source) {
   const auto* conv = source.node.As<ir::Conv>();
   const int64_t filters = source.node.shape_before_epilogue.back().value();
   const int64_t groups = conv != nullptr ? JoinedGroups(source.node) : 1;
-  Linear layer{.epilogue = Epilogue::StartingInRegisters(source, filters, {.gain = true})};
-  layer.groups = source.store.PackOnce(source.node.inputs[1], PackingSettings(source),
-                                       [&] { return PackLayer(source, filters, groups); });
+  Linear layer{.groups = source.store.PackOnce(source.node.inputs[1], PackingSettings(source),
+                                               [&] { return PackLayer(source, filters, groups); })};
   const GemmFormat& format = layer.groups[0].format();
+  layer.epilogue = Epilogue::StartingInRegisters(
+      source, filters, {.gain = true, .smooth_activation = format.IsTiled()});
+  const Bf16Use bf16 = groups == 1 ? Bf16UseOf(layer.groups[0]) : Bf16Use();
   if (conv != nullptr) layer.window = conv->window;
   const std::string name = conv != nullptr ? "conv " + WindowName(conv->window) : "matmul";
-  return MakeLayerKernel<LinearTask>(std::move(layer), name + std::string(format.suffix));
+  return MakeLayerKernel<LinearTask>(std::move(layer), name + std::string(format.suffix), bf16);
 }
 
 }  // namespace skiff::cpu

@@ -21,11 +21,16 @@ class MapTask final : public Task {
         out_(map.epilogue, call) {
     const double vectors = static_cast<double>(out_.rows()) * out_.columns() / Kernels().lanes;
     // A few long rows are shared out by their columns.
-    by_columns_ = is_elementwise_ && out_.rows() < 4 * call.threads;
+    const bool by_columns = is_elementwise_ && out_.rows() < 4 * call.threads;
     // This estimates a softmax or a LayerNorm, for one vector.
     constexpr double kRowKernelCycles = 10;
     Divide(vectors * (out_.PassCycles() + (is_elementwise_ ? 0 : kRowKernelCycles)), call.threads,
-           by_columns_ ? out_.columns() / kernels::kMaxLanes : out_.rows());
+           by_columns ? out_.columns() / kernels::kMaxLanes : out_.rows());
+    if (by_columns)
+      column_shares = parts;
+    else if (is_elementwise_)
+      FollowColumns(call, out_.columns());
+    overwritable_input = 0;
     if (const Ints& shape = call.outputs[0].shape; shape.size() == 4) {
       row_cells_ = shape[2];
       banding = Banding{.cells = 1};
@@ -35,8 +40,7 @@ class MapTask final : public Task {
   void RunPart(int64_t part, const ThreadContext& context) const override {
     const Range rows{0, out_.rows()};
     const Range columns{0, out_.columns()};
-    if (by_columns_) return Run(rows, columns.Part(part, parts, kernels::kMaxLanes), context);
-    Run(rows.Part(part, parts), columns, context);
+    Run(RowsOf(part, rows), ColumnsOf(part, columns), context);
   }
 
   void RunRows(Range rows, const ThreadContext& context) const override {
@@ -69,14 +73,16 @@ class MapTask final : public Task {
   bool is_elementwise_;
   Rows in_;
   Output out_;
-  bool by_columns_ = false;
   int64_t row_cells_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> MakeMap(const Source& source) {
-  return MakeKernel<MapTask>(Map{source.node.op, Epilogue::AsPasses(source)});
+  Map map{source.node.op, Epilogue::AsPasses(source)};
+  const bool is_elementwise = source.node.As<ir::Elementwise>() != nullptr;
+  const Bf16Use bf16 = map.epilogue.WithOperands(is_elementwise ? Bf16Use{{0}, true} : Bf16Use());
+  return MakeKernel<MapTask>(std::move(map), {}, bf16);
 }
 
 }  // namespace skiff::cpu

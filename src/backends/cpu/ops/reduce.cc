@@ -38,9 +38,14 @@ class ReduceTask final : public Task {
           IsMax());
     for (int64_t item = items.begin; item < items.end; ++item) {
       const Range rows = Range{0, extent_}.Part(item % chunks_, chunks_);
-      Kernels().reduce_columns({in + (item / chunks_ * extent_ + rows.begin) * inner_, inner_,
-                                out + item * inner_, 0, rows.size(), inner_},
-                               IsMax());
+      const int64_t pitch = in_.holds_bf16() ? inner_ / 2 : inner_;
+      const kernels::MoveArgs args{in + (item / chunks_ * extent_ + rows.begin) * pitch,
+                                   pitch,
+                                   out + item * inner_,
+                                   0,
+                                   rows.size(),
+                                   inner_};
+      in_.holds_bf16() ? Kernels().bf16.sum_columns(args) : Kernels().reduce_columns(args, IsMax());
     }
   }
 
@@ -73,7 +78,10 @@ class ReduceTask final : public Task {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeReduce(const Source& source) {
-  return MakeKernel<ReduceTask>(*source.node.As<ir::Reduce>());
+  const ir::Reduce& op = *source.node.As<ir::Reduce>();
+  const bool sums_columns =
+      op.kind != ir::Reduce::Kind::kMax && op.axes.back() + 1 < source.node.inputs[0]->rank();
+  return MakeKernel<ReduceTask>(op, {}, sums_columns ? Bf16Use{{0}} : Bf16Use());
 }
 
 }  // namespace skiff::cpu

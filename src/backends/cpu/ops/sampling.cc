@@ -50,6 +50,9 @@ class SamplingTask final : public ImageTask {
       : in_(call.inputs[0]),
         out_(call.outputs[0]),
         holds_int8_(call.inputs[0].holds_int8()),
+        reads_bf16_(call.inputs[0].holds_bf16()),
+        writes_bf16_(call.outputs[0].holds_bf16()),
+        words_(holds_int8_ ? in_.words : in_.channels),
         is_max_(reference::BlendingOf(op) == Blending::kMaximum),
         deep_(TapsAlong(op, 2, call)),
         down_(TapsAlong(op, 1, call)),
@@ -75,11 +78,12 @@ class SamplingTask final : public ImageTask {
     Check(in_.depth * in_.height <= INT32_MAX, "an image is too large");
     sources_at_ = AddScratch(most_taps * sizeof(float*) / sizeof(float));
     weights_at_ = AddScratch(most_taps);
-    row_at_ = AddScratch(in_.width * in_.words);
+    row_at_ = AddScratch(in_.width * words_);
+    if (writes_bf16_) result_at_ = AddScratch(out_.width * words_);
     if (holds_int8_) AddScratch(kernels::kInt8Overread);
     const double taps = static_cast<double>(down_.taps.size()) * deep_.taps.size() * in_.width +
                         static_cast<double>(across_.taps.size()) * out_.depth * out_.height;
-    DivideRows(taps * out_.batch * CeilDiv(in_.words, Kernels().lanes), call.threads, out_.rows());
+    DivideRows(taps * out_.batch * CeilDiv(words_, Kernels().lanes), call.threads, out_.rows());
     if (call.outputs[0].shape.size() == 4)
       banding = Banding{.cells = 1, .cache_bytes = scratch_bytes, .has_window = true};
   }
@@ -138,10 +142,10 @@ class SamplingTask final : public ImageTask {
   // Blends the taps as `move` says, except that a tap's input is source_of(its index).
   template <typename SourceOf>
   void Blend(std::span<const Tap> taps, SourceOf source_of, kernels::MoveArgs move,
-             const ThreadContext& context) const {
+             const ThreadContext& context, bool from_bf16 = false) const {
     if (IsCopy(taps)) {
       move.in = source_of(taps[0].index);
-      return Kernels().copy(move);
+      return from_bf16 ? Kernels().bf16.widen(move) : Kernels().copy(move);
     }
     const auto** sources = reinterpret_cast<const float**>(context.scratch + sources_at_);
     float* weights = context.ScratchAt(weights_at_);
@@ -153,26 +157,27 @@ class SamplingTask final : public ImageTask {
       return Kernels().int8.maximum(sources, std::ssize(taps), move.in_pitch,
                                     {move.out, move.out_pitch}, move.rows, move.columns);
     }
-    Kernels().blend({sources, is_max_ ? nullptr : weights, std::ssize(taps), move.in_pitch,
-                     move.out, move.out_pitch, move.rows, move.columns});
+    (from_bf16 ? Kernels().bf16.blend : Kernels().blend)({sources, is_max_ ? nullptr : weights,
+                                                          std::ssize(taps), move.in_pitch, move.out,
+                                                          move.out_pitch, move.rows, move.columns});
   }
 
   void RunRow(int64_t row, const ThreadContext& context) const override {
-    BlendRow(row, context);
-    if (!divides_) return;
+    float* out = writes_bf16_ ? context.ScratchAt(result_at_) : out_.Row(context, row);
+    const int64_t pitch = writes_bf16_ ? words_ : out_.pitch();
+    BlendRow(row, out, pitch, context);
+    if (divides_) DivideRow(row, out, pitch, context);
+    if (writes_bf16_)
+      Kernels().bf16.narrow({out, pitch, out_.Row(context, row), out_.pitch(), out_.width, words_});
+  }
+
+  void DivideRow(int64_t row, float* out, int64_t pitch, const ThreadContext& context) const {
     float* divisors = context.ScratchAt(divisors_at_);
     const float of_row =
         deep_.divisors[row / out_.height % out_.depth] * down_.divisors[row % out_.height];
     for (int64_t x = 0; x < out_.width; ++x) divisors[x] = of_row * across_.divisors[x];
     constexpr ir::Function kDiv{ir::Fn::kDiv};
-    float* out = out_.Row(context, row);
-    Kernels().apply({&kDiv,
-                     {out, out_.pitch()},
-                     {divisors, 1, true},
-                     out,
-                     out_.pitch(),
-                     out_.width,
-                     in_.words});
+    Kernels().apply({&kDiv, {out, pitch}, {divisors, 1, true}, out, pitch, out_.width, words_});
   }
 
   // Returns the taps of a row of the result, on the rows of all the planes of its image.
@@ -186,28 +191,28 @@ class SamplingTask final : public ImageTask {
     return {taps, end};
   }
 
-  void BlendRow(int64_t row, const ThreadContext& context) const {
-    const int64_t channels = in_.words;
+  void BlendRow(int64_t row, float* out, int64_t out_pitch, const ThreadContext& context) const {
+    const int64_t channels = words_;
     const auto taps = RowTaps(row, context);
     const auto input_row = [&](int64_t y) {
       return in_.Row(context, row / (out_.depth * out_.height) * in_.depth * in_.height + y);
     };
-    float* blended = IsCopy(taps) ? input_row(taps[0].index) : context.ScratchAt(row_at_);
-    const int64_t pitch = IsCopy(taps) ? in_.pitch() : channels;
-    if (!IsCopy(taps)) {
-      const int64_t pieces = in_.pitch() == channels ? 1 : in_.width;
+    const bool is_in_place = IsCopy(taps) && !reads_bf16_;
+    float* blended = is_in_place ? input_row(taps[0].index) : context.ScratchAt(row_at_);
+    const int64_t pitch = is_in_place ? in_.pitch() : channels;
+    if (!is_in_place) {
+      const int64_t pieces = in_.pitch() == in_.words ? 1 : in_.width;
       Blend(taps, input_row,
             {nullptr, in_.pitch(), blended, channels, pieces, in_.width * channels / pieces},
-            context);
+            context, reads_bf16_);
     }
-    float* out = out_.Row(context, row);
     if (!irregular_.empty())
-      return Kernels().resample({blended, pitch, out, out_.pitch(), out_.width, channels},
+      return Kernels().resample({blended, pitch, out, out_pitch, out_.width, channels},
                                 across_.starts.data(), irregular_.data());
     for (const Sweep& sweep : sweeps_) {
       Blend(
           across_[sweep.first], [&](int64_t x) { return blended + x * pitch; },
-          {nullptr, sweep.shift * pitch, out + sweep.first * out_.pitch(), period_ * out_.pitch(),
+          {nullptr, sweep.shift * pitch, out + sweep.first * out_pitch, period_ * out_pitch,
            sweep.count, channels},
           context);
     }
@@ -216,6 +221,9 @@ class SamplingTask final : public ImageTask {
   Image in_;
   Image out_;
   bool holds_int8_;
+  bool reads_bf16_;
+  bool writes_bf16_;
+  int64_t words_;  // The size of a cell as it is blended, which bf16 is in floats.
   bool is_max_;
   AxisTaps deep_;
   AxisTaps down_;
@@ -230,18 +238,20 @@ class SamplingTask final : public ImageTask {
   int64_t sources_at_ = 0;
   int64_t weights_at_ = 0;
   int64_t row_at_ = 0;
+  int64_t result_at_ = 0;  // A row of the result, before it is rounded to bf16.
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> MakeSampling(const Source& source) {
   const ir::Node& node = source.node;
+  const Bf16Use bf16{{0}, true};
   if (const auto* pool = node.As<ir::Pool>())
-    return MakeKernel<SamplingTask>(*pool, "pool " + WindowName(pool->window));
+    return MakeKernel<SamplingTask>(*pool, "pool " + WindowName(pool->window), bf16);
   if (const auto* adaptive = node.As<ir::AdaptivePool>())
-    return MakeKernel<SamplingTask>(*adaptive);
-  if (const auto* pad = node.As<ir::Pad>()) return MakeKernel<SamplingTask>(*pad);
-  return MakeKernel<SamplingTask>(*node.As<ir::Resize>(), "resize");
+    return MakeKernel<SamplingTask>(*adaptive, {}, bf16);
+  if (const auto* pad = node.As<ir::Pad>()) return MakeKernel<SamplingTask>(*pad, {}, bf16);
+  return MakeKernel<SamplingTask>(*node.As<ir::Resize>(), "resize", bf16);
 }
 
 }  // namespace skiff::cpu

@@ -1,10 +1,15 @@
 // Runs a convolution by Winograd's method, as winograd_plan.h describes it. For each block of
 // tiles, it transforms the input, runs one GEMM for each position, and transforms the results back.
+//
+// Each thread does all that for its own tiles, and so reads all the weights. Where those outweigh
+// the tiles, the three are stages instead: all tiles are one block, and threads share the
+// positions.
 #include <algorithm>
 #include <optional>
 #include <vector>
 
 #include "backends/cpu/exec/epilogue.h"
+#include "backends/cpu/gemm/layer_weights.h"
 #include "backends/cpu/gemm/packed_matrix.h"
 #include "backends/cpu/gemm/weight_survey.h"
 #include "backends/cpu/gemm/work_grid.h"
@@ -45,6 +50,19 @@ int64_t BlockTiles(int64_t tile_bytes, int64_t weight_bytes) {
   return std::clamp<int64_t>(cache * 2 / 3 / tile_bytes / 6 * 6, least, 96);
 }
 
+// Where the transforms of a block of tiles lie, as [position][slot][channel].
+struct Transforms {
+  float* data;
+  int64_t position_pitch;
+
+  float* At(int64_t position) const { return data + position * position_pitch; }
+};
+
+// An odd number of cache lines keeps the positions out of each other's cache sets.
+int64_t PositionPitch(int64_t slots, int64_t pitch) {
+  return (slots * pitch / kMaxLanes | 1) * kMaxLanes;
+}
+
 class WinogradTask final : public Task {
  public:
   WinogradTask(const Winograd& layer, const Call& call)
@@ -74,14 +92,13 @@ class WinogradTask final : public Task {
     const int64_t tile_bytes = method_.positions() * (in_pitch_ + out_pitch_) * sizeof(float);
     block_tiles_ = BlockTiles(tile_bytes, weight_bytes);
     // A few tiles more are not worth a second pass through weights that come from memory.
-    if (tiles_ < block_tiles_ * (weight_bytes > cache ? 3 : 2) / 2) block_tiles_ = tiles_;
+    const int64_t most_tiles = block_tiles_ * (weight_bytes > cache ? 3 : 2) / 2;
+    const int64_t own_tiles = CeilDiv(tiles_, call.threads);
+    if (own_tiles < most_tiles)
+      block_tiles_ = tiles_ < most_tiles ? tiles_ : std::max(block_tiles_, own_tiles);
     const int64_t slots = block_tiles_ + gap_ * (CeilDiv(block_tiles_, across_.per_phase) + 1);
-    // An odd number of cache lines keeps the positions out of each other's cache sets.
-    const auto position_pitch = [&](int64_t pitch) {
-      return (slots * pitch / kMaxLanes | 1) * kMaxLanes;
-    };
-    in_position_pitch_ = position_pitch(in_pitch_);
-    out_position_pitch_ = position_pitch(out_pitch_);
+    in_position_pitch_ = PositionPitch(slots, in_pitch_);
+    out_position_pitch_ = PositionPitch(slots, out_pitch_);
     // The guard runs when the transformed input has been used, and takes over its memory.
     in_at_ = AddScratch(
         std::max(method_.positions() * in_position_pitch_, guard_.ScratchSize(block_tiles_)));
@@ -100,16 +117,31 @@ class WinogradTask final : public Task {
                       .rows = tiles_,
                       .row_cycles = kInputCycles,
                       .items = tiles_,
-                      .least_items = 2 * block_tiles_},
-                     parts, call.threads);
+                      .least_items = 2 * block_tiles_,
+                      .repeats = method_.positions()},
+                     parts, call);
+    const int64_t busy_threads = std::min<int64_t>(parts, call.threads);
+    if (busy_threads > 1 && GainsFromStages(weight_bytes, busy_threads)) PlanStages(busy_threads);
     parts = grid_.parts();
+    column_shares = grid_.column_parts();
+    overwritable_input = layer.epilogue.residual;
     if (slides_.y.dilation > 1) return;
     banding = Banding{method_.outputs, block_tiles_ * method_.outputs * method_.outputs,
                       std::min(weight_bytes, cache / 2) + scratch_bytes, true};
   }
 
   void RunPart(int64_t part, const ThreadContext& context) const override {
-    Run(grid_.Items(part), grid_.Panels(part), context);
+    if (stages.empty()) return Run(grid_.Items(part), grid_.Panels(part), context);
+    const Range tiles = grid_.Items(part);
+    const int64_t blocks = CeilDiv(tiles.size(), block_tiles_);
+    for (int64_t i = 0; i < blocks; ++i) {
+      const Range block = tiles.Part(i, blocks);
+      StoreBlock(block, SlotOf(block.begin), SharedResults(context), grid_.Panels(part), context);
+    }
+  }
+
+  void RunStage(size_t stage, int64_t part, const ThreadContext& context) const override {
+    stage == 0 ? TransformShare(part, context) : MultiplyShare(part, context);
   }
 
   void RunRows(Range rows, const ThreadContext& context) const override {
@@ -127,10 +159,97 @@ class WinogradTask final : public Task {
   }
 
  private:
-  // Calls visit(run) for each run of the tiles, and returns the slot after the last tile.
+  // Compares a thread's time with and without stages. Without, it may read the weights several
+  // times, and transform the same tiles as others. With them, the transforms go from core to core,
+  // at an estimated kHandoverCycles for each word, and threads meet twice more.
+  bool GainsFromStages(int64_t weight_bytes, int64_t threads) const {
+    constexpr double kHandoverCycles = 3;
+    constexpr double kMeetingCycles = 5e3;
+    const auto cycles = [&](int64_t tiles, double columns, double reads) {
+      double computing = 0;
+      for (const DepthBlock& depth_block : layer_.depth_blocks) {
+        const PackedMatrix& matrix = depth_block.matrices[0];
+        computing += matrix.Cycles(tiles) - (1 - columns) * matrix.MicrokernelCycles(tiles) +
+                     winograd::kTransformCycles * tiles * depth_block.channels / Kernels().lanes;
+      }
+      return LayerCycles(weight_bytes * reads, method_.positions() * computing);
+    };
+    const int64_t tiles =
+        CeilDiv(tiles_, std::min(grid_.row_parts(), threads / grid_.column_parts()));
+    const double columns = static_cast<double>(grid_.Panels(0).size()) / matrix_.panels();
+    const int64_t passes =
+        weight_bytes * columns > ThisHost().cache_bytes / 2 ? CeilDiv(tiles, block_tiles_) : 1;
+    const double words = static_cast<double>(method_.positions()) * SlotOf(tiles_) *
+                         (std::ssize(layer_.depth_blocks) * in_pitch_ + out_pitch_);
+    return words * sizeof(float) <= threads * ThisHost().cache_bytes &&
+           (cycles(tiles_, 1, 1) + words * kHandoverCycles) / threads + 2 * kMeetingCycles <
+               cycles(tiles, columns, columns * (1 + passes) / 2);
+  }
+
+  void PlanStages(int64_t threads) {
+    const int64_t slots = SlotOf(tiles_);
+    shared_in_pitch_ = PositionPitch(slots, in_pitch_);
+    shared_out_pitch_ = PositionPitch(slots, out_pitch_);
+    shared_bytes = method_.positions() * sizeof(float) *
+                   (std::ssize(layer_.depth_blocks) * shared_in_pitch_ + shared_out_pitch_);
+    int64_t prepare_size = 0;
+    for (const DepthBlock& depth_block : layer_.depth_blocks)
+      prepare_size = std::max(prepare_size, depth_block.matrices[0].PrepareSize(slots));
+    shared_prepared_at_ = AddScratch(prepare_size);
+    const int64_t most = method_.positions() * matrix_.panels();
+    stages = {std::min(threads, TransformItems()), std::min(most, 2 * threads)};
+    grid_ = WorkGrid(tiles_, matrix_.panels(), threads);
+  }
+
+  // The slot of a tile, if all tiles are one block.
+  int64_t SlotOf(int64_t tile) const { return tile + tile / across_.per_phase * gap_; }
+  Transforms SharedInputs(int64_t depth_block, const ThreadContext& context) const {
+    return {context.shared + depth_block * method_.positions() * shared_in_pitch_,
+            shared_in_pitch_};
+  }
+  Transforms SharedResults(const ThreadContext& context) const {
+    return {SharedInputs(std::ssize(layer_.depth_blocks), context).data, shared_out_pitch_};
+  }
+
+  // The first stage hands out each block of depth for so many tiles at a time. A run that has a gap
+  // is not cut, as its two pieces would write the same slots.
+  int64_t TilesOfItem() const { return gap_ > 0 ? across_.per_phase : 1; }
+  int64_t TransformItems() const {
+    return tiles_ / TilesOfItem() * std::ssize(layer_.depth_blocks);
+  }
+
+  void TransformShare(int64_t part, const ThreadContext& context) const {
+    const Range items = Range{0, TransformItems()}.Part(part, stages[0]);
+    const int64_t blocks = std::ssize(layer_.depth_blocks);
+    for (int64_t block = 0; block < blocks; ++block) {
+      const auto tile_at = [&](int64_t item) {
+        return (item + blocks - 1 - block) / blocks * TilesOfItem();
+      };
+      const Range tiles{tile_at(items.begin), tile_at(items.end)};
+      ForEachTileRun(tiles, SlotOf(tiles.begin), [&](const TileRun& run) {
+        TransformInput(run, layer_.depth_blocks[block], SharedInputs(block, context), context);
+      });
+    }
+  }
+
+  void MultiplyShare(int64_t part, const ThreadContext& context) const {
+    const int64_t count = matrix_.panels();
+    const Range items = Range{0, method_.positions() * count}.Part(part, stages[1]);
+    for (int64_t block = 0; block < std::ssize(layer_.depth_blocks); ++block) {
+      for (int64_t position = items.begin / count; position * count < items.end; ++position) {
+        const Range panels{std::max<int64_t>(0, items.begin - position * count),
+                           std::min(count, items.end - position * count)};
+        MultiplyPosition(layer_.depth_blocks[block], position, SlotOf(tiles_) - gap_, panels, 0,
+                         SharedInputs(block, context), SharedResults(context),
+                         context.ScratchAt(shared_prepared_at_));
+      }
+    }
+  }
+
+  // Calls visit(run) for each run of the tiles, the first of which is in this slot. Returns the
+  // slot after the last tile.
   template <typename Visitor>
-  int64_t ForEachTileRun(Range tiles, Visitor visit) const {
-    int64_t slot = 0;
+  int64_t ForEachTileRun(Range tiles, int64_t slot, Visitor visit) const {
     for (int64_t tile = tiles.begin; tile < tiles.end;) {
       const int64_t row = tile / across_.count();
       const int64_t count = std::min(tiles.end, RoundUp(tile + 1, across_.per_phase)) - tile;
@@ -143,24 +262,37 @@ class WinogradTask final : public Task {
   }
 
   void Run(Range tiles, Range panels, const ThreadContext& context) const {
+    const Transforms inputs{context.ScratchAt(in_at_), in_position_pitch_};
+    const Transforms results{context.ScratchAt(out_at_), out_position_pitch_};
     const int64_t blocks = CeilDiv(tiles.size(), block_tiles_);
     for (int64_t i = 0; i < blocks; ++i) {
       const Range block = tiles.Part(i, blocks, block_tiles_ % 2 == 0 ? 2 : 1);
       for (const DepthBlock& depth_block : layer_.depth_blocks) {
-        const int64_t slots = ForEachTileRun(
-            block, [&](const TileRun& run) { TransformInput(run, depth_block, context); });
+        const int64_t slots = ForEachTileRun(block, 0, [&](const TileRun& run) {
+          TransformInput(run, depth_block, inputs, context);
+        });
         const int64_t ahead = &depth_block == &layer_.depth_blocks.back()
                                   ? std::min(block.size(), tiles.end - block.end)
                                   : 0;
-        Multiply(depth_block, slots, panels, {block.end, block.end + ahead}, context);
+        for (int64_t position = 0; position < method_.positions(); ++position) {
+          // The transforms of the next tiles would otherwise wait for memory.
+          if (in_.pitch() * slides_.x.dilation <= in_.channels * 3 / 2)
+            FetchInput({block.end, block.end + ahead}, position, context);
+          MultiplyPosition(depth_block, position, slots, panels, panels.begin, inputs, results,
+                           context.ScratchAt(prepared_at_));
+        }
       }
-      ForEachTileRun(block, [&](const TileRun& run) {
-        guard_.Split(run, context, context.ScratchAt(in_at_),
-                     [&](const TileRun& part, bool is_safe) {
-                       StoreResults(part, is_safe, panels, context);
-                     });
-      });
+      StoreBlock(block, 0, results, panels, context);
     }
+  }
+
+  void StoreBlock(Range tiles, int64_t slot, const Transforms& results, Range panels,
+                  const ThreadContext& context) const {
+    ForEachTileRun(tiles, slot, [&](const TileRun& run) {
+      guard_.Split(run, context, context.ScratchAt(in_at_), [&](const TileRun& part, bool is_safe) {
+        StoreResults(part, is_safe, results, panels, context);
+      });
+    });
   }
 
   // Where pieces share transforms, slots lie without padding, so that a row of the GEMM can run on
@@ -169,9 +301,9 @@ class WinogradTask final : public Task {
     return gap_ > 0 ? depth_block.channels : in_pitch_;
   }
 
-  void TransformInput(const TileRun& run, const DepthBlock& depth_block,
+  void TransformInput(const TileRun& run, const DepthBlock& depth_block, const Transforms& inputs,
                       const ThreadContext& context) const {
-    float* out = context.ScratchAt(in_at_) + run.slot * SlotPitch(depth_block);
+    float* out = inputs.data + run.slot * SlotPitch(depth_block);
     const int64_t dilation = slides_.x.dilation;
     for (const Segment& segment : depth_block.segments) {
       // The kernel sees only the input cells of this phase.
@@ -187,7 +319,7 @@ class WinogradTask final : public Task {
                                       segment.channels.size(),
                                       out,
                                       SlotPitch(depth_block),
-                                      in_position_pitch_};
+                                      inputs.position_pitch};
       for (int64_t i = 0; i < method_.tile; ++i) {
         const int64_t y = slides_.y.InputIndex(run.y, segment.dy + i);
         if (y >= 0 && y < in_.height)
@@ -202,7 +334,7 @@ class WinogradTask final : public Task {
   // Prefetches one position's share of the input cells that these tiles are the first to read.
   void FetchInput(Range tiles, int64_t position, const ThreadContext& context) const {
     const int64_t row = position / method_.tile;
-    ForEachTileRun(tiles, [&](const TileRun& run) {
+    ForEachTileRun(tiles, 0, [&](const TileRun& run) {
       const int64_t y = slides_.y.InputIndex(run.y, row);
       if (y < 0 || y >= in_.height) return;
       const Range cells = Range{run.x, run.x + run.count * method_.outputs}.Part(
@@ -213,40 +345,33 @@ class WinogradTask final : public Task {
     });
   }
 
-  // Runs the GEMM of each position. It prefetches the input of the `next` tiles meanwhile, as their
-  // transforms would otherwise wait for memory.
-  void Multiply(const DepthBlock& depth_block, int64_t slots, Range panels, Range next,
-                const ThreadContext& context) const {
-    for (int64_t position = 0; position < method_.positions(); ++position) {
-      if (in_.pitch() * slides_.x.dilation <= in_.channels * 3 / 2)
-        FetchInput(next, position, context);
-      const PackedMatrix& matrix = depth_block.matrices[position];
-      const LeftBlock left =
-          matrix.Prepare(context.ScratchAt(in_at_) + position * in_position_pitch_,
-                         SlotPitch(depth_block), slots, 0, context.ScratchAt(prepared_at_));
-      float* out = context.ScratchAt(out_at_) + position * out_position_pitch_;
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        kernels::GemmArgs args{.rows = slots,
-                               .accumulate = &depth_block != layer_.depth_blocks.data(),
-                               .out = {out + matrix.Panel(panel).begin, out_pitch_}};
-        matrix.FetchNextPanel(0, panel, {0, matrix.panels()}, args);
-        // After this thread's last panel comes its first of the next position.
-        if (panel + 1 == panels.end && position + 1 < method_.positions())
-          args.upcoming = depth_block.matrices[position + 1].PanelData(0, panels.begin);
-        matrix.Multiply(left, 0, panel, args);
-      }
+  // Runs one position's GEMM. `next_panel` is the first that this thread has of the next position.
+  void MultiplyPosition(const DepthBlock& depth_block, int64_t position, int64_t slots,
+                        Range panels, int64_t next_panel, const Transforms& inputs,
+                        const Transforms& results, float* scratch) const {
+    const PackedMatrix& matrix = depth_block.matrices[position];
+    const LeftBlock left =
+        matrix.Prepare(inputs.At(position), SlotPitch(depth_block), slots, 0, scratch);
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      kernels::GemmArgs args{.rows = slots,
+                             .accumulate = &depth_block != layer_.depth_blocks.data(),
+                             .out = {results.At(position) + matrix.Panel(panel).begin, out_pitch_}};
+      matrix.FetchNextPanel(0, panel, {0, matrix.panels()}, args);
+      if (panel + 1 == panels.end && position + 1 < method_.positions())
+        args.upcoming = depth_block.matrices[position + 1].PanelData(0, next_panel);
+      matrix.Multiply(left, 0, panel, args);
     }
   }
 
   // Transforms the tiles back if they are safe, and otherwise computes them again the plain way.
-  void StoreResults(const TileRun& run, bool is_safe, Range panels,
+  void StoreResults(const TileRun& run, bool is_safe, const Transforms& results, Range panels,
                     const ThreadContext& context) const {
     const Range columns{matrix_.Panel(panels.begin).begin, matrix_.Panel(panels.end - 1).end};
     const int64_t dilation = slides_.x.dilation;
     kernels::WinogradOutputArgs args{
-        context.ScratchAt(out_at_) + run.slot * out_pitch_ + columns.begin,
+        results.data + run.slot * out_pitch_ + columns.begin,
         out_pitch_,
-        out_position_pitch_,
+        results.position_pitch,
         out_.bias() + columns.begin,
         columns.size(),
         std::min(method_.outputs, CeilDiv(shape_.height - run.y, slides_.y.dilation)),
@@ -297,6 +422,10 @@ class WinogradTask final : public Task {
   int64_t in_at_ = 0;
   int64_t out_at_ = 0;
   int64_t prepared_at_ = 0;
+  // These are for the stages.
+  int64_t shared_in_pitch_ = 0;
+  int64_t shared_out_pitch_ = 0;
+  int64_t shared_prepared_at_ = 0;
 };
 
 }  // namespace

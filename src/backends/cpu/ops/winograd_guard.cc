@@ -125,13 +125,11 @@ void Guard::ComputePlainly(int64_t first_cell, int64_t count, Range panels, cons
       }
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         const int64_t column = weights_.first_columns[panel];
-        kernels::GemmArgs args{.rows = rows,
-                               .bias = block == 0 ? out.bias() + column : nullptr,
-                               .accumulate = block > 0,
-                               .out = out.At(context, cell, column).target};
+        kernels::GemmArgs args{
+            .rows = rows, .bias = out.bias() + column, .out = out.At(context, cell, column).target};
         args.out.pitch *= dilation;
         args.out.epilogue.residual_pitch *= dilation;
-        if (block + 1 < shape.blocks()) args.out.epilogue = {};
+        KeepForDepths(block == 0, block + 1 == shape.blocks(), args);
         weights_.plain[panel].Multiply({scratch, im2col_pitch_}, block, 0, args);
       }
     }

@@ -2,6 +2,7 @@
 // term errs only in proportion to itself, and NaN, infinity and zero keep their meaning, so no row
 // needs the plain GEMM. Packing is cheap enough to do in a run.
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/gemm/packed_matrix.h"
 #include "backends/cpu/host.h"
@@ -42,6 +43,24 @@ void Pack(const PackJob& job) {
   }
 }
 
+// Lays out a panel as [iteration][column][word], for a microkernel that takes two words at a time.
+void PackInPairs(const PackJob& job) {
+  Pack(job);
+  const PackedMatrix& matrix = job.matrix;
+  std::array<float, 2 * kernels::kMaxPanelColumns> rows{};
+  for (int64_t panel = 0; panel < matrix.panels(); ++panel) {
+    float* out = job.memory + matrix.PanelOffset(job.block, panel);
+    const int64_t width = matrix.PanelWidth(panel);
+    for (int64_t i = 0; i < matrix.Iterations(matrix.Block(job.block).size()); ++i) {
+      std::copy_n(out, 2 * width, rows.begin());
+      for (int64_t j = 0; j < width; ++j, out += 2) {
+        out[0] = rows[j];
+        out[1] = rows[width + j];
+      }
+    }
+  }
+}
+
 // The last tile reads whole rows, even beyond the operand.
 int64_t PrepareSize(const PackedMatrix& matrix, int64_t rows) {
   return (rows + matrix.format().least_rows) * TilePitch(matrix.block_words());
@@ -73,11 +92,12 @@ const GemmFormat& Bf16Format() {
           },
       .panel_vectors = Kernels().panel_vectors,
       .deepest_block = 2 * DeepestBlockWords(),
-      .iteration_depth = 2,
+      .iteration_depth = int64_t{2} * Kernels().bf16_iteration_words,
+      .iteration_words = Kernels().bf16_iteration_words,
       .is_inexact = true,
       .is_bf16 = true,
       .prepare_cycles = 1,
-      .pack = Pack,
+      .pack = Kernels().bf16_iteration_words == 2 ? PackInPairs : Pack,
       .prepare_size = PrepareSize,
       .prepare = Prepare,
       .microkernel = Kernels().gemm_bf16};
@@ -92,12 +112,14 @@ const GemmFormat& TiledBf16Format() {
     tiled.row_unit = 2 * kTileSide;
     tiled.least_rows = kTileSide;
     tiled.panel_vectors = 2;
-    tiled.deepest_block = DeepestBlockWords();
+    // A result in bf16 cannot take the sums of a second block.
+    tiled.deepest_block = 4 * DeepestBlockWords();
     tiled.iteration_depth = 2 * kTileSide;
     tiled.iteration_words = kTileSide;
     tiled.iteration_cycles = kTileProductCycles;
-    tiled.store_cycles = 10;
-    tiled.row_cycles = 6;
+    tiled.store_cycles = 4.5;
+    tiled.row_cycles = 4;
+    tiled.pack = Pack;
     tiled.microkernel = Kernels().gemm_bf16_tiles;
     return tiled;
   }();

@@ -42,10 +42,8 @@ LeftBlock Scale(const Scaler& scaler, kernels::ScaleArgs args, float* scratch) {
 
 // Sets each depth's factor to about the root mean square of its weights, as a power of two so that
 // it is exact, and returns the inverses. Pseudo-random signs keep the paired format's sum of a0 a1
-// small where all values are positive.
-std::vector<float> FindFactors(const MatrixView& columns, int64_t depth, int64_t count,
-                               float* factors) {
-  Kernels().add_unit_squares({columns.data, columns.column_stride, factors, 0, count, depth});
+// small where all values are positive. `factors` starts as Table::add_unit_squares leaves it.
+std::vector<float> FindFactors(int64_t depth, int64_t count, float* factors) {
   std::vector<float> inverses(RoundUp(depth, kMaxLanes) + kMaxLanes);
   for (int64_t k = 0; k < depth; ++k) {
     // Where all weights are zero, so is the factor, and even a huge element then does no harm.
@@ -98,10 +96,24 @@ void PackScaled(const Scaler& scaler, const PackJob& job,
   const kernels::Table& table = Kernels();
   const PackedMatrix& matrix = job.matrix;
   const int64_t depth = matrix.Block(job.block).size();
-  Tensor transposed;
-  const MatrixView columns = ByColumns(job.source, depth, matrix.columns(), transposed);
-  const std::vector<float> inverses =
-      FindFactors(columns, depth, matrix.columns(), job.memory + matrix.BlockOffset(job.block));
+  // Only one panel is transposed at a time, which stays in the cache, though each is then done
+  // twice.
+  std::vector<float> transposed(job.source.depth_stride == 1 ? 0 : matrix.PanelWidth(0) * depth);
+  const auto columns_of = [&](int64_t panel) {
+    MatrixView own = job.source;
+    own.data += matrix.Panel(panel).begin * own.column_stride;
+    if (transposed.empty()) return own;
+    table.transpose(
+        {own.data, own.depth_stride, transposed.data(), depth, depth, matrix.Panel(panel).size()});
+    return MatrixView{transposed.data(), 1, depth};
+  };
+  float* factors = job.memory + matrix.BlockOffset(job.block);
+  for (int64_t panel = 0; panel < matrix.panels(); ++panel) {
+    const MatrixView own = columns_of(panel);
+    table.add_unit_squares(
+        {own.data, own.column_stride, factors, 0, matrix.Panel(panel).size(), depth});
+  }
+  const std::vector<float> inverses = FindFactors(depth, matrix.columns(), factors);
   const auto live_depths =
       static_cast<int32_t>(std::ssize(inverses) - std::ranges::count(inverses, 0.0F));
 
@@ -113,8 +125,7 @@ void PackScaled(const Scaler& scaler, const PackJob& job,
   std::vector<float> remainders(matrix.format().has_remainders ? scratch.size() : 0);
   for (int64_t panel = 0; panel < matrix.panels(); ++panel) {
     const int64_t count = matrix.Panel(panel).size();
-    MatrixView own = columns;
-    own.data += matrix.Panel(panel).begin * columns.column_stride;
+    MatrixView own = columns_of(panel);
     const auto scale = [&] {
       return Scale(
           scaler,

@@ -40,9 +40,13 @@ void Unpack(const PanelRef& at, int64_t first, int64_t count, float* out) {
   Kernels().unpack(UnpackArgsOf(at, first, count, out));
 }
 
-// Only Winograd's smallest tile is accurate enough to bear this format's error as well.
+// Only Winograd's smallest tile is accurate enough to bear this format's error as well. A large
+// layer of few rows waits for its weights, so it would gain nothing for its slower packing.
 bool SuitsPaired(const GemmProblem& problem) {
   constexpr int64_t kLeastSize = 96;
+  constexpr int64_t kLargeMatrix = 1 << 20;
+  if (problem.rows < Kernels().paired_rows && problem.depth * problem.columns >= kLargeMatrix)
+    return false;
   return Kernels().gemm_paired != nullptr && problem.depth >= kLeastSize &&
          problem.columns >= kLeastSize && problem.winograd_tile <= 4 &&
          problem.precision == Precision::kFp32;
