@@ -1,9 +1,9 @@
 // The reference kernels for non-maximum suppression (NMS): the greedy one and Matrix NMS.
+#include "reference/nms.h"
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <functional>
-#include <tuple>
 
 #include "base/limits.h"
 #include "reference/kernels.h"
@@ -12,26 +12,10 @@
 namespace skiff::reference {
 namespace {
 
-struct Detection {
-  float score;
-  int32_t label;
-  int32_t box;
-};
-
-constexpr auto kScoresHigher = [](const Detection& a, const Detection& b) {
-  return a.score != b.score ? a.score > b.score
-                            : std::tie(a.label, a.box) < std::tie(b.label, b.box);
-};
-
 void KeepBest(std::vector<Detection>& detections, int64_t limit) {
   if (limit < 0 || limit >= std::ssize(detections)) return;
   std::ranges::nth_element(detections, detections.begin() + limit, kScoresHigher);
   detections.resize(limit);
-}
-
-float Area(const float* box, float extra) {
-  return box[2] < box[0] || box[3] < box[1] ? 0
-                                            : (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
 }
 
 // Most pairs of boxes are apart, but on an unpredictable side, so the four tests share one branch.
@@ -45,59 +29,6 @@ inline float Iou(const float* a, const float* b, float extra) {
                        (std::min(a[3], b[3]) - std::max(a[1], b[1]) + extra);
   return shared / (Area(a, extra) + Area(b, extra) - shared);
 }
-
-// The boxes that have survived so far, in blocks that the compiler compares with a box all at once.
-class Survivors {
- public:
-  explicit Survivors(float extra) : extra_(extra) {}
-
-  void Add(const float* box) {
-    if (count_ % kBlock == 0) blocks_.emplace_back();
-    Block& block = blocks_.back();
-    for (int i = 0; i < 4; ++i) block.sides[i][count_ % kBlock] = box[i];
-    block.areas[count_++ % kBlock] = Area(box, extra_);
-  }
-
-  // Whether Iou is at most `threshold` for each.
-  bool Allow(const float* box, float threshold) const {
-    const float left = box[0];
-    const float top = box[1];
-    const float right = box[2];
-    const float bottom = box[3];
-    const float area = Area(box, extra_);
-    if (count_ > 0 && !(threshold >= 0)) return false;
-    int remaining = count_;
-    for (const auto& [sides, areas] : blocks_) {
-      int clashes = 0;
-      for (int i = 0; i < kBlock; ++i) {
-        const int apart = int{sides[0][i] > right} | int{sides[2][i] < left} |
-                          int{sides[1][i] > bottom} | int{sides[3][i] < top};
-        const float shared = (Least(right, sides[2][i]) - Most(left, sides[0][i]) + extra_) *
-                             (Least(bottom, sides[3][i]) - Most(top, sides[1][i]) + extra_);
-        const int allows = apart | int{shared / (area + areas[i] - shared) <= threshold};
-        clashes |= int{i < remaining} & (allows ^ 1);
-      }
-      if (clashes != 0) return false;
-      remaining -= kBlock;
-    }
-    return true;
-  }
-
- private:
-  static constexpr int kBlock = 32;
-  struct Block {
-    std::array<std::array<float, kBlock>, 4> sides{};
-    std::array<float, kBlock> areas{};
-  };
-
-  // Unlike std::min and std::max, these return no reference, which would hinder vectorising.
-  static float Least(float a, float b) { return b < a ? b : a; }
-  static float Most(float a, float b) { return a < b ? b : a; }
-
-  float extra_;
-  std::vector<Block> blocks_;
-  int count_ = 0;
-};
 
 // Appends the survivors among one class's candidates, best first. A box has `width` coordinates.
 void GreedyNms(const ir::Nms& op, size_t width, const float* boxes,
@@ -182,23 +113,25 @@ void Detect(const ir::Nms& op, const Call& call, bool keeps_scores, Nms nms, Ord
     }
     KeepBest(kept, op.keep);
     std::ranges::sort(kept, order);
-    for (const Detection& detection : kept) {
-      *row++ = static_cast<float>(detection.label);
-      *row++ = detection.score;
-      row = std::copy_n(boxes + width * detection.box, width, row);
-      *index++ = static_cast<int32_t>(image * count + detection.box);
-    }
+    WriteDetections(kept, boxes, width, image * count, row, index);
     call.out[2].data<int32_t>()[image] = static_cast<int32_t>(kept.size());
   }
 }
 
 }  // namespace
 
+void WriteDetections(std::span<const Detection> detections, const float* boxes, int64_t width,
+                     int64_t first_box, float*& row, int32_t*& index) {
+  for (const Detection& detection : detections) {
+    *row++ = static_cast<float>(detection.label);
+    *row++ = detection.score;
+    row = std::copy_n(boxes + width * detection.box, width, row);
+    *index++ = static_cast<int32_t>(first_box + detection.box);
+  }
+}
+
 void Run(const ir::Nms& op, const Call& call) {
-  Detect(op, call, true, std::bind_front(GreedyNms, op, call.in[0].shape()[2]),
-         [](const Detection& a, const Detection& b) {
-           return a.label != b.label ? a.label < b.label : kScoresHigher(a, b);
-         });
+  Detect(op, call, true, std::bind_front(GreedyNms, op, call.in[0].shape()[2]), kByClass);
 }
 
 void Run(const ir::MatrixNms& op, const Call& call) {

@@ -112,7 +112,7 @@ TEST(Cpu, FusesGathersAndTheirWeightedSumIntoOneLookup) {
   const Case good = reaching(6.9);
   const std::vector<StepInfo> steps = CompiledGraph(BuildGraph(good), ResolveOptions({})).Steps();
   EXPECT_EQ(std::ranges::count(steps, "lookup +add +add +add +clamp", &StepInfo::kernel), 1);
-  EXPECT_EQ(std::ranges::count(steps, "naive gather", &StepInfo::kernel), 0);
+  EXPECT_EQ(std::ranges::count(steps, "gather", &StepInfo::kernel), 0);
   for (const std::vector<Ints>& shapes : good.requests) {
     const std::vector<Tensor> inputs = RandomInputs(shapes, 1);
     EXPECT_LT(

@@ -10,10 +10,13 @@ target_sources(skiff_core PRIVATE
   int8/storage.cc
   ops/argmax.cc ops/best_class.cc ops/attention.cc ops/batched_gemm.cc ops/computed_conv.cc ops/copy.cc
   ops/depthwise.cc ops/direct.cc
-  ops/fallback.cc ops/image.cc ops/linear.cc ops/lookup.cc
+  ops/fallback.cc ops/gather.cc ops/image.cc ops/index_map.cc ops/linear.cc ops/lookup.cc
   ops/map.cc ops/reduce.cc
-  ops/points.cc ops/regions.cc ops/sampling.cc
+  ops/nms.cc ops/points.cc ops/regions.cc ops/sampling.cc
   ops/winograd.cc ops/winograd_guard.cc ops/winograd_plan.cc)
+# These leave their loops to the compiler's vectoriser.
+set_source_files_properties(ops/index_map.cc ops/nms.cc
+  TARGET_DIRECTORY skiff_core PROPERTIES COMPILE_OPTIONS -O3)
 
 # Compiles the vector kernels for one instruction set, into a namespace of that name.
 function(skiff_add_kernels isa)

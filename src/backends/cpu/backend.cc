@@ -30,11 +30,14 @@ enum class KernelKind {
   kBatchedGemm,
   kAttention,
   kMap,
+  kIndexMap,
+  kGather,
   kReduce,
   kArgmax,
   kBestClass,
   kSampling,
   kPoints,
+  kNms,
   kRegions,
   kDepthToSpace,
 };
@@ -70,6 +73,8 @@ Choice Choose(const ir::Node& node) {
   using enum KernelKind;
   constexpr runtime::Needs kRows{Access::kRows, Access::kLastAxis, Access::kRows};
   constexpr runtime::Needs kStrided{Access::kLastAxis, Access::kLastAxis, Access::kRows};
+  if (IsIndexMap(node)) return {kIndexMap, {Access::kLastAxis}};
+  if (node.As<ir::Gather>() != nullptr) return {kGather};
   if (node.inputs.empty() || node.inputs[0]->dtype != DType::kFloat32) return {};
   const int rank = node.output()->rank();
   if (const auto* conv = node.As<ir::Conv>(); conv != nullptr && HasWeights(node) && rank <= 5) {
@@ -101,6 +106,7 @@ Choice Choose(const ir::Node& node) {
   if (node.As<ir::BestClass>() != nullptr) return {kBestClass};
   if (rank >= 3 && rank <= 5 && IsSampling(node)) return {kSampling, kRows};
   if (node.As<ir::SamplePoints>() != nullptr) return {kPoints, kStrided};
+  if (node.As<ir::Nms>() != nullptr && node.inputs[0]->shape.back() == 4) return {kNms};
   if (node.As<ir::RegionPool>() != nullptr) return {kRegions};
   if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {kDepthToSpace, kRows};
   return {};
@@ -142,6 +148,10 @@ std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const
       return MakeAttention(source);
     case kMap:
       return MakeMap(source);
+    case kIndexMap:
+      return MakeIndexMap(source);
+    case kGather:
+      return MakeGather(source);
     case kReduce:
       return MakeReduce(source);
     case kArgmax:
@@ -152,6 +162,8 @@ std::unique_ptr<Kernel> MakeKernelFor(const runtime::Operation& operation, const
       return MakeSampling(source);
     case kPoints:
       return MakePoints(source);
+    case kNms:
+      return MakeNms(source);
     case kRegions:
       return MakeRegions(source);
     case kDepthToSpace:

@@ -1,5 +1,6 @@
-// Runs a node that has no vector kernel on its reference kernel. Where slices of the result depend
-// only on slices of the inputs, threads share them.
+// Runs a node that has no vector kernel on its reference kernel. Threads share one that is
+// elementwise.
+#include <algorithm>
 #include <utility>
 
 #include "backends/cpu/exec/throwing_task.h"
@@ -11,35 +12,8 @@ namespace {
 
 struct Fallback {
   reference::Computation computation;
-  std::optional<ir::Op> sliceable;  // The primitive, if SlicingOf knows it.
+  bool is_elementwise;
 };
-
-// Tells which axis of each operand the threads cut, or -1 if they all take it whole. The axes
-// before it have extent 1, so a slice is dense.
-struct Slicing {
-  std::vector<int> axes;      // The inputs, then the output.
-  double element_cycles = 0;  // An estimate, for one element of the result.
-};
-
-Slicing SlicingOf(const ir::Op& op, const Call& call) {
-  const Ints& shape = call.outputs[0].shape;
-  const auto longer = std::ranges::find_if(shape, [](int64_t extent) { return extent > 1; });
-  const int axis = static_cast<int>(longer - shape.begin());
-  if (longer == shape.end()) return {};
-  if (std::holds_alternative<ir::Elementwise>(op) || std::holds_alternative<ir::Cast>(op)) {
-    Slicing slicing{.element_cycles = 0.5};
-    for (const Operand& input : call.inputs)
-      slicing.axes.push_back(input.shape[axis] > 1 ? axis : -1);
-    slicing.axes.push_back(axis);
-    return slicing;
-  }
-  if (const auto* gather = std::get_if<ir::Gather>(&op)) {
-    if (axis < gather->axis) return {{axis, -1, axis}, 0.5};
-    if (axis - gather->axis < std::ssize(call.inputs[1].shape))
-      return {{-1, axis - gather->axis, axis}, 0.5};
-  }
-  return {};
-}
 
 class FallbackTask final : public ThrowingTask {
  public:
@@ -50,12 +24,13 @@ class FallbackTask final : public ThrowingTask {
         arity_(call.inputs.size()) {
     operands_.insert(operands_.end(), call.outputs.begin(), call.outputs.end());
     tensors_.resize(operands_.size());
-    if (!fallback.sliceable || call.threads == 1) return;
-    Slicing slicing = SlicingOf(*fallback.sliceable, call);
-    if (slicing.axes.empty()) return;
-    axes_ = std::move(slicing.axes);
+    if (!fallback.is_elementwise || call.threads == 1) return;
     const Ints& shape = call.outputs[0].shape;
-    Divide(slicing.element_cycles * Volume(shape), call.threads, shape[axes_.back()]);
+    const auto longer = std::ranges::find_if(shape, [](int64_t extent) { return extent > 1; });
+    if (longer == shape.end()) return;
+    axis_ = longer - shape.begin();
+    constexpr double kElementCycles = 0.5;  // An estimate.
+    Divide(kElementCycles * Volume(shape), call.threads, *longer);
   }
 
  private:
@@ -75,14 +50,13 @@ class FallbackTask final : public ThrowingTask {
 
   void RunSlice(int64_t part, const ThreadContext& context) const {
     std::vector<Tensor> slices;
-    for (size_t i = 0; i < operands_.size(); ++i) {
-      const Operand& operand = operands_[i];
+    for (const Operand& operand : operands_) {
       Ints shape = operand.shape;
       std::byte* data = operand.Bytes(context);
-      if (const int axis = axes_[i]; axis >= 0) {
-        const Range own = Range{0, shape[axis]}.Part(part, parts);
-        data += own.begin * Volume(std::span(shape).subspan(axis + 1)) * SizeOf(operand.dtype);
-        shape[axis] = own.size();
+      if (shape[axis_] > 1) {
+        const Range own = Range{0, shape[axis_]}.Part(part, parts);
+        data += own.begin * Volume(std::span(shape).subspan(axis_ + 1)) * SizeOf(operand.dtype);
+        shape[axis_] = own.size();
       }
       slices.push_back(Tensor::Borrow(operand.dtype, shape, data));
     }
@@ -93,7 +67,7 @@ class FallbackTask final : public ThrowingTask {
   const ir::Bindings& bind_;
   std::vector<Operand> operands_;  // The inputs, then the outputs.
   size_t arity_;
-  std::vector<int> axes_;
+  int64_t axis_ = 0;  // Threads cut this axis. Those before it have extent 1, so a slice is dense.
   mutable std::vector<Tensor> tensors_;
 };
 
@@ -101,12 +75,10 @@ class FallbackTask final : public ThrowingTask {
 
 std::unique_ptr<Kernel> MakeFallback(const Source& source) {
   const ir::Node& node = source.node;
-  const bool is_sliceable =
-      node.epilogue.empty() && (node.As<ir::Elementwise>() != nullptr ||
-                                node.As<ir::Cast>() != nullptr || node.As<ir::Gather>() != nullptr);
-  return MakeKernel<FallbackTask>(
-      Fallback{reference::Computation(node), is_sliceable ? std::optional(node.op) : std::nullopt},
-      Format("naive {}", NameOf(node.op)));
+  const bool is_elementwise = node.epilogue.empty() && (node.As<ir::Elementwise>() != nullptr ||
+                                                        node.As<ir::Cast>() != nullptr);
+  return MakeKernel<FallbackTask>(Fallback{reference::Computation(node), is_elementwise},
+                                  Format("naive {}", NameOf(node.op)));
 }
 
 }  // namespace skiff::cpu

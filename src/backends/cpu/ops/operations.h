@@ -38,6 +38,12 @@ std::unique_ptr<Kernel> MakeBestClass(const Source& source);
 std::unique_ptr<Kernel> MakeSampling(const Source& source);
 // Runs a SamplePoints.
 std::unique_ptr<Kernel> MakePoints(const Source& source);
+// Runs a select, a comparison, or the arithmetic or cast of a mask or of indices.
+bool IsIndexMap(const ir::Node& node);
+std::unique_ptr<Kernel> MakeIndexMap(const Source& source);
+std::unique_ptr<Kernel> MakeGather(const Source& source);
+// Runs an Nms whose boxes are rectangles.
+std::unique_ptr<Kernel> MakeNms(const Source& source);
 // Runs a RegionPool.
 std::unique_ptr<Kernel> MakeRegions(const Source& source);
 std::unique_ptr<Kernel> MakeDepthToSpace(const Source& source);
