@@ -142,7 +142,7 @@ constexpr double kCacheBytesPerCycle = 16;
 constexpr double kMemoryBytesPerCycle = 8;
 constexpr double kUsableCache = 0.8;
 // An image stays in the L2 caches without a ring if it takes less than this share of them.
-constexpr double kCachedShare = 0.25;
+constexpr double kCachedShare = 0.5;
 // An image goes out to main memory if it is this many times the size of one L2 cache.
 constexpr double kUncachedMultiple = 8;
 // Spare strips let a fast core relieve a slow one. They may add this share to the chain's work,
