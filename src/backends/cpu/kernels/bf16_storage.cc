@@ -6,7 +6,12 @@ namespace {
 
 template <int From, int To>
 void Convert(const MoveArgs& shared) {
-  const MoveArgs args = shared;
+  MoveArgs args = shared;
+  // Dense rows are one long row, which has no partial vectors in between.
+  if (args.in_pitch * From == args.columns && args.out_pitch * To == args.columns) {
+    args.columns *= args.rows;
+    args.rows = 1;
+  }
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* in = args.in + row * args.in_pitch;
     float* out = args.out + row * args.out_pitch;
