@@ -4,7 +4,7 @@
 namespace skiff::cpu {
 
 void Task::Divide(double cost, int threads, int64_t most) {
-  constexpr double kLeastCycles = 4e3;
+  constexpr double kLeastCycles = 2e3;
   constexpr double kLargeCycles = 2e5;
   constexpr double kMostShares = 8;
   constexpr double kMostCycles = 1e8;
