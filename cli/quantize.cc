@@ -107,8 +107,8 @@ void PrintText(const QuantizeReport& report, size_t samples, const SampleArgumen
   fmt::print("{} of {} layers are int8, with {:.1f}% of the multiplications\n",
              std::ranges::count(report.layers, true, &QuantizedLayer::is_int8),
              report.layers.size(), 100 * report.int8_work);
-  fmt::print("the error is {} of the {} allowed, after calibration on {} sample{}\n",
-             Percent(report.error), Percent(arguments.max_error), samples, samples == 1 ? "" : "s");
+  fmt::print("the error is {} of the {} allowed, given {} sample{}\n", Percent(report.error),
+             Percent(arguments.max_error), samples, samples == 1 ? "" : "s");
   Rows rows = {{"layer", "operator", "work", "error alone"}};
   for (const QuantizedLayer& layer : report.layers) {
     if (!layer.is_int8 && layer.error)

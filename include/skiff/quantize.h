@@ -31,7 +31,7 @@ SKIFF_API Options InFp32(Options options);
 struct QuantizeOptions {
   // The most that an output may change on the samples: the norm of the difference over its own
   // norm.
-  double max_error = 0.05;
+  double max_error = 0.08;
   // The weight file, if it has an unusual name.
   std::filesystem::path weights = {};
   // Where the samples run. The precision is always fp32.

@@ -14,13 +14,11 @@ using Floats = std::vector<float>;
 // the weights are as they were trained.
 constexpr std::array kBalances = {0.0F, 0.25F, 0.5F, 0.625F, 0.75F, 0.875F, 1.0F};
 // A channel that the samples hardly woke is given this share of the median channel's range.
-constexpr float kLeastRange = 0.25F;
+constexpr float kLeastRange = 0.1F;
 // What is left of the weights' noise after RoundWeights has compensated for it.
 constexpr double kWeightNoise = 0.3;
 // Gains and shifts cost a little time, so they must lower the noise by this factor.
 constexpr double kWorthwhile = 1.25;
-// Other data than the samples reaches a little further.
-constexpr float kHeadroom = 1.1F;
 
 float Square(float x) { return x * x; }
 
@@ -30,9 +28,12 @@ class Subject {
   Subject(const formats::Program& program, ObservedSite observed)
       : site_(*observed.site),
         statistics_(*observed.statistics),
+        lows_(statistics_.Lows()),
+        highs_(statistics_.Highs()),
         variances_(statistics_.Variances()),
         importance_(site_.channels),
-        is_positive_(std::ranges::min(statistics_.low()) == 0) {
+        is_positive_(statistics_.StartsAtZero()) {
+    if (is_positive_) std::ranges::fill(lows_, 0);
     for (const Layer& layer : site_.layers) Weigh(program, layer);
     // Zero padding would stand for another value in a shifted tensor.
     is_shifted_ = std::ranges::none_of(site_.layers, &Layer::is_padded);
@@ -48,9 +49,8 @@ class Subject {
   Floats Needs() const {
     Floats needs(site_.channels);
     for (size_t c = 0; c < needs.size(); ++c) {
-      const float low = is_positive_ ? 0 : statistics_.low()[c];
-      const float high = statistics_.high()[c];
-      needs[c] = is_shifted_ ? high / 255 - low / 255 : std::max(-low, high) / 127;
+      needs[c] =
+          is_shifted_ ? highs_[c] / 255 - lows_[c] / 255 : std::max(-lows_[c], highs_[c]) / 127;
     }
     return needs;
   }
@@ -90,8 +90,6 @@ class Subject {
       least = loss;
       best = std::move(coding);
     }
-    best = Place(gains, best.step * kHeadroom);
-    Measure(best);
     return best;
   }
 
@@ -137,8 +135,8 @@ class Subject {
     Coding coding = {step, gains, Floats(gains.size()), {}};
     for (int64_t c = 0; is_shifted_ && c < site_.channels; ++c) {
       const float mean = statistics_.Mean(c);
-      const float range = statistics_.high()[c] - statistics_.low()[c];
-      const float below = range > 0 ? (mean - statistics_.low()[c]) / range : 0.5F;
+      const float range = highs_[c] - lows_[c];
+      const float below = range > 0 ? (mean - lows_[c]) / range : 0.5F;
       coding.shifts[c] = is_positive_ ? -128 * step : (255 * below - 128) * step - mean / gains[c];
     }
     return coding;
@@ -171,8 +169,7 @@ class Subject {
       coding.means[c] = statistics_.Mean(static_cast<int64_t>(c)) / coding.gains[c] +
                         coding.shifts[c] + sums[c] / kept * coding.step;
       // The kept rows are unlikely to hold a channel's extremes.
-      const float extremes =
-          Square(error(statistics_.low()[c], c)) + Square(error(statistics_.high()[c], c));
+      const float extremes = Square(error(lows_[c], c)) + Square(error(highs_[c], c));
       loss += (squares[c] / kept + extremes / kept) * importance_[c] / Square(factors[c]);
     }
     return loss;
@@ -180,6 +177,8 @@ class Subject {
 
   const Site& site_;
   const Statistics& statistics_;
+  Floats lows_;
+  Floats highs_;
   Floats variances_;
   Floats importance_;          // What a unit of noise in a channel adds to the layers' results.
   std::vector<Floats> peaks_;  // For each layer, the largest weight of each filter and channel.

@@ -29,6 +29,10 @@ constexpr double kTrialCost = 3e10;
 constexpr double kCheckCost = 4e11;
 constexpr double kLeastChecks = 4;
 constexpr double kExpectedBytes = 256 << 20;
+// The error on the calibration's own samples flatters, since none of their values is clipped. So
+// one in this many only serves for checking, if there are enough.
+constexpr size_t kHeldOut = 4;
+constexpr size_t kLeastToHoldOut = 16;
 
 // A site's layers or its sharers, which go in or out of int8 together.
 struct Unit {
@@ -47,7 +51,14 @@ class Search {
         max_error_(options.max_error),
         engine_(InFp32(options.engine)),
         report_(options.on_progress, options.engine),
-        network_(source.program) {}
+        network_(source.program) {
+    const bool holds_out = samples.size() >= kLeastToHoldOut;
+    for (size_t i = 0; i < samples.size(); ++i) {
+      const bool is_held_out = holds_out && i % kHeldOut == kHeldOut - 1;
+      if (!is_held_out) calibrating_.push_back(i);
+      if (is_held_out || !holds_out) checked_.push_back(i);
+    }
+  }
 
   Quantized Run() {
     Calibrate();
@@ -74,30 +85,32 @@ class Search {
   }
 
  private:
+  const std::vector<Tensor>& RunSample(Runner& runner, size_t index) const try {
+    return runner.Run(samples_[index]);
+  } catch (const Error& error) {
+    Fail("sample {}: {}", index, error.what());
+  }
+
   std::vector<Statistics> Observe(const std::vector<Site>& sites) const {
     std::vector<int> variables;
     std::vector<Statistics> statistics;
     for (const Site& site : sites) {
       variables.push_back(site.variable);
-      statistics.emplace_back(site, samples_.size());
+      statistics.emplace_back(site, calibrating_.size());
     }
-    report_("calibrating", 0, samples_.size());
+    report_("calibrating", 0, calibrating_.size());
     Runner runner(source_.program, variables, engine_);
-    for (size_t i = 0; i < samples_.size(); ++i) {
-      try {
-        const std::vector<Tensor>& tensors = runner.Run(samples_[i]);
-        for (size_t k = 0; k < sites.size(); ++k) statistics[k].Add(tensors[k]);
-      } catch (const Error& error) {
-        Fail("sample {}: {}", i, error.what());
-      }
-      report_("calibrating", i + 1, samples_.size());
+    for (size_t i = 0; i < calibrating_.size(); ++i) {
+      const std::vector<Tensor>& tensors = RunSample(runner, calibrating_[i]);
+      for (size_t k = 0; k < sites.size(); ++k) statistics[k].Add(tensors[k]);
+      report_("calibrating", i + 1, calibrating_.size());
     }
     return statistics;
   }
 
   // Returns the time that a site's layers take on a sample, and notes their multiplications.
   double CostOf(const Site& site, const Statistics& statistics) {
-    const double rows = static_cast<double>(statistics.count()) / samples_.size();
+    const double rows = static_cast<double>(statistics.count()) / calibrating_.size();
     double cost = kElementCost * rows * site.channels;
     for (const Layer& layer : site.layers) {
       work_[layer.op] = rows / layer.strides * layer.weight_count();
@@ -144,7 +157,7 @@ class Search {
     if (!site->layers.empty()) units_.push_back({sites_.size(), &Choice::layers, cost});
     if (!site->sharers.empty()) {
       units_.push_back(
-          {sites_.size(), &Choice::sharers, 2 * kElementCost * elements / samples_.size()});
+          {sites_.size(), &Choice::sharers, 2 * kElementCost * elements / calibrating_.size()});
     }
     sites_.push_back(std::move(calibrated));
   }
@@ -153,14 +166,16 @@ class Search {
   // spreads each prefix over all of them.
   void Expect() {
     std::vector<size_t> order =
-        EvenlySpaced(samples_.size(), std::max(kCheckCost / cost_, kLeastChecks));
+        EvenlySpaced(checked_.size(), std::max(kCheckCost / cost_, kLeastChecks));
+    for (size_t& place : order) place = checked_[place];
+    checked_.clear();
     std::ranges::sort(order, {}, [](size_t i) { return i * 0x9e3779b97f4a7c15U; });
     Runner runner(source_.program, network_.measured(), engine_);
     double bytes = 0;
     for (size_t i = 0; i < order.size() && bytes < kExpectedBytes; ++i) {
       report_("running in fp32", i, order.size());
       checked_.push_back(order[i]);
-      expected_.push_back(runner.Run(samples_[order[i]]));
+      expected_.push_back(RunSample(runner, order[i]));
       for (const Tensor& tensor : expected_.back()) bytes += static_cast<double>(tensor.bytes());
     }
   }
@@ -184,7 +199,7 @@ class Search {
     Runner runner(std::move(program), variables, engine_);
     std::vector<RelativeError> errors(variables.size());
     for (size_t i = 0; i < count; ++i) {
-      const std::vector<Tensor>& actual = runner.Run(samples_[checked_[i]]);
+      const std::vector<Tensor>& actual = RunSample(runner, checked_[i]);
       for (size_t k = 0; k < errors.size(); ++k) errors[k].Add(expected_[i][k], actual[k]);
     }
     return std::ranges::max(errors, {}, &RelativeError::value).value();
@@ -238,6 +253,8 @@ class Search {
   std::vector<Unit> units_;
   std::map<size_t, double> work_;  // The key is a layer's operator.
   double cost_ = 1;                // That of one sample.
+  // These two list samples.
+  std::vector<size_t> calibrating_;
   std::vector<size_t> checked_;
   std::vector<std::vector<Tensor>> expected_;
 };

@@ -11,6 +11,10 @@ namespace {
 constexpr int64_t kKeptElements = 1 << 20;
 constexpr int64_t kLeastRows = 1024;
 constexpr int64_t kMostRows = 8192;
+// A channel's margin is this many times the mean square of the halves' relative disagreement.
+constexpr float kMargin = 10;
+// One sample has no other to disagree with, and is taken to do so by this much.
+constexpr float kUsualDisagreement = 0.2F;
 
 // Takes in one row of `count` lanes. The compiler makes vector code of this.
 void AddLanes(const float* x, int64_t count, float* __restrict low, float* __restrict high,
@@ -41,10 +45,11 @@ Statistics::Statistics(const Site& site, size_t samples)
     : channels_first_(site.channels_first),
       quota_(CeilDiv(std::clamp(kKeptElements / site.channels, kLeastRows, kMostRows),
                      static_cast<int64_t>(samples))),
-      low_(site.channels, INFINITY),
-      high_(site.channels, -INFINITY),
       sums_(site.channels),
-      steps_(site.channels) {}
+      steps_(site.channels) {
+  lows_.fill(std::vector<float>(site.channels, INFINITY));
+  highs_.fill(std::vector<float>(site.channels, -INFINITY));
+}
 
 void Statistics::Add(const Tensor& tensor) {
   const Ints& shape = tensor.shape();
@@ -61,10 +66,12 @@ void Statistics::Add(const Tensor& tensor) {
   const int64_t rows = tensor.size() / channels();
   const int64_t inner = channels_first_ ? height_ * width_ : 1;
   const auto* x = tensor.data<float>();
+  float* low = lows_[samples_ % 2].data();
+  float* high = highs_[samples_++ % 2].data();
   for (int64_t outer = 0; outer < rows / inner; ++outer, x += channels() * inner) {
-    if (inner == 1) AddLanes(x, channels(), low_.data(), high_.data(), sums_.data());
+    if (inner == 1) AddLanes(x, channels(), low, high, sums_.data());
     for (int64_t c = 0; inner > 1 && c < channels(); ++c)
-      AddPlane(x + c * inner, inner, low_[c], high_[c], sums_[c]);
+      AddPlane(x + c * inner, inner, low[c], high[c], sums_[c]);
   }
   is_usable_ = std::ranges::all_of(sums_, [](double sum) { return std::isfinite(sum); });
   KeepRows(tensor.data<float>(), rows, inner);
@@ -89,6 +96,34 @@ void Statistics::KeepRows(const float* elements, int64_t rows, int64_t inner) {
       steps_[c] += step * step;
     }
   }
+}
+
+bool Statistics::StartsAtZero() const {
+  return std::min(std::ranges::min(lows_[0]), std::ranges::min(lows_[1])) == 0;
+}
+
+std::vector<float> Statistics::Extremes(const Halves& halves, float sign) const {
+  // A channel's reach is how far its extreme lies from its mean.
+  std::vector<float> reaches(channels()), live;
+  float squares = 0;
+  for (int64_t c = 0; c < channels(); ++c) {
+    const auto reach = [&](int half) { return std::max(sign * (halves[half][c] - Mean(c)), 0.0F); };
+    reaches[c] = std::max(reach(0), reach(1));
+    if (reaches[c] == 0) continue;
+    live.push_back(reaches[c]);
+    const float share = samples_ > 1 ? (reach(0) - reach(1)) / reaches[c] : kUsualDisagreement;
+    squares += share * share;
+  }
+  const float doubt = live.empty() ? 0 : squares / static_cast<float>(live.size());
+  std::ranges::sort(live);
+  const float median = live.empty() ? 0 : live[live.size() / 2];
+  // The widest channel is the extreme of many, and so is known better than the others.
+  const float limit = std::ranges::max(reaches) * (1 + doubt);
+  for (int64_t c = 0; c < channels(); ++c) {
+    const float margin = kMargin * doubt * std::max(reaches[c], median);
+    reaches[c] = Mean(c) + sign * std::min(reaches[c] + margin, limit);
+  }
+  return reaches;
 }
 
 std::vector<float> Statistics::Variances() const {

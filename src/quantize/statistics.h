@@ -2,6 +2,7 @@
 // its rows. A row holds all channels of one pixel or token.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -19,7 +20,7 @@ class Statistics {
 
   // False if the tensor was empty, not finite, or not of the expected shape.
   bool is_usable() const { return is_usable_ && count_ > 0; }
-  int64_t channels() const { return std::ssize(low_); }
+  int64_t channels() const { return std::ssize(sums_); }
   // The number of rows that were seen, and of the items of their batches.
   int64_t count() const { return count_; }
   int64_t items() const { return items_; }
@@ -27,8 +28,12 @@ class Statistics {
   int64_t height() const { return height_; }
   int64_t width() const { return width_; }
 
-  const std::vector<float>& low() const { return low_; }
-  const std::vector<float>& high() const { return high_; }
+  // These are the extremes that other data is expected to reach. They lie further out than the
+  // samples' own, the more so the more the even and the odd samples disagree.
+  std::vector<float> Lows() const { return Extremes(lows_, -1); }
+  std::vector<float> Highs() const { return Extremes(highs_, 1); }
+  // Whether the least element is zero, as after a ReLU.
+  bool StartsAtZero() const;
   float Mean(int64_t channel) const {
     return static_cast<float>(sums_[channel] / static_cast<double>(count_));
   }
@@ -42,17 +47,21 @@ class Statistics {
   }
 
  private:
+  using Halves = std::array<std::vector<float>, 2>;  // For the even and the odd samples.
+
+  std::vector<float> Extremes(const Halves& halves, float sign) const;
   void KeepRows(const float* elements, int64_t rows, int64_t inner);
 
   bool channels_first_;
   bool is_usable_ = true;
   int64_t quota_;  // A sample gives this many rows.
+  size_t samples_ = 0;
   int64_t count_ = 0;
   int64_t items_ = 0;
   int64_t height_ = 1;
   int64_t width_ = 1;
-  std::vector<float> low_;
-  std::vector<float> high_;
+  Halves lows_;
+  Halves highs_;
   std::vector<double> sums_;
   std::vector<float> rows_;
   std::vector<double> steps_;  // The squared differences between those rows and the next pixel's.
