@@ -13,6 +13,7 @@ QUESTIONS = {
     "int8": "Is Skiff's int8 faster than OpenVINO's, and than its own fp32?",
     "builds": "Is this build of Skiff faster than another?",
     "pair": "Is one model faster than another, such as its quantised form?",
+    "int8-accuracy": "What does `skiff quantize` cost in accuracy?",
     "lite": "Is Skiff faster than Paddle-Lite on the same .nb file?",
     "gpu": "Is Skiff faster than PyTorch with cuDNN?",
     "latency": "How long does a request take on a device?",
@@ -30,6 +31,7 @@ QUESTIONS = {
     "serve": "Is OCR over HTTP as fast as in a process, and does it bear overload?",
     "neon": "How close are the ARM GEMM loops to a simulated core's peak?",
     "export-vision": "Export more models to race, from paddle.vision.",
+    "export-resnet": "Export ResNet-50 with trained weights, for int8.",
     "report": "Write the summaries and charts of the docs from bench/results.",
 }
 
@@ -46,7 +48,7 @@ def main() -> None:
         )
         command.add_arguments(options)
         options.set_defaults(run=command.run)
-        if name not in ("export-vision", "report"):
+        if name not in ("export-vision", "export-resnet", "report"):
             options.add_argument(
                 "--build", type=Path, default=ROOT / "build", help="the build folder to measure"
             )

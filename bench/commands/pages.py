@@ -18,6 +18,7 @@ from bench.common import results, timing
 from bench.common.folders import ZOO
 from bench.common.results import Results, Row
 
+MODELS = ZOO / "ppocr-v4-det", ZOO / "ppocr-v4-rec"
 PEERS = {"rapidocr": "RapidOCR, OpenVINO fp32", "paddleocr": "PaddleOCR 3.8 on Skiff fp32"}
 
 
@@ -31,8 +32,9 @@ class Turn(NamedTuple):
 def turn(args: argparse.Namespace, side: str, files: Sequence[Path]) -> Turn:
     command: list[object] = [sys.executable, "-m", "bench.common.ocr_peer", side, args.threads]
     if side not in PEERS:
-        command = [args.build / "bin/bench_ocr_pages", ZOO / "ppocr-v4-det", ZOO / "ppocr-v4-rec"]
-        command += [args.device, side, args.threads, args.repeats]
+        models, precision = (args.int8, "half") if side == "int8" else (MODELS, side)
+        command = [args.build / "bin/bench_ocr_pages", *models]
+        command += [args.device, precision, args.threads, args.repeats]
     printed = timing.output_of(*command, *files, env=timing.python_environment(args.build))
     figures, _, text = printed.partition("\n")
     ms, alone_ms, megabytes = map(float, figures.split())
@@ -65,6 +67,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda", "opencl"])
     parser.add_argument("--precisions", nargs="+", default=["fp32", "half"])
+    parser.add_argument(
+        "--int8",
+        type=Path,
+        nargs=2,
+        metavar=("DET", "REC"),
+        help="quantised, with the rest in half",
+    )
     parser.add_argument("--peers", nargs="*", default=["rapidocr"], choices=PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument(
@@ -78,7 +87,8 @@ def rows_for(args: argparse.Namespace, folder: Path) -> dict[str, Row]:
     """The folder's row of each table."""
     files = sorted(file for file in folder.iterdir() if file.suffix != ".txt")
     truths = [file.with_suffix(".txt").read_text() for file in files]
-    names = {side: f"Skiff {side}" for side in args.precisions} | {p: PEERS[p] for p in args.peers}
+    own = [*args.precisions, "int8"] if args.int8 else args.precisions
+    names = {side: f"Skiff {side}" for side in own} | {p: PEERS[p] for p in args.peers}
     turns = timing.interleave({s: partial(turn, args, s, files) for s in names}, args.rounds)
 
     def row(figure: Callable[[Turn], float], form: str = "") -> Row:
@@ -91,7 +101,7 @@ def rows_for(args: argparse.Namespace, folder: Path) -> dict[str, Row]:
     if args.unordered:
         return {"Trigram F1, %": row(lambda taken: trigram_score(truths, taken.pages), ".2f")}
     times = row(lambda taken: taken.ms)
-    for side in args.precisions if args.peers else ():
+    for side in own if args.peers else ():
         theirs, ours = ([taken.ms for taken in turns[s]] for s in (args.peers[0], side))
         times[f"Ratio, {side}"] = statistics.median(timing.paired_ratios(theirs, ours))
     rows = {"Milliseconds a page": times}
