@@ -1,8 +1,7 @@
 """Races Skiff's int8 against OpenVINO's on the CPU, and against Skiff's own fp32.
 
 Each side quantises the float model with its own tool, `skiff quantize` or NNCF, from the same
-samples: the model's stream/ if it has one, and otherwise its cases/. The sides then take turns as
-in `bench cpu`.
+samples, which are the model's cases/. The sides then take turns as in `bench cpu`.
 """
 
 import argparse
@@ -25,11 +24,12 @@ FP32, INT8, PEER = "Skiff fp32", "Skiff int8", "OpenVINO int8"
 
 def quantise(folder: Path, args: argparse.Namespace) -> tuple[Path, Path]:
     """Returns Skiff's folder and OpenVINO's file, and makes those that are not there yet."""
-    samples = folder / "stream" if (folder / "stream").is_dir() else folder / "cases"
+    samples = folder / "cases"
     ours, theirs = args.cache / folder.name, args.cache / f"{folder.name}.xml"
     args.cache.mkdir(parents=True, exist_ok=True)
     if not ours.exists():
-        timing.output_of(args.build / "bin/skiff", "quantize", folder, ours, "--samples", samples)
+        options: Command = ["--samples", samples, "--max-error", "1"]
+        timing.output_of(args.build / "bin/skiff", "quantize", folder, ours, *options)
     if not theirs.exists():
         command = [sys.executable, "-m", "bench.common.nncf_peer", files_of(folder)[0]]
         timing.output_of(*command, samples, theirs, env=timing.python_environment(args.build))
@@ -91,7 +91,8 @@ def run(args: argparse.Namespace) -> Results:
         "Peers": f"OpenVINO {version('openvino')}, NNCF {version('nncf')}",
         "Precision": "as each column says; what a tool leaves unquantised runs in fp32",
         "Rounds": args.rounds,
-        "Method": "Both tools have their default settings. Times and ratios are medians over the "
-        "rounds. An error is the mean difference from Skiff's fp32, over the mean magnitude.",
+        "Method": "Neither tool keeps a layer in floats for accuracy's sake. Times and ratios are "
+        "medians over the rounds. An error is the mean difference from Skiff's fp32 over the mean "
+        "magnitude, on one of the calibration samples.",
     }
     return Results("CPU, int8", facts, tables)

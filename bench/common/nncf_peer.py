@@ -11,6 +11,7 @@ from bench.common.folders import read_inputs
 
 def main(program: str, samples: str, target: str) -> None:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # No usage reports.
+    sys.modules["torch"] = None  # type: ignore[assignment]  # NNCF would import it for nothing.
     import nncf
     import openvino
 
