@@ -78,7 +78,7 @@ class CpuInt8 : public ::testing::Test {
   void SetUp() override {
     SKIFF_NEEDS("int8");
     if (std::getenv("SKIFF_ISA") != nullptr && cpu::Kernels().int8.gemm.run == nullptr)
-      GTEST_SKIP() << "SKIFF_ISA rules out the int8 dot product";
+      GTEST_SKIP() << "SKIFF_ISA rules out the int8 kernels";
   }
 
   const std::vector<std::vector<Ints>> images_ = {{{1, 3, 13, 37}}, {{3, 3, 4, 5}}, {{1, 3, 1, 1}}};

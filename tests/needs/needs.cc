@@ -88,8 +88,7 @@ const Probe& ProbeOf(std::string_view need) {
       {"neon", ForCpu(SKIFF_ARM_HAS(AT_HWCAP, HWCAP_ASIMD))},
       {"neon-dot", ForCpu(SKIFF_ARM_HAS(AT_HWCAP, HWCAP_ASIMDDP))},
       {"neon-i8mm", ForCpu(SKIFF_ARM_HAS(AT_HWCAP2, HWCAP2_I8MM))},
-      {"int8", ForCpu(SKIFF_X86_HAS("avxvnni") || SKIFF_X86_HAS("avx512vnni") ||
-                      SKIFF_ARM_HAS(AT_HWCAP, HWCAP_ASIMDDP))}};
+      {"int8", ForCpu(SKIFF_X86_HAS("avx2") || SKIFF_ARM_HAS(AT_HWCAP, HWCAP_ASIMDDP))}};
   if (probes.contains(need)) return probes.at(need);
   std::string message = "'" + std::string(need) + "' is unknown; tests and SKIFF_REQUIRE can name";
   for (const auto& probe : probes) message.append(" ").append(probe.first);

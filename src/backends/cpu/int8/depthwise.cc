@@ -1,6 +1,7 @@
-// Runs an int8 depthwise convolution. A dot product takes four rows of the window at once, and the
+// Runs an int8 depthwise convolution. A dot product takes a stack of the window's rows, and the
 // rows of the result that fit under the same input rows are made together.
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "backends/cpu/host.h"
@@ -11,13 +12,13 @@
 namespace skiff::cpu {
 namespace {
 
-constexpr int64_t kQuadRows = 4;
+int64_t StackRows() { return Kernels().int8.word_terms; }
 
 struct Depthwise {
   ir::Window window;
   kernels::QuantizationParams input;
   Int8Epilogue epilogue;
-  int64_t quads = 1;
+  int64_t stacks = 1;
   int64_t group_rows = 1;  // How many rows of the result are made together.
   const float* weights = nullptr;
   const int32_t* starts = nullptr;
@@ -32,7 +33,7 @@ class DepthwiseTask final : public Task {
         out_(layer.epilogue, call),
         slides_(layer.window, call.bind),
         reads_int8_(call.inputs[0].holds_int8()),
-        args_{.quads = layer.quads,
+        args_{.stacks = layer.stacks,
               .in_pitch = reads_int8_ ? in_.pitch() : CeilDiv(in_.channels, 4),
               .in_width = in_.width,
               .out_width = shape_.width,
@@ -43,22 +44,22 @@ class DepthwiseTask final : public Task {
               .weights = layer.weights,
               .weight_rows = layer.group_rows,
               .starts = layer.starts},
+        slots_(StackRows() * layer.stacks),
         line_words_(reads_int8_ ? 0 : CheckedMultiply(in_.width, args_.in_pitch)) {
-    const int64_t slots = kQuadRows * layer.quads;
-    rows_at_ = AddScratch(slots * sizeof(float*) / sizeof(float));
-    held_at_ = AddScratch(slots * sizeof(int64_t) / sizeof(float));
-    lines_at_ = AddScratch(CheckedMultiply(slots, line_words_) + kernels::kInt8Overread);
-    quads_at_ = AddScratch(Kernels().int8.depthwise_scratch(args_));
+    rows_at_ = AddScratch(slots_ * sizeof(float*) / sizeof(float));
+    held_at_ = AddScratch(slots_ * sizeof(int64_t) / sizeof(float));
+    lines_at_ = AddScratch(CheckedMultiply(slots_, line_words_) + kernels::kInt8Overread);
+    stacks_at_ = AddScratch(Kernels().int8.depthwise_scratch(args_));
     // cycles = result vectors * (dot products + kInterleavingCycles) + the epilogue, by estimate.
     constexpr double kInterleavingCycles = 2;
     const double vectors =
         static_cast<double>(out_.rows()) * CeilDiv(shape_.channels, Kernels().lanes);
-    Divide(vectors * (layer.quads * slides_.x.size + kInterleavingCycles) + out_.Cycles(),
+    Divide(vectors * (layer.stacks * slides_.x.size + kInterleavingCycles) + out_.Cycles(),
            call.threads, CeilDiv(shape_.rows(), layer.group_rows));
     if (call.outputs[0].shape.size() == 4)
       banding = Banding{.cells = layer.group_rows * shape_.width,
                         .cache_bytes = scratch_bytes +
-                                       layer.group_rows * slots * slides_.x.size * shape_.channels,
+                                       layer.group_rows * slots_ * slides_.x.size * shape_.channels,
                         .has_window = true};
   }
 
@@ -71,7 +72,7 @@ class DepthwiseTask final : public Task {
   }
 
   void RunRows(Range rows, const ThreadContext& context) const override {
-    std::fill_n(HeldRows(context), kQuadRows * layer_.quads, -1);
+    std::fill_n(HeldRows(context), slots_, -1);
     kernels::Int8DepthwiseArgs args = args_;
     for (int64_t row = rows.begin; row < rows.end; row += args.out_rows) {
       args.out_rows =
@@ -85,14 +86,14 @@ class DepthwiseTask final : public Task {
     const Slide& down = slides_.y;
     const int64_t taps = (args.out_rows - 1) * down.stride + down.size;
     const auto** rows = reinterpret_cast<const float**>(context.scratch + rows_at_);
-    for (int64_t tap = 0; tap < kQuadRows * layer_.quads; ++tap) {
+    for (int64_t tap = 0; tap < slots_; ++tap) {
       const int64_t y = down.InputIndex(row % shape_.height, tap);
       rows[tap] = tap < taps && y >= 0 && y < in_.height
                       ? Int8Row(row / shape_.height * in_.height + y, context)
                       : nullptr;
     }
     args.rows = rows;
-    args.scratch = context.ScratchAt(quads_at_);
+    args.scratch = context.ScratchAt(stacks_at_);
     const Range channels{0, shape_.channels};
     for (int64_t i = 0; i < args.out_rows; ++i)
       args.out[i] = out_.At(context, (row + i) * shape_.width, channels).target;
@@ -103,7 +104,7 @@ class DepthwiseTask final : public Task {
   // Rows of floats are quantised into a few lines, where the next group finds those that it shares.
   const float* Int8Row(int64_t row, const ThreadContext& context) const {
     if (reads_int8_) return in_.Row(context, row);
-    const int64_t slot = row / slides_.y.dilation % (kQuadRows * layer_.quads);
+    const int64_t slot = row / slides_.y.dilation % slots_;
     float* line = context.ScratchAt(lines_at_) + slot * line_words_;
     if (std::exchange(HeldRows(context)[slot], row) != row) {
       Kernels().int8.quantize({in_.Row(context, row), in_.pitch()}, {line, args_.in_pitch},
@@ -123,11 +124,12 @@ class DepthwiseTask final : public Task {
   Slides slides_;
   bool reads_int8_;
   kernels::Int8DepthwiseArgs args_;  // All that does not depend on the row.
+  int64_t slots_;                    // The rows of all the stacks.
   int64_t line_words_;
   int64_t rows_at_ = 0;
   int64_t held_at_ = 0;
   int64_t lines_at_ = 0;
-  int64_t quads_at_ = 0;
+  int64_t stacks_at_ = 0;
 };
 
 // Each row of a group has its own copy of the weights, moved down by its place in the group.
@@ -137,16 +139,16 @@ void Pack(const Source& source, Depthwise& layer) {
   const int64_t height = is_image ? window.size[0] : 1;
   const int64_t width = window.size.back();
   const int64_t stride = window.stride[0];
-  layer.quads = CeilDiv(height, kQuadRows);
+  layer.stacks = CeilDiv(height, StackRows());
   if (is_image && window.dilation[0] == 1) {
-    layer.group_rows = std::min<int64_t>((layer.quads * kQuadRows - height) / stride + 1,
+    layer.group_rows = std::min<int64_t>((layer.stacks * StackRows() - height) / stride + 1,
                                          kernels::kMostInt8DepthwiseRows);
   }
   const Tensor weights = source.store.Evaluate(source.node.inputs[1]->Operand(0));
   const int64_t channels = weights.shape()[0];
   const int64_t lanes = Kernels().lanes;
   float* packed =
-      source.store.Allocate(RoundUp(channels, lanes) * layer.group_rows * layer.quads * width);
+      source.store.Allocate(RoundUp(channels, lanes) * layer.group_rows * layer.stacks * width);
   auto* starts = reinterpret_cast<int32_t*>(source.store.Allocate(RoundUp(channels, lanes)));
   const int8_t* weight = weights.data<int8_t>();
   for (int64_t channel = 0; channel < channels; ++channel) {
@@ -155,10 +157,12 @@ void Pack(const Source& source, Depthwise& layer) {
         starts[channel] -= kernels::kInt8ZeroPoint * *weight;
         for (int64_t row = 0; row < layer.group_rows; ++row) {
           const int64_t line = row * stride + y;
-          const int64_t quad =
-              (channel / lanes * layer.group_rows + row) * layer.quads + line / kQuadRows;
-          float* word = packed + (quad * width + x) * lanes + channel % lanes;
-          reinterpret_cast<int8_t*>(word)[line % kQuadRows] = *weight;
+          const int64_t stack =
+              (channel / lanes * layer.group_rows + row) * layer.stacks + line / StackRows();
+          float* word = packed + (stack * width + x) * lanes + channel % lanes;
+          const int16_t term = *weight;  // An int8 is the first byte of this.
+          const int64_t size = sizeof(float) / StackRows();
+          std::memcpy(reinterpret_cast<std::byte*>(word) + line % StackRows() * size, &term, size);
         }
       }
     }

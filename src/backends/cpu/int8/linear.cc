@@ -1,6 +1,7 @@
 // Runs an int8 convolution or MatMul as a GEMM with no im2col. A pointwise layer reads its rows
 // where they lie. Any other reads its windows from padded copies (lines) of a band of the input's
 // rows. Floats are quantised as they are copied, even from the planes of the caller's NCHW image.
+// Without a dot product of bytes, the left operand is then widened to int16.
 #include <algorithm>
 #include <optional>
 
@@ -41,6 +42,7 @@ class GemmTask : public Task {
         matrix_(layer.matrix),
         out_(layer.epilogue, call),
         cell_words_(CeilDiv(call.inputs[0].columns(), 4)),
+        left_words_(cell_words_ * matrix_.widening()),
         is_resident_(IsResident(matrix_.bytes())) {}
 
   // A thread takes the time to multiply its rows by its columns, to fetch those rows, and to fetch
@@ -83,6 +85,8 @@ class GemmTask : public Task {
            kernels::kInt8Overread;
   }
 
+  bool Widens() const { return matrix_.widening() > 1; }
+
   virtual void Run(Range items, Range panels, bool starts_cold,
                    const ThreadContext& context) const = 0;
 
@@ -114,6 +118,7 @@ class GemmTask : public Task {
   const Int8Matrix& matrix_;
   Int8Output out_;
   int64_t cell_words_;
+  int64_t left_words_;  // What a cell takes in the left operand.
   bool is_resident_;
 
  private:
@@ -134,8 +139,11 @@ class PointwiseTask final : public GemmTask {
     // Resident weights cost nothing to read again, and short blocks then stay in the L1 cache.
     const int64_t bytes = is_resident_ ? 16 << 10 : ThisHost().cache_bytes / kCacheDivisor;
     const int64_t least_units = matrix_.IsTiled() ? 2 : 1;
-    block_rows_ = kRowUnit * std::clamp<int64_t>(bytes / channels_ / kRowUnit, least_units, 6);
+    block_rows_ =
+        kRowUnit *
+        std::clamp<int64_t>(bytes / (channels_ * matrix_.widening()) / kRowUnit, least_units, 6);
     AddScratch((reads_int8_ ? 0 : std::min(out_.rows(), block_rows_) * pitch_) + Overread(pitch_));
+    if (Widens()) widened_at_ = AddScratch(std::min(out_.rows(), block_rows_) * left_words_);
     Share(call, out_.rows(), block_rows_);
     if (const Ints& shape = call.outputs[0].shape; shape.size() == 4) {
       row_cells_ = shape[2];
@@ -167,6 +175,12 @@ class PointwiseTask final : public GemmTask {
         Kernels().int8.quantize({in.data, in_.pitch()}, {context.ScratchAt(0), pitch_}, count,
                                 channels_, layer_.input);
       }
+      if (Widens()) {
+        Kernels().int8.widen({reads_int8_ ? in.data : context.ScratchAt(0), pitch_},
+                             context.ScratchAt(widened_at_), count, cell_words_);
+        args.a = context.ScratchAt(widened_at_);
+        args.a_pitch = left_words_;
+      }
       if (!in_.IsRing(context) && in_.pitch() <= 2 * (reads_int8_ ? cell_words_ : channels_)) {
         args.upcoming = in.data + count * in_.pitch();
         args.upcoming_bytes = count * in_.pitch() * int64_t{sizeof(float)};
@@ -179,7 +193,8 @@ class PointwiseTask final : public GemmTask {
   Rows in_;
   int64_t channels_;
   bool reads_int8_;
-  int64_t pitch_;  // That of the left operand.
+  int64_t pitch_;  // That of the rows of int8.
+  int64_t widened_at_ = 0;
   int64_t block_rows_ = 0;
   int64_t row_cells_ = 0;
 };
@@ -198,7 +213,7 @@ class WindowTask final : public GemmTask {
         gathered_(across_.size == 1 ? across_.stride : 1),
         step_(across_.stride / gathered_),
         line_cells_(RoundUp(CeilDiv(across_.Span(shape_.width), gathered_), step_)),
-        line_words_(CheckedMultiply(line_cells_, cell_words_)),
+        line_words_(CheckedMultiply(line_cells_, left_words_)),
         phases_(std::min(down_.stride, down_.Span(1))) {
     const bool is_image = in_.shape.size() == 4;
     if (!is_image) {
@@ -209,10 +224,11 @@ class WindowTask final : public GemmTask {
     phase_lines_ = CeilDiv(down_.Span(band_rows_), down_.stride);
     for (int64_t tap = 0; tap < down_.size * across_.size; tap += matrix_.run_taps()) {
       offsets_.push_back(LineOffset(tap / across_.size * down_.dilation) +
-                         tap % across_.size * across_.dilation * cell_words_);
+                         tap % across_.size * across_.dilation * left_words_);
     }
     AddScratch(CheckedAdd(CheckedMultiply(phases_ * phase_lines_, line_words_),
-                          Overread(step_ * cell_words_)));
+                          Overread(step_ * left_words_)));
+    if (Widens()) narrow_at_ = AddScratch(line_cells_ * cell_words_ + kernels::kInt8Overread);
     Share(call, shape_.rows(), band_rows_);
     if (is_image) AllowBands(band_rows_ * shape_.width, true);
   }
@@ -257,11 +273,13 @@ class WindowTask final : public GemmTask {
       for (int64_t i = 0; i < down_.Span(count); ++i) {
         if (i % down_.stride >= phases_) continue;
         const bool is_inside = top + i >= 0 && top + i < in_shape_.height;
-        CopyLine(is_inside ? in_.ImageRow(context, first_line + top + i) : nullptr,
-                 context.ScratchAt(0) + LineOffset(i));
+        float* line = context.ScratchAt(0) + LineOffset(i);
+        float* narrow = Widens() ? context.ScratchAt(narrow_at_) : line;
+        CopyLine(is_inside ? in_.ImageRow(context, first_line + top + i) : nullptr, narrow);
+        if (Widens()) Kernels().int8.widen({narrow}, line, 1, line_cells_ * cell_words_);
       }
       kernels::Int8GemmArgs args{.a = context.ScratchAt(0),
-                                 .a_pitch = step_ * cell_words_,
+                                 .a_pitch = step_ * left_words_,
                                  .rows = count * shape_.width,
                                  .line_rows = shape_.width,
                                  .line_period = line_cells_ / step_,
@@ -324,7 +342,8 @@ class WindowTask final : public GemmTask {
   int64_t phases_;  // How many of them a window reads.
   int64_t band_rows_ = 1;
   int64_t phase_lines_ = 0;
-  Ints offsets_;  // Where each run starts, for the first cell of a band.
+  int64_t narrow_at_ = 0;  // Where a line lies before it is widened.
+  Ints offsets_;           // Where each run starts, for the first cell of a band.
 };
 
 class LinearKernel final : public Kernel {

@@ -13,7 +13,7 @@
 
 namespace skiff::cpu {
 
-Int8Matrix::Int8Matrix(const Source& source) {
+Int8Matrix::Int8Matrix(const Source& source) : widening_(4 / Kernels().int8.word_terms) {
   const ir::Node& node = source.node;
   const ir::Value* weights = node.inputs[1]->Operand(0);
   const ir::Shape& result = node.shape_before_epilogue;
@@ -79,14 +79,17 @@ void Int8Matrix::Pack(const int8_t* weights, Strides strides, float* packed,
                       int32_t* starts) const {
   const int64_t own_channels = channels_ / joined_;
   const int64_t together = gemm_.column_words;
-  std::vector<int8_t> column(4 * words());
+  const int64_t terms = 4 / widening_;
+  std::vector<int8_t> column(terms * words());
+  std::vector<int16_t> widened;
   for (int64_t filter = 0; filter < groups_ * filters_; ++filter) {
     const int64_t member = filter % filters_;
     if (joined_ > 1) std::ranges::fill(column, 0);
     for (int64_t tap = 0; tap < runs_ * run_taps_; ++tap) {
       const int8_t* from = weights + filter * strides.filter + tap;
-      int8_t* to = &column[4 * (tap / run_taps_ * run_words_ + tap % run_taps_ * group_words()) +
-                           member / (filters_ / joined_) * own_channels];
+      int8_t* to =
+          &column[terms * (tap / run_taps_ * run_words_ + tap % run_taps_ * group_words()) +
+                  member / (filters_ / joined_) * own_channels];
       if (strides.channel == 1) {
         std::copy_n(from, own_channels, to);
       } else {
@@ -99,8 +102,12 @@ void Int8Matrix::Pack(const int8_t* weights, Strides strides, float* packed,
     const int64_t width = std::min(gemm_.sweep_columns, PaddedFilters() - first);
     float* to = packed + (filter / filters_ * PaddedFilters() + first) * words() +
                 (member - first) * together;
+    const int8_t* from = column.data();
+    if (widening_ > 1) {
+      widened.assign(column.begin(), column.end());
+      from = reinterpret_cast<const int8_t*>(widened.data());
+    }
     for (int64_t word = 0; word < together; ++word) {
-      const int8_t* from = column.data();
       for (int64_t i = 0, end = words(); i < end; i += together)
         std::memcpy(to + i * width + word, from + 4 * (i + word), sizeof(float));
     }

@@ -27,7 +27,9 @@ class Int8Matrix {
   bool IsTiled() const { return gemm_.step_words == kernels::kTileSide; }
   std::string_view suffix() const;  // What listings add to the kernel's name.
   int64_t bytes() const { return groups_ * PaddedFilters() * words() * int64_t{sizeof(float)}; }
-  int64_t group_words() const { return CeilDiv(channels_, 4); }  // Those of one tap.
+  // How many words of the GEMM's operands a word of int8 becomes (Int8Kernels::word_terms).
+  int64_t widening() const { return widening_; }
+  int64_t group_words() const { return CeilDiv(channels_, 4) * widening_; }  // Those of one tap.
   int64_t run_taps() const { return run_taps_; }
   int64_t words() const { return runs_ * run_words_; }
   // Estimates the cycles that the products of so many rows take.
@@ -50,6 +52,7 @@ class Int8Matrix {
   int64_t groups_ = 1;
   int64_t channels_ = 0;
   int64_t filters_ = 0;
+  int64_t widening_;
   int64_t panel_columns_ = 0;
   int64_t group_panels_ = 0;
   int64_t run_taps_ = 1;

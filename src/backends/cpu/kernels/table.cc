@@ -22,7 +22,8 @@ Table MakeTable(Features features) {
   }
 #endif
 #if SKIFF_HAS_INT8_GEMM
-  if (features.dot_product) {
+  if (HWY_ARCH_X86 || features.dot_product) {
+    table.int8.word_terms = features.dot_product ? 4 : 2;
     AddInt8Gemm(table.int8, features);
     AddInt8Depthwise(table.int8);
     AddInt8Rows(table.int8);

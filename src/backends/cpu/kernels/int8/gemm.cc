@@ -30,8 +30,8 @@ HWY_INLINE T Read(const float* from) {
 
 // A method multiplies kWords words of depth in a step, for kColumns columns and up to kRows rows.
 // It keeps its sums in a Tile, in whatever order suits its instruction.
-template <int Vectors>
-struct DotProducts {
+template <typename Product, int Vectors>
+struct WordProducts {
   static constexpr int kWords = HWY_ARCH_ARM_A64 ? kLanes : 1;
   static constexpr int kColumns = Vectors * kLanes;
   static constexpr int kRows = 2 * Vectors > kSweepVectors ? 6 : 8;
@@ -49,7 +49,7 @@ struct DotProducts {
     HWY_INLINE void AddLanes(const Integers (&a)[Rows], Integers column, const float* b) {
       constexpr bool kIsLast = Turn + 1 == kWords * Vectors;
       const Integers next = kIsLast ? column : LoadWords(b + (Turn + 1) * kLanes);
-      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) Int8DotProduct::AddLane<Turn / Vectors>(
+      SKIFF_UNROLL for (int r = 0; r < Rows; ++r) Product::template AddLane<Turn / Vectors>(
           a[r].raw, column, sums[r * Vectors + Turn % Vectors]);
       if constexpr (!kIsLast) AddLanes<Turn + 1>(a, next, b);
     }
@@ -65,7 +65,7 @@ struct DotProducts {
       SKIFF_UNROLL for (int r = 0; r < Rows; ++r) {
         const Integers a = hn::Set(Words(), Read<int32_t>(rows[r] + at));
         SKIFF_UNROLL for (int v = 0; v < Vectors; ++v)
-            Int8DotProduct::Add(a, columns[v], sums[r * Vectors + v]);
+            Product::Add(a, columns[v], sums[r * Vectors + v]);
       }
     }
 #endif
@@ -79,9 +79,15 @@ struct DotProducts {
   };
 };
 
-using Pairs = hn::Repartition<int64_t, Floats>;
+template <int Vectors>
+struct DotProducts : WordProducts<Int8DotProduct, Vectors> {};
 
 #if HWY_ARCH_X86
+template <int Vectors>
+struct WidenedProducts : WordProducts<Int16Pairs, Vectors> {};
+
+using Pairs = hn::Repartition<int64_t, Floats>;
+
 // A vector holds half as many columns as usual, each at two neighbouring words.
 template <int Halves>
 struct Narrow {
@@ -280,10 +286,13 @@ void NarrowGemm(const Int8GemmArgs& args) {
 
 }  // namespace
 
-void AddInt8Gemm(Int8Kernels& kernels, [[maybe_unused]] Features features) {
+void AddInt8Gemm(Int8Kernels& kernels, Features features) {
   kernels.gemm = {Gemm<DotProducts>, kLanes, kSweepVectors * kLanes, 1, DotProducts<1>::kWords};
 #if HWY_ARCH_X86
-  kernels.narrow_gemm = {NarrowGemm, kLanes / 2, Narrow<3>::kColumns, 2, 2};
+  if (!features.dot_product)
+    kernels.gemm.run = Gemm<WidenedProducts>;
+  else
+    kernels.narrow_gemm = {NarrowGemm, kLanes / 2, Narrow<3>::kColumns, 2, 2};
 #else
   if (features.int8_matrix_product)
     kernels.gemm = {Gemm<MatrixProducts>, kLanes, kSweepVectors * kLanes, 2, 2};

@@ -82,8 +82,20 @@ class Packer {
   hn::Vec<Signed> byte_bound_;
 };
 
-// Holds in registers all that turns a row of a panel into results.
-template <int Vectors>
+// The commonest kinds of work have loops of their own, whose constants all fit the registers. They
+// store int8, and have no residual.
+enum class Form { kAny, kLinear, kHardSwish };
+
+HWY_INLINE Form FormOf(const Int8Target& target) {
+  using Activation = Requantization::Activation;
+  const Activation activation = target.requantization->activation;
+  if (!target.out.holds_int8 || target.residual.data != nullptr) return Form::kAny;
+  if (activation == Activation::kHardSwish) return Form::kHardSwish;
+  return activation == Activation::kNone ? Form::kLinear : Form::kAny;
+}
+
+// Holds all that turns a row of a panel into results.
+template <int Vectors, Form Known = Form::kAny>
 class Requantizer {
  public:
   // A row may really be several that lie together, each of `period` columns.
@@ -146,7 +158,7 @@ class Requantizer {
 
   HWY_INLINE void Finish(Vector (&x)[Vectors], int64_t row) const {
     SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) x[v] = hn::MulAdd(x[v], scales_[v], biases_[v]);
-    if (residual_.data == nullptr) {
+    if (Known != Form::kAny || residual_.data == nullptr) {
       Activate(x);
     } else {
       if (!how_.adds_residual_last) AddResidual(x, row);
@@ -154,7 +166,7 @@ class Requantizer {
       if (how_.adds_residual_last) AddResidual(x, row);
     }
     float* out = out_.data + row * out_.pitch;
-    if (HWY_LIKELY(out_.holds_int8)) {
+    if (Known != Form::kAny || HWY_LIKELY(out_.holds_int8)) {
       const Vector bytes = pack_(x[0], x[1 % Vectors], x[2 % Vectors], x[3 % Vectors]);
       return Vectors == kInt8PanelVectors && is_whole_ ? Store(bytes, out)
                                                        : words_.Store(bytes, out);
@@ -184,12 +196,13 @@ class Requantizer {
 
   HWY_INLINE void Activate(Vector (&x)[Vectors]) const {
     using Activation = Requantization::Activation;
-    if (how_.activation == Activation::kNone) return;
+    if (Known == Form::kLinear || (Known == Form::kAny && how_.activation == Activation::kNone))
+      return;
     const auto apply = [&](auto function) SKIFF_INLINE {
       SKIFF_UNROLL for (int v = 0; v < Vectors; ++v) x[v] =
           function(x[v], alphas_[v], betas_[v], shifts_[v]);
     };
-    if (HWY_LIKELY(how_.activation == Activation::kHardSwish)) {
+    if (Known == Form::kHardSwish || how_.activation == Activation::kHardSwish) {
       apply([](Vector y, Vector alpha, Vector beta, Vector shift)
                 SKIFF_INLINE { return hn::MulAdd(y, HardSigmoid(y, alpha, beta), shift); });
     } else if (how_.activation == Activation::kClamp) {

@@ -4,12 +4,22 @@
 namespace skiff::cpu::kernels::SKIFF_ISA {
 namespace {
 
-template <int Vectors>
-HWY_NOINLINE void FinishRows(const Int8Target& target, int64_t first, int64_t count,
-                             const int32_t* sums, int64_t period = kPanelColumns) {
-  const Requantizer<Vectors> requantizer(target, period);
+template <int Vectors, Form Known>
+HWY_NOINLINE void FinishRowsOf(const Int8Target& target, int64_t first, int64_t count,
+                               const int32_t* sums, int64_t period) {
+  const Requantizer<Vectors, Known> requantizer(target, period);
   for (int64_t row = first; row < first + count; ++row, sums += Vectors * kLanes)
     requantizer.FinishSums(sums, row);
+}
+
+template <int Vectors>
+HWY_INLINE void FinishRows(const Int8Target& target, int64_t first, int64_t count,
+                           const int32_t* sums, int64_t period = kPanelColumns) {
+  const Form form = FormOf(target);
+  const auto finish = form == Form::kLinear      ? FinishRowsOf<Vectors, Form::kLinear>
+                      : form == Form::kHardSwish ? FinishRowsOf<Vectors, Form::kHardSwish>
+                                                 : FinishRowsOf<Vectors, Form::kAny>;
+  finish(target, first, count, sums, period);
 }
 
 HWY_NOINLINE void FinishHalves(const Int8Target& target, int64_t count, const int32_t* sums) {
@@ -64,6 +74,23 @@ void Quantize(const TypedRows& in, const TypedRows& out, int64_t rows, int64_t c
              factor;
     };
     words.Store(pack(part(0), part(1), part(2), part(3)), to);
+  }
+}
+
+void Widen(const TypedRows& in, float* out, int64_t rows, int64_t words) {
+  const hn::Repartition<int16_t, Floats> wide;
+  const hn::Rebind<uint8_t, decltype(wide)> narrow;
+  const float* from = in.data;
+  const int64_t pitch = in.pitch;
+  if (pitch == words) {
+    words *= rows;
+    rows = 1;
+  }
+  for (; rows > 0; --rows, from += pitch, out += 2 * words) {
+    ForEachVector(2 * words, [&](const auto& part, int64_t at) SKIFF_INLINE {
+      const auto bytes = hn::LoadU(narrow, reinterpret_cast<const uint8_t*>(from) + 2 * at);
+      part.Store(hn::BitCast(kFloats, hn::PromoteTo(wide, bytes)), out + at);
+    });
   }
 }
 
@@ -152,6 +179,7 @@ void FinishSums(const Int8Target& target, int64_t first, int64_t count, const in
 void AddInt8Rows(Int8Kernels& kernels) {
   kernels.requantize = Requantize;
   kernels.quantize = Quantize;
+  kernels.widen = Widen;
   kernels.quantize_planes = QuantizePlanes;
   kernels.sum_columns = SumColumns;
   kernels.maximum = Maximum;

@@ -102,11 +102,11 @@ struct Int8Gemm {
 
 inline constexpr int kMostInt8DepthwiseRows = 4;
 
-// A few rows of a depthwise convolution. Each four input rows, a quad, are interleaved so that a
-// word has one channel of all four, and a dot product takes a column of the window.
+// A few rows of a depthwise convolution. Each Int8Kernels::word_terms input rows, a stack, are
+// interleaved so that a word has one channel of them all, and a dot product takes a column of them.
 struct Int8DepthwiseArgs {
-  const float* const* rows = nullptr;  // Four for each quad, which are null for padding.
-  int64_t quads = 0;
+  const float* const* rows = nullptr;  // Those of each stack. They are null for padding.
+  int64_t stacks = 0;
   int64_t in_pitch = 0;
   int64_t in_width = 0;
   int64_t out_width = 0;
@@ -114,7 +114,7 @@ struct Int8DepthwiseArgs {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad_left = 0;
-  // [channel vector][row of the result, up to weight_rows][quad][tap across][lane]
+  // [channel vector][row of the result, up to weight_rows][stack][tap across][lane]
   const float* weights = nullptr;
   int64_t weight_rows = 0;
   const int32_t* starts = nullptr;  // As in Int8GemmArgs.
@@ -123,11 +123,16 @@ struct Int8DepthwiseArgs {
   float* scratch = nullptr;  // It has Int8Kernels::depthwise_scratch floats.
 };
 
-// All of these are null without Features::dot_product.
+// All the functions are null before AVX2, and on ARM without Features::dot_product.
 struct Int8Kernels {
+  // How many terms of a dot product a word has. It is two on x86 without VNNI, whose products of
+  // bytes would saturate: the weights are then int16, and so is the left operand of the GEMM.
+  int64_t word_terms = 4;
+  // Copies rows of int8 as int16, each into twice as many adjacent words.
+  void (*widen)(const TypedRows& in, float* out, int64_t rows, int64_t words) = nullptr;
   Int8Gemm gemm;
-  // This takes one or three half vectors of columns, each at two neighbouring words. Only x86 has
-  // it.
+  // This takes one or three half vectors of columns, each at two neighbouring words. Only VNNI
+  // has it.
   Int8Gemm narrow_gemm;
   // This runs on AMX. It reads up to two tiles of rows beyond the last.
   Int8Gemm tile_gemm;
