@@ -53,27 +53,13 @@ void GreedyNms(const ir::Nms& op, size_t width, const float* boxes,
   }
 }
 
-// Appends one class's candidates, with each score decayed by the better box that weighs most on it.
+// Appends one class's candidates, with their scores decayed.
 void MatrixNms(const ir::MatrixNms& op, const float* boxes,
                const std::vector<Detection>& candidates, std::vector<Detection>& kept) {
-  const float extra = op.limits.normalized ? 0 : 1;
-  // This is each candidate's largest IoU with a better one.
-  std::vector<float> most(candidates.size());
-  for (size_t i = 0; i < candidates.size(); ++i) {
-    CheckDeadline();
-    float decay = 1;
-    for (size_t j = 0; j < i; ++j) {
-      const float overlap = Iou(boxes + int64_t{4} * candidates[i].box,
-                                boxes + int64_t{4} * candidates[j].box, extra);
-      if (overlap == 0 && op.sigma >= 0) continue;  // Its decay is at least 1.
-      most[i] = std::max(most[i], overlap);
-      decay =
-          std::min(decay, op.gaussian ? std::exp((most[j] * most[j] - overlap * overlap) * op.sigma)
-                                      : (1 - overlap) / (1 - most[j]));
-    }
-    const float score = candidates[i].score * decay;
-    if (score > op.decayed_threshold)
-      kept.push_back({score, candidates[i].label, candidates[i].box});
+  Decays decays(op);
+  for (Detection candidate : candidates) {
+    candidate.score *= decays.Add(boxes + int64_t{4} * candidate.box);
+    if (candidate.score > op.decayed_threshold) kept.push_back(candidate);
   }
 }
 
@@ -119,6 +105,23 @@ void Detect(const ir::Nms& op, const Call& call, bool keeps_scores, Nms nms, Ord
 }
 
 }  // namespace
+
+float Decays::Add(const float* box) {
+  CheckDeadline();
+  const float extra = op_.limits.normalized ? 0 : 1;
+  float most = 0;
+  float decay = 1;
+  for (const Seen& better : seen_) {
+    const float overlap = Iou(box, better.box, extra);
+    if (overlap == 0 && op_.sigma >= 0) continue;  // Its decay is at least 1.
+    most = std::max(most, overlap);
+    decay = std::min(
+        decay, op_.gaussian ? std::exp((better.most * better.most - overlap * overlap) * op_.sigma)
+                            : (1 - overlap) / (1 - better.most));
+  }
+  seen_.push_back({box, most});
+  return decay;
+}
 
 void WriteDetections(std::span<const Detection> detections, const float* boxes, int64_t width,
                      int64_t first_box, float*& row, int32_t*& index) {

@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include "ir/ops.h"
+
 namespace skiff::reference {
 
 struct Detection {
@@ -81,6 +83,24 @@ class Survivors {
   float extra_;
   std::vector<Block> blocks_;
   int count_ = 0;
+};
+
+// The boxes of one class that Matrix NMS has seen, best first.
+class Decays {
+ public:
+  explicit Decays(const ir::MatrixNms& op) : op_(op) {}
+
+  // Returns the factor for the box's score, which the better box that weighs most on it sets.
+  float Add(const float* box);
+
+ private:
+  struct Seen {
+    const float* box;
+    float most;  // Its largest IoU with a better one.
+  };
+
+  const ir::MatrixNms& op_;
+  std::vector<Seen> seen_;
 };
 
 // Appends one image's detections to the first two results of ir::Nms, and advances both pointers.

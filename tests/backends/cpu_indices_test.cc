@@ -80,9 +80,14 @@ TEST(Cpu, GathersAsTheReferenceDoes) {
 }
 
 TEST(Cpu, RunsNmsAsTheReferenceDoes) {
-  for (const ir::Nms& nms :
+  std::vector<ir::Op> ops;
+  for (const ir::Nms& limits :
        {ir::Nms{-1, 0.1F, 400, 0.5F, 1, 100, true}, ir::Nms{1, -2, -1, 0.7F, 0.9F, -1, false},
-        ir::Nms{-1, 3, 7, 0.1F, 1, 500, true}, ir::Nms{0, 5, 10, 0.3F, 1, 0, true}}) {
+        ir::Nms{-1, 3, 7, 0.1F, 1, 500, true}, ir::Nms{0, 5, 10, 0.3F, 1, 0, true},
+        ir::Nms{-1, -9, -1, 0.5F, 1, 30, true}}) {
+    ops.insert(ops.end(), {limits, ir::MatrixNms{limits, -3}, ir::MatrixNms{limits, 6, true}});
+  }
+  for (const ir::Op& nms : ops) {
     const Case test{"nms",
                     {{{2, 700, 4}, {2, 5, 700}},
                      {{1, 64, 4}, {1, 2, 64}},

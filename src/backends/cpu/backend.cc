@@ -107,6 +107,7 @@ Choice Choose(const ir::Node& node) {
   if (rank >= 3 && rank <= 5 && IsSampling(node)) return {kSampling, kRows};
   if (node.As<ir::SamplePoints>() != nullptr) return {kPoints, kStrided};
   if (node.As<ir::Nms>() != nullptr && node.inputs[0]->shape.back() == 4) return {kNms};
+  if (node.As<ir::MatrixNms>() != nullptr) return {kNms};
   if (node.As<ir::RegionPool>() != nullptr) return {kRegions};
   if (rank == 4 && node.As<ir::DepthToSpace>() != nullptr) return {kDepthToSpace, kRows};
   return {};
