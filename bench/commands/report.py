@@ -28,6 +28,7 @@ class Claim(NamedTuple):
 
 BEST, TORCH = "the best fp32 peer", "PyTorch with cuDNN, same precision"
 RAPID = "RapidOCR with OpenVINO in fp32"
+NNCF = "OpenVINO in int8"
 FP32, HALF = "Ratio, fp32", "Ratio, half"
 HEADLINE = [
     Claim("OCR from files to text, CPU, fp32", RAPID, "ocr-pages", "Milliseconds a page", FP32),
@@ -46,7 +47,8 @@ FURTHER = [
     Claim("CPU with AMX, fp32", "OpenVINO in fp32", "cpu-amx", column=FP32),
     Claim("CPU with AMX, half", "OpenVINO in bf16", "cpu-amx", column="Ratio, half to bf16"),
     Claim("CPU with AMX, bf16", "OpenVINO in bf16", "cpu-amx", column="Ratio, bf16 to bf16"),
-    Claim("CPU, int8", "Skiff on the fp32 model", "cpu-int8"),
+    Claim("CPU, int8", "Skiff in fp32", "cpu-int8", column="Ratio to fp32"),
+    Claim("CPU, int8", NNCF, "cpu-int8", column="Ratio to OpenVINO"),
     Claim("CPU, fp32, `.nb` files", "Paddle-Lite in fp32", "lite"),
     Claim("CPU, fp32, under OCR clients", "Paddle with oneDNN in fp32", "ocr", "Warm page", FP32),
     Claim("CPU, fp32, all cores on one request", "one core", "scaling", "Threads"),
