@@ -1,4 +1,6 @@
 // InfRT's predictor and programs that are built by hand, on the CPU and on a GPU.
+#include <cmath>
+#include <filesystem>
 #include <random>
 
 #include "paddle/fluid/operators/tensorrt/tensorrt_engine_op.h"
@@ -121,6 +123,30 @@ TEST_P(HandBuilt, EngineRunsItsSubBlockAtAnyBatch) {
     op->Run(scope_, place_);
     zoo::ExpectClose(Multiply(Multiply(x, w0_, 28), w1_, 6), Fetch("z"));
   }
+}
+
+TEST_P(HandBuilt, EngineWithInt8IsCalibratedByItsFirstOperator) {
+  const auto folder = std::filesystem::path(testing::TempDir()) /
+                      ("skiff-" + std::to_string(std::random_device()()));
+  engine_->SetAttr("enable_int8", true);
+  engine_->SetAttr("use_calib_mode", true);
+  engine_->SetAttr("model_opt_cache_dir", folder.string());
+  const Floats expected = Multiply(Multiply(Randomize("x", {40, 28}), w0_, 28), w1_, 6);
+  const auto error_of_a_new_operator = [&] {
+    framework::OpRegistry::CreateOp(*engine_)->Run(scope_, place_);
+    const Floats z = Fetch("z");
+    double difference = 0, size = 0;
+    for (size_t i = 0; i < z.size(); ++i) {
+      difference += std::pow(z[i] - expected[i], 2);
+      size += std::pow(expected[i], 2);
+    }
+    return std::sqrt(difference / size);
+  };
+  EXPECT_LT(error_of_a_new_operator(), 1e-5);
+  const double error = error_of_a_new_operator();
+  EXPECT_GT(error, 2e-3) << "half would be closer";
+  EXPECT_LT(error, 0.05);
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2);
 }
 
 TEST_P(HandBuilt, OneOperatorSeesItsOperandsChange) {

@@ -30,6 +30,14 @@ def test_each_kind_of_sample_gives_a_working_model(digits, tmp_path):
     assert skiff.compare(digits.model, samples=batches, precision="half").outputs[0].error < 1e-2
 
 
+def test_the_error_is_that_of_samples_which_calibration_has_not_seen(digits, tmp_path):
+    samples = [digits.images * (3 if i % 4 == 3 else 0.3) for i in range(16)]
+    report = skiff.quantize(digits.model, tmp_path, samples, max_error=10)
+    [expected], [actual] = (skiff.load(model)(samples[3]) for model in (digits.model, tmp_path))
+    error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    assert 0.1 < error == pytest.approx(report.error, rel=0.05)
+
+
 def test_progress_is_told_and_can_end_the_call(digits, tmp_path):
     seen = []
 
