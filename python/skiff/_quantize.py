@@ -16,6 +16,7 @@ from ._pictures import Decoding, Document, is_pillow_image, open_picture
 from ._pipeline import locate
 
 _Path: TypeAlias = "str | os.PathLike[str]"
+_Settings: TypeAlias = tuple[Device, Precision, int, int]
 _REQUESTS = 128
 
 
@@ -103,7 +104,7 @@ def quantize(
 
     `on_progress` is told a stage and the share of it that is done.
     """
-    settings = (device, "fp32", threads, gpu)
+    settings: _Settings = (device, "fp32", threads, gpu)
     files = (det, rec, keys, weights)
     job = _Job(model, samples, files, preprocessing or {}, max_samples, settings, on_progress)
     error, work, layers, written = _tasks.quantize(
@@ -162,7 +163,7 @@ class _Job:
         files: tuple[_Path | None, ...],
         preprocessing: Preprocessing,
         max_samples: int,
-        settings: tuple[Device, Precision, int, int],
+        settings: _Settings,
         on_progress: Callable[[str, float], object] | None,
     ) -> None:
         if unknown := preprocessing.keys() - Preprocessing.__annotations__.keys():

@@ -1,5 +1,6 @@
 // Implements skiff::Compare, which holds a faster model or setting against fp32.
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -22,6 +23,8 @@ using quantize::SourceProgram;
 
 // Seeing every layer's result is slow, so that takes only a few of the samples.
 constexpr double kLayerSamples = 4;
+// Fewer samples than this are timed repeatedly, so that one stall does not decide the result.
+constexpr size_t kTimedRuns = 16;
 
 Tensor AsFloats(const Tensor& tensor) {
   if (tensor.dtype() == DType::kFloat32) return tensor;
@@ -40,7 +43,9 @@ class OutputTally {
     const Tensor x = AsFloats(expected);
     const Tensor y = AsFloats(actual);
     error_.Add(x, y);
-    const std::vector<int64_t>& shape = x.shape();
+    // A classifier may end in a convolution, whose scores are an image of one pixel.
+    Ints shape = x.shape();
+    if (shape.size() == 4 && shape[2] == 1 && shape[3] == 1) shape.resize(2);
     if (shape.size() < 2 || shape.size() > 3 || shape.back() < 2) return;
     for (int64_t start = 0; start < x.size(); start += shape.back(), ++count_) {
       const auto best = [&](const Tensor& scores) {
@@ -99,27 +104,35 @@ class Comparer {
     const SessionOptions options = {.should_stop = options_.engine.should_stop, .seed = 0};
     Session baseline(Load(first_, options_.weights, InFp32(options_.engine)), options);
     Session candidate(Load(second_, second_weights_, options_.engine), options);
-    const auto timed = [&](Session& session, size_t i, double& mean) {
+    const auto timed = [&](Session& session, size_t i, double& least) {
       try {
         const Stopwatch stopwatch;
         const std::vector<Tensor>* outputs = &session.Run(samples_[i]);
-        mean += stopwatch.Seconds() / static_cast<double>(samples_.size());
+        least = std::min(least, stopwatch.Seconds());
         return outputs;
       } catch (const Error& error) {
         Fail("sample {}: {}", i, error.what());
       }
     };
-    double first_runs = 0;
+    double first_run = 0;
     for (Session* session : {&baseline, &candidate}) {
-      timed(*session, 0, first_runs);
+      timed(*session, 0, first_run);
       session->ResetBuffers();
     }
+    const size_t repeats = std::max<size_t>(kTimedRuns / samples_.size(), 1);
     std::vector<OutputTally> tallies(first_.program.outputs.size());
     for (size_t i = 0; i < samples_.size(); ++i) {
       report_("comparing outputs", i, samples_.size());
-      const std::vector<Tensor>& expected = *timed(baseline, i, comparison.baseline_seconds);
-      const std::vector<Tensor>& actual = *timed(candidate, i, comparison.seconds);
-      for (size_t k = 0; k < tallies.size(); ++k) tallies[k].Add(expected[k], actual[k]);
+      double baseline_seconds = INFINITY;
+      double seconds = INFINITY;
+      for (size_t repeat = 0; repeat < repeats; ++repeat) {
+        const std::vector<Tensor>& expected = *timed(baseline, i, baseline_seconds);
+        const std::vector<Tensor>& actual = *timed(candidate, i, seconds);
+        for (size_t k = 0; repeat == 0 && k < tallies.size(); ++k)
+          tallies[k].Add(expected[k], actual[k]);
+      }
+      comparison.baseline_seconds += baseline_seconds / static_cast<double>(samples_.size());
+      comparison.seconds += seconds / static_cast<double>(samples_.size());
     }
     for (size_t k = 0; k < tallies.size(); ++k) {
       const formats::Port& port = first_.program.outputs[k];

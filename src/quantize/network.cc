@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <string>
 
-#include "base/dtype.h"
 #include "import/rule.h"
 
 namespace skiff::quantize {
@@ -118,10 +117,12 @@ void Collect(const Program& program, const Operator& op, std::vector<Slot> Opera
   }
 }
 
-// Whether even the floats that the operator gives depend on an order or a threshold.
+// Whether even the floats that the operator gives depend on an order or a threshold. Old programs
+// also declare some indices as floats.
 bool Picks(const Program& program, const Operator& op) {
   if (op.type.find("nms") != std::string::npos || op.type.find("proposals") != std::string::npos ||
-      IsOneOf(op, "while top_k top_k_v2 topk argsort unique yolo_box")) {
+      IsOneOf(op,
+              "while top_k top_k_v2 topk argsort unique yolo_box crf_decoding arg_max arg_min")) {
     return true;
   }
   return std::ranges::any_of(op.blocks, [&](int block) {
@@ -180,7 +181,8 @@ void Network::FindMeasured() {
     }
     if (kind == kSmooth && Picks(program_, op(i))) kind = kPicked;
     for (const int variable : writes_[i]) {
-      const bool is_float = IsFloat(program_.variables[variable].dtype.value_or(DType::kFloat32));
+      const bool is_float =
+          program_.variables[variable].dtype.value_or(DType::kFloat32) == DType::kFloat32;
       kinds[variable] = kind == kSmooth && !is_float ? kPicked : kind;
       if (kinds[variable] != kPicked || (ReadersOf(variable).empty() && !IsOutput(variable)))
         continue;

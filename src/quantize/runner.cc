@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "api/load_limits.h"
@@ -85,7 +86,11 @@ void RelativeError::Add(const Tensor& expected, const Tensor& actual) {
     difference_ = INFINITY;
     return;
   }
-  if (expected.dtype() != DType::kFloat32) return;
+  if (expected.dtype() != DType::kFloat32) {
+    if (expected.size() > 0 && std::memcmp(expected.raw(), actual.raw(), expected.bytes()) != 0)
+      difference_ = INFINITY;
+    return;
+  }
   const auto* other = actual.data<float>();
   for (const float x : std::span(expected.data<float>(), expected.size())) {
     const double y = *other++;

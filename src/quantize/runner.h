@@ -35,8 +35,7 @@ std::vector<size_t> EvenlySpaced(size_t count, double wanted);
 // Sums up the norm of a difference, and that of what was expected.
 class RelativeError {
  public:
-  // Another shape, or another element that is not finite, makes the error infinite. Only
-  // float32 counts.
+  // The error is infinite after another shape, or another element that is not a finite float32.
   void Add(const Tensor& expected, const Tensor& actual);
   double value() const;
 

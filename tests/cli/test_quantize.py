@@ -156,6 +156,11 @@ def test_a_detector_is_measured_ahead_of_its_nms(report, zoo, page, tmp_path):
     assert report("compare", *options)["answers"]["unit"] == "boxes"
 
 
+def test_a_tagger_is_measured_ahead_of_its_decoder(report, zoo, tmp_path):
+    model = zoo / "lac-seg-fluid-pervar"
+    assert 0 < report("quantize", model, tmp_path, "--samples", model / "cases")["error"] < 0.08
+
+
 IN_PADDLE = """
 import sys, numpy
 from paddle.inference import Config, create_predictor
