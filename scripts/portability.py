@@ -12,7 +12,8 @@ PORTABLE_HEADERS = re.compile(
     r"""\w+ | std(arg|bool|def|int|io)\.h
     | (CL|CLI|Eigen|cub|flatbuffers|fmt|hwy|nanobind|openvino|protozero|sanitizer|unsupported|webp
        |yaml-cpp)/.*
-    | (cuda\w*|immintrin|arm_neon|jerror|jpeglib|libdeflate|simdjson|stb_\w+|tiffio)\.h""",
+    | (cooperative_groups|cuda\w*|immintrin|arm_neon|jerror|jpeglib|libdeflate|simdjson|stb_\w+
+       |tiffio)\.h""",
     re.VERBOSE,
 )
 
