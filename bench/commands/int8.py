@@ -43,7 +43,9 @@ def race(folder: Path, threads: int, args: argparse.Namespace) -> tuple[Row, Row
     sides: dict[str, Command] = {PEER: ["openvino", "--onnx", theirs]}
     for name, model in (FP32, folder), (INT8, ours):
         program, weights = files_of(model)
-        sides[name] = ["skiff", "--program", program, *(["--weights", weights] if weights else [])]
+        sides[name] = ["skiff", "--program", program]
+        if weights:
+            sides[name] += ["--weights", weights]
     with tempfile.TemporaryDirectory() as scratch:
         players = {}
         for name, side in sides.items():

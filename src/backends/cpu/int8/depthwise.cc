@@ -1,7 +1,6 @@
 // Runs an int8 depthwise convolution. A dot product takes a stack of the window's rows, and the
 // rows of the result that fit under the same input rows are made together.
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "backends/cpu/host.h"
@@ -132,6 +131,14 @@ class DepthwiseTask final : public Task {
   int64_t stacks_at_ = 0;
 };
 
+// Fills the term's bytes with its sign, as that may be an int16.
+void SetTerm(float* word, int64_t term, int8_t value) {
+  const int64_t size = 4 / StackRows();
+  int8_t* bytes = reinterpret_cast<int8_t*>(word) + term * size;
+  std::fill_n(bytes, size, value < 0 ? -1 : 0);
+  bytes[0] = value;
+}
+
 // Each row of a group has its own copy of the weights, moved down by its place in the group.
 void Pack(const Source& source, Depthwise& layer) {
   const ir::Window& window = layer.window;
@@ -160,9 +167,7 @@ void Pack(const Source& source, Depthwise& layer) {
           const int64_t stack =
               (channel / lanes * layer.group_rows + row) * layer.stacks + line / StackRows();
           float* word = packed + (stack * width + x) * lanes + channel % lanes;
-          const int16_t term = *weight;  // An int8 is the first byte of this.
-          const int64_t size = sizeof(float) / StackRows();
-          std::memcpy(reinterpret_cast<std::byte*>(word) + line % StackRows() * size, &term, size);
+          SetTerm(word, line % StackRows(), *weight);
         }
       }
     }
