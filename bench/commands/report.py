@@ -43,6 +43,7 @@ HEADLINE = [
 FURTHER = [
     Claim("CUDA, batch 64, half", TORCH, "gpu-torch", "Batch 64, half"),
     Claim("CUDA, batch 64, fp32", TORCH, "gpu-torch", "Batch 64, fp32"),
+    Claim("CPU, fp32, classifiers of `paddle.vision`", BEST, "cpu-vision", column=FP32),
     Claim("CPU, half", "OpenVINO in bf16", "cpu-half", column="Ratio, half to bf16"),
     Claim("CPU with AMX, fp32", "OpenVINO in fp32", "cpu-amx", column=FP32),
     Claim("CPU with AMX, half", "OpenVINO in bf16", "cpu-amx", column="Ratio, half to bf16"),
