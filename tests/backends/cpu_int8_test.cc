@@ -130,6 +130,15 @@ TEST_F(CpuInt8, ConvolvesWithAnyWindow) {
   }
 }
 
+TEST_F(CpuInt8, LeavesDeep3x3LayersToWinogradOnlyWithoutADotProduct) {
+  const Case test = {"deep 3x3", images_,
+                     [](Net& n) -> Values { return {Conv(n, Stem(n, 64), 32, {{3, 3}})}; }};
+  if (cpu::Kernels().int8.word_terms == 4)
+    ExpectExact(test, 2, 1);
+  else
+    ExpectExact(test, 1, 0, HalfTolerance(BuildGraph(test), 0));
+}
+
 TEST_F(CpuInt8, ConvolvesDepthwiseWithAnyWindow) {
   for (const auto& layer : std::vector<std::pair<int64_t, Net::Sliding>>{{16, {{3, 3}}},
                                                                          {32, {{3, 3}, 2}},

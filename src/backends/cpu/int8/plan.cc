@@ -29,6 +29,16 @@ bool GainsByDeferring(const ir::Node& node) {
   return !((RunsInInt8(node) || CanMapInInt8(node)) && Int8EpilogueForm(node).CanWriteInt8());
 }
 
+// Products of int16 have at most twice the rate of floats, and Winograd's convolution saves more
+// than that. The sizes from which it does are estimates.
+bool PrefersWinograd(const ir::Conv& conv, const ir::Shape& weights) {
+  constexpr int64_t kLeastChannels = 32;
+  constexpr int64_t kLeastFilters = 16;
+  return Kernels().int8.word_terms == 2 && conv.groups == 1 && conv.window.size == Ints{3, 3} &&
+         conv.window.stride == Ints{1, 1} && conv.window.dilation == Ints{1, 1} &&
+         weights[0].value() >= kLeastFilters && weights[1].value() >= kLeastChannels;
+}
+
 }  // namespace
 
 std::optional<kernels::QuantizationParams> TakeFakeQuantize(std::span<const ir::EpilogueOp>& ops) {
@@ -76,6 +86,7 @@ bool RunsInInt8(const ir::Node& node) {
     return false;
   const auto* conv = node.As<ir::Conv>();
   if (conv == nullptr) return node.inputs[1]->rank() == 2;
+  if (PrefersWinograd(*conv, node.inputs[1]->shape)) return false;
   return conv->window.size.size() <= 2 && std::ranges::max(conv->window.stride) <= kLongestStep &&
          std::ranges::max(conv->window.dilation) <= kLongestStep;
 }
