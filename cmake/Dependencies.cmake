@@ -49,6 +49,7 @@ skiff_require_headers(CLI11 CLI/CLI.hpp
 # Debian 12's CMake package of cpuinfo is broken. The download is newer, to know today's CPUs.
 if(SKIFF_SYSTEM_LIBRARIES)
   find_library(CPUINFO_LIBRARY cpuinfo)
+  find_path(CPUINFO_INCLUDE_DIR cpuinfo.h)
 endif()
 if(NOT CPUINFO_LIBRARY)
   set(CPUINFO_LOG_LEVEL none CACHE STRING "")
@@ -57,6 +58,7 @@ if(NOT CPUINFO_LIBRARY)
   endforeach()
   skiff_require_package(cpuinfo pytorch/cpuinfo d6108819d1d41c749b076e250be454c4559cb771)
   set(CPUINFO_LIBRARY cpuinfo::cpuinfo)
+  set(CPUINFO_INCLUDE_DIR "")
 endif()
 
 # The codecs come from the distribution, which keeps their security fixes coming.

@@ -2,6 +2,7 @@
 # links its own copy.
 add_library(skiff_os STATIC cpu.cc)
 target_include_directories(skiff_os PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(skiff_os SYSTEM PRIVATE ${CPUINFO_INCLUDE_DIR})
 target_link_libraries(skiff_os PRIVATE ${CPUINFO_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
 set(parts cpu.cc file.cc folders.cc library.cc memory.cc path.cc terminal.cc threads.cc)
