@@ -119,7 +119,7 @@ def run(args: argparse.Namespace) -> Results:
         for title, row in rows_for(args, folder).items():
             tables.setdefault(title, []).append(row)
     facts: dict[str, str | int] = {
-        "Precision": "as each column says",
+        "Precision": "as each column says" + ("; int8's other layers are half" if args.int8 else ""),
         "Threads": args.threads,
         "Rounds": args.rounds,
         "Method": "From files to text with PP-OCRv4 mobile, as the median over the rounds.",
@@ -127,4 +127,5 @@ def run(args: argparse.Namespace) -> Results:
     if args.device == "cuda":
         facts["Hardware"] = f"{results.gpu_name()}, with {results.cpu_name()}"
     title = "OCR: accuracy" if args.unordered else f"OCR from files to text, on {args.device}"
+    title += ", with int8" if args.int8 else ""
     return Results(title, facts, tables)

@@ -30,9 +30,11 @@ BEST, TORCH = "the best fp32 peer", "PyTorch with cuDNN, same precision"
 RAPID = "RapidOCR with OpenVINO in fp32"
 NNCF = "OpenVINO in int8"
 FP32, HALF = "Ratio, fp32", "Ratio, half"
+PAGE = "Milliseconds a page"
 HEADLINE = [
-    Claim("OCR from files to text, CPU, fp32", RAPID, "ocr-pages", "Milliseconds a page", FP32),
-    Claim("OCR from files to text, CPU, half", RAPID, "ocr-pages", "Milliseconds a page", HALF),
+    Claim("OCR from files to text, CPU, fp32", RAPID, "ocr-pages", PAGE, FP32),
+    Claim("OCR from files to text, CPU, half", RAPID, "ocr-pages", PAGE, HALF),
+    Claim("OCR from files to text, CPU, int8", RAPID, "ocr-pages-int8", PAGE, "Ratio, int8"),
     Claim("CPU, fp32", BEST, "cpu-fp32", column=FP32),
     Claim("CPU, half", BEST, "cpu-half", column=HALF),
     Claim("CPU, fp32, changing shapes", BEST, "cpu-stream", column=FP32),
