@@ -119,7 +119,8 @@ def run(args: argparse.Namespace) -> Results:
         for title, row in rows_for(args, folder).items():
             tables.setdefault(title, []).append(row)
     facts: dict[str, str | int] = {
-        "Precision": "as each column says" + ("; int8's other layers are half" if args.int8 else ""),
+        "Precision": "as each column says"
+        + ("; int8's other layers are half" if args.int8 else ""),
         "Threads": args.threads,
         "Rounds": args.rounds,
         "Method": "From files to text with PP-OCRv4 mobile, as the median over the rounds.",
