@@ -9,7 +9,6 @@
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
-#include "reference/evaluate.h"
 
 namespace skiff::passes {
 namespace {
@@ -17,14 +16,9 @@ namespace {
 // A file can chain any number of operators, and the folding recurses.
 constexpr int kMostSteps = 8;
 
-template <typename Predicate>
-bool All(const Value* constant, Predicate predicate) {
-  const Tensor tensor = reference::Evaluate(constant);
-  return std::all_of(tensor.data<float>(), tensor.data<float>() + tensor.size(), predicate);
-}
-
 bool IsPositive(const Value* factor) {
-  return factor == nullptr || All(factor, [](float x) { return x > 0 && std::isnormal(x); });
+  return factor == nullptr ||
+         AllElements(factor, [](float x) { return x > 0 && std::isnormal(x); });
 }
 
 // Stands for x * factor + shift. The constants are per channel, and null if there is none.
@@ -61,7 +55,7 @@ class Folder {
     // A ReLU whose zero becomes the lowest integer does nothing that the quantiser's clamp does
     // not.
     const auto is_lowest = [&](float shift) { return shift * quantize.alpha < INT8_MIN + 0.49F; };
-    if (IsRelu(y) && y.shift != nullptr && All(y.shift, is_lowest)) y.x = y.x->Operand(0);
+    if (IsRelu(y) && y.shift != nullptr && AllElements(y.shift, is_lowest)) y.x = y.x->Operand(0);
     return b_.Apply(quantize, {Build(y)});
   }
 
@@ -75,7 +69,7 @@ class Folder {
       layer.shift = Plus(layer.shift, other.shift);
       if (IsOwnLayer(other.x) || other.factor == nullptr)
         return b_.Binary(Fn::kAdd, Emit(layer), Emit({other.x, other.factor}));
-      if (All(other.factor, [](float x) { return std::abs(x - 1) < 1e-6F; }))
+      if (AllElements(other.factor, [](float x) { return std::abs(x - 1) < 1e-6F; }))
         return b_.Binary(Fn::kAdd, Emit(layer), other.x);
       if (!IsPositive(other.factor)) continue;
       // An epilogue can scale the whole sum, but not its other operand.
@@ -94,7 +88,7 @@ class Folder {
       const auto found = product ? product : FromConstantOperand(y.x, Fn::kAdd);
       if (!found || found->x->shape != y.x->shape || y.x->rank() == 0 ||
           !IsPerChannel(found->constant, found->x) ||
-          !All(found->constant, [](float x) { return std::abs(x) < 1e12F; })) {
+          !AllElements(found->constant, [](float x) { return std::abs(x) < 1e12F; })) {
         break;
       }
       Value* scaled = Times(found->constant, y.factor);

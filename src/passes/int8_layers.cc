@@ -12,7 +12,6 @@
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
-#include "reference/evaluate.h"
 
 namespace skiff::passes {
 namespace {
@@ -22,12 +21,6 @@ struct Factors {
   Value* integers;
   Value* scales;
 };
-
-template <typename Predicate>
-bool AllElements(const Value* constant, Predicate predicate) {
-  const Tensor tensor = reference::Evaluate(constant);
-  return std::all_of(tensor.data<float>(), tensor.data<float>() + tensor.size(), predicate);
-}
 
 // Older files store the integers as floats.
 std::optional<Factors> AsIntegers(Builder& b, Value* weights) {

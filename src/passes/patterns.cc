@@ -37,6 +37,11 @@ std::optional<float> ScalarOf(const Value* x) {
   return *reference::Evaluate(x).data<float>();
 }
 
+bool AllElements(const Value* constant, const std::function<bool(float)>& predicate) {
+  const Tensor tensor = reference::Evaluate(constant);
+  return std::all_of(tensor.data<float>(), tensor.data<float>() + tensor.size(), predicate);
+}
+
 bool IsPerChannel(const Value* operand, const Value* x) {
   const ir::Dim size = ir::Volume(operand->shape);
   return size == 1 || (size == operand->shape.back() && size == x->shape.back());

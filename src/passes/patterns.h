@@ -1,6 +1,7 @@
 // The patterns that several passes look for in a graph, and the layers that they build.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "ir/builder.h"
@@ -25,6 +26,9 @@ std::optional<WithConstant> FromConstantOperand(const Value* y, Fn fn);
 
 // Returns the number in x, if that is a float32 constant of one element.
 std::optional<float> ScalarOf(const Value* x);
+
+// Whether the predicate holds for each element of a constant of float32.
+bool AllElements(const Value* constant, const std::function<bool(float)>& predicate);
 // Tells whether `operand` is the same for all rows of x: a scalar, or one number for each channel.
 bool IsPerChannel(const Value* operand, const Value* x);
 

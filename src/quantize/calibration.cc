@@ -11,7 +11,7 @@
 #include "base/os/path.h"
 #include "formats/load.h"
 #include "formats/source.h"
-#include "quantize/runner.h"
+#include "quantize/samples.h"
 #include "quantize/search.h"
 #include "quantize/table.h"
 

@@ -10,8 +10,12 @@
 #include "base/os/path.h"
 #include "base/stopwatch.h"
 #include "ir/builder.h"
+#include "quantize/network.h"
+#include "quantize/relative_error.h"
+#include "quantize/reporter.h"
 #include "quantize/runner.h"
-#include "quantize/search.h"
+#include "quantize/samples.h"
+#include "quantize/source_program.h"
 #include "reference/evaluate.h"
 #include "skiff/session.h"
 

@@ -2,18 +2,12 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <vector>
 
+#include "quantize/source_program.h"
 #include "quantize/weights.h"
 
 namespace skiff::quantize {
-
-// A program, and the bytes that it was read from.
-struct SourceProgram {
-  formats::Program program;
-  std::string bytes;
-};
 
 // All that is needed to make a site int8.
 struct CalibratedSite {

@@ -9,12 +9,12 @@
 
 #include "base/check.h"
 #include "base/float_mode.h"
-#include "base/os/path.h"
-#include "formats/load.h"
-#include "formats/protobuf_writer.h"
-#include "formats/weights.h"
 #include "import/buffers.h"
+#include "quantize/relative_error.h"
+#include "quantize/reporter.h"
+#include "quantize/rewrite.h"
 #include "quantize/runner.h"
+#include "quantize/samples.h"
 
 namespace skiff::quantize {
 namespace {
@@ -261,14 +261,6 @@ class Search {
 
 }  // namespace
 
-SourceProgram OpenProgram(const std::filesystem::path& model,
-                          const std::filesystem::path& weights) {
-  formats::Program program =
-      weights.empty() ? formats::LoadProgram(model) : formats::LoadProgram(model, weights);
-  const formats::Source file(os::ToPath(program.files.front()));
-  return {std::move(program), file.ReadUpTo(0, file.size())};
-}
-
 std::optional<std::string> ObstacleIn(const formats::Program& program) {
   if (program.dialect == formats::Dialect::kLite)
     return "it was converted for Paddle-Lite: quantise the Paddle model that it was made from";
@@ -294,15 +286,6 @@ Quantized QuantizeProgram(const SourceProgram& source, const std::vector<Sample>
         spoilt - samples.begin());
   const FlushDenormals flush;
   return Search(source, samples, options).Run();
-}
-
-void WriteWeights(const formats::Program& program,
-                  const std::function<void(std::string_view)>& append) {
-  for (const formats::Variable* variable : formats::StoredVariables(program)) {
-    const Tensor tensor = variable->weight.value().load();
-    append(formats::RecordHeaderOf(tensor.dtype(), tensor.shape()));
-    append({static_cast<const char*>(tensor.raw()), tensor.bytes()});
-  }
 }
 
 }  // namespace skiff::quantize

@@ -1,0 +1,46 @@
+#include "quantize/samples.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "base/check.h"
+
+namespace skiff::quantize {
+
+void CheckSamples(const formats::Program& program, const std::vector<Sample>& samples) {
+  Check(!samples.empty(), "there are no samples");
+  for (size_t i = 0; i < samples.size(); ++i) {
+    Check(samples[i].size() == program.inputs.size(),
+          "sample {} has {} inputs, but the model takes {}", i, samples[i].size(),
+          program.inputs.size());
+    for (size_t k = 0; k < program.inputs.size(); ++k) {
+      const Tensor& input = samples[i][k];
+      const std::string& name = program.inputs[k].name;
+      const formats::Variable& declared = program.variables[program.inputs[k].variable];
+      Check(input.defined(), "sample {} lacks the input '{}'", i, name);
+      if (!declared.dtype || !declared.shape) continue;  // Loading refuses these.
+      Check(input.dtype() == *declared.dtype && input.shape().size() == declared.shape->size(),
+            "the input '{}' of sample {} is {} {}, but the model takes {} {}", name, i,
+            NameOf(input.dtype()), ToString(input.shape()), NameOf(*declared.dtype),
+            ToString(*declared.shape));
+    }
+  }
+}
+
+bool HoldsNan(const Sample& sample) {
+  return std::ranges::any_of(sample, [](const Tensor& input) {
+    return input.dtype() == DType::kFloat32 && !input.on_gpu() &&
+           std::ranges::any_of(std::span(input.data<float>(), input.size()),
+                               [](float x) { return std::isnan(x); });
+  });
+}
+
+std::vector<size_t> EvenlySpaced(size_t count, double wanted) {
+  std::vector<size_t> chosen(
+      static_cast<size_t>(std::clamp(wanted, 1.0, static_cast<double>(count))));
+  for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = (2 * i + 1) * count / (2 * chosen.size());
+  return chosen;
+}
+
+}  // namespace skiff::quantize
