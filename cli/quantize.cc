@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "base/evenly_spaced.h"
 #include "base/os/path.h"
 #include "console.h"
 #include "inputs.h"
@@ -40,12 +41,13 @@ class Stages {
   std::optional<Progress> progress_;
 };
 
-// Whether there is a .npy file as deep down as a request's would be.
+// Whether there is a .npy file as deep down as a request's would be. One in the folder itself may
+// hold the labels of its pictures.
 bool HoldsRequests(const fs::path& folder) {
   constexpr auto kOptions = fs::directory_options::follow_directory_symlink |
                             fs::directory_options::skip_permission_denied;
   for (fs::recursive_directory_iterator entry(folder, kOptions), end; entry != end; ++entry) {
-    if (entry->path().extension() == ".npy") return true;
+    if (entry.depth() > 0 && entry->path().extension() == ".npy") return true;
     if (entry.depth() == 2) entry.disable_recursion_pending();
   }
   return false;
@@ -63,16 +65,21 @@ PictureOptions PictureOptionsOf(const SampleArguments& arguments, Stages& stages
 std::vector<Sample> ReadSamples(const SampleArguments& arguments, Stages& stages) {
   constexpr size_t kRequests = 128;
   const PictureOptions options = PictureOptionsOf(arguments, stages);
-  if (!HoldsRequests(arguments.samples))
+  const auto is_other = [](const fs::path& file) { return file.extension() != ".npy"; };
+  if (!HoldsRequests(arguments.samples)) {
+    if (!fs::is_empty(arguments.samples) &&
+        std::ranges::none_of(fs::directory_iterator(arguments.samples), is_other))
+      Refuse("give each request in {} a folder of its own, with <input name>.npy",
+             arguments.samples);
     return SamplesOfPictures(arguments.model, arguments.samples, options);
+  }
   if (!options.detector.empty() || !options.recognizer.empty())
     Refuse("--det and --rec are for pages, but {} holds .npy files", arguments.samples);
   const Model model = arguments.LoadModel();
-  const std::vector<fs::path> requests = RequestsOf(arguments.samples);
-  std::vector<Sample> samples(
-      std::min(requests.size(), options.max_samples > 0 ? options.max_samples : kRequests));
-  for (size_t i = 0; i < samples.size(); ++i)
-    samples[i] = GatherInputs(model, {}, requests[i * requests.size() / samples.size()]);
+  const size_t wanted = options.max_samples > 0 ? options.max_samples : kRequests;
+  std::vector<Sample> samples;
+  for (const fs::path& request : EvenlySpaced(RequestsOf(arguments.samples), wanted))
+    samples.push_back(GatherInputs(model, {}, request));
   return samples;
 }
 

@@ -31,7 +31,8 @@ struct PictureOptions {
   OnProgress on_progress = {};
 };
 
-// Each picture goes through the model's own pre-processing. One that cannot be read is an error.
+// Each picture goes through the model's own pre-processing. If no file describes that,
+// `options.image` must have a mean or a deviation. A picture that cannot be read is an error.
 SKIFF_API std::vector<Sample> PictureSamples(const std::filesystem::path& model,
                                              const std::vector<Input>& pictures,
                                              const PictureOptions& options = {});

@@ -57,7 +57,8 @@ struct QuantizeReport {
 };
 
 // Writes an ordinary quantised Paddle program into the folder `target`, with the model's other
-// files beside it. `model` is found as by Model::Load. A failure leaves `target` as it was.
+// files beside it. `model` is found as by Model::Load. It replaces an earlier result, but no other
+// file. A failure leaves `target` as it was.
 SKIFF_API QuantizeReport Quantize(const std::filesystem::path& model,
                                   const std::filesystem::path& target,
                                   const std::vector<Sample>& samples,

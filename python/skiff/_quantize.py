@@ -188,6 +188,8 @@ class _Job:
         )
         if isinstance(samples, str | os.PathLike):
             items: list[Any] = [*_requests_in(Path(samples))] or [samples]
+        elif isinstance(samples, Mapping) or _is_picture(samples):
+            items = [samples]
         else:
             items = list(samples)
         if not items:
@@ -208,7 +210,7 @@ class _Job:
         self.samples = _tasks.Samples()
         count = min(len(items), max_samples or _REQUESTS)
         for i in range(count):
-            inputs = _inputs_of(items[i * len(items) // count], names)
+            inputs = _inputs_of(items[(2 * i + 1) * len(items) // (2 * count)], names)
             self.samples.add(
                 [x.rows if isinstance(x, Sequences) else x for x in inputs],
                 [x.offsets if isinstance(x, Sequences) else [] for x in inputs],
@@ -223,8 +225,15 @@ class _Request(NamedTuple):
         if ".." in Path(name).parts or not file.is_file():
             raise Error(f"the input '{name}' is missing from {self.folder}")
         offsets = file.with_suffix(".lod.npy")
-        array = np.load(file)
-        return Sequences(array, np.load(offsets).tolist()) if offsets.exists() else array
+        array = _read_array(file)
+        return Sequences(array, _read_array(offsets).tolist()) if offsets.exists() else array
+
+
+def _read_array(file: Path) -> Any:
+    try:
+        return np.load(file)
+    except (EOFError, OSError, ValueError) as error:
+        raise Error(f"cannot read {file}: {error}") from None
 
 
 def _requests_in(folder: Path) -> Iterable[_Request]:

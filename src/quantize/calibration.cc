@@ -24,8 +24,11 @@ using quantize::SourceProgram;
 // A table's place: a file, or this process's memory if there is no folder.
 class Shelf {
  public:
-  Shelf(const fs::path& folder, uint64_t key)
-      : key_(key), file_(folder.empty() ? "" : folder / Format("trt_calib_skiff_{:016x}", key)) {}
+  Shelf(const fs::path& folder, uint64_t key) : key_(key) {
+    // The working folder may change before the table is written.
+    if (std::error_code ignored; !folder.empty())
+      file_ = fs::absolute(folder, ignored) / Format("trt_calib_skiff_{:016x}", key);
+  }
 
   std::string Read() const try {
     if (file_.empty()) {
@@ -85,7 +88,7 @@ class Reservoir {
       copy.push_back(input.on_gpu() ? input.ToHost() : input.Clone());
       copy.back().set_lod(input.lod());
     }
-    if (quantize::HoldsNan(copy)) return;
+    if (quantize::HoldsNan(copy) || quantize::IsBlank(copy)) return;
     bytes_ += BytesOf(copy);
     samples_.emplace(rank, std::move(copy));
     while (samples_.size() > kMostSamples || (bytes_ > kMostBytes && samples_.size() > 1)) {
@@ -191,11 +194,9 @@ Calibration Calibration::Load(const fs::path& model, const fs::path& weights,
                               const fs::path& folder, const Options& options) {
   return Calibration(ReportingOutOfMemory([&] {
     SourceProgram source = quantize::OpenProgram(model, weights);
-    std::error_code ignored;
     const fs::path beside = os::ToPath(source.program.files.front()).parent_path() / "_opt_cache";
     return std::make_shared<Impl>(
-        std::move(source), fs::absolute(folder.empty() ? beside : folder, ignored), options,
-        [&](const Options& chosen) {
+        std::move(source), folder.empty() ? beside : folder, options, [&](const Options& chosen) {
           return weights.empty() ? Model::Load(model, chosen) : Model::Load(model, weights, chosen);
         });
   }));

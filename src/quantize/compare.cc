@@ -2,11 +2,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <map>
+#include <numeric>
 
 #include "api/out_of_memory.h"
 #include "base/check.h"
 #include "base/dtype.h"
+#include "base/evenly_spaced.h"
 #include "base/os/path.h"
 #include "base/stopwatch.h"
 #include "ir/builder.h"
@@ -26,7 +27,7 @@ using quantize::RelativeError;
 using quantize::SourceProgram;
 
 // Seeing every layer's result is slow, so that takes only a few of the samples.
-constexpr double kLayerSamples = 4;
+constexpr size_t kLayerSamples = 4;
 // Fewer samples than this are timed repeatedly, so that one stall does not decide the result.
 constexpr size_t kTimedRuns = 16;
 
@@ -35,6 +36,17 @@ Tensor AsFloats(const Tensor& tensor) {
   ir::Graph graph;
   ir::Builder b(graph);
   return reference::Evaluate(b.Cast(b.Constant(tensor), DType::kFloat32));
+}
+
+// Returns where each of the ports is among the others: under its name if both have the same names,
+// since a tool that rewrites a model may reorder them, and otherwise at its own position.
+std::vector<size_t> PlacesAmong(const std::vector<formats::Port>& others,
+                                const std::vector<formats::Port>& ports) {
+  std::vector<size_t> positions(ports.size()), named;
+  std::iota(positions.begin(), positions.end(), 0);
+  for (const formats::Port& port : ports)
+    named.push_back(std::ranges::find(others, port.name, &formats::Port::name) - others.begin());
+  return std::ranges::is_permutation(named, positions) ? named : positions;
 }
 
 class OutputTally {
@@ -98,20 +110,31 @@ class Comparer {
         second_weights_(other.empty() ? options.weights : ""),
         network_(first_.program) {
     quantize::CheckSamples(first_.program, samples);
-    quantize::CheckSamples(second_.program, samples);
+    Check(first_.program.inputs.size() == second_.program.inputs.size(),
+          "one model has {} inputs, and the other {}", first_.program.inputs.size(),
+          second_.program.inputs.size());
     Check(first_.program.outputs.size() == second_.program.outputs.size(),
           "one model has {} outputs, and the other {}", first_.program.outputs.size(),
           second_.program.outputs.size());
+    const std::vector<size_t> places = PlacesAmong(first_.program.inputs, second_.program.inputs);
+    for (const Sample& sample : samples) {
+      Sample& reordered = second_samples_.emplace_back();
+      for (const size_t place : places) reordered.push_back(sample[place]);
+    }
+    quantize::CheckSamples(second_.program, second_samples_);
   }
 
   void CompareOutputs(Comparison& comparison) const {
     const SessionOptions options = {.should_stop = options_.engine.should_stop, .seed = 0};
     Session baseline(Load(first_, options_.weights, InFp32(options_.engine)), options);
+    Check(baseline.model().options().precision == Precision::kFp32,
+          "the first model has mixed precision: name the one in fp32 that it was made from");
     Session candidate(Load(second_, second_weights_, options_.engine), options);
     const auto timed = [&](Session& session, size_t i, double& least) {
       try {
+        const Sample& sample = (&session == &baseline ? samples_ : second_samples_)[i];
         const Stopwatch stopwatch;
-        const std::vector<Tensor>* outputs = &session.Run(samples_[i]);
+        const std::vector<Tensor>* outputs = &session.Run(sample);
         least = std::min(least, stopwatch.Seconds());
         return outputs;
       } catch (const Error& error) {
@@ -124,7 +147,8 @@ class Comparer {
       session->ResetBuffers();
     }
     const size_t repeats = std::max<size_t>(kTimedRuns / samples_.size(), 1);
-    std::vector<OutputTally> tallies(first_.program.outputs.size());
+    const std::vector<size_t> places = PlacesAmong(second_.program.outputs, first_.program.outputs);
+    std::vector<OutputTally> tallies(places.size());
     for (size_t i = 0; i < samples_.size(); ++i) {
       report_("comparing outputs", i, samples_.size());
       double baseline_seconds = INFINITY;
@@ -133,7 +157,7 @@ class Comparer {
         const std::vector<Tensor>& expected = *timed(baseline, i, baseline_seconds);
         const std::vector<Tensor>& actual = *timed(candidate, i, seconds);
         for (size_t k = 0; repeat == 0 && k < tallies.size(); ++k)
-          tallies[k].Add(expected[k], actual[k]);
+          tallies[k].Add(expected[k], actual[places[k]]);
       }
       comparison.baseline_seconds += baseline_seconds / static_cast<double>(samples_.size());
       comparison.seconds += seconds / static_cast<double>(samples_.size());
@@ -163,11 +187,12 @@ class Comparer {
     quantize::Runner baseline(first_.program, ours, InFp32(options_.engine));
     quantize::Runner candidate(second_.program, theirs, options_.engine);
     std::vector<RelativeError> errors(layers.size());
-    const std::vector<size_t> chosen = quantize::EvenlySpaced(samples_.size(), kLayerSamples);
+    const std::vector<Sample> chosen = EvenlySpaced(samples_, kLayerSamples);
+    const std::vector<Sample> second_chosen = EvenlySpaced(second_samples_, kLayerSamples);
     for (size_t i = 0; i < chosen.size(); ++i) {
       report_("comparing layers", i, chosen.size());
-      const std::vector<Tensor>& expected = baseline.Run(samples_[chosen[i]]);
-      const std::vector<Tensor>& actual = candidate.Run(samples_[chosen[i]]);
+      const std::vector<Tensor>& expected = baseline.Run(chosen[i]);
+      const std::vector<Tensor>& actual = candidate.Run(second_chosen[i]);
       for (size_t k = 0; k < errors.size(); ++k) errors[k].Add(expected[k], actual[k]);
     }
     comparison.layers = Attribute(layers, errors);
@@ -200,6 +225,7 @@ class Comparer {
   }
 
   const std::vector<Sample>& samples_;
+  std::vector<Sample> second_samples_;  // These have their inputs in the second model's order.
   const CompareOptions& options_;
   quantize::Reporter report_;
   SourceProgram first_;

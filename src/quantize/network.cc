@@ -1,6 +1,7 @@
 #include "quantize/network.h"
 
 #include <algorithm>
+#include <iterator>
 #include <string>
 
 #include "import/rule.h"
@@ -106,8 +107,17 @@ std::optional<Layer> ReadLayer(const Program& program, size_t index) {
 
 void Collect(const Program& program, const Operator& op, std::vector<Slot> Operator::* slots,
              std::vector<int>& variables) {
-  for (const Slot& slot : op.*slots)
-    variables.insert(variables.end(), slot.variables.begin(), slot.variables.end());
+  const auto is_operand = [&](int variable) {
+    return std::ranges::any_of(op.inputs, [&](const Slot& slot) {
+      return std::ranges::count(slot.variables, variable) > 0;
+    });
+  };
+  // An old loop also lists among its results what it only reads. Its body tells what it writes.
+  const bool skips_operands = slots == &Operator::outputs && !op.blocks.empty();
+  for (const Slot& slot : op.*slots) {
+    std::ranges::copy_if(slot.variables, std::back_inserter(variables),
+                         [&](int variable) { return !(skips_operands && is_operand(variable)); });
+  }
   for (const int block : op.blocks) {
     for (const Operator& inner : program.blocks[block].operators)
       Collect(program, inner, slots, variables);

@@ -11,6 +11,7 @@
 #include "base/os/path.h"
 #include "formats/load.h"
 #include "formats/source.h"
+#include "quantize/rewrite.h"
 #include "quantize/search.h"
 
 namespace skiff {
@@ -33,9 +34,21 @@ std::vector<fs::path> FilesIn(const fs::path& folder) {
   return files;
 }
 
+bool IsAmong(const fs::path& part, std::initializer_list<const char*> names) {
+  return std::ranges::count(names, part) > 0;
+}
+
+// Whether the file is a program that Quantize has written, and so can be made again.
+bool IsEarlierResult(const fs::path& program) try {
+  return quantize::IsRewritten(formats::LoadProgram(program, {}));
+} catch (const Error&) {
+  return false;
+}
+
 class Target {
  public:
-  // Throws if the model could not be written there, or would not be the one that loads from there.
+  // Throws if the model could not be written there, would not be the one that loads from there, or
+  // would replace anything but an earlier result.
   Target(const fs::path& folder, const formats::Program& program, bool is_own_folder)
       : folder_(folder) {
     Check(!folder.empty(), "the path to save the model to is empty");
@@ -63,10 +76,28 @@ class Target {
     for (const fs::path& file : FilesIn(source.parent_path())) {
       if (IsCompanion(file, program, is_own_folder)) companions_.push_back(file);
     }
+    const std::vector<fs::path> files = Files();
+    for (const fs::path& file : FilesIn(folder)) {
+      Check(!IsAmong(file.extension(), {".yml", ".yaml"}) || std::ranges::count(files, file) > 0,
+            "'{}' could pass for the model's own settings: remove it, or choose another folder",
+            os::ToText(file));
+    }
+    if (IsEarlierResult(program_)) return;
+    for (const fs::path& file : files) {
+      Check(!fs::exists(file, ignored),
+            "'{}' exists, and quantising did not write it: remove it, or choose another folder",
+            os::ToText(file));
+    }
   }
 
-  // Returns the files that it has written.
-  std::vector<fs::path> Write(const SourceProgram& model) const {
+  // Returns those that it writes.
+  std::vector<fs::path> Files() const {
+    std::vector<fs::path> files = {program_, weights_};
+    for (const fs::path& companion : companions_) files.push_back(folder_ / companion.filename());
+    return files;
+  }
+
+  void Write(const SourceProgram& model) const {
     std::vector<fs::path> new_folders;
     std::error_code ignored;
     for (fs::path path = folder_; path.has_relative_path() && !fs::exists(path, ignored);
@@ -74,7 +105,7 @@ class Target {
       new_folders.push_back(path);
     }
     try {
-      return WriteFiles(model);
+      WriteFiles(model);
     } catch (...) {
       for (const fs::path& path : new_folders) fs::remove(path, ignored);
       throw;
@@ -85,26 +116,22 @@ class Target {
   // A program that was named by its file may lie among unrelated ones, so only text comes along.
   static bool IsCompanion(const fs::path& file, const formats::Program& program,
                           bool is_own_folder) {
-    const auto is_among = [](const fs::path& part, std::initializer_list<const char*> names) {
-      return std::ranges::count(names, part) > 0;
-    };
     const auto is_same = [&](const fs::path& own) { return own.filename() == file.filename(); };
     if (std::ranges::any_of(program.files, is_same) || formats::IsProgramFile(file) ||
-        is_among(file.filename(), {"__params__", "params", "weights"}) ||
-        is_among(file.extension(), {".pdiparams", ".info", ".pdparams", ".pdopt", ".pdmodel"}) ||
+        IsAmong(file.filename(), {"__params__", "params", "weights"}) ||
+        IsAmong(file.extension(), {".pdiparams", ".info", ".pdparams", ".pdopt", ".pdmodel"}) ||
         file.stem() == "_optimized") {
       return false;
     }
-    return is_own_folder || is_among(file.extension(), {".yml", ".yaml", ".txt", ".json"});
+    return is_own_folder || IsAmong(file.extension(), {".yml", ".yaml", ".txt", ".json"});
   }
 
-  std::vector<fs::path> WriteFiles(const SourceProgram& model) const {
+  void WriteFiles(const SourceProgram& model) const {
     constexpr int64_t kPiece = 1 << 20;
-    std::vector<fs::path> paths = {program_, weights_};
     std::list<DraftFile> files;
     for (const fs::path& companion : companions_) {
       const formats::Source source(companion);
-      DraftFile& file = files.emplace_back(paths.emplace_back(folder_ / companion.filename()));
+      DraftFile& file = files.emplace_back(folder_ / companion.filename());
       for (int64_t offset = 0; offset < source.size(); offset += kPiece)
         file.Append(source.ReadUpTo(offset, kPiece));
       file.Close();
@@ -115,7 +142,6 @@ class Target {
     files.emplace_back(program_).Append(model.bytes);
     std::ranges::for_each(files, &DraftFile::Close);
     std::ranges::for_each(files, &DraftFile::Commit);
-    return paths;
   }
 
   fs::path folder_;
@@ -135,7 +161,8 @@ QuantizeReport Quantize(const fs::path& model, const fs::path& target,
     auto [result, report] = quantize::QuantizeProgram(source, samples, options);
     Check(report.int8_work > 0, "no layer can be int8 within an error of {}: allow a larger one",
           options.max_error);
-    report.files = folder.Write(result);
+    folder.Write(result);
+    report.files = folder.Files();
     return report;
   });
 }

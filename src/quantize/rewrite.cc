@@ -19,6 +19,9 @@ using formats::Variable;
 using Floats = std::vector<float>;
 using Operators = std::vector<Operator>;
 
+// The name of a layer's integers ends in this role.
+constexpr std::string_view kIntegers = "int8";
+
 Tensor TensorOf(const Floats& values, const Ints& shape) {
   return Tensor::Borrow(shape, values.data()).Clone();
 }
@@ -156,7 +159,7 @@ class Rewriter {
   }
 
   int Dequantized(Operators& ops, const Layer& layer, const Int8Weights& weights) {
-    const int integers = Store("int8", weights.integers);
+    const int integers = Store(kIntegers, weights.integers);
     if (!is_json_) {
       const Floats largest = Mapped(weights.scales, [](float scale) { return 127 * scale; });
       const int scale = Store("scale", TensorOf(largest, {layer.filters}));
@@ -232,6 +235,13 @@ SourceProgram Rewrite(const SourceProgram& source, std::span<const CalibratedSit
     if (variable.is_stored) variable.weight = stored.at(variable.name)->weight;
   }
   return result;
+}
+
+bool IsRewritten(const formats::Program& program) {
+  const std::string suffix = Format("@{}", kIntegers);
+  return std::ranges::any_of(program.variables, [&](const Variable& variable) {
+    return variable.is_stored && variable.name.ends_with(suffix);
+  });
 }
 
 }  // namespace skiff::quantize

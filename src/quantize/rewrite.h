@@ -27,4 +27,7 @@ struct Choice {
 SourceProgram Rewrite(const SourceProgram& source, std::span<const CalibratedSite> sites,
                       std::span<const Choice> choices);
 
+// Whether the program is a result of Rewrite.
+bool IsRewritten(const formats::Program& program);
+
 }  // namespace skiff::quantize

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <span>
+#include <string_view>
 
 #include "base/check.h"
 
@@ -36,11 +37,14 @@ bool HoldsNan(const Sample& sample) {
   });
 }
 
-std::vector<size_t> EvenlySpaced(size_t count, double wanted) {
-  std::vector<size_t> chosen(
-      static_cast<size_t>(std::clamp(wanted, 1.0, static_cast<double>(count))));
-  for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = (2 * i + 1) * count / (2 * chosen.size());
-  return chosen;
+bool IsBlank(const Sample& sample) {
+  const auto is_uniform = [](const Tensor& input) {
+    const std::string_view bytes(static_cast<const char*>(input.raw()), input.bytes());
+    return !input.on_gpu() &&
+           (bytes.empty() || bytes.starts_with(bytes.substr(SizeOf(input.dtype()))));
+  };
+  return std::ranges::all_of(sample, is_uniform) &&
+         std::ranges::any_of(sample, [](const Tensor& input) { return input.size() != 1; });
 }
 
 }  // namespace skiff::quantize

@@ -1,4 +1,4 @@
-// Checks the samples that a user gives, and chooses among them.
+// Checks the samples that a user gives.
 #pragma once
 
 #include <vector>
@@ -14,7 +14,7 @@ void CheckSamples(const formats::Program& program, const std::vector<Sample>& sa
 // It looks only at float32 in host memory.
 bool HoldsNan(const Sample& sample);
 
-// Returns at most `wanted` of the numbers below `count`, evenly spaced, and at least one.
-std::vector<size_t> EvenlySpaced(size_t count, double wanted);
+// Whether each input repeats one value, as in a request that only warms a model up.
+bool IsBlank(const Sample& sample);
 
 }  // namespace skiff::quantize

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/evenly_spaced.h"
 #include "base/float_mode.h"
 #include "import/buffers.h"
 #include "quantize/relative_error.h"
@@ -91,31 +92,41 @@ class Search {
     Fail("sample {}: {}", index, error.what());
   }
 
-  std::vector<Statistics> Observe(const std::vector<Site>& sites) const {
+  // Also notes the multiplications of every layer, even one that can never be int8.
+  std::vector<Statistics> Observe(const std::vector<Site>& sites) {
     std::vector<int> variables;
     std::vector<Statistics> statistics;
     for (const Site& site : sites) {
       variables.push_back(site.variable);
       statistics.emplace_back(site, calibrating_.size());
     }
+    // A layer's operator gives its input's place in `variables`.
+    std::map<size_t, size_t> input_of;
+    for (const Layer& layer : network_.layers()) {
+      input_of[layer.op] = std::ranges::find(variables, layer.input) - variables.begin();
+      if (input_of[layer.op] == variables.size()) variables.push_back(layer.input);
+    }
     report_("calibrating", 0, calibrating_.size());
     Runner runner(source_.program, variables, engine_);
     for (size_t i = 0; i < calibrating_.size(); ++i) {
       const std::vector<Tensor>& tensors = RunSample(runner, calibrating_[i]);
       for (size_t k = 0; k < sites.size(); ++k) statistics[k].Add(tensors[k]);
+      for (const Layer& layer : network_.layers()) {
+        const double rows =
+            static_cast<double>(tensors[input_of[layer.op]].size()) / layer.channels();
+        work_[layer.op] += rows / layer.strides * layer.weight_count() / calibrating_.size();
+      }
       report_("calibrating", i + 1, calibrating_.size());
     }
     return statistics;
   }
 
-  // Returns the time that a site's layers take on a sample, and notes their multiplications.
-  double CostOf(const Site& site, const Statistics& statistics) {
+  // Returns the time that a site's layers take on a sample.
+  double CostOf(const Site& site, const Statistics& statistics) const {
     const double rows = static_cast<double>(statistics.count()) / calibrating_.size();
     double cost = kElementCost * rows * site.channels;
-    for (const Layer& layer : site.layers) {
-      work_[layer.op] = rows / layer.strides * layer.weight_count();
-      cost += work_[layer.op] + kWeightCost * layer.weight_count();
-    }
+    for (const Layer& layer : site.layers)
+      cost += work_.at(layer.op) + kWeightCost * layer.weight_count();
     return cost;
   }
 
@@ -165,10 +176,8 @@ class Search {
   // Keeps what the float model gives on as many samples as time and memory allow. Their order
   // spreads each prefix over all of them.
   void Expect() {
-    std::vector<size_t> order =
-        EvenlySpaced(checked_.size(), std::max(kCheckCost / cost_, kLeastChecks));
-    for (size_t& place : order) place = checked_[place];
-    checked_.clear();
+    const auto wanted = static_cast<size_t>(std::max(kCheckCost / cost_, kLeastChecks));
+    std::vector<size_t> order = EvenlySpaced(std::exchange(checked_, {}), wanted);
     std::ranges::sort(order, {}, [](size_t i) { return i * 0x9e3779b97f4a7c15U; });
     Runner runner(source_.program, network_.measured(), engine_);
     double bytes = 0;
@@ -208,7 +217,8 @@ class Search {
   // Tries each unit by itself. Independent errors add as squares, so the best units are those with
   // the least squared error for their saving, unless they alone exceed the bound.
   void Rank() {
-    const size_t count = EvenlySpaced(checked_.size(), kTrialCost / cost_).size();
+    const size_t count =
+        std::clamp<size_t>(static_cast<size_t>(kTrialCost / cost_), 1, checked_.size());
     for (size_t i = 0; i < units_.size(); ++i) {
       report_("trying layers", i, units_.size());
       std::vector<Choice> alone(sites_.size());
@@ -234,7 +244,7 @@ class Search {
       QuantizedLayer& row = report.layers.emplace_back();
       row.name = source_.program.variables[layer.weights].name;
       row.type = network_.op(layer.op).type;
-      if (work_.contains(layer.op)) row.work = work_.at(layer.op) / total;
+      row.work = work_.at(layer.op) / total;
       if (!unit_of.contains(layer.op)) continue;
       row.is_int8 = choices[unit_of[layer.op]->site].layers;
       row.error = unit_of[layer.op]->error;
@@ -284,6 +294,8 @@ Quantized QuantizeProgram(const SourceProgram& source, const std::vector<Sample>
   const auto spoilt = std::ranges::find_if(samples, HoldsNan);
   Check(spoilt == samples.end(), "sample {} holds NaN, which int8 cannot",
         spoilt - samples.begin());
+  Check(!std::ranges::all_of(samples, IsBlank),
+        "each input of every sample repeats one value, which tells nothing of real ones");
   const FlushDenormals flush;
   return Search(source, samples, options).Run();
 }

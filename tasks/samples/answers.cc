@@ -95,11 +95,7 @@ std::optional<Agreement> CompareAnswers(const fs::path& model, const fs::path& o
     return agreement;
   }
   // Task takes everything from the model's own files.
-  const ImageInputOptions& image = options.image;
-  if (!options.weights.empty() || image.width != 0 || !image.mean.empty() ||
-      !image.deviation.empty() || image.bgr) {
-    return {};
-  }
+  if (tasks::ReplacesOwnFiles(options)) return {};
   for (const fs::path& path : {model, second}) {
     const tasks::Suite suite = tasks::SuiteOf(tasks::ReadConfig(path));
     if (suite == tasks::Suite::kNone || suite == tasks::Suite::kOcr) return {};

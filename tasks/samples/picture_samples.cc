@@ -3,8 +3,11 @@
 
 #include <algorithm>
 
+#include "base/evenly_spaced.h"
+#include "config.h"
 #include "ocr/detector.h"
 #include "ocr/recognizer.h"
+#include "preprocess/steps.h"
 #include "samples/selection.h"
 
 namespace skiff {
@@ -15,6 +18,7 @@ using tasks::ForEachPicture;
 using tasks::LoadedModel;
 
 constexpr std::string_view kStage = "reading pictures";
+constexpr int kTallestLine = 256;
 
 std::vector<Sample> LineSamples(const fs::path& model, const std::vector<Input>& pages,
                                 const PictureOptions& options) {
@@ -30,7 +34,7 @@ std::vector<Sample> LineSamples(const fs::path& model, const std::vector<Input>&
   tasks::Check(!lines.empty(), "the pages have no text");
   std::vector<Sample> samples;
   for (const auto& [page, box] :
-       tasks::Spaced(lines, options.max_samples > 0 ? options.max_samples : kLines)) {
+       EvenlySpaced(lines, options.max_samples > 0 ? options.max_samples : kLines)) {
     samples.push_back({tasks::LineInput(recognizer, page, box)});
   }
   return samples;
@@ -59,8 +63,18 @@ std::vector<Sample> PictureSamples(const fs::path& model, const std::vector<Inpu
       declared, [](const TensorInfo& input) { return input.shape.size() == 4; });
   tasks::Check(image != declared.end(),
                "the model takes no image, so its samples must be tensors, not pictures");
+  // Samples unlike the real inputs give ranges that clip those, and yet show a small error.
+  const bool has_arithmetic = !options.image.mean.empty() || !options.image.deviation.empty();
+  const tasks::Setting config =
+      has_arithmetic ? tasks::Setting() : tasks::ReadConfig(loaded.files().front());
+  const tasks::Suite suite = tasks::SuiteOf(config);
+  tasks::Check(has_arithmetic || suite != tasks::Suite::kNone,
+               "no file beside the model says how it takes pictures: give their mean and deviation "
+               "(0 and 1 for pixels from 0 to 1), or for OCR the pipeline's other model");
   std::vector<Sample> samples;
+  size_t pages = 0;
   ForEachPicture(pictures, options, kStage, [&](const Image& picture) {
+    pages += picture.height() > kTallestLine;
     samples.push_back(ImageInputs(loaded, image - declared.begin(), picture, options.image));
     for (size_t i = 0; i < declared.size(); ++i) {
       tasks::Check(samples.back()[i].defined(),
@@ -68,6 +82,10 @@ std::vector<Sample> PictureSamples(const fs::path& model, const std::vector<Inpu
                    declared[i].name);
     }
   });
+  const bool reads_lines = suite == tasks::Suite::kOcr && config["PostProcess"]["character_dict"];
+  tasks::Check(!reads_lines || 2 * pages <= samples.size(),
+               "the model reads lines, but the pictures are as tall as pages: name a detector "
+               "with --det (the option `det`)");
   return samples;
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <system_error>
 
+#include "base/evenly_spaced.h"
 #include "base/os/path.h"
 #include "errors.h"
 
@@ -30,22 +31,21 @@ std::vector<Input> Listed(const std::vector<Input>& inputs, const ShouldStop& sh
   return listed;
 }
 
-// A file's name is added to the errors of decoding it, and to no others.
-template <typename Decode>
-auto Naming(const Input& input, const Decode& decode) try {
-  return decode();
-} catch (const Error& error) {
-  const auto* path = std::get_if<std::filesystem::path>(&input);
-  if (path == nullptr) throw;
-  Fail("{}: {}", os::ToText(*path), error.what());
-}
-
 }  // namespace
+
+bool ReplacesOwnFiles(const PictureOptions& options) {
+  const ImageInputOptions& image = options.image;
+  return !options.weights.empty() || image.width != 0 || !image.mean.empty() ||
+         !image.deviation.empty() || image.bgr;
+}
 
 bool IsForOcr(const PictureOptions& options) {
   Check(options.detector.empty() || options.recognizer.empty(),
         "name a detector or a recogniser, not both: the model is the other one");
-  return !options.detector.empty() || !options.recognizer.empty();
+  const bool is_for_ocr = !options.detector.empty() || !options.recognizer.empty();
+  Check(!is_for_ocr || !ReplacesOwnFiles(options),
+        "OCR takes its weights and pre-processing from the models' folders, and no others");
+  return is_for_ocr;
 }
 
 OcrModels PipelineWith(const std::filesystem::path& model, const PictureOptions& options) {
@@ -60,7 +60,7 @@ void ForEachPicture(const std::vector<Input>& inputs, const PictureOptions& opti
   const ShouldStop& should_stop = options.engine.should_stop;
   const int usual = IsForOcr(options) ? kOcrPages : kPictures;
   const size_t wanted = options.max_samples > 0 ? options.max_samples : usual;
-  const std::vector<Input> files = Spaced(Listed(inputs, should_stop), wanted);
+  const std::vector<Input> files = EvenlySpaced(Listed(inputs, should_stop), wanted);
   Check(!files.empty(), "there are no pictures");
   size_t taken = 0;
   for (size_t i = 0; i < files.size(); ++i) {
@@ -75,14 +75,13 @@ void ForEachPicture(const std::vector<Input>& inputs, const PictureOptions& opti
       take(*image, 0);
       continue;
     }
-    const Document document = Naming(files[i], [&] {
-      const auto* path = std::get_if<std::filesystem::path>(&files[i]);
-      return path != nullptr ? Document::Open(*path) : std::get<Document>(files[i]);
-    });
+    const auto* path = std::get_if<std::filesystem::path>(&files[i]);
+    const Document document =
+        path != nullptr ? Document::Open(*path, {}, should_stop) : std::get<Document>(files[i]);
     std::vector<int> pages(document.pages());
     std::iota(pages.begin(), pages.end(), 0);
-    for (const int page : Spaced(pages, (wanted - taken) / (files.size() - i)))
-      take(Naming(files[i], [&] { return document.Page(page); }), 1.0 * page / document.pages());
+    for (const int page : EvenlySpaced(pages, (wanted - taken) / (files.size() - i)))
+      take(document.Page(page, should_stop), 1.0 * page / document.pages());
   }
 }
 

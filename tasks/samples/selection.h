@@ -11,17 +11,8 @@
 
 namespace skiff::tasks {
 
-// Returns at most `wanted` of the items, evenly spaced.
-template <typename T>
-std::vector<T> Spaced(std::vector<T> items, size_t wanted) {
-  if (items.size() <= wanted) return items;
-  std::vector<T> chosen;
-  chosen.reserve(wanted);
-  for (size_t i = 0; i < wanted; ++i)
-    chosen.push_back(std::move(items[(2 * i + 1) * items.size() / (2 * wanted)]));
-  return chosen;
-}
-
+// Whether the options name other weights or pre-processing than the model's folder has.
+bool ReplacesOwnFiles(const PictureOptions& options);
 bool IsForOcr(const PictureOptions& options);
 // Returns the pipeline in which `model` is the part that the options do not name.
 OcrModels PipelineWith(const std::filesystem::path& model, const PictureOptions& options);

@@ -96,6 +96,14 @@ TEST_F(Calibrating, RunsInFloatsAndTheNextPredictorIsInt8) {
   EXPECT_LE(std::sqrt(difference / size), skiff::QuantizeOptions().max_error);
 }
 
+TEST_F(Calibrating, WarmingUpWritesNoTable) {
+  for (const float pixel : {0.0F, 1.0F}) {
+    images_.assign(images_.size(), pixel);
+    Scores(*Make());
+  }
+  EXPECT_TRUE(Tables().empty());
+}
+
 TEST_F(Calibrating, ADamagedTableIsIgnoredAndReplaced) {
   Scores(*Make());
   const fs::path table = Tables().at(0);
@@ -130,9 +138,15 @@ TEST_F(Calibrating, AModelFromMemoryKeepsItsTableWhereItIsTold) {
   const std::string program = Contents(folder_ / "digits.json");
   const std::string weights = Contents(folder_ / "digits.pdiparams");
   config_.SetModelBuffer(program.data(), program.size(), weights.data(), weights.size());
-  config_.SetOptimCacheDir((folder_ / "tables").string());
-  Scores(*Make());
+  const fs::path working_folder = fs::current_path();
+  fs::current_path(folder_);
+  config_.SetOptimCacheDir("tables");
+  auto first = Make();
+  fs::current_path(working_folder);
+  Scores(*first);
+  first.reset();
   EXPECT_EQ(Tables("tables").size(), 1);
+  config_.SetOptimCacheDir((folder_ / "tables").string());
   EXPECT_TRUE(IsInt8(*Make()));
 }
 

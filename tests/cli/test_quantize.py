@@ -51,11 +51,15 @@ def test_the_stated_error_is_met_and_the_report_is_true(report, first_output, di
         assert error(expected, scores) == pytest.approx(told["error"], rel=0.05)
 
 
-def test_pictures_are_samples_and_threads_change_nothing(skiff, digits, requests, tmp_path):
+def test_pictures_are_samples_and_threads_change_nothing(skiff, refusal, digits, requests, tmp_path):
     (tmp_path / "pictures").mkdir()
     for file in digits.files:
         shutil.copy(file, tmp_path / "pictures")
-    printed = skiff("quantize", digits.model, tmp_path / "a", "--samples", tmp_path / "pictures")
+    np.save(tmp_path / "pictures/labels.npy", np.arange(10))
+    command = ["quantize", digits.model, tmp_path / "a", "--samples", tmp_path / "pictures"]
+    assert "give their mean and deviation" in refusal(*command)
+    assert "and no others" in refusal(*command, "--det", digits.model, "--mean", 0)
+    printed = skiff(*command, "--mean", 0)
     assert "3 of 3 layers are int8" in printed and "10 samples" in printed
     compared = skiff("compare", digits.model, tmp_path / "a", "--samples", requests)
     assert "100.00%" in compared and "the layers that add most error" in compared
@@ -92,12 +96,35 @@ def test_other_files_come_along_and_a_failure_changes_nothing(
     assert "sample 0" in refused(model, target, "--samples", bad)
     bad = write_requests(tmp_path / "nan", "image", [np.full((1, 1, 8, 8), np.nan, np.float32)])
     assert "holds NaN" in refused(model, target, "--samples", bad)
+    bad = write_requests(tmp_path / "blank", "image", [np.ones((1, 1, 8, 8), np.float32)] * 2)
+    assert "repeats one value" in refused(model, target, "--samples", bad)
     (tmp_path / "broken").mkdir()
     (tmp_path / "broken/a.png").write_text("not a picture")
-    assert "a.png" in refused(model, target, "--samples", tmp_path / "broken")
+    broken = ["--samples", tmp_path / "broken", "--mean", 0]
+    assert refused(model, target, *broken).count("a.png") == 1
+    assert "a folder of its own" in refused(model, target, "--samples", requests / "00/in")
     (model / "digits.json").rename(model / "other.json")
     (model / "digits.pdiparams").rename(model / "other.pdiparams")
     assert "another model" in refused(model, target, "--samples", requests)
+
+
+def test_only_an_earlier_result_is_replaced(skiff, refusal, digits, requests, tmp_path):
+    model = shutil.copytree(digits.model, tmp_path / "model")
+    (model / "labels.txt").write_text("zero\n")
+    for i, names in enumerate([contents(digits.model), ["digits.pdiparams"], ["labels.txt"]]):
+        target = tmp_path / str(i)
+        target.mkdir()
+        for name in names:
+            shutil.copy(model / name, target)
+        before = contents(target)
+        assert "did not write it" in refusal("quantize", model, target, "--samples", requests)
+        assert contents(target) == before
+    for label in "old", "new":
+        (model / "labels.txt").write_text(label)
+        skiff("quantize", model, tmp_path / "int8", "--samples", requests)
+        assert (tmp_path / "int8/labels.txt").read_text() == label
+    (tmp_path / "int8/inference.yml").write_text("PreProcess: that of an earlier model")
+    assert "inference.yml" in refusal("quantize", model, tmp_path / "int8", "--samples", requests)
 
 
 def test_a_full_disk_leaves_no_trace(build, digits, requests, tmp_path):
@@ -135,6 +162,30 @@ def test_compare_measures_outputs_and_blames_the_right_layer(
     assert [layer["type"] for layer in changed["layers"] if layer["added"] > 0] == ["matmul"]
 
 
+def test_compare_pairs_inputs_and_outputs_by_name(report, echo, tmp_path):
+    program = json.loads(echo("float32", [2], "a").read_text())
+    ops = program["program"]["regions"][0]["blocks"][0]["ops"]
+    second = json.dumps(ops).replace('"%": 1', '"%": 3').replace('"%": 2', '"%": 4')
+    (a, y), (b, z) = ops, json.loads(second.replace('"a"', '"b"').replace('"y"', '"z"'))
+    requests = write_requests(tmp_path / "requests", "a", [np.float32([1, 2])])
+    np.save(requests / "00/in/b.npy", np.float32([5, 7]))
+    for i, order in enumerate([(a, b, y, z), (b, a, y, z), (a, b, z, y)]):
+        ops[:] = order
+        for column, fetch in enumerate(order[2:]):
+            fetch["A"][1]["AT"]["D"] = column
+        (tmp_path / f"{i}.json").write_text(json.dumps(program))
+        told = report("compare", tmp_path / "0.json", tmp_path / f"{i}.json", "--samples", requests)
+        assert [(out["name"], out["error"]) for out in told["outputs"]] == [("y", 0), ("z", 0)]
+
+
+def test_a_recogniser_is_not_calibrated_on_whole_pages(refusal, zoo, note, tmp_path):
+    (tmp_path / "pages").mkdir()
+    shutil.copy(note.file, tmp_path / "pages")
+    for model, advice in (note.rec, "other model"), (zoo / "ppocr-v5-mobile-rec-pir", "--det"):
+        options = [tmp_path / "int8", "--samples", tmp_path / "pages"]
+        assert advice in refusal("quantize", model, *options)
+
+
 def test_ocr_is_calibrated_on_pages(skiff, report, note, tmp_path):
     pages = tmp_path / "pages"
     pages.mkdir()
@@ -154,6 +205,22 @@ def test_a_detector_is_measured_ahead_of_its_nms(report, zoo, page, tmp_path):
     told = report("quantize", *options, "--max-error", 0.2)
     assert 0 < told["error"] <= 0.2 and told["int8_work"] > 0.5
     assert report("compare", *options)["answers"]["unit"] == "boxes"
+
+
+def test_a_detector_is_measured_ahead_of_a_loop_that_lists_operands_as_results(
+    report, zoo, tmp_path
+):
+    model = zoo / "picodet-mainbody-controlflow"
+    told = report("quantize", model, tmp_path, "--samples", model / "cases", "--max-error", 1)
+    assert 0 < told["error"] <= 1 and told["int8_work"] > 0.9
+
+
+def test_the_layers_behind_a_top_k_count_as_work_in_floats(report, zoo, tmp_path):
+    model = zoo / "rtdetr-r18-pir"
+    options = ["--samples", model / "cases", "--max-samples", 1, "--max-error", 1]
+    told = report("quantize", model, tmp_path, *options)
+    assert all(layer["work"] > 0 for layer in told["layers"])
+    assert 0.9 < told["int8_work"] < 0.99
 
 
 def test_a_tagger_is_measured_ahead_of_its_decoder(report, zoo, tmp_path):

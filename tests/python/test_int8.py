@@ -18,7 +18,7 @@ def test_each_kind_of_sample_gives_a_working_model(digits, tmp_path):
     kinds = [batches, [(x,) for x in batches], ({"image": x} for x in batches)]
     kinds += [tmp_path / "requests", digits.files, [Image.open(file) for file in digits.files]]
     for i, samples in enumerate(kinds):
-        report = skiff.quantize(digits.model, tmp_path / str(i), samples)
+        report = skiff.quantize(digits.model, tmp_path / str(i), samples, preprocessing={"mean": [0]})
         assert [layer.is_int8 for layer in report.layers] == [True] * 3
         assert [file.name for file in report.files] == ["digits.json", "digits.pdiparams"]
         [scores] = skiff.load(tmp_path / str(i))(digits.images)
@@ -57,14 +57,24 @@ def test_progress_is_told_and_can_end_the_call(digits, tmp_path):
     [
         ([], "no samples"),
         ([{"x": 0}], "inputs are"),
+        ({"x": 0}, "inputs are"),
+        (b"a picture", "PNG"),
         ([np.zeros((1, 1, 8, 8))], "float64"),
-        ([np.zeros((1, 2, 8, 8), np.float32)], "sample 0"),
+        ([np.arange(128, dtype=np.float32).reshape(1, 2, 8, 8)], "sample 0"),
+        ([np.zeros((1, 1, 8, 8), np.float32)], "repeats one value"),
         ("no such folder", "no such folder"),
     ],
 )
 def test_bad_samples_are_refused(digits, tmp_path, samples, message):
     with pytest.raises(skiff.Error, match=message):
-        skiff.quantize(digits.model, tmp_path / "int8", samples)
+        skiff.quantize(digits.model, tmp_path / "int8", samples, preprocessing={"mean": [0]})
+
+
+def test_a_damaged_request_is_named(digits, tmp_path):
+    (tmp_path / "0").mkdir()
+    (tmp_path / "0/image.npy").touch()
+    with pytest.raises(skiff.Error, match=r"image\.npy"):
+        skiff.quantize(digits.model, tmp_path / "int8", tmp_path)
 
 
 def test_ocr_answers_are_compared(note):

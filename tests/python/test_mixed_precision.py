@@ -45,6 +45,12 @@ def test_the_environment_brings_back_fp32(convert, digits, scores, monkeypatch, 
     assert np.array_equal(result, scores["fp32"]) and np.array_equal(native, scores["fp32"])
 
 
+def test_the_copy_does_not_pass_for_fp32_in_a_comparison(convert, digits, tmp_path):
+    convert(digits.model, PrecisionType.Half)
+    with pytest.raises(skiff.Error, match="mixed precision"):
+        skiff.compare(tmp_path / "mixed", samples=[digits.images], precision="half")
+
+
 def test_a_black_list_is_not_dropped_in_silence(convert, digits, capfd):
     convert(digits.model, PrecisionType.Half)
     assert capfd.readouterr().err == ""
