@@ -51,7 +51,9 @@ def test_the_stated_error_is_met_and_the_report_is_true(report, first_output, di
         assert error(expected, scores) == pytest.approx(told["error"], rel=0.05)
 
 
-def test_pictures_are_samples_and_threads_change_nothing(skiff, refusal, digits, requests, tmp_path):
+def test_pictures_are_samples_and_threads_change_nothing(
+    skiff, refusal, digits, requests, tmp_path
+):
     (tmp_path / "pictures").mkdir()
     for file in digits.files:
         shutil.copy(file, tmp_path / "pictures")

@@ -197,7 +197,8 @@ def test_a_program_links_the_static_library(root, prefix, output_of, note, tmp_p
         project(Client CXX)
         find_package(Skiff REQUIRED)
         add_executable(read_page "{root}/examples/ocr/read_page.cc")
-        target_link_libraries(read_page -Wl,--whole-archive Skiff::static -Wl,--no-whole-archive)""")
+        target_link_libraries(read_page
+          -Wl,--whole-archive Skiff::static -Wl,--no-whole-archive)""")
     output_of("cmake", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}")
     output_of("cmake", "--build", tmp_path / "out")
     program = tmp_path / "out/read_page"

@@ -18,7 +18,9 @@ def test_each_kind_of_sample_gives_a_working_model(digits, tmp_path):
     kinds = [batches, [(x,) for x in batches], ({"image": x} for x in batches)]
     kinds += [tmp_path / "requests", digits.files, [Image.open(file) for file in digits.files]]
     for i, samples in enumerate(kinds):
-        report = skiff.quantize(digits.model, tmp_path / str(i), samples, preprocessing={"mean": [0]})
+        report = skiff.quantize(
+            digits.model, tmp_path / str(i), samples, preprocessing={"mean": [0]}
+        )
         assert [layer.is_int8 for layer in report.layers] == [True] * 3
         assert [file.name for file in report.files] == ["digits.json", "digits.pdiparams"]
         [scores] = skiff.load(tmp_path / str(i))(digits.images)
