@@ -75,10 +75,10 @@ Value* Sink(Builder& b, const Node& node) {
 
 }  // namespace
 
-// There are two sweeps, since a reshape that the first one adds can have more work after it.
+// A reshape that one sweep adds can have more work after it, which only the next sweep sees.
 void SinkReshapes(ir::Graph& graph) {
-  Rewrite(graph, Sink);
-  Rewrite(graph, Sink);
+  constexpr int kMostSweeps = 4;
+  for (int sweep = 0; sweep < kMostSweeps && Rewrite(graph, Sink);) ++sweep;
 }
 
 }  // namespace skiff::passes
