@@ -16,6 +16,7 @@ QUESTIONS = {
     "int8-accuracy": "What does `skiff quantize` cost in accuracy?",
     "lite": "Is Skiff faster than Paddle-Lite on the same .nb file?",
     "gpu": "Is Skiff faster than PyTorch with cuDNN?",
+    "gpu-int8": "Is a quantised model faster than its float twin on CUDA?",
     "latency": "How long does a request take on a device?",
     "new-shapes": "What does a shape that it has never seen cost a CUDA session?",
     "streams": "How does a GPU's throughput grow with the number of streams?",

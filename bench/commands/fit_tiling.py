@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> Results:
         own = (table[:, 1:5] == tile).all(axis=1)
         constants = fit(terms[own], times[own]).round(3)
         fitted[own] = terms[own] @ constants
-        row: Row = dict(zip(["half", "uses_tma", "rows", "columns"], map(int, tile), strict=True))
+        row: Row = dict(zip(["bits", "uses_tma", "rows", "columns"], map(int, tile), strict=True))
         rows.append(row | dict(zip(TERMS, map(float, constants), strict=True)))
     choices = 2 * layer + uses_tma
     losses: list[Row] = [
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> Results:
     ]
     facts: dict[str, str | int] = {
         "Hardware": gpu_name(),
-        "Precision": "fp32 and half",
+        "Precision": "fp32, half and int8",
         "Rounds": 1,
         "Method": "Each time is a twentieth of one replay of a graph that repeats the launch.",
     }

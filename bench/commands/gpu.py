@@ -34,9 +34,11 @@ MOBILENET = Network("MobileNetV1", "mobilenetv1-pir", "mobilenetv1_100")
 LEVIT = Network("LeViT-128S", "levit-128s", "levit_128s")
 BERT = Network("BERT-base", "uie-base-pir", "bert")
 ALL = [RESNET, MOBILENET, LEVIT, BERT]
-GROUPS = {
+SMALL = {
     "Small batch": [Cell(network, 1, "half") for network in ALL]
     + [Cell(RESNET, 2, "fp32"), Cell(MOBILENET, 1, "fp32"), Cell(LEVIT, 2, "fp32")],
+}
+LARGE = {
     "Batch 64, half": [Cell(network, 64, "half") for network in ALL],
     "Batch 64, fp32": [Cell(network, 64, "fp32") for network in (RESNET, LEVIT, BERT)],
 }
@@ -60,6 +62,7 @@ def skiff_ms(build: Path, cell: Cell) -> float:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--large", action="store_true", help="race batches of 64, not of 1 or 2")
     parser.epilog = f"$SKIFF_ZOO must hold {', '.join(network.folder for network in ALL)}."
 
 
@@ -70,7 +73,8 @@ def run(args: argparse.Namespace) -> Results:
         "Rounds": 1,
         "Method": "Median device milliseconds: of 200 replays for the peer, of 0.4 s for Skiff.",
     }
-    cells = [cell for group in GROUPS.values() for cell in group]
+    groups = LARGE if args.large else SMALL
+    cells = [cell for group in groups.values() for cell in group]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         peers = dict(zip(cells, pool.map(partial(peer_ms, args.build), cells), strict=True))
 
@@ -85,5 +89,6 @@ def run(args: argparse.Namespace) -> Results:
             "Ratio": peers[cell] / own,
         }
 
-    tables = {title: list(map(row, group)) for title, group in GROUPS.items()}
-    return Results("CUDA against PyTorch with cuDNN", facts, tables)
+    tables = {title: list(map(row, group)) for title, group in groups.items()}
+    batches = ", at large batches" if args.large else ""
+    return Results(f"CUDA against PyTorch with cuDNN{batches}", facts, tables)

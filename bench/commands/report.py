@@ -43,8 +43,8 @@ HEADLINE = [
     Claim("CUDA, batch 1 or 2, fp32 and half", TORCH, "gpu-torch", "Small batch"),
 ]
 FURTHER = [
-    Claim("CUDA, batch 64, half", TORCH, "gpu-torch", "Batch 64, half"),
-    Claim("CUDA, batch 64, fp32", TORCH, "gpu-torch", "Batch 64, fp32"),
+    Claim("CUDA, batch 64, half", TORCH, "gpu-torch-large", "Batch 64, half"),
+    Claim("CUDA, batch 64, fp32", TORCH, "gpu-torch-large", "Batch 64, fp32"),
     Claim("CPU, fp32, classifiers of `paddle.vision`", BEST, "cpu-vision", column=FP32),
     Claim("CPU, half", "OpenVINO in bf16", "cpu-half", column="Ratio, half to bf16"),
     Claim("CPU with AMX, fp32", "OpenVINO in fp32", "cpu-amx", column=FP32),
@@ -100,7 +100,8 @@ def cpu_chart(file: str, column: str, title: str) -> str:
 def gpu_chart() -> str:
     bars = {
         f"{row['Model']}, batch {row['Batch']}, {row['Precision']}": ratio
-        for rows in results.load("gpu-torch").tables.values()
+        for file in ("gpu-torch", "gpu-torch-large")
+        for rows in results.load(file).tables.values()
         for row in rows
         for ratio in column_of([row], "Ratio")
     }

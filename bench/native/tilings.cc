@@ -16,8 +16,8 @@
 namespace skiff::cuda {
 namespace {
 
-// Returns memory that holds ordinary numbers whether it is read as halves or as floats. Zeros would
-// run faster than real data does.
+// Returns memory that holds ordinary numbers whether it is read as int8, halves or floats. Zeros
+// would run faster than real data does.
 DeviceMemory RandomMemory() {
   std::vector<uint16_t> halves(32 << 20);
   std::minstd_rand random(1);
@@ -32,8 +32,7 @@ DeviceMemory RandomMemory() {
 class Timer {
  public:
   // Describes a square convolution of a square image, with a bias.
-  GemmArgs Layer(bool half, int side, int window, int channels, int filters) const {
-    const DType dtype = half ? DType::kFloat16 : DType::kFloat32;
+  GemmArgs Layer(DType dtype, int side, int window, int channels, int filters) const {
     const WindowAxis axis = {Divisor(window), Divisor(side), 1, 1, window / 2};
     GemmArgs args = {AsImage(Dense(in_.get(), dtype, {1, side, side, channels})),
                      axis,
@@ -41,9 +40,13 @@ class Timer {
                      Divisor(channels),
                      side * side,
                      weights_.get(),
-                     {1, filters, window * window * channels, half}};
+                     {1, filters, window * window * channels, dtype}};
     args.epilogue.bias = static_cast<const float*>(weights_.get());
     args.epilogue.out = *AsMatrix(Dense(out_.get(), dtype, {args.rows, filters}), 1);
+    if (dtype != DType::kInt8) return args;
+    args.epilogue.scale = args.epilogue.bias;
+    args.epilogue.out.type.scale = 1;
+    args.epilogue.has_tail = true;
     return args;
   }
 
@@ -72,8 +75,8 @@ void TimeLayer(Timer& timer, const GemmArgs& args, int number) {
   for (const bool uses_tma : {false, true}) {
     if (uses_tma && !CanUseTma(timer.queue(), args)) continue;
     ForEachTiling(timer.queue(), args, uses_tma, [&](const Tiling& tiling, const TilingCost& cost) {
-      fmt::print("{} {:d} {:d} {} {} {} {} {} {} {}\n", number, args.shape.half, uses_tma,
-                 tiling.rows, tiling.columns, tiling.splits, cost.chunks, cost.waves,
+      fmt::print("{} {} {:d} {} {} {} {} {} {} {}\n", number, 8 * args.shape.element_bytes(),
+                 uses_tma, tiling.rows, tiling.columns, tiling.splits, cost.chunks, cost.waves,
                  cost.microseconds, timer.Microseconds(args, tiling));
     });
   }
@@ -85,13 +88,13 @@ void TimeAll() {
   LoadKernels(0);
   Timer timer;
   int number = 0;
-  for (const bool half : {false, true}) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kInt8}) {
     for (const int side : {7, 14, 28, 56, 112}) {
       for (const int filters : {64, 128, 256, 1024}) {
         for (const int channels : {64, 256, 1024}) {
-          TimeLayer(timer, timer.Layer(half, side, 1, channels, filters), number++);
+          TimeLayer(timer, timer.Layer(dtype, side, 1, channels, filters), number++);
           if (channels < 1024)
-            TimeLayer(timer, timer.Layer(half, side, 3, channels, filters), number++);
+            TimeLayer(timer, timer.Layer(dtype, side, 3, channels, filters), number++);
         }
       }
     }

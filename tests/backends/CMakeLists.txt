@@ -1,7 +1,7 @@
 add_executable(backends_test
   cases.cc cases_test.cc codings_test.cc control_flow_cases.cc cpu_int8_test.cc cpu_test.cc
   fusions_test.cc gemm_test.cc
-  gpu_test.cc half_test.cc int8_layers_test.cc int8_random_test.cc loops_test.cc
+  gpu_gemm_test.cc gpu_test.cc half_test.cc int8_layers_test.cc int8_random_test.cc loops_test.cc
   cpu_indices_test.cc cpu_layers_test.cc
   harness.cc npu_test.cc opencl_test.cc own_terms_test.cc passes_test.cc random_graph.cc)
 target_link_libraries(backends_test PRIVATE skiff_core skiff_gtest_main)

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "api/compiled_graph.h"
 #include "base/limits.h"
@@ -179,6 +180,33 @@ TEST_F(GpuLoops, RunsADecoder) {
                     [=](Net& n) { return Decode(n, width, 70); },
                     1e-4},
                    {kFp32, kUnfused});
+  }
+}
+
+// The sort outgrows the scratch memory that the loop has just used, before the graph is recorded.
+TEST_F(GpuLoops, FollowsScratchMemoryThatMoves) {
+  const auto build = [](Net& n) -> Values {
+    Value* hidden = Decode(n, 128, 70)[1];
+    Value* many = n.Binary(Fn::kAdd, n.Unsqueeze(hidden, 2), n.Weights({1000}));
+    Value* line = n.Reshape(many, {hidden->shape[0] * 128'000});
+    return {n.AddNode(ir::TopK{0, line->shape[0]}, {line})->output(0)};
+  };
+  ExpectRightResults({"decoder_and_sort", {{{17, 150, 12}}}, build, 1e-4}, {kFp32});
+}
+
+// A wide loop needs all its blocks at once, so two of them must not wait for each other.
+TEST_F(GpuLoops, RunsWideLoopsFromSeveralThreads) {
+  const std::vector<Ints> shapes = {{17, 150, 12}};
+  const Case test = {"decoder", {shapes}, [](Net& n) { return Decode(n, 128, 70); }};
+  const CompiledGraph compiled(BuildGraph(test), ResolveOptions(kFp32));
+  const Tensor expected = GraphRunner(compiled).Run(RandomInputs(shapes, 1))[1].Clone();
+  std::vector<std::jthread> threads(3);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      GraphRunner runner(compiled);
+      for (int run = 0; run < 20; ++run)
+        EXPECT_EQ(RelativeError(expected, runner.Run(RandomInputs(shapes, 1))[1]), 0);
+    });
   }
 }
 

@@ -54,6 +54,52 @@ bool KeepsToRows(const Use& use, const Operand& whole, int64_t rows) {
   return first >= 0 && last < whole.strides[0];
 }
 
+// Whether two instructions need no barrier between them: one warp runs both, or each thread meets
+// only its own elements of the arrays that either writes.
+bool NeedNoBarrier(const Task& first, const LoopInstruction& a, const Task& second,
+                   const LoopInstruction& b) {
+  const auto is_by_thread = [](const LoopInstruction& x) {
+    return x.header.kind == Kind::kFlat || x.header.kind == Kind::kWords;
+  };
+  const bool start_alike =
+      a.share == 0 && b.share == 0 && a.header.first_thread == b.header.first_thread;
+  if (start_alike && std::max(a.header.busy_threads, b.header.busy_threads) <= kWarpThreads)
+    return true;
+  const std::vector<const Use*> uses[] = {UsesOf(first), UsesOf(second)};
+  for (size_t i = 0; i < uses[0].size(); ++i) {
+    for (size_t j = 0; j < uses[1].size(); ++j) {
+      if ((i > 0 && j > 0) || uses[0][i]->array != uses[1][j]->array) continue;
+      const LoopOperand& x = i == 0 ? a.out : a.in[i - 1];
+      const LoopOperand& y = j == 0 ? b.out : b.in[j - 1];
+      if (!start_alike || !is_by_thread(a) || !is_by_thread(b) || x.data != y.data ||
+          x.round_stride != y.round_stride || x.strides[0] != y.strides[0] || x.strides[0] == 0) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+// A barrier of the block wakes all its warps, which costs as much as a small instruction does.
+void DropNeedlessBarriers(std::span<const Task* const> tasks, std::span<LoopInstruction> code) {
+  using enum LoopHeader::Barrier;
+  size_t last_barrier = 0;
+  for (size_t start = 0; start < code.size(); ++start) {
+    LoopHeader::Barrier& barrier = code[start].header.barrier;
+    if (barrier == kNone) continue;
+    bool is_needed = barrier == kCluster;
+    for (size_t j = start; j < code.size() && (j == start || code[j].header.barrier == kNone);
+         ++j) {
+      for (size_t i = last_barrier; i < start && !is_needed; ++i)
+        is_needed = !NeedNoBarrier(*tasks[i], code[i], *tasks[j], code[j]);
+    }
+    if (is_needed)
+      last_barrier = start;
+    else
+      barrier = kNone;
+  }
+}
+
 class Encoder {
  public:
   Encoder(LoopTasks tasks, Call& call)
@@ -403,7 +449,10 @@ class Encoder {
                              [](const Timed& t) { return std::pair(t.level, -t.awaited); });
     int level = 0;
     int finished = -1;
+    std::vector<const Task*> in_order;
+    in_order.reserve(order.size());
     for (const Timed& own : order) {
+      in_order.push_back(&tasks[own.task]);
       using enum LoopHeader::Barrier;
       LoopInstruction instruction = InstructionOf(tasks[own.task]);
       instruction.header.barrier = own.awaited > finished ? kCluster
@@ -413,6 +462,7 @@ class Encoder {
       level = own.level;
       AssignThreads(instruction, code);
     }
+    DropNeedlessBarriers(in_order, std::span(code).last(order.size()));
   }
 
   LoopTasks tasks_;

@@ -55,8 +55,14 @@ class Module final : public runtime::GpuModule {
     Launch(queue, sources, sampling, batch);
   }
 
+  // On a thread without a context, the runtime's function would make one on device 0.
   void Wait(void* stream) const override {
-    CheckCuda(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "waiting for a stream");
+    static auto* const wait = FromDriver<CUresult(CUstream)>("cuStreamSynchronize");
+    const auto handle = static_cast<CUstream>(stream);
+    const bool is_default =
+        handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+    if (is_default && ContextGuard::Current() == nullptr) return;
+    CheckCuda(static_cast<cudaError_t>(wait(handle)), "waiting for a stream");
   }
 
   std::unique_ptr<runtime::Backend> MakeBackend(const Options& options) const override {

@@ -9,14 +9,13 @@ namespace {
 // Lists a repetition as a part of a concatenation, and returns true, if the strides allow that.
 bool TryAsPart(Call& call, const Operand& in, const Operand& out) {
   const std::optional<Matrix> from = AsMatrix(in, 3);
-  const std::optional<Matrix> to = AsMatrix(out, 3);
-  if (call.joint == nullptr || !from || !to) return false;
-  const Map map = {*from,
-                   static_cast<int>(out.size() / out.shape[3]),
-                   static_cast<int>(out.shape[3]),
-                   {.out = *to}};
-  call.joint->maps.push_back({map, Divisor(out.shape[2]), Divisor(out.shape[1] / in.shape[1]),
-                              Divisor(out.shape[2] / in.shape[2])});
+  if (call.joint == nullptr || !from || !AsMatrix(out, 3)) return false;
+  WithEpilogue(call, {}, {out.shape, 3}, out, [&](const EpilogueArgs& store) {
+    const Map map = {*from, static_cast<int>(out.size() / out.shape[3]),
+                     static_cast<int>(out.shape[3]), store};
+    call.joint->maps.push_back({map, Divisor(out.shape[2]), Divisor(out.shape[1] / in.shape[1]),
+                                Divisor(out.shape[2] / in.shape[2])});
+  });
   return true;
 }
 
@@ -34,8 +33,9 @@ void RunPad(Call& call, const Operand& in, const Sizes& before, ir::Pad::Mode mo
             const Operand& out) {
   static_assert(static_cast<int>(PadArgs::Mode::kCircular) ==
                 static_cast<int>(ir::Pad::Mode::kCircular));
-  PadArgs args = {
-      {static_cast<int>(out.size()), out.rank()}, {in.data, in.dtype}, {out.data, out.dtype}};
+  PadArgs args = {{static_cast<int>(out.size()), out.rank()},
+                  {in.data, in.dtype, {}, in.scale},
+                  {out.data, out.dtype, {}, out.scale}};
   for (int i = 0; i < out.rank(); ++i) {
     const int axis = out.rank() - 1 - i;
     args.space.extents[i] = Divisor(out.shape[axis]);
@@ -65,7 +65,10 @@ void RunGather(Call& call, const Operand& starts, const Run& axis, const Operand
 
 void RunSample(Call& call, const gpu::Sampler& sampler) {
   if (const auto copy = sampler.AsRepetition()) {
-    if (!TryAsPart(call, sampler.in, sampler.out)) RunCopy(call, copy->first, copy->second);
+    if (call.held)
+      call.held->repetition = sampler;
+    else if (!TryAsPart(call, sampler.in, sampler.out))
+      RunCopy(call, copy->first, copy->second);
     return;
   }
   const void* table = call.Table(sampler.Table());

@@ -6,9 +6,9 @@
 
 namespace skiff::cuda {
 
-bool IsAligned(const Operand& x, std::initializer_list<int64_t> strides) {
-  const int64_t vector = 16 / static_cast<int64_t>(SizeOf(x.dtype));
-  return reinterpret_cast<uintptr_t>(x.data) % 16 == 0 &&
+bool IsAligned(const Operand& x, std::initializer_list<int64_t> strides, int bytes) {
+  const int64_t vector = bytes / static_cast<int64_t>(SizeOf(x.dtype));
+  return reinterpret_cast<uintptr_t>(x.data) % bytes == 0 &&
          std::ranges::all_of(strides, [&](int64_t stride) { return stride % vector == 0; });
 }
 
@@ -22,8 +22,9 @@ std::optional<Matrix> AsMatrix(const Operand& x, int column_axis) {
                 static_cast<int>(rows[1].stride),
                 static_cast<int>(rows[0].stride),
                 static_cast<int>(*column_stride),
-                x.half(),
-                column_stride == 1 && IsAligned(x, {rows[0].stride, rows[1].stride})};
+                EncodingOf(x),
+                column_stride == 1 && IsAligned(x, {rows[0].stride, rows[1].stride},
+                                                x.dtype == DType::kInt8 ? kVectorSize : 16)};
 }
 
 Image AsImage(const Operand& x) {
@@ -38,7 +39,7 @@ Image AsImage(const Operand& x) {
           stride(1),
           stride(2),
           stride(3),
-          x.half(),
+          EncodingOf(x),
           cells_aligned && IsAligned(x, {x.shape[3]}),
           cells_aligned};
 }
@@ -52,7 +53,7 @@ Space Place(const Sizes& shape, std::initializer_list<Placement> placements) {
   for (int axis = 0; axis < space.rank; ++axis) space.extents[axis] = Divisor(loops.extents[axis]);
   const Sizes* strides = loops.strides.data();
   for (const auto& [operand, array] : placements) {
-    array = {operand.data, operand.dtype};
+    array = {operand.data, operand.dtype, {}, operand.scale};
     std::ranges::copy(*strides++, array.strides);
   }
   return space;
@@ -65,7 +66,8 @@ bool WidenToVectors(Space& space, Array& in, Array& out, int bytes) {
     return reinterpret_cast<uintptr_t>(array.data) % bytes == 0 && array.strides[0] == 1 &&
            std::all_of(array.strides + 1, std::end(array.strides), is_whole);
   };
-  if (in.dtype != out.dtype || !is_whole(space.extents[0].value) || !allows(in) || !allows(out))
+  if (in.dtype != out.dtype || in.scale != out.scale || !is_whole(space.extents[0].value) ||
+      !allows(in) || !allows(out))
     return false;
   space.size /= vector;
   space.extents[0] = Divisor(space.extents[0].value / vector);

@@ -17,8 +17,10 @@ using gpu::PerAxis;
 using gpu::Run;
 using gpu::Sizes;
 
-// Whether the operand's address and each of `strides` are multiples of 16 bytes.
-bool IsAligned(const Operand& x, std::initializer_list<int64_t> strides);
+inline Encoding EncodingOf(const Operand& x) { return {x.dtype, x.scale}; }
+
+// Whether the operand's address and each of `strides` are multiples of so many bytes.
+bool IsAligned(const Operand& x, std::initializer_list<int64_t> strides, int bytes = 16);
 
 // Views `x` as a matrix whose columns are the axes from `column_axis` on, if the strides allow.
 std::optional<Matrix> AsMatrix(const Operand& x, int column_axis);

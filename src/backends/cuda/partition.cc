@@ -2,9 +2,12 @@
 #include "backends/cuda/partition.h"
 
 #include <algorithm>
+#include <ranges>
 #include <thread>
 #include <utility>
 
+#include "backends/cuda/chains.h"
+#include "backends/cuda/gemm.h"
 #include "backends/cuda/reductions.h"
 #include "backends/cuda/routines.h"
 #include "backends/gpu/storage_types.h"
@@ -22,29 +25,48 @@ runtime::Needs NeedsOf(const ir::Node& node) {
   return {Access::kAny, Access::kAny, Access::kAny, false, is_gemm ? kVectorSize : 1};
 }
 
+// `addend` is the step before, if that is the step of an addend.
+Step LowerBundle(const gpu::Bundle& bundle, const runtime::Layout& layout, const Compiler& compiler,
+                 const Step* addend) {
+  using enum gpu::Bundle::Kind;
+  if (!bundle.routines.empty()) return Lower(bundle.routines);
+  if (bundle.kind == kGate) return Lower(gpu::DescribeGate(*bundle.operation.node), compiler);
+  if (bundle.kind == kAddend) return LowerAddend(bundle.operation, compiler);
+  if (bundle.members.size() == 1) return Lower(bundle.operation, compiler);
+  std::vector<runtime::Operation> parts;
+  parts.reserve(bundle.members.size());
+  for (const int member : bundle.members) parts.push_back(layout.operations[member]);
+  return bundle.kind == kChain ? LowerChain(parts, compiler, addend)
+                               : LowerJointly(parts, compiler);
+}
+
 }  // namespace
 
 CompiledPartition::CompiledPartition(const runtime::Partition& partition, const Options& options)
     : device(options.gpu) {
   const DeviceGuard guard(device);
-  const runtime::Layout layout = runtime::LayOut(partition, NeedsOf);
   const Queue queue = QueueOf(device, cudaStreamPerThread);
-  const bool half = options.precision == Precision::kHalf && !gpu::IsQuantized(layout);
-  const std::vector<bool> ranks = gpu::FindRankingOperations(layout);
-  schedule = gpu::Schedule(layout, half);
+  const auto input_quantizers = FindInputQuantizers(partition, queue);
+  const runtime::Layout layout = runtime::LayOut(partition, [&](const ir::Node& node) {
+    runtime::Needs needs = NeedsOf(node);
+    needs.is_skipped = std::ranges::count(std::views::values(input_quantizers), &node) > 0;
+    return needs;
+  });
+  const gpu::Formats formats = {
+      .floats = options.precision == Precision::kHalf ? DType::kFloat16 : DType::kFloat32,
+      .int8 = true};
+  const std::vector<DType> floats = gpu::ChooseFloatTypes(layout, formats);
+  schedule = gpu::Schedule(layout, formats);
   culprits = Culprits(layout.operations.size());
   const auto upload = [&](const Tensor& tensor) { return constants.Upload(tensor); };
-  for (const auto& [operation, routines, members, is_gate] :
-       gpu::BundlesOf(layout, options.optimize)) {
-    const Compiler compiler = {queue, half && !ranks[members[0]], constants, culprits};
-    std::vector<runtime::Operation> parts;
-    if (routines.empty()) {
-      for (const int member : members) parts.push_back(layout.operations[member]);
-    }
-    steps.push_back(is_gate            ? Lower(gpu::DescribeGate(*operation.node), compiler)
-                    : parts.empty()    ? Lower(routines)
-                    : parts.size() > 1 ? LowerJointly(parts, compiler)
-                                       : Lower(operation, compiler));
+  std::vector<gpu::Bundle> bundles = gpu::BundlesOf(layout, options.optimize);
+  if (options.optimize) bundles = JoinChains(layout, floats, std::move(bundles), queue);
+  const Step* addend = nullptr;
+  for (const gpu::Bundle& bundle : bundles) {
+    const auto& [operation, routines, members, kind] = bundle;
+    const Compiler compiler = {queue, floats[members[0]], constants, culprits, input_quantizers};
+    steps.push_back(LowerBundle(bundle, layout, compiler, addend));
+    addend = kind == gpu::Bundle::Kind::kAddend ? &steps.back() : nullptr;
     schedule.Add(operation, layout, "cuda", steps.back().owns_weights, upload,
                  members.size() == 1 ? "" : Format("fused {}", members.size()));
     if (routines.empty()) continue;
@@ -159,7 +181,7 @@ bool Launcher::LaunchTask(size_t index, Queue& queue, const ir::Bindings& bind) 
     const auto is_large = [&](const Operand& x) { return x.size() >= kLargeOperand; };
     const bool turns = is_large(call.out[0]) || (!call.in.empty() && is_large(call.in[0]));
     step.launch(call);
-    queue.backwards ^= turns;
+    queue.backwards ^= turns && !call.keeps_direction;
   } catch (const Error& error) {
     Fail("{}: {}", task.record.info().origin, error.what());
   }

@@ -6,7 +6,6 @@
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/kernels/excite.h"
 #include "backends/cuda/kernels/pictures.h"
-#include "base/dtype.h"
 
 namespace skiff::cuda {
 namespace {
@@ -36,13 +35,20 @@ void SumParts(Call& call, SumRows& args, int part_rows) {
 // Sums each column of a matrix, as a global average pool does. A long sum is taken in two rounds,
 // so that the first has enough blocks to fill the device.
 void SumDownRows(Call& call, SumRows args, int column_axis, const Operand& out) {
-  if (args.rows > (args.in.half && args.in.aligned ? 2 : 1) * kRowsOfPart) {
+  if (args.rows > (args.in.type.bytes() < 4 && args.in.aligned ? 2 : 1) * kRowsOfPart) {
     SumParts(call, args, kRowsOfPart);
   }
   WithEpilogue(call, {}, {out.shape, column_axis}, out, [&](const EpilogueArgs& fused) {
     args.epilogue = fused;
     Launch(call.queue, args);
   });
+}
+
+ExciteArgs::Functions FunctionsOf(std::span<const ir::Function> functions) {
+  static_assert(ExciteArgs::Functions::kMost == gpu::ExciteOp::kMostFunctions);
+  ExciteArgs::Functions list = {static_cast<int>(functions.size())};
+  std::ranges::copy(functions, list.at);
+  return list;
 }
 
 }  // namespace
@@ -65,14 +71,14 @@ void RunReduce(Call& call, Kind kind, int first, int end, const Operand& in, con
   };
   const int rows = count(first, end);
   const int columns = count(end, in.rank());
-  if (IsFloat(in.dtype) && (kind == Kind::kSum || kind == Kind::kMean) && columns >= kVectorSize &&
+  if (in.holds_floats() && (kind == Kind::kSum || kind == Kind::kMean) && columns >= kVectorSize &&
       rows >= 16) {
     if (const std::optional<Matrix> matrix = AsMatrix(in, end)) {
       const float divisor = kind == Kind::kMean ? rows : 1;
       return SumDownRows(call, {*matrix, count(0, first), rows, 1, columns, divisor}, end, out);
     }
   }
-  const Operand x = StrideOf(in, first, end) ? in : Densified(call, in, in.dtype);
+  const Operand x = StrideOf(in, first, end) ? in : Densified(call, in, in.dtype, in.scale);
   RunReduction(call, {ReductionArgs::Work::kReduce, ReductionKind(kind)}, first,
                WithAxesMerged(x, first, end), out);
 }
@@ -90,25 +96,26 @@ Step Lower(const gpu::ExciteOp& op, const Compiler& compiler) {
   const ExciteArgs gate = {.weights = {upload(op.squeeze), upload(op.excite)},
                            .hidden = static_cast<int>(op.excite.shape()[0]),
                            .outputs = static_cast<int>(op.outputs),
-                           .activation = op.activation};
-  return {
-      [gate, epilogue = op.epilogue](Call& call) {
-        const Operand& x = call.in[0];
-        std::optional<Matrix> in = AsMatrix(x, 3);
-        if (!in) in = AsMatrix(Densified(call, x, DType::kFloat32), 3);
-        const int64_t cells = x.shape[1] * x.shape[2];
-        ExciteArgs args = gate;
-        args.mean = {*in, static_cast<int>(x.shape[0]), static_cast<int>(cells),
-                     1,   static_cast<int>(x.shape[3]), static_cast<float>(cells)};
-        if (BytesOf(x.dtype, {cells, x.shape[3]}) > kMostBytes / (x.half() && in->aligned ? 1 : 4))
-          SumParts(call, args.mean, kRowsOfPart);
-        const Operand& out = call.out[0];
-        WithEpilogue(call, epilogue, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
-          args.mean.epilogue = fused;
-          Launch(call.queue, args);
-        });
-      },
-      true};
+                           .of_means = FunctionsOf(op.of_means),
+                           .activation = FunctionsOf(op.activation)};
+  return {[gate, epilogue = op.epilogue](Call& call) {
+            const Operand& x = call.in[0];
+            std::optional<Matrix> in = AsMatrix(x, 3);
+            if (!in) in = AsMatrix(Densified(call, x, DType::kFloat32), 3);
+            const int64_t cells = x.shape[1] * x.shape[2];
+            ExciteArgs args = gate;
+            args.mean = {*in, static_cast<int>(x.shape[0]), static_cast<int>(cells),
+                         1,   static_cast<int>(x.shape[3]), static_cast<float>(cells)};
+            if (BytesOf(x.dtype, {cells, x.shape[3]}) >
+                kMostBytes / (in->type.bytes() < 4 && in->aligned ? 1 : 4))
+              SumParts(call, args.mean, kRowsOfPart);
+            const Operand& out = call.out[0];
+            WithEpilogue(call, epilogue, {out.shape, 3}, out, [&](const EpilogueArgs& fused) {
+              args.mean.epilogue = fused;
+              Launch(call.queue, args);
+            });
+          },
+          true};
 }
 
 Step Lower(const ir::Scan& op, const ir::Node&, const Compiler&) {
@@ -123,9 +130,9 @@ Step Lower(const ir::BestClass&, const ir::Node&, const Compiler&) {
     const Operand& logits = call.in[0];
     const Operand& scores = call.out[0];
     Launch(call.queue,
-           BestClassArgs{logits.data, logits.dtype == DType::kFloat16,
-                         static_cast<float*>(scores.data), static_cast<int64_t*>(call.out[1].data),
-                         static_cast<int>(scores.size()), static_cast<int>(logits.shape.back()),
+           BestClassArgs{logits.data, logits.dtype, static_cast<float*>(scores.data),
+                         static_cast<int64_t*>(call.out[1].data), static_cast<int>(scores.size()),
+                         static_cast<int>(logits.shape.back()),
                          static_cast<int>(*StrideOf(logits, 0, logits.rank() - 1))});
   }};
 }
@@ -135,7 +142,7 @@ Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler&) {
     const Operand& x = call.in[0];
     const int axis = x.rank() - 1;
     std::optional<Matrix> in = AsMatrix(x, axis);
-    if (!in) in = AsMatrix(Densified(call, x, x.dtype), axis);
+    if (!in) in = AsMatrix(Densified(call, x, x.dtype, x.scale), axis);
     WithEpilogue(call, epilogue, {x.shape, axis}, call.out[0], [&](const EpilogueArgs& fused) {
       Launch(call.queue, LayerNormArgs{*in, static_cast<int>(x.size() / x.shape[axis]),
                                        static_cast<int>(x.shape[axis]), op.epsilon, fused});

@@ -32,6 +32,7 @@ void Encode(const Call& call, const gpu::Instruction& instruction, Code& code) {
     const Operand& operand = (kind == Kind::kStore ? call.out : call.in)[instruction.operand];
     runs = RunsOf(operand, 0, operand.rank());
     encoded.dtype = static_cast<uint8_t>(operand.dtype);
+    encoded.alpha = operand.scale;
     encoded.number = reinterpret_cast<intptr_t>(operand.data);
     encoded.rank = static_cast<int>(runs.size());
   }

@@ -5,12 +5,14 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "backends/cuda/kernels/loop.h"
 #include "backends/cuda/operand.h"
 #include "backends/cuda/workspace.h"
+#include "backends/gpu/rearrangements.h"
 #include "ir/graph.h"
 #include "runtime/layout.h"
 
@@ -19,6 +21,24 @@ namespace skiff::cuda {
 struct JointLaunches {
   std::vector<MapPart> maps;
   std::vector<LoopProgram> loops;
+};
+
+// The layers of a chain (see chains.h) that have been described but not yet launched.
+struct HeldLaunches {
+  std::vector<GemmArgs> gemms;
+  std::optional<FirstLayer> first_layer;
+  // These come before the GEMMs.
+  std::optional<Depthwise> depthwise;
+  std::optional<gpu::Sampler> repetition;
+};
+
+// Asks that `from` be rescaled and quantised into `to`, which has the same shape.
+struct QuantizedCopy {
+  Operand from;
+  Operand to;
+  Rescale rescale;
+  int64_t channels = 0;  // The Rescale's constants have this many elements.
+  Quantization quantization;
 };
 
 // The operands, queue and memory that a step is given when it launches its kernels.
@@ -47,6 +67,13 @@ class Call {
   std::vector<Operand> out;
   // If this is set, the step lists here those of its last launches that can be shared with others.
   JointLaunches* joint = nullptr;
+  // If this is set, a layer that ends its step waits here.
+  std::optional<HeldLaunches> held;
+  // Steps go through their rows in alternate directions. One that launches an even number of
+  // layers, each in its own turn, sets this.
+  bool keeps_direction = false;
+  // A kernel that writes `from` may make this copy too, and then clears it.
+  std::optional<QuantizedCopy> quantized_copy;
 
  private:
   void* UploadTable(std::span<const std::byte> bytes);
@@ -95,9 +122,12 @@ class Culprits {
 
 struct Compiler {
   Queue queue;
-  bool half = false;
+  DType floats = DType::kFloat32;  // GEMMs multiply floats in this type.
   Constants& constants;
   Culprits& culprits;
+  // For each first layer that quantises its input as it reads it, this has the node that it
+  // replaces.
+  const std::map<const ir::Node*, const ir::Node*>& input_quantizers;
 };
 
 struct Step {

@@ -37,7 +37,9 @@ struct ResultForm {
   int column_axis = 0;
   // Columns may come in groups this wide, each of which starts a new vector.
   int64_t group_width = 0;
-  std::optional<DType> residual;  // It is set if the kernel can prefetch one addend of this type.
+  // It is set if the kernel can prefetch one addend: of float32 if this is, or else a narrower one.
+  std::optional<DType> residual;
+  bool is_scaled = false;  // The kernel has its own use for the epilogue's scale.
 };
 
 // Returns the column axis that gives a map from `x` to `out` its longest rows. The axes from there

@@ -27,12 +27,34 @@ bool IsSmallLayer(const ir::Node* node) {
          std::max(shape[0], shape[1]) <= kMostChannels && node->inputs[0]->uses == 1;
 }
 
-bool HasBiasAndActivation(const ir::Node& layer) {
-  const ir::Epilogue& epilogue = layer.epilogue;
-  if (epilogue.empty() || epilogue.size() > 2) return false;
-  const auto [fn, alpha, beta] = epilogue.back().function;
-  return (epilogue.size() == 1 || epilogue[0].function.fn == Fn::kAdd) &&
-         ((fn == Fn::kClamp && alpha <= beta) || fn == Fn::kSwish || fn == Fn::kHardSwish);
+bool HasBias(const ir::Node& layer) {
+  return !layer.epilogue.empty() && layer.epilogue[0].function.fn == Fn::kAdd;
+}
+
+// Returns the node's functions from `first` on, or none unless the kernel has them all.
+std::vector<ir::Function> FunctionsOf(const ir::Node& node, size_t first) {
+  std::vector<ir::Function> functions;
+  const ir::Epilogue ops = ElementwiseOpsOf(node);
+  for (const ir::EpilogueOp& op : std::span(ops).subspan(first)) {
+    const auto [fn, alpha, beta] = op.function;
+    const bool is_known = (fn == Fn::kClamp && alpha <= beta) || fn == Fn::kSwish ||
+                          fn == Fn::kHardSwish || fn == Fn::kQuantize;
+    if (!is_known || functions.size() == ExciteOp::kMostFunctions) return {};
+    functions.push_back(op.function);
+  }
+  return functions;
+}
+
+std::vector<ir::Function> ActivationOf(const ir::Node& layer) {
+  return FunctionsOf(layer, HasBias(layer) ? 1 : 0);
+}
+
+// A quantised gate has a node between its mean and its first layer.
+std::vector<ir::Function> FunctionsBefore(const ir::Node& layer) {
+  const ir::Value* x = layer.inputs[0];
+  const bool is_map = x->producer != nullptr && x->producer->As<ir::Elementwise>() != nullptr;
+  if (!is_map || x->Operand(0)->uses != 1) return {};
+  return FunctionsOf(*x->producer, 0);
 }
 
 Tensor ByInput(const ir::Node& layer, int64_t spare_rows) {
@@ -50,23 +72,28 @@ Tensor ByInput(const ir::Node& layer, int64_t spare_rows) {
 
 }  // namespace
 
-const ir::Node* MeanOfGate(const runtime::Operation& operation) {
-  if (operation.is_copy || !IsSmallLayer(operation.node)) return nullptr;
+std::vector<const ir::Node*> NodesOfGate(const runtime::Operation& operation) {
+  if (operation.is_copy || !IsSmallLayer(operation.node)) return {};
   const ir::Node* first = operation.node->inputs[0]->producer;
-  if (!IsSmallLayer(first) || !HasBiasAndActivation(*first)) return nullptr;
-  const ir::Value* means = first->inputs[0];
+  if (!IsSmallLayer(first) || ActivationOf(*first).empty()) return {};
+  std::vector<const ir::Node*> nodes = {first};
+  if (!FunctionsBefore(*first).empty()) nodes.insert(nodes.begin(), first->inputs[0]->producer);
+  const ir::Value* means = nodes.front()->inputs[0];
   const auto* reduce = means->From<ir::Reduce>();
-  const bool is_mean = reduce != nullptr && reduce->kind == ir::Reduce::Kind::kMean &&
-                       means->rank() == 4 && reduce->axes == ir::Axes{1, 2};
-  return is_mean ? means->producer : nullptr;
+  if (reduce == nullptr || reduce->kind != ir::Reduce::Kind::kMean || means->rank() != 4 ||
+      reduce->axes != ir::Axes{1, 2}) {
+    return {};
+  }
+  nodes.insert(nodes.begin(), means->producer);
+  return nodes;
 }
 
 ExciteOp DescribeGate(const ir::Node& second_layer) {
   const ir::Node& first = *second_layer.inputs[0]->producer;
-  ExciteOp op = {ByInput(first, 1), ByInput(second_layer, 0),
-                 second_layer.inputs[1]->shape[0].value(), first.epilogue.back().function,
-                 EpilogueOf(second_layer)};
-  if (first.epilogue.size() == 1) return op;
+  ExciteOp op = {
+      ByInput(first, 1),      ByInput(second_layer, 0), second_layer.inputs[1]->shape[0].value(),
+      FunctionsBefore(first), ActivationOf(first),      EpilogueOf(second_layer)};
+  if (!HasBias(first)) return op;
   const Tensor bias = reference::Evaluate(first.inputs[first.epilogue[0].operand]);
   float* last_row = op.squeeze.data<float>() + op.squeeze.size() - op.squeeze.shape()[1];
   for (int64_t i = 0; i < op.excite.shape()[0]; ++i)

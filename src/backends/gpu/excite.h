@@ -2,24 +2,30 @@
 // or four launches it is all latency, and it fits in one.
 #pragma once
 
+#include <vector>
+
 #include "backends/gpu/epilogue.h"
 #include "runtime/layout.h"
 
 namespace skiff::gpu {
 
-// out = epilogue(activation(mean * squeeze + bias) * excite)
+// out = epilogue(activation(of_means(mean) * squeeze + bias) * excite)
 struct ExciteOp {
+  static constexpr size_t kMostFunctions = 3;
   // These are [inputs, outputs], with the rows padded to whole quads. The last row of `squeeze` is
   // the bias.
   Tensor squeeze;
   Tensor excite;
   int64_t outputs = 0;
-  ir::Function activation;  // It is a clamp, a swish or a hard swish.
-  Epilogue epilogue;        // Its operands are constants.
+  // These are clamps, swishes, hard swishes and quantisations, to be applied in order.
+  std::vector<ir::Function> of_means;
+  std::vector<ir::Function> activation;
+  Epilogue epilogue;  // Its operands are constants.
 };
 
-// If the operation is the second layer of such a gate, returns the mean's node.
-const ir::Node* MeanOfGate(const runtime::Operation& operation);
+// If the operation is the second layer of such a gate, returns the nodes before it, from the mean
+// on. Otherwise the list is empty.
+std::vector<const ir::Node*> NodesOfGate(const runtime::Operation& operation);
 ExciteOp DescribeGate(const ir::Node& second_layer);
 
 }  // namespace skiff::gpu

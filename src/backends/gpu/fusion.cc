@@ -198,17 +198,19 @@ std::vector<Bundle> JoinGates(std::vector<Bundle> bundles) {
   for (Bundle& bundle : bundles) {
     if (bundle.members.size() != 1 || bundle.operation.is_copy) continue;
     by_node[bundle.operation.node] = &bundle;
-    const auto mean = by_node.find(MeanOfGate(bundle.operation));
-    if (mean == by_node.end()) continue;
-    const auto first = by_node.find(bundle.operation.node->inputs[0]->producer);
-    if (first == by_node.end()) continue;
-    Bundle& gate = *mean->second;
+    const std::vector<const ir::Node*> nodes = NodesOfGate(bundle.operation);
+    const auto is_alone = [&](const ir::Node* node) { return by_node.contains(node); };
+    if (nodes.empty() || !std::ranges::all_of(nodes, is_alone)) continue;
+    Bundle& gate = *by_node[nodes.front()];
     const View image = gate.operation.inputs[0];
     gate.operation = bundle.operation;
     gate.operation.inputs[0] = image;
-    gate.is_gate = true;
-    for (Bundle* layer : {first->second, &bundle})
-      gate.members.push_back(std::exchange(layer->members, {})[0]);
+    gate.kind = Bundle::Kind::kGate;
+    const auto take = [&](Bundle& part) {
+      gate.members.push_back(std::exchange(part.members, {})[0]);
+    };
+    for (const ir::Node* node : std::span(nodes).subspan(1)) take(*by_node[node]);
+    take(bundle);
   }
   std::erase_if(bundles, [](const Bundle& bundle) { return bundle.members.empty(); });
   return bundles;

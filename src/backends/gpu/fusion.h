@@ -49,15 +49,25 @@ struct Routine {
 
 // One of the layout's operations or, if there are routines, several. In that case `operation` has
 // all their operands, each of which has as many elements as its routine has threads.
-// A gate has the operands of its second layer, but the mean's input in place of that layer's own.
-// Otherwise several members without routines are independent: recurrences, or else maps, copies or
-// resizes that write the parts of one concatenation along the last axis. `operation` has their
-// operands in order.
 struct Bundle {
+  enum class Kind {
+    // Several members without routines are independent: recurrences, or else maps, copies or
+    // resizes that write the parts of one concatenation along the last axis. `operation` has their
+    // operands in order.
+    kPlain,
+    // See excite.h. It has the operands of its second layer, but the mean's input in place of that
+    // layer's own.
+    kGate,
+    // Each member reads the one before, and `operation` has their operands in order.
+    kChain,
+    // Its one member is also the first of the chain that comes next. Only one of the two runs it.
+    kAddend,
+  };
+
   runtime::Operation operation;
   std::vector<Routine> routines;
   std::vector<int> members;  // These are indices of the layout's operations.
-  bool is_gate = false;      // See excite.h.
+  Kind kind = Kind::kPlain;
 };
 
 // Returns all the layout's operations, in an order in which they can run. Without `fuse`, each is a

@@ -36,7 +36,7 @@ Operand Operand::WithAxesSwapped(int a, int b) const {
 }
 
 Operand Operand::Viewed(const Sizes& new_shape, const Sizes& new_strides) const {
-  return {data, dtype, new_shape, new_strides, is_constant, offset};
+  return {data, dtype, new_shape, new_strides, is_constant, offset, scale};
 }
 
 Operand Dense(void* data, DType dtype, const Sizes& shape) {

@@ -11,15 +11,17 @@ namespace skiff::gpu {
 
 struct Operand {
   void* data = nullptr;           // An address, or a handle where the device has no pointers.
-  DType dtype = DType::kFloat32;  // The type in memory, which may be half.
+  DType dtype = DType::kFloat32;  // The type in memory, which may be half or int8 for floats.
   Sizes shape;
   Sizes strides;
   bool is_constant = false;
   int64_t offset = 0;  // It counts bytes from the start of the handle's memory.
+  float scale = 0;     // As in StorageType.
 
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t size() const { return Volume(shape); }
   bool half() const { return dtype == DType::kFloat16; }
+  bool holds_floats() const { return dtype == DType::kFloat32 || half() || scale != 0; }
 
   // `to` must have the same rank as this operand.
   Operand BroadcastTo(const Sizes& to) const;

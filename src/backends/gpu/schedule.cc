@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bitset>
 
-#include "backends/gpu/storage_types.h"
 #include "reference/evaluate.h"
 #include "reference/indices.h"
 
@@ -21,8 +20,8 @@ constexpr int64_t kMostOverlapBytes = 4 << 20;
 
 }  // namespace
 
-Schedule::Schedule(const runtime::Layout& layout, bool half) {
-  const std::vector<DType> types = ChooseStorageTypes(layout, half);
+Schedule::Schedule(const runtime::Layout& layout, const Formats& formats) {
+  const std::vector<StorageType> types = ChooseStorageTypes(layout, formats);
   for (size_t i = 0; i < types.size(); ++i) {
     const runtime::Storage& storage = layout.storages[i];
     Buffer& buffer = buffers_.emplace_back(
@@ -109,7 +108,7 @@ int64_t BoundSchedule::Plan(const ir::Bindings& bind) {
   for (size_t i = 0; i < buffers.size(); ++i) {
     const Schedule::Buffer& buffer = buffers[i];
     if (buffer.kind == kConstant || buffer.last_task < 0) continue;
-    blocks_[i] = {BytesOf(buffer.dtype, ValuesOf(buffer.shape)), buffer.first_task,
+    blocks_[i] = {BytesOf(buffer.type.dtype, ValuesOf(buffer.shape)), buffer.first_task,
                   buffer.last_task};
     if (blocks_[i].bytes > kMostOverlapBytes) continue;
     blocks_[i].first_step = std::min(buffer.first_task, buffer.first_overlap);
@@ -124,7 +123,7 @@ int64_t BoundSchedule::Plan(const ir::Bindings& bind) {
     const Sizes shape = ValuesOf(buffer.shape);
     (buffer.kind == kInput ? inputs_ : outputs_)
         .push_back({buffer.index,
-                    buffer.dtype,
+                    buffer.type.dtype,
                     {shape.begin(), shape.end()},
                     blocks_[i].offset,
                     static_cast<int>(i)});
@@ -136,12 +135,13 @@ Operand BoundSchedule::Bind(const Schedule::Location& location) const {
   const Schedule::Buffer& buffer = schedule_.buffers_[location.buffer];
   const Operand operand = {
       buffer.constant,
-      buffer.dtype,
+      buffer.type.dtype,
       ValuesOf(location.shape),
       ValuesOf(location.strides),
       buffer.kind == kConstant,
       blocks_[location.buffer].offset +
-          values_[location.offset] * static_cast<int64_t>(SizeOf(buffer.dtype))};
+          values_[location.offset] * static_cast<int64_t>(SizeOf(buffer.type.dtype)),
+      buffer.type.scale};
   BytesOf(operand.dtype, operand.shape);  // A broadcast view can be larger than its buffer.
   return operand;
 }

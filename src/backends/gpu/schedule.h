@@ -8,6 +8,7 @@
 
 #include "backends/gpu/dim_table.h"
 #include "backends/gpu/operand.h"
+#include "backends/gpu/storage_types.h"
 #include "runtime/arena_plan.h"
 #include "runtime/layout.h"
 
@@ -31,7 +32,7 @@ class Schedule {
   using Upload = std::function<void*(const Tensor&)>;
 
   Schedule() = default;
-  Schedule(const runtime::Layout& layout, bool half);
+  Schedule(const runtime::Layout& layout, const Formats& formats);
 
   // Appends the layout's next operation. A step that `owns_weights` has packed its second input
   // itself and reads only that input's shape, so the input is not uploaded.
@@ -51,7 +52,7 @@ class Schedule {
   struct Buffer {
     runtime::Storage::Kind kind;
     int index;
-    DType dtype;
+    StorageType type;
     PerAxis<int> shape;
     void* constant = nullptr;
     int first_task = INT_MAX;

@@ -1,4 +1,4 @@
-// Decides which buffers can hold halves without losing range or exact values.
+// Decides which buffers can hold halves or int8 without losing range or exact values.
 #include "backends/gpu/storage_types.h"
 
 #include <algorithm>
@@ -7,13 +7,53 @@
 #include <ranges>
 
 #include "base/dtype.h"
+#include "ir/depthwise.h"
 #include "ir/graph.h"
+#include "ir/quantization.h"
 #include "reference/evaluate.h"
 
 namespace skiff::gpu {
 namespace {
 
 using ir::Fn;
+
+// This many int8 make a vector of 16 bytes.
+constexpr int64_t kInt8Vector = 16;
+
+bool Applies(const runtime::Operation& operation, Fn fn) {
+  return std::ranges::any_of(ElementwiseOpsOf(*operation.node),
+                             [&](const ir::EpilogueOp& op) { return op.function.fn == fn; });
+}
+
+bool IsDepthwise(const ir::Node& node) {
+  const auto* conv = node.As<ir::Conv>();
+  return conv != nullptr && node.inputs[1]->is_constant && ir::IsDepthwise(*conv, node);
+}
+
+// Marks the layers of a quantised model that floats must simulate. Their operands are exact only in
+// float32, and their sums may await a scale, and so have any size.
+std::vector<bool> FindSimulatedLayers(const runtime::Layout& layout, const Formats& formats) {
+  std::vector<bool> is_rounded(
+      layout.storages.size());  // Ranges other than int8's take kRoundEven.
+  std::vector<bool> simulated;
+  for (const runtime::Operation& operation : layout.operations) {
+    const ir::Node& node = *operation.node;
+    const bool rounds = Applies(operation, Fn::kRoundEven);
+    const bool reads_rounded = std::ranges::any_of(
+        operation.inputs, [&](const runtime::View& view) { return is_rounded[view.storage]; });
+    for (const runtime::View& output : operation.outputs) {
+      if (rounds || (reads_rounded && !IsGemm(operation))) is_rounded[output.storage] = true;
+    }
+    if (!IsGemm(operation)) {
+      simulated.push_back(false);
+    } else if (ir::Int8LayerOf(node)) {
+      simulated.push_back(!formats.int8 || (!IsDepthwise(node) && !IntegerTypeOf(node)));
+    } else {
+      simulated.push_back(rounds || reads_rounded || ir::Int8ScaleOf(node.inputs[0]) >= 1);
+    }
+  }
+  return simulated;
+}
 
 bool IsHalfSafe(const ir::Function& function) { return TraitsOf(function.fn).half_safe; }
 
@@ -67,58 +107,8 @@ bool ChoosesElements(const runtime::Operation& operation, size_t input) {
   if (node.As<ir::SamplePoints>() != nullptr)
     return input % ir::SamplePoints::kOperandsOfLevel != 0;
   if (const auto* cast = node.As<ir::Cast>()) return IsIndex(cast->to);
-  return std::ranges::any_of(ElementwiseOpsOf(node), [](const ir::EpilogueOp& op) {
-    const Fn fn = op.function.fn;
-    return fn == Fn::kFloor || fn == Fn::kCeil || fn == Fn::kRoundEven || fn == Fn::kQuantize;
-  });
-}
-
-// Marks the buffers from which such an input is computed, back to the nearest GEMMs, and all that
-// the ranking operations read.
-std::vector<bool> FindPreciseStorages(const runtime::Layout& layout) {
-  std::vector<bool> precise(layout.storages.size());
-  for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
-    const bool passes_on = std::ranges::any_of(
-        operation.outputs, [&](const runtime::View& view) { return precise[view.storage]; });
-    for (size_t i = IsGemm(operation) ? operation.node->arity : 0; i < operation.inputs.size();
-         ++i) {
-      if (passes_on || ChoosesElements(operation, i)) precise[operation.inputs[i].storage] = true;
-    }
-  }
-  const std::vector<bool> ranks = FindRankingOperations(layout);
-  for (size_t i = 0; i < ranks.size(); ++i) {
-    for (const runtime::View& input : layout.operations[i].inputs) {
-      if (ranks[i]) precise[input.storage] = true;
-    }
-  }
-  return precise;
-}
-
-}  // namespace
-
-bool IsGemm(const runtime::Operation& operation) {
-  const ir::Node& node = *operation.node;
-  return !operation.is_copy &&
-         (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
-          node.As<ir::Attention>() != nullptr);
-}
-
-bool IsStorable(const ir::Node& node) {
-  const auto is_storable = [](const auto& value) {
-    return value->dtype == DType::kFloat32 || IsIndex(value->dtype) || SizeOf(value->dtype) == 1;
-  };
-  return std::ranges::all_of(node.inputs, is_storable) &&
-         std::ranges::all_of(node.outputs, is_storable);
-}
-
-bool IsQuantized(const runtime::Layout& layout) {
-  const auto rounds = [](const runtime::Operation& operation) {
-    return std::ranges::any_of(ElementwiseOpsOf(*operation.node), [](const ir::EpilogueOp& op) {
-      return op.function.fn == Fn::kRoundEven || op.function.fn == Fn::kQuantize;
-    });
-  };
-  const auto end = layout.operations.end();
-  return std::any_of(std::ranges::find_if(layout.operations, rounds), end, IsGemm);
+  return Applies(operation, Fn::kFloor) || Applies(operation, Fn::kCeil) ||
+         Applies(operation, Fn::kRoundEven);
 }
 
 std::vector<bool> FindRankingOperations(const runtime::Layout& layout) {
@@ -142,6 +132,137 @@ std::vector<bool> FindRankingOperations(const runtime::Layout& layout) {
   return ranks;
 }
 
+// Marks the buffers from which such an input is computed, back to the nearest GEMMs, and all that
+// the operations in float32 read.
+std::vector<bool> FindPreciseStorages(const runtime::Layout& layout, const Formats& formats) {
+  std::vector<bool> precise(layout.storages.size());
+  for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
+    const bool passes_on = std::ranges::any_of(
+        operation.outputs, [&](const runtime::View& view) { return precise[view.storage]; });
+    for (size_t i = IsGemm(operation) ? operation.node->arity : 0; i < operation.inputs.size();
+         ++i) {
+      if (passes_on || ChoosesElements(operation, i)) precise[operation.inputs[i].storage] = true;
+    }
+  }
+  const std::vector<DType> floats = ChooseFloatTypes(layout, formats);
+  for (size_t i = 0; i < floats.size(); ++i) {
+    for (const runtime::View& input : layout.operations[i].inputs) {
+      if (floats[i] == DType::kFloat32) precise[input.storage] = true;
+    }
+  }
+  return precise;
+}
+
+// ---- Quantised tensors
+
+// Whether the operation's kernels can take an input that has a scale.
+bool ReadsScaled(const runtime::Operation& operation, int input) {
+  const ir::Node& node = *operation.node;
+  if (operation.is_copy || input >= node.arity) return true;
+  if (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr)
+    return input == 0 && node.inputs[1]->is_constant;
+  return ir::OnlyMovesElements(node) || node.As<ir::Elementwise>() != nullptr ||
+         node.As<ir::Pool>() != nullptr || node.As<ir::AdaptivePool>() != nullptr ||
+         node.As<ir::Resize>() != nullptr || node.As<ir::Reduce>() != nullptr ||
+         node.As<ir::LayerNorm>() != nullptr;
+}
+
+// Returns the scale of each buffer whose elements are all int8 multiples of one, or else 0.
+std::vector<float> FindScales(const runtime::Layout& layout) {
+  std::vector<std::optional<float>> found(layout.storages.size());
+  for (const runtime::Operation& operation : layout.operations) {
+    const ir::Epilogue ops = ElementwiseOpsOf(*operation.node);
+    float scale = 0;
+    if (operation.is_copy || ir::OnlyMovesElements(*operation.node)) {
+      scale = found[operation.inputs[0].storage].value_or(0);
+    } else if (!ops.empty() && ops.back().function.fn == Fn::kQuantize) {
+      scale = ops.back().function.beta;
+    }
+    for (const runtime::View& output : operation.outputs)
+      found[output.storage] = found[output.storage].value_or(scale) == scale ? scale : 0;
+  }
+  std::vector<float> scales(found.size());
+  // A scale's inverse must be a normal number too.
+  for (size_t i = 0; i < scales.size(); ++i)
+    scales[i] = found[i] > 1e-30F && found[i] < 1e30F ? *found[i] : 0;
+  return scales;
+}
+
+// Gives a quantised buffer the type that its readers multiply, so that they need not copy it.
+void StoreIntegers(const runtime::Layout& layout, std::vector<StorageType>& types) {
+  struct Readers {
+    bool refuse = false;
+    bool want_floats = false;
+    bool want_integers = false;
+    bool want_halves = false;
+  };
+  std::vector<Readers> all(types.size());
+  for (const runtime::Operation& operation : layout.operations) {
+    for (int i = 0; i < std::ssize(operation.inputs); ++i) {
+      Readers& readers = all[operation.inputs[i].storage];
+      readers.refuse |= !ReadsScaled(operation, i);
+      if (i > 0 || !IsGemm(operation) || IsDepthwise(*operation.node)) continue;
+      const std::optional<DType> wanted = IntegerTypeOf(*operation.node);
+      (wanted ? readers.want_integers : readers.want_floats) = true;
+      readers.want_halves |= wanted == DType::kFloat16;
+    }
+  }
+  const std::vector<float> scales = FindScales(layout);
+  for (size_t i = 0; i < types.size(); ++i) {
+    const runtime::Storage& storage = layout.storages[i];
+    const Readers& readers = all[i];
+    if (scales[i] == 0 || storage.kind != runtime::Storage::Kind::kArena || storage.rank() == 0 ||
+        readers.refuse || (readers.want_floats && !readers.want_integers)) {
+      continue;
+    }
+    const ir::Dim& width = storage.shape.back();
+    const bool fits = width.is_constant() && width.value() % kInt8Vector == 0;
+    const bool is_int8 = !readers.want_halves && (fits || readers.want_integers);
+    types[i] = {is_int8 ? DType::kInt8 : DType::kFloat16, scales[i]};
+  }
+}
+
+}  // namespace
+
+bool IsGemm(const runtime::Operation& operation) {
+  const ir::Node& node = *operation.node;
+  return !operation.is_copy &&
+         (node.As<ir::Conv>() != nullptr || node.As<ir::MatMul>() != nullptr ||
+          node.As<ir::Attention>() != nullptr);
+}
+
+bool IsStorable(const ir::Node& node) {
+  const auto is_storable = [](const auto& value) {
+    return value->dtype == DType::kFloat32 || IsIndex(value->dtype) || SizeOf(value->dtype) == 1;
+  };
+  return std::ranges::all_of(node.inputs, is_storable) &&
+         std::ranges::all_of(node.outputs, is_storable);
+}
+
+std::optional<DType> IntegerTypeOf(const ir::Node& node) {
+  if (!ir::Int8LayerOf(node) || IsDepthwise(node)) return {};
+  const ir::Shape& weights = node.inputs[1]->shape;
+  const auto* conv = node.As<ir::Conv>();
+  const int64_t filters = weights[conv != nullptr ? 0 : 1].value();
+  // The epilogue reads the filters' scales in vectors of 8, and longer sums could overflow int32.
+  if ((conv != nullptr && conv->groups > 1 && filters / conv->groups % 8 != 0) ||
+      ir::Volume(weights).value() / filters >= 1 << 17) {
+    return {};
+  }
+  const int64_t channels = weights[conv != nullptr ? 1 : 0].value();
+  return channels % kInt8Vector == 0 ? DType::kInt8 : DType::kFloat16;
+}
+
+std::vector<DType> ChooseFloatTypes(const runtime::Layout& layout, const Formats& formats) {
+  std::vector<DType> types(layout.operations.size(), formats.floats);
+  const std::vector<bool> ranks = FindRankingOperations(layout);
+  const std::vector<bool> simulated = FindSimulatedLayers(layout, formats);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (ranks[i] || simulated[i]) types[i] = DType::kFloat32;
+  }
+  return types;
+}
+
 bool FitsHalves(const Tensor& weights) {
   // Magnitudes are ordered as their bits are, with NaN above infinity.
   uint32_t bits = 0;
@@ -151,24 +272,27 @@ bool FitsHalves(const Tensor& weights) {
   return largest == 0 || (largest >= 0x1p-14F && largest <= 65504);
 }
 
-std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) {
+std::vector<StorageType> ChooseStorageTypes(const runtime::Layout& layout, const Formats& formats) {
   using Kind = runtime::Storage::Kind;
-  std::vector<DType> types;
+  std::vector<StorageType> types;
   types.reserve(layout.storages.size());
-  for (const runtime::Storage& storage : layout.storages) types.push_back(storage.dtype);
-  if (!half) return types;
+  for (const runtime::Storage& storage : layout.storages) types.push_back({storage.dtype});
+  if (formats.int8) StoreIntegers(layout, types);
+  if (formats.floats != DType::kFloat16) return types;
+  // Quantised values count as halves, if they lie in their range.
+  const auto is_half = [&](const runtime::View& view) {
+    const auto [dtype, scale] = types[view.storage];
+    return scale != 0 ? scale < 256 : dtype == DType::kFloat16;
+  };
 
   // The first pass goes backwards, and makes a half of every buffer that leads to a GEMM.
-  const std::vector<bool> precise = FindPreciseStorages(layout);
+  const std::vector<bool> precise = FindPreciseStorages(layout, formats);
   for (const runtime::Operation& operation : std::views::reverse(layout.operations)) {
-    const bool leads =
-        IsGemm(operation) || std::ranges::any_of(operation.outputs, [&](const runtime::View& v) {
-          return types[v.storage] == DType::kFloat16;
-        });
+    const bool leads = IsGemm(operation) || std::ranges::any_of(operation.outputs, is_half);
     for (const runtime::View& input : operation.inputs) {
-      if (leads && input.dtype == DType::kFloat32 && !precise[input.storage] &&
+      if (leads && types[input.storage].dtype == DType::kFloat32 && !precise[input.storage] &&
           layout.storages[input.storage].kind == Kind::kArena)
-        types[input.storage] = DType::kFloat16;
+        types[input.storage] = {DType::kFloat16};
     }
   }
 
@@ -176,11 +300,9 @@ std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) 
   // back into floats, and that spreads to the buffers downstream.
   std::vector<bool> may_give_halves;
   may_give_halves.reserve(layout.operations.size());
-  for (const runtime::Operation& operation : layout.operations)
-    may_give_halves.push_back(MayGiveHalves(operation));
-  const auto is_half = [&](const runtime::View& view) {
-    return types[view.storage] == DType::kFloat16;
-  };
+  const std::vector<bool> simulated = FindSimulatedLayers(layout, formats);
+  for (size_t i = 0; i < simulated.size(); ++i)
+    may_give_halves.push_back(!simulated[i] && MayGiveHalves(layout.operations[i]));
   const auto is_constant = [&](const runtime::View& view) {
     return layout.storages[view.storage].kind == Kind::kConstant;
   };
@@ -196,8 +318,8 @@ std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half) 
           std::ranges::all_of(range_setters,
                               [&](const runtime::View& v) { return is_half(v) || is_constant(v); });
       for (const runtime::View& output : operation.outputs) {
-        if (gives_halves || !is_half(output)) continue;
-        types[output.storage] = DType::kFloat32;
+        if (gives_halves || !is_half(output) || types[output.storage].scale != 0) continue;
+        types[output.storage] = {DType::kFloat32};
         changed = true;
       }
     }

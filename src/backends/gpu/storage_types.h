@@ -1,6 +1,7 @@
-// Which element types the GPUs store, and which float32 buffers hold halves in half precision.
+// Which element types the GPUs store, and which float32 buffers hold halves or int8 instead.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "runtime/layout.h"
@@ -13,22 +14,37 @@ bool IsGemm(const runtime::Operation& operation);
 // Whether a GPU can store all of the node's operands and results: floats, indices and bytes.
 bool IsStorable(const ir::Node& node);
 
-// Whether values are rounded to integers on their way to a GEMM, as in a quantised model. The error
-// of a half would move many of them to the next integer, so such a partition keeps to fp32.
-bool IsQuantized(const runtime::Layout& layout);
+// What a device is to compute in.
+struct Formats {
+  DType floats = DType::kFloat32;  // With float16, GEMMs multiply halves and pass them on.
+  bool int8 = false;               // Quantised tensors and layers hold and multiply integers.
+};
 
-// Marks the operations that lead to a top-k whose choice goes on to attention, as a DETR's queries
-// do. The error of a half can change which element comes k-th, and attention would spread that
-// change to every result. So these operations keep to fp32.
-std::vector<bool> FindRankingOperations(const runtime::Layout& layout);
+// With a scale, a buffer of floats holds the int8 numbers of which they are the multiples. Those
+// lie in int8 or, where rows of int8 would not be whole vectors, in float16, which holds them
+// exactly.
+struct StorageType {
+  DType dtype = DType::kFloat32;
+  float scale = 0;
+};
+
+// If the node is an int8 layer that a GEMM can sum exactly, returns the type of its integers.
+std::optional<DType> IntegerTypeOf(const ir::Node& node);
+
+// Returns the type in which each operation multiplies floats. Two kinds keep to float32:
+// - Those that lead to a top-k whose choice goes on to attention, as a DETR's queries do. The error
+//   of a half can change which element comes k-th, and attention would spread that to every result.
+// - Quantised layers that the device cannot run on integers, and so simulates.
+std::vector<DType> ChooseFloatTypes(const runtime::Layout& layout, const Formats& formats);
 
 // Whether halves keep the precision of a layer's weights: the largest is finite and is a normal
 // half, or is zero. If not, the layer multiplies in fp32.
 bool FitsHalves(const Tensor& weights);
 
-// Returns the type of each of the layout's storages. With `half`, what passes between GEMMs becomes
-// float16. Whatever needs range or exact values keeps its type: masks, sums, arithmetic on inputs,
-// coordinates, scores that are ranked, and all that follows the last GEMM.
-std::vector<DType> ChooseStorageTypes(const runtime::Layout& layout, bool half);
+// Returns the type of each of the layout's storages. Quantised tensors hold integers, if the device
+// has int8. In half, the rest of what passes between GEMMs becomes float16. Whatever needs range or
+// exact values keeps its type: masks, sums, arithmetic on inputs, coordinates, scores that are
+// ranked, and all that follows the last GEMM.
+std::vector<StorageType> ChooseStorageTypes(const runtime::Layout& layout, const Formats& formats);
 
 }  // namespace skiff::gpu

@@ -49,11 +49,13 @@ struct Executable final : runtime::Executable {
     const runtime::Layout layout = runtime::LayOut(partition, [](const ir::Node&) {
       return runtime::Needs{runtime::Access::kAny, runtime::Access::kAny, runtime::Access::kAny};
     });
-    const bool half = precision == Precision::kHalf && !gpu::IsQuantized(layout);
-    const std::vector<bool> ranks = gpu::FindRankingOperations(layout);
-    schedule = gpu::Schedule(layout, half);
+    const gpu::Formats formats = {precision == Precision::kHalf ? DType::kFloat16
+                                                                : DType::kFloat32};
+    const std::vector<DType> floats = gpu::ChooseFloatTypes(layout, formats);
+    schedule = gpu::Schedule(layout, formats);
     for (const runtime::Operation& operation : layout.operations) {
-      steps.push_back(Lower(operation, {device, half && !ranks[steps.size()], constants}));
+      steps.push_back(
+          Lower(operation, {device, floats[steps.size()] == DType::kFloat16, constants}));
       schedule.Add(
           operation, layout, "opencl", steps.back().owns_weights,
           [&](const Tensor& tensor) { return constants.Add(tensor); }, steps.back().kernel);

@@ -335,7 +335,8 @@ void LaunchHeads(const Queue& queue, const AttentionArgs& args) {
 }  // namespace
 
 void Launch(const Queue& queue, const AttentionArgs& args) {
-  args.q.half ? LaunchHeads<__half>(queue, args) : LaunchHeads<float>(queue, args);
+  args.q.type.dtype == DType::kFloat16 ? LaunchHeads<__half>(queue, args)
+                                       : LaunchHeads<float>(queue, args);
 }
 
 }  // namespace skiff::cuda

@@ -50,18 +50,34 @@ __device__ inline void SyncCluster() {
   asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 }
 
+// These use one of the block's named barriers, for `threads` of its threads. The second does not
+// wait.
+__device__ inline void SyncSome(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+__device__ inline void ArriveAtSome(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+// Makes this thread's writes to shared memory visible to TMA and to the tensor cores.
+__device__ inline void PublishSharedWrites() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 // Returns the address of the same place in the shared memory of the cluster's block `rank`.
 __device__ inline uint32_t InBlock(int rank, uint32_t address) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
 }
 
-// Sends four floats to the shared memory of a block of the cluster.
-__device__ inline void Send(uint32_t to, const float* x, Barrier barrier) {
+// Sends four words to the shared memory of a block of the cluster.
+template <typename Word>
+__device__ void Send(uint32_t to, const Word* words, Barrier barrier) {
+  const auto* x = reinterpret_cast<const uint32_t*>(words);
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, "
       "[%5];" ::"r"(to),
-      "f"(x[0]), "f"(x[1]), "f"(x[2]), "f"(x[3]), "r"(barrier.address())
+      "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(barrier.address())
       : "memory");
 }
 
@@ -84,6 +100,28 @@ __device__ inline void TmaLoadTile(uint32_t to, const CUtensorMap& map, int colu
       "[%1, {%2, %3, %4}], [%5];" ::"r"(to),
       "l"(&map), "r"(column), "r"(row), "r"(group), "r"(barrier.address())
       : "memory");
+}
+
+__device__ inline void TmaPrefetchTile(const CUtensorMap& map, int column, int row) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(column), "r"(row), "r"(0));
+}
+
+__device__ inline void TmaStoreTile(const CUtensorMap& map, int column, int row, uint32_t from) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
+      "r"(column), "r"(row), "r"(0), "r"(from)
+      : "memory");
+}
+__device__ inline void CommitTmaStores() {
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+// The first waits only until this thread's stores have read their shared memory.
+__device__ inline void AwaitTmaStoreSources() {
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+__device__ inline void AwaitTmaStores() {
+  asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
 }
 
 // Loads one tap of successive windows, in TMA's im2col mode. The first window has its corner at

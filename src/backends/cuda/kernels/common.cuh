@@ -49,6 +49,13 @@ void StartEither(bool first, const Queue& queue, const Grid& grid, const Args&..
   first ? Start<kFirst>(queue, grid, args...) : Start<kSecond>(queue, grid, args...);
 }
 
+// Calls `function` with a value of the C++ type of float32, float16 or int8.
+template <typename Function>
+void WithElementType(DType dtype, const Function& function) {
+  if (dtype == DType::kInt8) return function(int8_t{});
+  dtype == DType::kFloat16 ? function(__half{}) : function(float{});
+}
+
 // Returns a grid with a thread for each item. Small work gets small blocks, so that it spreads over
 // the multiprocessors.
 inline Grid ThreadEach(const Queue& queue, int64_t items, int most_threads = kThreads) {
@@ -99,10 +106,11 @@ __device__ inline float ClampMagnitude(float x, float limit) {
 #endif
 }
 
+inline constexpr float kLargestHalf = 65504;
+
 // Brings a finite number into the range of a half. The added term is too small to change a finite
 // result, but it restores infinity and NaN.
 __device__ inline float SaturateToHalf(float x) {
-  constexpr float kLargestHalf = 65504;
   return fmaf(x, 0x1p-149F, ClampMagnitude(x, kLargestHalf));
 }
 
@@ -128,12 +136,75 @@ __device__ void PackHalves(const float* x, uint32_t (&words)[kCount]) {
   for (int i = 0; i < kCount; ++i) words[i] = PackHalves(x[2 * i], x[2 * i + 1]);
 }
 
-__device__ inline float LoadFloat(const void* data, bool half, int at) {
-  return half ? __half2float(static_cast<const __half*>(data)[at])
-              : static_cast<const float*>(data)[at];
+#if SKIFF_TURING
+__device__ inline float MaxOrNan(float a, float b) { return b != b || b > a ? b : a; }
+__device__ inline float MinOrNan(float a, float b) { return b != b || b < a ? b : a; }
+#else
+__device__ inline float MaxOrNan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
 }
-__device__ inline void StoreFloat(void* data, bool half, int at, float x) {
-  if (half) {
+__device__ inline float MinOrNan(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+__device__ inline float Clamp(float x, float low, float high) {
+  return MinOrNan(MaxOrNan(x, low), high);
+}
+
+// ---- int8
+
+// Next to this number, floats are 1 apart. Adding it rounds to the nearest integer, and adding to
+// its bits converts one, both at four times the rate of the conversion instructions or more.
+inline constexpr float kRounder = 0x1.8p23F;
+
+__device__ inline float RoundToInt8(float x, float low = INT8_MIN, float high = INT8_MAX) {
+  return Clamp(x, low, high) + kRounder - kRounder;
+}
+
+template <int kCount>
+__device__ void Quantize(const Quantization& quantization, float (&x)[kCount]) {
+  if (quantization.factor == 0) return;
+#pragma unroll
+  for (float& v : x) v = RoundToInt8(v * quantization.factor, quantization.low, quantization.high);
+}
+
+// Rounds four floats to int8, with saturation. NaN gives 0. Hopper needs one instruction for a
+// pair.
+__device__ inline uint32_t PackBytes(const float* x) {
+  uint32_t word = 0;
+#pragma unroll
+  for (int i = 2; i >= 0; i -= 2) {
+    asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;"
+        : "+r"(word)
+        : "r"(__float2int_rn(x[i + 1])), "r"(__float2int_rn(x[i])));
+  }
+  return word;
+}
+
+// Returns element i of an array of T that lies in registers.
+template <typename T>
+__device__ float ElementOf(const uint32_t* words, int i) {
+  if constexpr (sizeof(T) == 1) {
+    const int bits =
+        __dp4a(static_cast<int>(words[i / 4]), 1 << i % 4 * 8, __float_as_int(kRounder));
+    return __int_as_float(bits) - kRounder;
+  } else {
+    return static_cast<float>(reinterpret_cast<const T*>(words)[i]);
+  }
+}
+
+// ---- Floats in memory
+
+// These move the stored number, and leave any scale to the caller. The second takes no int8.
+__device__ inline float LoadFloat(const void* data, DType dtype, int at) {
+  if (dtype == DType::kFloat16) return __half2float(static_cast<const __half*>(data)[at]);
+  if (dtype == DType::kInt8) return static_cast<const int8_t*>(data)[at];
+  return static_cast<const float*>(data)[at];
+}
+__device__ inline void StoreFloat(void* data, DType dtype, int at, float x) {
+  if (dtype == DType::kFloat16) {
     static_cast<__half*>(data)[at] = __float2half_rn(SaturateToHalf(x));
   } else {
     static_cast<float*>(data)[at] = x;
@@ -174,18 +245,63 @@ struct Vector {
   }
 };
 
-// Loads `count` elements, or kVectorSize if that is less, and fills the rest of `x` with zeros.
-__device__ inline void LoadFloats(const void* data, bool half, bool aligned, int at, int stride,
-                                  int count, Floats& x) {
-  if (!aligned || count < kVectorSize) {
-#pragma unroll
-    for (int i = 0; i < kVectorSize; ++i)
-      x[i] = i < count ? LoadFloat(data, half, at + i * stride) : 0;
-  } else if (half) {
-    Vector<__half>::Load(data, at).Unpack(x);
-  } else {
-    Vector<float>::Load(data, at).Unpack(x);
+template <>
+struct Vector<int8_t> {
+  uint2 words;
+
+  __device__ static Vector Load(const void* data, int at) {
+    return {*reinterpret_cast<const uint2*>(static_cast<const int8_t*>(data) + at)};
   }
+  __device__ static void Store(void* data, int at, const Floats& x) {
+    *reinterpret_cast<uint2*>(static_cast<int8_t*>(data) + at) = {PackBytes(x), PackBytes(x + 4)};
+  }
+  __device__ void Unpack(Floats& x) const {
+#pragma unroll
+    for (int i = 0; i < kVectorSize; ++i) x[i] = ElementOf<int8_t>(&words.x, i);
+  }
+};
+
+// A vector of halves or of int8, whichever a run finds.
+struct NarrowVector {
+  uint4 words;
+
+  __device__ static NarrowVector Load(const void* data, DType dtype, int at) {
+    if (dtype == DType::kFloat16) return {Vector<__half>::Load(data, at).parts[0]};
+    const uint2 bytes = Vector<int8_t>::Load(data, at).words;
+    return {{bytes.x, bytes.y}};
+  }
+  __device__ void Unpack(DType dtype, Floats& x) const {
+    dtype == DType::kFloat16 ? Vector<__half>{{words}}.Unpack(x)
+                             : Vector<int8_t>{{words.x, words.y}}.Unpack(x);
+  }
+};
+
+__device__ inline void ApplyScale(const Encoding& type, Floats& x) {
+  if (type.scale == 0) return;
+#pragma unroll
+  for (float& value : x) value *= type.scale;
+}
+
+// Loads `count` elements, or kVectorSize if that is less, and fills the rest of `x` with zeros.
+__device__ inline void LoadFloats(const void* data, const Encoding& type, bool aligned, int at,
+                                  int stride, int count, Floats& x) {
+  if (!aligned || count < kVectorSize) {
+    const auto load = [&](const auto* elements) {
+#pragma unroll
+      for (int i = 0; i < kVectorSize; ++i)
+        x[i] = i < count ? static_cast<float>(elements[at + i * stride]) : 0;
+    };
+    type.dtype == DType::kFloat32   ? load(static_cast<const float*>(data))
+    : type.dtype == DType::kFloat16 ? load(static_cast<const __half*>(data))
+                                    : load(static_cast<const int8_t*>(data));
+  } else if (type.dtype == DType::kFloat16) {
+    Vector<__half>::Load(data, at).Unpack(x);
+  } else if (type.dtype == DType::kFloat32) {
+    Vector<float>::Load(data, at).Unpack(x);
+  } else {
+    Vector<int8_t>::Load(data, at).Unpack(x);
+  }
+  ApplyScale(type, x);
 }
 
 __device__ inline int OffsetOf(const Matrix& m, int row, int column) {
@@ -193,8 +309,15 @@ __device__ inline int OffsetOf(const Matrix& m, int row, int column) {
   return outer * m.outer_stride + inner * m.inner_stride + column * m.column_stride;
 }
 
+__device__ inline int OffsetOfResidual(const EpilogueArgs& epilogue, int row, int column) {
+  const Matrix& m = epilogue.residual;
+  const auto [outer, inner] = Divide(row, m.inner);
+  return (outer >> epilogue.upsampling.y_bits) * m.outer_stride +
+         (inner >> epilogue.upsampling.x_bits) * m.inner_stride + column;
+}
+
 __device__ inline void LoadFloats(const Matrix& m, int row, int column, int count, Floats& x) {
-  LoadFloats(m.data, m.half, m.aligned, OffsetOf(m, row, column), m.column_stride, count, x);
+  LoadFloats(m.data, m.type, m.aligned, OffsetOf(m, row, column), m.column_stride, count, x);
 }
 
 // ---- Elements of any type
@@ -202,16 +325,18 @@ __device__ inline void LoadFloats(const Matrix& m, int row, int column, int coun
 // Loads an element of any type as V, the type that the kernel computes in.
 template <typename V>
 __device__ V LoadAs(const Array& array, int at) {
+  const float unit = Encoding{array.dtype, array.scale}.unit();
   switch (array.dtype) {
     case DType::kFloat32:
+      return static_cast<V>(static_cast<const float*>(array.data)[at]);
     case DType::kFloat16:
-      return static_cast<V>(LoadFloat(array.data, array.dtype == DType::kFloat16, at));
+      return static_cast<V>(LoadFloat(array.data, DType::kFloat16, at) * unit);
     case DType::kInt64:
       return static_cast<V>(static_cast<const int64_t*>(array.data)[at]);
     case DType::kInt32:
       return static_cast<V>(static_cast<const int32_t*>(array.data)[at]);
     case DType::kInt8:
-      return static_cast<const int8_t*>(array.data)[at];
+      return static_cast<V>(LoadFloat(array.data, DType::kInt8, at) * unit);
     default:
       return static_cast<const uint8_t*>(array.data)[at];
   }
@@ -229,10 +354,13 @@ __device__ Integer ToInteger(V x) {
 
 template <typename V>
 __device__ void StoreAs(const Array& array, int at, V x) {
+  if constexpr (std::is_floating_point_v<V>) {
+    if (array.scale != 0) x = RoundToInt8(__fdividef(x, array.scale));
+  }
   switch (array.dtype) {
     case DType::kFloat32:
     case DType::kFloat16:
-      return StoreFloat(array.data, array.dtype == DType::kFloat16, at, static_cast<float>(x));
+      return StoreFloat(array.data, array.dtype, at, static_cast<float>(x));
     case DType::kInt64:
       static_cast<int64_t*>(array.data)[at] = ToInteger<int64_t>(x);
       return;
@@ -248,7 +376,7 @@ __device__ void StoreAs(const Array& array, int at, V x) {
 }
 
 constexpr bool HoldsFloats(const Array& array) {
-  return array.dtype == DType::kFloat32 || array.dtype == DType::kFloat16;
+  return array.dtype == DType::kFloat32 || array.dtype == DType::kFloat16 || array.scale != 0;
 }
 
 template <int kCount>
@@ -278,22 +406,7 @@ __device__ inline void Report(const FaultSink& sink, Fault::Kind kind, int64_t i
 
 // ---- Functions that epilogues and gpu/formulas.h share
 
-#if SKIFF_TURING
-__device__ inline float MaxOrNan(float a, float b) { return b != b || b > a ? b : a; }
-__device__ inline float MinOrNan(float a, float b) { return b != b || b < a ? b : a; }
-#else
-__device__ inline float MaxOrNan(float a, float b) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-__device__ inline float MinOrNan(float a, float b) {
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-#endif
-__device__ inline float Clamp(float x, float low, float high) {
-  return MinOrNan(MaxOrNan(x, low), high);
-}
+__device__ inline float Quantize(float x, float a, float b) { return b * RoundToInt8(a * x); }
 __device__ inline float HardSigmoid(float x, float a, float b) { return Clamp(a * x + b, 0, 1); }
 // Saturation is free, but makes 0 of NaN. The product restores it.
 __device__ inline float HardSwish(float x, float a, float b) { return x * __saturatef(a * x + b); }

@@ -3,7 +3,8 @@
 // running sums of all the output lines that need it, so nearly all its instructions are FMAs.
 #include <optional>
 
-#include "backends/cuda/kernels/common.cuh"
+#include "backends/cuda/kernels/bands.cuh"
+#include "backends/cuda/kernels/epilogue.cuh"
 
 namespace skiff::cuda {
 namespace {
@@ -19,19 +20,18 @@ struct Walk {
   Divisor bands;
   int band_lines = 0;
   bool backwards = false;
-  // The epilogue is the bias, `activation`, and then `affine`. A step has too few results for a
-  // longer list to be worth interpreting.
-  EpilogueArgs::Op activation = {EpilogueArgs::Kind::kAffine, 0, 1, -0.0F};
-  EpilogueArgs::Op affine = {EpilogueArgs::Kind::kAffine, 0, 1, -0.0F};
+  FixedEpilogue epilogue;  // A step has too few results for a list to be worth interpreting.
 };
 
 template <typename T, int kCount>
 struct alignas(sizeof(T) * kCount) Channels {
-  static constexpr int kWords = sizeof(T) * kCount / sizeof(uint32_t);
-  uint32_t words[kWords];
+  static constexpr int kBytes = sizeof(T) * kCount;
+  static constexpr int kWords = (kBytes + 3) / 4;
+  std::conditional_t<kBytes == 2, uint16_t, uint32_t> words[kWords];
 
   __device__ float operator[](int i) const {
-    return static_cast<float>(reinterpret_cast<const T*>(words)[i]);
+    const uint32_t word = words[i * sizeof(T) / 4];
+    return ElementOf<T>(&word, i % (4 / sizeof(T)));
   }
 };
 
@@ -44,28 +44,37 @@ __device__ T* Stepped(const void* address, int count, int bytes) {
   return static_cast<T*>(const_cast<void*>(address));
 }
 
-template <int kCount>
-__device__ void Activate(const Walk& walk, float (&x)[kCount]) {
-  using Kind = EpilogueArgs::Kind;
-  const auto each = [&](auto function) {
+// Stores the first `cells` cells of a strip as T.
+template <typename T, int kValues>
+__device__ void StoreStrip(const float (&values)[kValues], void* to, int step, int cells) {
+  constexpr int kChannels = kValues / kStripCells;
+  using Cell = Channels<T, kChannels>;
+  uint32_t words[kStripCells * Cell::kWords];
+  if constexpr (sizeof(T) == 1) {
 #pragma unroll
-    for (float& v : x) v = walk.affine.a * function(v) + walk.affine.b;
-  };
-  const float a = walk.activation.a;
-  const float b = walk.activation.b;
-  if (walk.activation.kind == Kind::kHardSwish) {
-    each([&](float v) { return HardSwish(v, a, b); });
-  } else if (walk.activation.kind == Kind::kClamp) {
-    each([&](float v) { return Clamp(v, a, b); });
-  } else if (walk.activation.kind == Kind::kSwish) {
-    each([&](float v) { return Swish(v, a); });
+    for (int cell = 0; cell < kStripCells; ++cell) {
+      const float* x = values + cell * kChannels;
+      const float four[] = {x[0], x[1], kChannels > 2 ? x[2] : 0, kChannels > 2 ? x[3] : 0};
+      words[cell] = PackBytes(four);
+    }
+  } else if constexpr (sizeof(T) == 2) {
+    PackHalves(values, words);
   } else {
-    each([](float v) { return v; });
+#pragma unroll
+    for (int v = 0; v < kValues; ++v) words[v] = __float_as_uint(values[v]);
+  }
+#pragma unroll
+  for (int cell = 0; cell < kStripCells; ++cell) {
+    Cell result;
+#pragma unroll
+    for (int w = 0; w < Cell::kWords; ++w) result.words[w] = words[cell * Cell::kWords + w];
+    Cell* const address = Stepped<Cell>(to, cell, step);
+    if (cell < cells) *address = result;
   }
 }
 
 template <typename T, int kSize>
-constexpr int kChannelsOfThread = sizeof(T) == 2 && kSize == 3 ? 4 : 2;
+constexpr int kChannelsOfThread = sizeof(T) < 4 && kSize == 3 ? 4 : 2;
 
 template <typename T, int kSize, int kStrideY, int kStrideX>
 __global__ void __launch_bounds__(kWalkThreads, kResident)
@@ -85,9 +94,20 @@ __global__ void __launch_bounds__(kWalkThreads, kResident)
 #pragma unroll
   for (int tap = 0; tap < kSize * kSize; ++tap)
     weights[tap] = reinterpret_cast<const Constants*>(args.weights + tap * args.channels)[group];
+  if (sizeof(T) < 4 && args.in.type.scale != 0) {
+#pragma unroll
+    for (int i = 0; i < kSize * kSize * kChannels; ++i) {
+      uint32_t& word = weights[i / kChannels].words[i % kChannels];
+      word = __float_as_uint(__uint_as_float(word) * args.in.type.scale);
+    }
+  }
   Constants bias = {};
   if (args.epilogue.bias != nullptr)
     bias = reinterpret_cast<const Constants*>(args.epilogue.bias)[group];
+
+  __shared__ Rescaler<kChannels> rescalers[kWalkThreads];  // There are no registers left for them.
+  if (walk.epilogue.rescale)
+    rescalers[threadIdx.x] = Rescaler<kChannels>::Load(walk.epilogue, channel);
 
   const Image& in = args.in;
   const Matrix& out = args.epilogue.out;
@@ -99,15 +119,16 @@ __global__ void __launch_bounds__(kWalkThreads, kResident)
   const int bottom = min(in.height, top + (end_line - 1) * kStrideY + kSize);
   // Pointers step from line to line, and these strides count bytes.
   const int in_step = in.x_stride * sizeof(T);
-  const int out_step = out.inner_stride * sizeof(T);
+  const int out_bytes = sizeof(T) < 4 ? out.type.bytes() : sizeof(T);
+  const int out_step = out.inner_stride * out_bytes;
   int step = max(first_line, min(args.y.pad / kStrideY, kOpen - 1));
   int y = top + step * kStrideY;
   const T* from =
       static_cast<const T*>(in.data) + channel +
       (image * int64_t{in.image_stride} + y * int64_t{in.y_stride} + left * int64_t{in.x_stride});
-  T* to = static_cast<T*>(out.data) + channel +
-          ((image * int64_t{args.y.output.value} + first_line) * args.x.output.value + first_x) *
-              out.inner_stride;
+  char* to = static_cast<char*>(out.data) + channel * out_bytes +
+             ((image * int64_t{args.y.output.value} + first_line) * args.x.output.value + first_x) *
+                 out_step;
   uint32_t columns_inside = 0;
 #pragma unroll
   for (int j = 0; j < kSpan; ++j)
@@ -140,23 +161,17 @@ __global__ void __launch_bounds__(kWalkThreads, kResident)
     }
   };
   const auto store = [&](float(&values)[kValues]) {
-    Activate(walk, values);
-    uint32_t words[kStripCells * Cell::kWords];
-    if constexpr (sizeof(T) == 2) {
-      PackHalves(values, words);
+    Activate<false>(walk.epilogue, values,
+                    [&] { rescalers[threadIdx.x].template Apply<kStripCells>(values); });
+    if constexpr (sizeof(T) == 4) {
+      StoreStrip<float>(values, to, out_step, cells);
+    } else if (out_bytes == 1) {
+      StoreStrip<int8_t>(values, to, out_step, cells);
     } else {
-#pragma unroll
-      for (int v = 0; v < kValues; ++v) words[v] = __float_as_uint(values[v]);
+      RoundIfScaled(out.type, values);
+      StoreStrip<__half>(values, to, out_step, cells);
     }
-#pragma unroll
-    for (int cell = 0; cell < kStripCells; ++cell) {
-      Cell result;
-#pragma unroll
-      for (int w = 0; w < Cell::kWords; ++w) result.words[w] = words[cell * Cell::kWords + w];
-      Cell* const address = Stepped<Cell>(to, cell, out_step);
-      if (cell < cells) *address = result;
-    }
-    to += args.x.output.value * out.inner_stride;
+    to = Stepped<char>(to, args.x.output.value, out_step);
   };
 
   // sums[k] belongs to the output line that started k steps ago. In each step the sums move on by
@@ -203,39 +218,6 @@ __global__ void __launch_bounds__(kWalkThreads, kResident)
   }
 }
 
-// Returns a walk with the epilogue filled in, unless the kernel cannot run that epilogue.
-std::optional<Walk> WalkWith(const EpilogueArgs& epilogue) {
-  using Kind = EpilogueArgs::Kind;
-  Walk walk;
-  std::span ops(epilogue.ops, epilogue.op_count);
-  if (!ops.empty() && ops.back().kind == Kind::kAffine) {
-    walk.affine = ops.back();
-    ops = ops.first(ops.size() - 1);
-  }
-  if (epilogue.scale != nullptr || ops.size() > 1) return {};
-  if (ops.empty()) return walk;
-  walk.activation = ops[0];
-  const Kind kind = ops[0].kind;
-  if (kind != Kind::kClamp && kind != Kind::kHardSwish && kind != Kind::kSwish) return {};
-  return walk;
-}
-
-// Short bands repeat the lines at their edges, and tall ones leave the last wave of blocks part
-// empty. This returns the height for which waves * steps is least.
-int ChooseBandLines(int64_t capacity, int64_t threads_of_band, int lines, int extra_steps) {
-  constexpr int kMostLines = 32;
-  int best = 1;
-  int64_t least = INT64_MAX;
-  for (int height = std::min(lines, kMostLines); height > 0; --height) {
-    const int64_t waves = Blocks(threads_of_band * Blocks(lines, height), capacity);
-    const int64_t cost = waves * (height + extra_steps);
-    if (cost >= least) continue;
-    least = cost;
-    best = height;
-  }
-  return best;
-}
-
 template <typename T, int kSize, int kStrideY, int kStrideX>
 void LaunchWalk(const Queue& queue, const Depthwise& args, Walk walk) {
   constexpr int kStepsToStart = 2;
@@ -280,15 +262,19 @@ bool TryLaunchWalk(const Queue& queue, const Depthwise& args) {
   const int64_t cells = int64_t{args.images} * args.y.output.value * args.x.output.value;
   // Below this many products for each multiprocessor, a thread for each cell is done sooner.
   constexpr int64_t kLeastProducts = 250'000;
-  const std::optional<Walk> walk = WalkWith(args.epilogue);
-  if (!walk || (size != 3 && size != 5) || !suits(args.y) || !suits(args.x) ||
+  const std::optional<FixedEpilogue> epilogue = AsFixed(args.epilogue);
+  if (!epilogue || epilogue->activation.kind == EpilogueArgs::Kind::kGelu ||
+      args.epilogue.scale != nullptr || (size != 3 && size != 5) || !suits(args.y) ||
+      !suits(args.x) ||
       cells * args.channels * size * size < kLeastProducts * queue.multiprocessors ||
       std::max(args.in.x_stride, out.inner_stride) > INT_MAX / sizeof(float) ||
       !args.has_finite_weights || !args.in.aligned || args.channels % kVectorSize != 0 ||
-      !out.aligned || out.half != args.in.half || out.inner.value < cells) {
+      !out.aligned || (out.type.bytes() == 4) != (args.in.type.bytes() == 4) ||
+      out.inner.value < cells) {
     return false;
   }
-  args.in.half ? LaunchWalk<__half>(queue, args, *walk) : LaunchWalk<float>(queue, args, *walk);
+  WithElementType(args.in.type.dtype,
+                  [&]<typename T>(T) { LaunchWalk<T>(queue, args, {.epilogue = *epilogue}); });
   return true;
 }
 

@@ -63,20 +63,23 @@ __device__ void AddRows(const SumRows& args, const Teams& teams, Sums& sums) {
   int row = team;
   // The sums of a last vector's columns past the end are never used.
 #pragma unroll 1
-  for (; args.in.half && args.in.aligned && row < args.rows; row += kBatch * teams.count) {
-    Vector<__half> batch[kBatch] = {};
+  for (; args.in.type.bytes() < 4 && args.in.aligned && row < args.rows;
+       row += kBatch * teams.count) {
+    NarrowVector batch[kBatch] = {};
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int own = row + i * teams.count;
       if (own < args.rows)
-        batch[i] = Vector<__half>::Load(args.in.data, OffsetOf(args.in, first_row + own, column));
+        batch[i] = NarrowVector::Load(args.in.data, args.in.type.dtype,
+                                      OffsetOf(args.in, first_row + own, column));
     }
 #pragma unroll
-    for (const Vector<__half>& loaded : batch) {
-      loaded.Unpack(x);
+    for (const NarrowVector& loaded : batch) {
+      loaded.Unpack(args.in.type.dtype, x);
       add();
     }
   }
+  ApplyScale(args.in.type, total);
 #pragma unroll 2
   for (; row < args.rows; row += teams.count) {
     LoadFloats(args.in, first_row + row, column, args.columns - column, x);
@@ -98,9 +101,16 @@ __device__ void Multiply(const float4* weights, int depth, const Teams& teams, S
   reinterpret_cast<float4*>(sums.shares)[threadIdx.x] = total;
 }
 
-__device__ float Activate(const ir::Function& f, float x) {
-  if (f.fn == ir::Fn::kClamp) return Clamp(x, f.alpha, f.beta);
-  return f.fn == ir::Fn::kSwish ? Swish(x, f.alpha) : HardSwish(x, f.alpha, f.beta);
+__device__ float Activate(const ExciteArgs::Functions& functions, float x) {
+#pragma unroll
+  for (int i = 0; i < functions.kMost && i < functions.count; ++i) {
+    const auto [fn, a, b] = functions.at[i];
+    x = fn == ir::Fn::kClamp      ? Clamp(x, a, b)
+        : fn == ir::Fn::kQuantize ? Quantize(x, a, b)
+        : fn == ir::Fn::kSwish    ? Swish(x, a)
+                                  : HardSwish(x, a, b);
+  }
+  return x;
 }
 
 __global__ void __launch_bounds__(kExciteThreads)
@@ -129,7 +139,7 @@ __global__ void __launch_bounds__(kExciteThreads)
   const Teams* teams = schedule.teams;
   AddRows(args.mean, teams[0], sums);
   Collect(sums, teams[0].count, teams[0].width.value * kVectorSize, channels,
-          [&](float x) { return x / args.mean.divisor; });
+          [&](float x) { return Activate(args.of_means, x / args.mean.divisor); });
   Multiply(weights[0], channels + 1, teams[1], sums);
   Collect(sums, teams[1].count, teams[1].width.value * 4, args.hidden,
           [&](float x) { return Activate(args.activation, x); });

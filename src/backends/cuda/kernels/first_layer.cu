@@ -1,6 +1,6 @@
-// A network's first convolution, in half. Three channels are too few for vector copies, so a block
-// converts a patch of the image into shared memory once. There, two cells of four channels are one
-// 16-byte unit, and the tensor cores read each window where it lies, with no im2col.
+// A network's first convolution, on halves. Three channels are too few for vector copies, so a
+// block converts a patch of the image into shared memory once. There, two cells of four channels
+// are one 16-byte unit, and the tensor cores read each window where it lies, with no im2col.
 #include "backends/cuda/kernels/gemm_tile.cuh"
 
 namespace skiff::cuda {
@@ -22,14 +22,15 @@ struct Patches {
 };
 
 template <typename Source>
-__device__ void LoadPatch(const GemmArgs& args, const Patches& patches, int image, int top,
+__device__ void LoadPatch(const FirstLayer& layer, const Patches& patches, int image, int top,
                           int left, char* patch) {
+  const GemmArgs& args = layer.gemm;
   constexpr int kBatch = 6;  // A thread loads this many cells at once.
   const Image& in = args.in;
   const Source* data = static_cast<const Source*>(in.data) + image * in.image_stride;
 #pragma unroll 1
   for (int first = threadIdx.x; first < patches.cells; first += kBatch * kPatchThreads) {
-    Source x[kBatch][kFirstChannels] = {};
+    Source x[kBatch * kFirstChannels] = {};
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int cell = first + i * kPatchThreads;
@@ -41,16 +42,20 @@ __device__ void LoadPatch(const GemmArgs& args, const Patches& patches, int imag
       const int at = static_cast<int>(in_y) * in.y_stride + static_cast<int>(in_x) * in.x_stride;
 #pragma unroll
       for (int c = 0; c < kFirstChannels; ++c) {
-        if (c < channels) x[i][c] = data[at + c * in.channel_stride];
+        if (c < channels) x[i * kFirstChannels + c] = data[at + c * in.channel_stride];
       }
     }
+    float values[kBatch * kFirstChannels];
+#pragma unroll
+    for (int i = 0; i < kBatch * kFirstChannels; ++i) values[i] = x[i];
+    Quantize(layer.quantization, values);
+    uint32_t words[kBatch * kFirstChannels / 2];
+    PackHalves(values, words);
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int cell = first + i * kPatchThreads;
-      const float channels[] = {x[i][0], x[i][1], x[i][2], x[i][3]};
-      uint32_t words[kFirstChannels / 2];
-      PackHalves(channels, words);
-      if (cell < patches.cells) reinterpret_cast<uint2*>(patch)[cell] = {words[0], words[1]};
+      if (cell < patches.cells)
+        reinterpret_cast<uint2*>(patch)[cell] = {words[2 * i], words[2 * i + 1]};
     }
   }
 }
@@ -67,8 +72,9 @@ __device__ uint32_t UnitsInWindow(const GemmArgs& args, const Patches& patches) 
 }
 
 __global__ void __launch_bounds__(kPatchThreads, 5)
-    FirstLayerKernel(const __grid_constant__ GemmArgs args,
-                     const __grid_constant__ Patches patches) {
+    FirstLayerKernel(const __grid_constant__ Patches patches,
+                     const __grid_constant__ FirstLayer layer) {
+  const GemmArgs& args = layer.gemm;
   extern __shared__ __align__(1024) char shared[];
   const int plane_bytes = PlaneStride(args.shape);
   const int weight_bytes = args.shape.group_bytes();
@@ -92,8 +98,9 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
     const int top = down * kPatchHeight * args.y.stride - args.y.pad;
     const int left = across * kPatchWidth * args.x.stride - args.x.pad;
     __syncthreads();
-    args.in.half ? LoadPatch<__half>(args, patches, image, top, left, patch)
-                 : LoadPatch<float>(args, patches, image, top, left, patch);
+    args.in.type.dtype == DType::kFloat16
+        ? LoadPatch<__half>(layer, patches, image, top, left, patch)
+        : LoadPatch<float>(layer, patches, image, top, left, patch);
     AwaitCopies<0>();
     __syncthreads();
 
@@ -146,7 +153,8 @@ __global__ void __launch_bounds__(kPatchThreads, 5)
 
 }  // namespace
 
-void LaunchFirstLayer(const Queue& queue, const GemmArgs& args) {
+void Launch(const Queue& queue, const FirstLayer& layer) {
+  const GemmArgs& args = layer.gemm;
   const int window_width = Blocks(args.x.size.value, 2) * 2;
   const int images = args.rows / (args.y.output.value * args.x.output.value);
   Patches patches = {Divisor(Blocks(args.x.output.value, kPatchWidth)),
@@ -159,7 +167,7 @@ void LaunchFirstLayer(const Queue& queue, const GemmArgs& args) {
       queue,
       {static_cast<unsigned>(std::min(patches.count, 5 * queue.multiprocessors)), kPatchThreads,
        static_cast<int>(args.shape.group_bytes()) + patches.cells * kCellBytes},
-      args, patches);
+      patches, layer);
 }
 
 }  // namespace skiff::cuda

@@ -71,8 +71,8 @@ class VectorReader {
   Corner corners_[kCount];
 };
 
-// Reads an input of any strides and either type, as a first layer needs. A thread has every other
-// unit of one row, and the lanes of a warp work out the taps for each other.
+// Reads an input of any strides and of floats or halves, as a first layer needs. A thread has every
+// other unit of one row, and the lanes of a warp work out the taps for each other.
 template <typename Tile>
 class ElementReader {
  public:
@@ -80,7 +80,8 @@ class ElementReader {
       : args_(args), corner_(CornerOf(args, group, first_row + threadIdx.x % Tile::kRows)) {}
 
   __device__ void Read(int chunk, char* stage) const {
-    args_.in.half ? ReadAs<__half>(chunk, stage) : ReadAs<float>(chunk, stage);
+    args_.in.type.dtype == DType::kFloat16 ? ReadAs<__half>(chunk, stage)
+                                           : ReadAs<float>(chunk, stage);
   }
 
  private:
@@ -110,7 +111,7 @@ class ElementReader {
     for (int i = 0; i < kUnits / 2; ++i) {
       char* to = stage + Swizzle(threadIdx.x % Tile::kRows, 2 * i + parity);
       const Source* v = x[i];
-      if constexpr (Tile::kHalf) {
+      if constexpr (Tile::kNarrow) {
         Vector<__half>::Store(to, 0, {v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]});
       } else {
         *reinterpret_cast<float4*>(to) = {v[0], v[1], v[2], v[3]};
@@ -165,11 +166,11 @@ class WeightReader {
 template <typename Tile>
 constexpr int StagesOf(bool turing) {
   if (turing) return 2 + Tile::kOverlap;
-  return !Tile::kSmall ? 3 : Tile::kHalf ? 8 : 6;
+  return !Tile::kSmall ? 3 : Tile::kNarrow ? 8 : 6;
 }
 
 template <typename Tile, template <typename> class InputReader>
-__global__ void __launch_bounds__(Tile::kThreads, Tile::kHalf && !Tile::kSmall ? 3 : 2)
+__global__ void __launch_bounds__(Tile::kThreads, Tile::kNarrow && !Tile::kSmall ? 3 : 2)
     GemmKernel(const __grid_constant__ GemmArgs args, const Schedule schedule) {
   constexpr int kStages = StagesOf<Tile>(SKIFF_TURING);
   constexpr int kAhead = kStages - 1 - Tile::kOverlap;  // This many chunks are in flight.
@@ -226,11 +227,12 @@ void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   Schedule schedule = Schedule::For<Tile>(args, splits);
   schedule.backwards = queue.backwards;
   schedule.SetStages<Tile>(std::min(schedule.chunks_each, StagesOf<Tile>(queue.turing)), splits);
-  StartEither<GemmKernel<Tile, ElementReader>, GemmKernel<Tile, VectorReader>>(
-      args.gathers(), queue,
-      {dim3(schedule.tiles, 1, splits), Tile::kThreads,
-       schedule.barriers_offset + (splits > 1 ? Barrier::kBytes : 0)},
-      args, schedule);
+  const Grid grid = {dim3(schedule.tiles, 1, splits), Tile::kThreads,
+                     schedule.barriers_offset + (splits > 1 ? Barrier::kBytes : 0)};
+  if constexpr (sizeof(typename Tile::T) > 1) {
+    if (args.gathers()) return Start<GemmKernel<Tile, ElementReader>>(queue, grid, args, schedule);
+  }
+  Start<GemmKernel<Tile, VectorReader>>(queue, grid, args, schedule);
 }
 
 template <typename T>
@@ -249,21 +251,27 @@ __global__ void PackKernel(const __grid_constant__ PackWeights args) {
   const int slab = ThreadIndex() / kUnits / shape.padded_columns();
   const int group = slab / shape.chunks();
   if (group >= shape.groups) return;
-  const int unit_size = shape.half ? 8 : 4;
-  Floats x = {};
+  const int unit_size = kUnitBytes / shape.element_bytes();
+  float x[kUnitBytes] = {};
 #pragma unroll
-  for (int i = 0; i < kVectorSize; ++i) {
+  for (int i = 0; i < kUnitBytes; ++i) {
     const int k = (slab % shape.chunks() * kUnits + unit) * unit_size + i;
     if (i >= unit_size || k >= shape.depth || column >= shape.columns) continue;
     const auto [tap, channel] = Divide(k, args.channels);
-    x[i] = LoadFloat(args.source, args.source_half,
+    x[i] = LoadFloat(args.source, args.source_dtype,
                      group * args.group_stride + column * args.column_stride +
                          tap * args.tap_stride + channel * args.channel_stride);
   }
   const size_t plane_bytes = PlaneStride(shape);
-  char* to = static_cast<char*>(args.packed) + slab * plane_bytes * (shape.half ? 1 : 2) +
+  char* to = static_cast<char*>(args.packed) + slab * plane_bytes * shape.planes() +
              place / kUnits * size_t{kUnits * kChunkBytes} + Swizzle(place % kUnits, unit);
-  if (shape.half) return Vector<__half>::Store(to, 0, x);
+  if (shape.dtype == DType::kInt8) {
+    *reinterpret_cast<uint4*>(to) = {PackBytes(x), PackBytes(x + 4), PackBytes(x + 8),
+                                     PackBytes(x + 12)};
+    return;
+  }
+  if (shape.dtype == DType::kFloat16)
+    return Vector<__half>::Store(to, 0, {x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]});
 #if SKIFF_TURING
   *reinterpret_cast<float4*>(to) = {x[0], x[1], x[2], x[3]};
 #else
@@ -298,8 +306,7 @@ void Launch(const Queue& queue, const PackWeights& args) {
 
 void Launch(const Queue& queue, const GemmArgs& args, const Tiling& tiling) {
   if (tiling.uses_tma) return LaunchTmaGemm(queue, args, tiling);
-  args.shape.half ? LaunchTiles<__half>(queue, args, tiling)
-                  : LaunchTiles<float>(queue, args, tiling);
+  WithElementType(args.shape.dtype, [&]<typename T>(T) { LaunchTiles<T>(queue, args, tiling); });
 }
 
 }  // namespace skiff::cuda

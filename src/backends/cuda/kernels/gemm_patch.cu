@@ -1,5 +1,5 @@
-// Large 3x3 convolutions of halves with few filters. As an implicit GEMM such a layer reads its
-// input nine times, for little arithmetic. Here a block brings a patch of the image into shared
+// Large 3x3 convolutions of halves or int8 with few filters. As an implicit GEMM such a layer reads
+// its input nine times, for little arithmetic. Here a block brings a patch of the image into shared
 // memory once, a slice of its channels at a time, and each fragment that a warp loads from it
 // serves three lines of the result. All the weights stay in shared memory.
 #include "backends/cuda/kernels/gemm_tile.cuh"
@@ -15,7 +15,6 @@ constexpr int kHeight = kThreads / kWarp * kWarpLines;
 constexpr int kInputWidth = kWidth + kWindow - 1;
 constexpr int kInputCells = kInputWidth * (kHeight + kWindow - 1);
 constexpr int kSliceUnits = 4;
-constexpr int kSliceChannels = kSliceUnits * kVectorSize;
 constexpr int kCellBytes = kSliceUnits * kUnitBytes;
 constexpr int kStageBytes = kInputCells * kCellBytes;
 constexpr int kStages = 3;
@@ -55,10 +54,13 @@ __device__ int UnitAt(int line, int x, int unit) {
   return (line * kInputWidth + x) * kCellBytes + (unit ^ x / 2 % kSliceUnits) * kUnitBytes;
 }
 
+template <typename T>
 __device__ void LoadSlice(const GemmArgs& args, const PatchStep& at, uint32_t stage) {
   const Image& in = args.in;
   const int unit = threadIdx.x % kSliceUnits;
-  const int start = at.image * in.image_stride + at.slice * kSliceChannels + unit * kVectorSize;
+  const int channel = (at.slice * kSliceUnits + unit) * (kUnitBytes / sizeof(T));
+  if (sizeof(T) == 1 && channel >= args.channels.value) return;
+  const int start = at.image * in.image_stride + channel;
 #pragma unroll
   for (int first = 0; first < kInputCells; first += kThreads / kSliceUnits) {
     const unsigned cell = first + threadIdx.x / kSliceUnits;
@@ -68,21 +70,25 @@ __device__ void LoadSlice(const GemmArgs& args, const PatchStep& at, uint32_t st
     const bool inside = static_cast<unsigned>(y) < in.height && static_cast<unsigned>(x) < in.width;
     const int offset = inside ? start + y * in.y_stride + x * in.x_stride : 0;
     CopyAsync(stage + UnitAt(cell / kInputWidth, cell % kInputWidth, unit),
-              static_cast<const __half*>(in.data) + offset, inside);
+              static_cast<const T*>(in.data) + offset, inside);
   }
 }
 
-using Sums = float[kWarpLines][kSubtileColumns / 2];
+template <typename T>
+using Sums = SumOf<T>[kWarpLines][kSubtileColumns / 2];
 
+// The last slice of int8 may be only half full.
+template <typename T>
 __device__ void MultiplySlice(const GemmArgs& args, int slice, uint32_t weights, uint32_t stage,
-                              Sums& sums) {
+                              Sums<T>& sums) {
   const int lane = threadIdx.x % kWarp;
   const int first_line = threadIdx.x / kWarp * kWarpLines;
-  const int tap_units = args.channels.value / kVectorSize;
+  const int tap_units = args.channels.value * sizeof(T) / kUnitBytes;
 #pragma unroll
   for (int i = 0; i < kWindow * kSliceUnits / 2; ++i) {
     const int tap_x = i / 2;
     const int unit = i % 2 * 2;
+    if (sizeof(T) == 1 && slice * kSliceUnits + unit >= tap_units) continue;
     Fragment a[kWarpLines + kWindow - 1];
 #pragma unroll
     for (int line = 0; line < kWarpLines + kWindow - 1; ++line)
@@ -98,15 +104,16 @@ __device__ void MultiplySlice(const GemmArgs& args, int slice, uint32_t weights,
         LoadFragment(at + half * 16 * kChunkBytes, b);
 #pragma unroll
         for (int line = 0; line < kWarpLines; ++line) {
-          Mma<__half>(sums[line] + half * 8, a[line + tap_y], b[0], b[1]);
-          Mma<__half>(sums[line] + half * 8 + 4, a[line + tap_y], b[2], b[3]);
+          Mma<T>(sums[line] + half * 8, a[line + tap_y], b[0], b[1]);
+          Mma<T>(sums[line] + half * 8 + 4, a[line + tap_y], b[2], b[3]);
         }
       }
     }
   }
 }
 
-__device__ void Finish(const GemmArgs& args, const PatchStep& at, const Sums& sums) {
+template <typename T>
+__device__ void Finish(const GemmArgs& args, const PatchStep& at, const Sums<T>& sums) {
   const int column = threadIdx.x % 4 * kVectorSize;
   int rows[2 * kWarpLines];
   Floats values[2 * kWarpLines];
@@ -118,12 +125,12 @@ __device__ void Finish(const GemmArgs& args, const PatchStep& at, const Sums& su
     rows[r] = inside ? (at.image * args.y.output.value + y) * args.x.output.value + x : -1;
     if (r % 2 == 0) TakeSubtile(sums[r / 2], values + r);
   }
-  EpilogueRunner<2 * kWarpLines, __half> epilogue(args.epilogue, column,
-                                                  args.shape.columns - column);
+  EpilogueRunner<2 * kWarpLines, T> epilogue(args.epilogue, column, args.shape.columns - column);
   epilogue.FetchResidual(rows);
   epilogue.FetchAndRun(rows, values);
 }
 
+template <typename T>
 __global__ void __launch_bounds__(kThreads, 1)
     PatchGemmKernel(const __grid_constant__ GemmArgs args,
                     const __grid_constant__ PatchSchedule schedule) {
@@ -137,20 +144,20 @@ __global__ void __launch_bounds__(kThreads, 1)
   };
   AwaitInputs();
 
-  Sums sums = {};
+  Sums<T> sums = {};
 #pragma unroll 1
   for (int step = 1 - kStages;; ++step) {
     AwaitCopies<kStages - 2>();
     __syncthreads();
     const PatchStep ahead(schedule, step + kStages - 1);
-    if (ahead.exists) LoadSlice(args, ahead, stage_of(step + kStages - 1));
+    if (ahead.exists) LoadSlice<T>(args, ahead, stage_of(step + kStages - 1));
     CommitCopies();
     if (step < 0) continue;
     const PatchStep at(schedule, step);
     if (!at.exists) return;
-    MultiplySlice(args, at.slice, weights, stage_of(step), sums);
+    MultiplySlice<T>(args, at.slice, weights, stage_of(step), sums);
     if (at.slice + 1 < schedule.slices.value) continue;
-    Finish(args, at, sums);
+    Finish<T>(args, at, sums);
 #pragma unroll
     for (int i = 0; i < sizeof(sums) / sizeof(float); ++i)
       sums[i / (kSubtileColumns / 2)][i % (kSubtileColumns / 2)] = 0;
@@ -161,28 +168,32 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 bool TryLaunchPatchGemm(const Queue& queue, const GemmArgs& args) {
   constexpr int kLeastRows = 128;  // It counts for each multiprocessor.
+  constexpr int kChannelMultiple = 32;
   const auto suits = [](const WindowAxis& axis) {
     return axis.size.value == kWindow && axis.stride == 1 && axis.dilation == 1;
   };
   const PackedShape& shape = args.shape;
   const size_t shared_bytes = shape.group_bytes() + kStages * kStageBytes;
-  if (!shape.half || args.gathers() || shape.groups != 1 || shape.columns > kSubtileColumns ||
-      !suits(args.y) || !suits(args.x) || args.channels.value % kSliceChannels != 0 ||
-      shared_bytes > queue.shared_bytes || args.rows < kLeastRows * queue.multiprocessors) {
+  if (shape.dtype == DType::kFloat32 || args.gathers() || shape.groups != 1 ||
+      shape.columns > kSubtileColumns || !suits(args.y) || !suits(args.x) ||
+      args.channels.value % kChannelMultiple != 0 || shared_bytes > queue.shared_bytes ||
+      args.rows < kLeastRows * queue.multiprocessors) {
     return false;
   }
-  PatchSchedule schedule = {.across = Divisor(Blocks(args.x.output.value, kWidth)),
-                            .down = Divisor(Blocks(args.y.output.value, kHeight)),
-                            .slices = Divisor(args.channels.value / kSliceChannels),
-                            .backwards = queue.backwards};
+  PatchSchedule schedule = {
+      .across = Divisor(Blocks(args.x.output.value, kWidth)),
+      .down = Divisor(Blocks(args.y.output.value, kHeight)),
+      .slices = Divisor(Blocks(args.channels.value * shape.element_bytes(), kCellBytes)),
+      .backwards = queue.backwards};
   const int images = args.rows / (args.y.output.value * args.x.output.value);
   schedule.patches = images * schedule.down.value * schedule.across.value;
   // Low or narrow images would leave most of each patch empty.
   if (int64_t{schedule.patches} * kWidth * kHeight > int64_t{2} * args.rows) return false;
-  Start<PatchGemmKernel>(queue,
-                         {static_cast<unsigned>(std::min(schedule.patches, queue.multiprocessors)),
-                          kThreads, static_cast<int>(shared_bytes)},
-                         args, schedule);
+  StartEither<PatchGemmKernel<int8_t>, PatchGemmKernel<__half>>(
+      shape.dtype == DType::kInt8, queue,
+      {static_cast<unsigned>(std::min(schedule.patches, queue.multiprocessors)), kThreads,
+       static_cast<int>(shared_bytes)},
+      args, schedule);
   return true;
 }
 

@@ -1,6 +1,6 @@
-// The implicit GEMM of halves for layers with many rows, and few columns or a short K. Tiles would
-// be mostly padding there. Instead all the weights stay in shared memory, and each warp loads its
-// rows straight into MMA fragments, through the L1 cache, with no barriers.
+// The implicit GEMM of halves or int8 for layers with many rows, and few columns or a short K.
+// Tiles would be mostly padding there. Instead all the weights stay in shared memory, and each warp
+// loads its rows straight into MMA fragments, through the L1 cache, with no barriers.
 //
 // A lane loads whole 16-byte units, so the order of K within an MMA is not the usual one. The
 // weights are loaded in the same order, which leaves the sums as they are.
@@ -49,9 +49,10 @@ __device__ Reach ReachOfRow(const GemmArgs& args, int row) {
           TapsInside(args.y, y, in.height) | TapsInside(args.x, x, in.width) << kColumnBits};
 }
 
-__device__ Reach ReachOfUnit(const GemmArgs& args, int unit) {
-  if (unit * kVectorSize >= args.shape.depth) return {0, ~0U};
-  const auto [tap, channel] = Divide(unit * kVectorSize, args.channels);
+// The unit starts at index k of the K axis.
+__device__ Reach ReachOfUnit(const GemmArgs& args, int k) {
+  if (k >= args.shape.depth) return {0, ~0U};
+  const auto [tap, channel] = Divide(k, args.channels);
   const auto [y, x] = Divide(tap, args.x.size);
   return {y * args.y.dilation * args.in.y_stride + x * args.x.dilation * args.in.x_stride + channel,
           1U << y | 1U << kColumnBits << x};
@@ -70,8 +71,10 @@ __device__ void KeepFirst(int count, uint4 (&units)[kLaneRows]) {
   for (uint4& u : units) u = {u.x & mask(0), u.y & mask(2), u.z & mask(4), u.w & mask(6)};
 }
 
+template <typename T>
 __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
     ThinGemmKernel(const __grid_constant__ GemmArgs args, const ThinSchedule schedule) {
+  constexpr int kUnitSize = kUnitBytes / sizeof(T);
   extern __shared__ __align__(1024) char shared[];
   const int plane_bytes = PlaneStride(args.shape);
   const int weight_bytes = args.shape.group_bytes();
@@ -84,7 +87,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
   auto* const units = reinterpret_cast<Reach*>(shared + weight_bytes);
   const int unit_count = Blocks(schedule.steps, kBatch) * kBatch * kStepUnits;
   for (int unit = threadIdx.x; unit < unit_count; unit += blockDim.x)
-    units[unit] = ReachOfUnit(args, unit);
+    units[unit] = ReachOfUnit(args, unit * kUnitSize);
   const int lane = threadIdx.x % kWarp;
   const int quad = lane / kStepUnits;
   const int own_unit = lane % kStepUnits;
@@ -92,7 +95,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
     const int index = schedule.backwards ? schedule.blocks_of_rows - 1 - block : block;
     return static_cast<int>(index * blockDim.x + threadIdx.x - lane);
   };
-  const auto* const in = static_cast<const __half*>(args.in.data);
+  const auto* const in = static_cast<const T*>(args.in.data);
   Reach next = ReachOfRow(args, first_row_of(blockIdx.x) + lane);
   AwaitCopies<0>();
   __syncthreads();
@@ -113,25 +116,25 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
     next = ReachOfRow(args, first_row_of(block + gridDim.x) + lane);
     if (const Matrix& residual = args.epilogue.residual;
         residual.data != nullptr && next.taps != 0) {
-      const int at = OffsetOf(residual, first_row_of(block + gridDim.x) + lane, 0);
+      const int at = OffsetOfResidual(args.epilogue, first_row_of(block + gridDim.x) + lane, 0);
 #pragma unroll 1
       for (int column = 0; column < args.shape.columns; column += kSubtileColumns)
-        PrefetchToCache(static_cast<const __half*>(residual.data) + (at + column));
+        PrefetchToCache(static_cast<const char*>(residual.data) +
+                        int64_t{at + column} * residual.type.bytes());
     }
-    const Reach last = units[(args.shape.depth - 1) / kVectorSize];
+    const Reach last = units[(args.shape.depth - 1) / kUnitSize];
     if (Reaches(next, last)) {
 #pragma unroll 1
-      for (int back = 0; back < args.channels.value; back += kChunkBytes / sizeof(__half))
+      for (int back = 0; back < args.channels.value; back += kChunkBytes / sizeof(T))
         PrefetchToCache(in + (next.offset + last.offset - back));
     }
 
 #pragma unroll 1
     for (int subtile = 0; subtile < args.shape.columns; subtile += kSubtileColumns) {
       const int column = subtile + own_unit * kVectorSize;
-      EpilogueRunner<kLaneRows, __half> epilogue(args.epilogue, column,
-                                                 args.shape.columns - column);
+      EpilogueRunner<kLaneRows, T> epilogue(args.epilogue, column, args.shape.columns - column);
       epilogue.FetchResidual(rows);
-      float sums[2][kSubtileColumns / 2] = {};
+      SumOf<T> sums[2][kSubtileColumns / 2] = {};
 #pragma unroll 1
       for (int step = 0; step < schedule.steps; step += kBatch) {
         uint4 a[kBatch][kLaneRows] = {};
@@ -148,7 +151,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
         for (int i = 0; i < kBatch; ++i) {
           if (step + i >= schedule.steps) break;
           const int unit = i * kStepUnits + own_unit;
-          if (!args.in.aligned)
+          if (sizeof(T) == 2 && !args.in.aligned)
             KeepFirst(args.shape.depth - (step * kStepUnits + unit) * kVectorSize, a[i]);
           const char* weights = shared + step / kBatch * plane_bytes + subtile * kChunkBytes +
                                 spread(Swizzle(quad, unit));
@@ -159,8 +162,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
             for (int m = 0; m < 2; ++m) {
               const uint4& upper = a[i][2 * m];
               const uint4& lower = a[i][2 * m + 1];
-              Mma<__half>(sums[m] + 4 * n, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
-              Mma<__half>(sums[m] + 4 * n, {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
+              Mma<T>(sums[m] + 4 * n, {upper.x, lower.x, upper.y, lower.y}, b.x, b.y);
+              Mma<T>(sums[m] + 4 * n, {upper.z, lower.z, upper.w, lower.w}, b.z, b.w);
             }
           }
         }
@@ -183,8 +186,8 @@ bool TryLaunchThinGemm(const Queue& queue, const GemmArgs& args) {
   constexpr size_t kMostWeightBytes = 60 << 10;
   const PackedShape& shape = args.shape;
   const bool has_one_tap = args.y.size.value * args.x.size.value == 1;
-  if (!shape.half || !args.in.half || shape.groups != 1 || shape.depth == 0 ||
-      !(has_one_tap ? args.in.cells_aligned : args.in.aligned) ||
+  if (shape.dtype == DType::kFloat32 || args.in.type.dtype != shape.dtype || shape.groups != 1 ||
+      shape.depth == 0 || !(has_one_tap ? args.in.cells_aligned : args.in.aligned) ||
       (shape.columns > kSubtileColumns && shape.depth > kMostDepth) ||
       shape.group_bytes() > kMostWeightBytes || args.rows < kLeastRows * queue.multiprocessors ||
       std::max(args.y.size.value, args.x.size.value) > kMostWindow) {
@@ -193,11 +196,12 @@ bool TryLaunchThinGemm(const Queue& queue, const GemmArgs& args) {
   // A block has as few warps as still need no more rounds, so that the last round is full too.
   const int warps_of_each = Blocks(args.rows, kWarp * queue.multiprocessors);
   const int threads = Blocks(warps_of_each, Blocks(warps_of_each, kMostWarps)) * kWarp;
-  const ThinSchedule schedule = {Blocks(shape.depth, kStepUnits * kVectorSize),
-                                 Blocks(args.rows, threads), queue.backwards};
+  const ThinSchedule schedule = {
+      Blocks(shape.depth * shape.element_bytes(), kStepUnits * kUnitBytes),
+      Blocks(args.rows, threads), queue.backwards};
   const size_t shared_bytes = shape.group_bytes() + sizeof(Reach) * kUnits * shape.chunks();
-  Start<ThinGemmKernel>(
-      queue,
+  StartEither<ThinGemmKernel<int8_t>, ThinGemmKernel<__half>>(
+      shape.dtype == DType::kInt8, queue,
       {static_cast<unsigned>(std::min(schedule.blocks_of_rows, queue.multiprocessors)),
        static_cast<unsigned>(threads), static_cast<int>(shared_bytes)},
       args, schedule);

@@ -26,7 +26,8 @@ __device__ inline int ColumnAt(int place) {
 }
 
 // Sorts a thread's sums for one subtile into its two rows of adjacent columns.
-__device__ inline void TakeSubtile(const float* sums, Floats* x) {
+template <typename Sum>
+__device__ void TakeSubtile(const Sum* sums, Floats* x) {
 #pragma unroll
   for (int i = 0; i < kSubtileColumns / 2; ++i) x[i / 2 % 2][i / 4 * 2 + i % 2] = sums[i];
 }
@@ -34,18 +35,19 @@ __device__ inline void TakeSubtile(const float* sums, Floats* x) {
 template <typename Element, int kTileRows, int kTileColumns>
 struct Tile {
   using T = Element;
+  using Sum = SumOf<T>;
   static constexpr int kRows = kTileRows;
   static constexpr int kColumns = kTileColumns;
-  static constexpr bool kHalf = sizeof(T) == 2;
-  static constexpr bool kSmall = kRows == 64;  // Small tiles aim at latency, not at throughput.
-  static constexpr int kThreads = 2 * kRows;   // A warp has 16 rows.
-  static constexpr int kSums = kColumns / 2;   // A thread has this many sums.
-  static constexpr int kPlanes = kHalf ? 1 : 2;
+  static constexpr bool kNarrow = sizeof(T) < 4;  // Halves and int8 need no splitting.
+  static constexpr bool kSmall = kRows == 64;     // Small tiles aim at latency, not at throughput.
+  static constexpr int kThreads = 2 * kRows;      // A warp has 16 rows.
+  static constexpr int kSums = kColumns / 2;      // A thread has this many sums.
+  static constexpr int kPlanes = kNarrow ? 1 : 2;
   static constexpr int kInputBytes = kRows * kChunkBytes;
   static constexpr int kPlaneBytes = kColumns * kChunkBytes;
   static constexpr int kStageBytes = kInputBytes + kPlanes * kPlaneBytes;
   // The wgmmas of this many chunks may still run when those of the next chunk begin.
-  static constexpr int kOverlap = kHalf && kSmall ? 1 : 0;
+  static constexpr int kOverlap = kNarrow && kSmall ? 1 : 0;
 
   // Returns the size of the inbox, where a block receives the partial sums of split-K.
   static constexpr int InboxBytes(int splits) {
@@ -112,16 +114,15 @@ __device__ inline void LoadInputFragment(uint32_t stage, int mma, Fragment& a) {
 
 template <typename Tile>
 struct Accumulator {
-  float sums[Tile::kSums] = {};
-  float part[Tile::kHalf ? 1 : Tile::kSums] = {};
+  typename Tile::Sum sums[Tile::kSums] = {};
+  float part[Tile::kNarrow ? 1 : Tile::kSums] = {};
 
-  // Makes this thread's writes to a stage visible to the tensor cores.
-  __device__ static void Publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+  __device__ static void Publish() { PublishSharedWrites(); }
 
   __device__ void Begin(uint32_t stage) {
     constexpr int kAdvance = 2;  // An MMA is two units deep, and a descriptor counts units.
     const uint64_t b = DescribeTile(stage + Tile::kInputBytes);
-    if constexpr (Tile::kHalf) {
+    if constexpr (Tile::kNarrow) {
       const uint64_t a = DescribeTile(stage + threadIdx.x / 128 * 64 * kChunkBytes);
       WgmmaFence();
 #pragma unroll
@@ -150,7 +151,7 @@ struct Accumulator {
   }
 
   __device__ void End() {
-    if constexpr (Tile::kHalf) {
+    if constexpr (Tile::kNarrow) {
       WgmmaWait<Tile::kOverlap>(sums);
     } else {
       WgmmaWait<0>(part);
@@ -168,13 +169,16 @@ struct Accumulator {
 
 template <typename Tile>
 struct Accumulator {
-  float sums[Tile::kSums] = {};
+  typename Tile::Sum sums[Tile::kSums] = {};
 
   __device__ static void Publish() {}
 
   __device__ void Begin(uint32_t stage) {
-    constexpr bool kUsesFma = SKIFF_TURING != 0 && !Tile::kHalf;
-    kUsesFma ? MultiplyWithFma(stage) : MultiplyWithMma(stage);
+    if constexpr (SKIFF_TURING != 0 && !Tile::kNarrow) {
+      MultiplyWithFma(stage);
+    } else {
+      MultiplyWithMma(stage);
+    }
   }
 
   // The weights' first plane holds whole floats here. Each thread has the sums that an MMA would
@@ -206,19 +210,19 @@ struct Accumulator {
     for (int s = 0; s < kMmasPerChunk; ++s) {
       Fragment a, high, low;
       LoadInputFragment(stage, s, a);
-      if constexpr (!Tile::kHalf) SplitTf32(a, high, low);
+      if constexpr (!Tile::kNarrow) SplitTf32(a, high, low);
 #pragma unroll
       for (int column = 0; column < Tile::kColumns; column += 16) {
         const uint32_t at = stage + Tile::kInputBytes +
                             Swizzle(column + lane / 16 * 8 + lane % 8, 2 * s + lane / 8 % 2);
         Fragment b, b_low;
         LoadFragment(at, b);
-        if constexpr (!Tile::kHalf) LoadFragment(at + Tile::kPlaneBytes, b_low);
+        if constexpr (!Tile::kNarrow) LoadFragment(at + Tile::kPlaneBytes, b_low);
 #pragma unroll
         for (int i = 0; i < 4; i += 2) {
-          float* to = sums + column / 2 + 2 * i;
-          if constexpr (Tile::kHalf) {
-            Mma<__half>(to, a, b[i], b[i + 1]);
+          auto* to = sums + column / 2 + 2 * i;
+          if constexpr (Tile::kNarrow) {
+            Mma<typename Tile::T>(to, a, b[i], b[i + 1]);
           } else {
             Mma(to, high, low, b + i, b_low + i);
           }
@@ -239,6 +243,8 @@ struct Accumulator {
 template <typename Tile>
 class SplitK {
  public:
+  using Sum = typename Tile::Sum;
+
   __device__ SplitK(const Schedule& schedule, const char* shared)
       : inbox_(shared + schedule.stages * Tile::kStageBytes),
         barrier_(SharedAddress(shared) + schedule.barriers_offset) {}
@@ -262,7 +268,7 @@ class SplitK {
 
   // Sends the warp's partial sums to their owner. Returns true if this block is the owner, in which
   // case `sums` are now whole and await the epilogue.
-  __device__ bool Combine(float (&sums)[Tile::kSums]) const {
+  __device__ bool Combine(Sum (&sums)[Tile::kSums]) const {
     if (splits() == 1) return true;
     const int warp = threadIdx.x / kWarp;
     const int owner = warp & (splits() - 1);
@@ -275,12 +281,13 @@ class SplitK {
     if (owner != blockIdx.z) return false;
     barrier_.Wait(0);
 #pragma unroll
-    for (float& sum : sums) sum = 0;
+    for (Sum& sum : sums) sum = 0;
 #pragma unroll 2
     for (int split = 0; split < splits(); ++split) {
 #pragma unroll
       for (int i = 0; i < Tile::kSums / 4; ++i) {
-        const float4 part = reinterpret_cast<const float4*>(parts + split * kWarpBytes)[i * kWarp];
+        using Four = std::conditional_t<std::is_same_v<Sum, int>, int4, float4>;
+        const Four part = reinterpret_cast<const Four*>(parts + split * kWarpBytes)[i * kWarp];
         sums[4 * i] += part.x;
         sums[4 * i + 1] += part.y;
         sums[4 * i + 2] += part.z;
@@ -291,7 +298,7 @@ class SplitK {
   }
 #else
   __device__ void Open(int) const {}
-  __device__ bool Combine(float (&)[Tile::kSums]) const { return true; }
+  __device__ bool Combine(Sum (&)[Tile::kSums]) const { return true; }
 #endif
 
  private:
@@ -331,13 +338,14 @@ class TileEpilogue {
       for (Runner& runner : runners_) runner.FetchResidual(rows_);
     } else if (epilogue_.residual.data != nullptr) {
       // The four threads of a row take turns at its cache lines.
-      constexpr int kLine = 128 / sizeof(T);
-      const int column = threadIdx.x % 4 * (kLine - kVectorSize);
+      const int bytes = Tile::kNarrow ? epilogue_.residual.type.bytes() : sizeof(float);
+      const int column = threadIdx.x % 4 * ((128 >> bytes / 2) - kVectorSize);
       if (column >= min(count_, Tile::kColumns - 4 * kVectorSize)) return;
 #pragma unroll
       for (int row : rows_) {
-        PrefetchToCache(static_cast<const T*>(epilogue_.residual.data) +
-                        OffsetOf(epilogue_.residual, max(row, 0), column_ + column));
+        PrefetchToCache(static_cast<const char*>(epilogue_.residual.data) +
+                        int64_t{bytes} *
+                            OffsetOfResidual(epilogue_, max(row, 0), column_ + column));
       }
     }
   }
@@ -346,7 +354,7 @@ class TileEpilogue {
   __device__ bool has_rows() const { return has_rows_; }
 
   // Registers cannot be indexed, so each subtile moves to the front in its turn.
-  __device__ void Run(float (&sums)[Tile::kSums]) {
+  __device__ void Run(typename Tile::Sum (&sums)[Tile::kSums]) {
 #pragma unroll 1
     for (int subtile = 0; subtile < kSubtiles && subtile * kSubtileColumns < count_; ++subtile) {
       if constexpr (!Tile::kSmall) {

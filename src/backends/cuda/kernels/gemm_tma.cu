@@ -197,10 +197,10 @@ void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
   schedule.backwards = queue.backwards;
   const int blocks = splits > 1 ? schedule.tiles
                                 : std::min(schedule.tiles, kResident<Tile> * queue.multiprocessors);
-  // Small tiles of halves leave room for a block of the next kernel, which fetches its weights
-  // meanwhile.
+  // Small tiles of halves or int8 leave room for a block of the next kernel, which fetches its
+  // weights meanwhile.
   const int sharers = std::min(
-      Blocks(blocks * splits, queue.multiprocessors) + (Tile::kSmall && Tile::kHalf ? 1 : 0), 3);
+      Blocks(blocks * splits, queue.multiprocessors) + (Tile::kSmall && Tile::kNarrow ? 1 : 0), 3);
   const int room = (queue.shared_bytes + kReservedBytes) / sharers - kReservedBytes -
                    kBarrierBytes - Tile::InboxBytes(splits);
   const int wanted = std::min(schedule.chunks_each * Blocks(schedule.tiles, blocks), kMostStages);
@@ -213,7 +213,12 @@ void LaunchTiles(const Queue& queue, const GemmArgs& args, int splits) {
 
 template <typename T>
 void LaunchTiles(const Queue& queue, const GemmArgs& args, const Tiling& tiling) {
-  if (tiling.rows == 192) return LaunchTiles<Tile<T, 192, 256 / sizeof(T)>>(queue, args, 1);
+  if constexpr (sizeof(T) > 1) {
+    if (tiling.rows == 192) return LaunchTiles<Tile<T, 192, 256 / sizeof(T)>>(queue, args, 1);
+  }
+  if constexpr (sizeof(T) < 4) {
+    if (tiling.rows == 128) return LaunchTiles<Tile<T, 128, 64>>(queue, args, 1);
+  }
   tiling.columns == 32 ? LaunchTiles<Tile<T, 64, 32>>(queue, args, tiling.splits)
                        : LaunchTiles<Tile<T, 64, 64>>(queue, args, tiling.splits);
 }
@@ -221,9 +226,7 @@ void LaunchTiles(const Queue& queue, const GemmArgs& args, const Tiling& tiling)
 }  // namespace
 
 void LaunchTmaGemm(const Queue& queue, const GemmArgs& args, const Tiling& tiling) {
-  if (!args.shape.half) return LaunchTiles<float>(queue, args, tiling);
-  if (tiling.rows == 128) return LaunchTiles<Tile<__half, 128, 64>>(queue, args, 1);
-  LaunchTiles<__half>(queue, args, tiling);
+  WithElementType(args.shape.dtype, [&]<typename T>(T) { LaunchTiles<T>(queue, args, tiling); });
 }
 
 }  // namespace skiff::cuda

@@ -6,8 +6,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "backends/cuda/kernels/queue.h"
 #include "ir/function.h"
@@ -31,7 +34,20 @@ struct Divisor {
 // A thread of the float kernels handles this many adjacent columns: 16 bytes of halves.
 inline constexpr int kVectorSize = 8;
 
-// A matrix of floats or halves. Row r starts at
+// How memory holds floats: as float32 or float16 or, if there is a scale, as the int8 numbers of
+// which they are the multiples. Those numbers lie in int8, or in float16, which holds them exactly.
+struct Encoding {
+  DType dtype = DType::kFloat32;
+  float scale = 0;
+
+  constexpr int bytes() const {
+    return dtype == DType::kInt8 ? 1 : dtype == DType::kFloat16 ? 2 : 4;
+  }
+  constexpr float unit() const { return scale != 0 ? scale : 1; }  // What a stored 1 stands for.
+  friend bool operator==(const Encoding&, const Encoding&) = default;
+};
+
+// A matrix of floats. Row r starts at
 //
 //   r / inner * outer_stride + r % inner * inner_stride
 //
@@ -43,11 +59,39 @@ struct Matrix {
   int outer_stride = 0;
   int inner_stride = 0;
   int column_stride = 0;
-  bool half = false;
+  Encoding type;
   bool aligned = false;  // Whole groups of kVectorSize columns can move as vectors.
 };
 
-// What a float kernel does with its results: x * scale + bias, then `ops`, then the store to `out`.
+// Gives round(clamp(x * factor, low, high)), which is within int8's range. A factor of 0 stands for
+// no quantisation.
+struct Quantization {
+  float factor = 0;
+  float low = INT8_MIN;
+  float high = INT8_MAX;
+};
+
+// Gives x * scale + bias, with constants like those of EpilogueArgs. Either may be absent. A
+// quantised model has this after an activation, to spread each channel over int8's range.
+struct Rescale {
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+
+  constexpr explicit operator bool() const { return scale != nullptr || bias != nullptr; }
+};
+
+// Gives clamp(a * x + b, low, high). If the result's type has a scale, that is the number to round
+// and store.
+struct Tail {
+  float a = 1;
+  float b = -0.0F;
+  float low = -INFINITY;
+  float high = INFINITY;
+};
+
+// What a float kernel does with its results: x * scale + bias, then the residual if it comes first,
+// `ops`, the tail, and the store to `out`. A small kernel's time grows with each branch that it
+// takes and each line of this that it reads. So the common cases need no `ops`, and come first.
 struct EpilogueArgs {
   enum class Kind : uint8_t {
     kAffine,  // a * x + b
@@ -58,6 +102,9 @@ struct EpilogueArgs {
     kSigmoid,
     kSwish,
     kGelu,
+    kQuantize,
+    kRescale,
+    kStoreQuantized,
     kAddResidual,
     kAdd,  // a * x + b * operand
     kMultiply,
@@ -74,16 +121,49 @@ struct EpilogueArgs {
   // These two are constants with an element for each column, aligned and padded to kVectorSize.
   const float* scale = nullptr;
   const float* bias = nullptr;
-  Matrix out;
-  // An addend that is aligned, so that it can be fetched early. Only GEMMs take one, of their
-  // weights' type, and they take no `scale`.
-  Matrix residual;
   int op_count = 0;
+  bool is_residual_first = false;
+  bool has_tail = false;
+  Tail tail;
+  Matrix out;
+  // An addend that is aligned, so that it can be fetched early. Only GEMMs take one. If their
+  // weights are float32 then so is the addend, and they take no `scale`; otherwise it is narrower.
+  Matrix residual;
+  // A residual that is upsampled as it is read has a line for each 2^y_bits of the result's, and a
+  // cell for each 2^x_bits. Its `inner` is then the result's width.
+  struct {
+    uint8_t y_bits = 0;
+    uint8_t x_bits = 0;
+
+    constexpr explicit operator bool() const { return y_bits + x_bits > 0; }
+  } upsampling;
   Op ops[kMaxOps];
+  Rescale rescale;  // At most one of `ops` applies it.
   Matrix operands[kMaxOperands];
+  // kStoreQuantized leaves the values as they are, but writes this copy of them.
+  struct {
+    Rescale rescale;
+    Quantization quantization;
+    Matrix out;
+  } quantized;
 };
 
-// [N, height, width, channels] of floats or halves.
+// An epilogue in the form that kernels with no time to interpret one take:
+//
+//   y = activation(gain * (x * scale + bias + residual))
+//   clamp((tail.a * y + tail.b) * rescale.scale + rescale_unit * rescale.bias, tail.low, tail.high)
+struct FixedEpilogue {
+  EpilogueArgs::Op activation;  // kAffine stands for none.
+  Tail tail;
+  float gain = 1;
+  float rescale_unit = 1;
+  Rescale rescale;
+};
+// Returns nothing if the epilogue does not have that form. The activation is a clamp, a hard swish,
+// a swish or a GELU.
+std::optional<FixedEpilogue> AsFixed(const EpilogueArgs& epilogue);
+
+// [N, height, width, channels] of floats.
 struct Image {
   const void* data = nullptr;
   int height = 1;
@@ -92,7 +172,7 @@ struct Image {
   int y_stride = 0;
   int x_stride = 0;
   int channel_stride = 0;
-  bool half = false;
+  Encoding type;
   bool aligned = false;  // Each cell's channels are whole vectors of 16 bytes.
   // Each cell's channels start such a vector, but they may fill only a part of their last one.
   bool cells_aligned = false;
@@ -114,28 +194,30 @@ inline constexpr int kChunkBytes = 128;
 // A subtile is the columns of a tile whose sums, in each row, four adjacent threads hold.
 inline constexpr int kSubtileColumns = 4 * kVectorSize;
 
-// Weights as the GEMM kernels read them: [group][chunk][plane][column][128 swizzled bytes]. Halves
-// have one plane; floats have two, of the high and the low TF32 parts. On Turing the first holds
-// whole floats, and the second is unused.
+// Weights as the GEMM kernels read them: [group][chunk][plane][column][128 swizzled bytes]. int8
+// and halves have one plane; floats have two, of the high and the low TF32 parts. On Turing the
+// first holds whole floats, and the second is unused.
 struct PackedShape {
   int groups = 1;
   int columns = 0;
   int depth = 0;
-  bool half = false;
+  DType dtype = DType::kFloat32;
 
-  constexpr int chunks() const { return (depth * (half ? 2 : 4) + kChunkBytes - 1) / kChunkBytes; }
+  constexpr int element_bytes() const { return Encoding{dtype}.bytes(); }
+  constexpr int planes() const { return dtype == DType::kFloat32 ? 2 : 1; }
+  constexpr int chunks() const { return (depth * element_bytes() + kChunkBytes - 1) / kChunkBytes; }
   constexpr int padded_columns() const {
     return (columns + kSubtileColumns - 1) / kSubtileColumns * kSubtileColumns;
   }
   constexpr size_t group_bytes() const {
-    return size_t{kChunkBytes} * chunks() * (half ? 1 : 2) * padded_columns();
+    return size_t{kChunkBytes} * chunks() * planes() * padded_columns();
   }
 };
 
 // Packs weights into that form. Index k of the K axis is channel k % channels of tap k / channels.
 struct PackWeights {
   const void* source = nullptr;
-  bool source_half = false;
+  DType source_dtype = DType::kFloat32;
   int group_stride = 0;
   int column_stride = 0;
   int tap_stride = 0;
@@ -158,7 +240,10 @@ struct Tiling {
 };
 
 struct GemmArgs {
-  Image in;  // Unless it is aligned and of the weights' type, it is read element by element.
+  // Unless it is aligned and of the weights' type, it is read element by element, which int8
+  // weights do not allow. The GEMM multiplies the stored numbers, so the epilogue must apply any
+  // scale.
+  Image in;
   WindowAxis y;
   WindowAxis x;
   Divisor channels;  // This and `rows` count one group's.
@@ -172,15 +257,15 @@ struct GemmArgs {
   int group_column_stride = 0;
   EpilogueArgs epilogue;
 
-  constexpr bool gathers() const { return !in.aligned || in.half != shape.half; }
+  constexpr bool gathers() const { return !in.aligned || in.type.dtype != shape.dtype; }
 };
 // The tiling must be one of those that tiling.cc lists.
 void Launch(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 
 // ---- gemm_tma.cu
 
-// Whether the device has TMA, and a tensor map can describe the input.
-bool CanUseTma(const Queue& queue, const GemmArgs& args);
+// Whether the device has TMA, and a tensor map can describe the input, in rows of so many bytes.
+bool CanUseTma(const Queue& queue, const GemmArgs& args, int row_bytes = kChunkBytes);
 void LaunchTmaGemm(const Queue& queue, const GemmArgs& args, const Tiling& tiling);
 
 // ---- gemm_patch.cu and gemm_thin.cu
@@ -189,12 +274,35 @@ void LaunchTmaGemm(const Queue& queue, const GemmArgs& args, const Tiling& tilin
 bool TryLaunchPatchGemm(const Queue& queue, const GemmArgs& args);
 bool TryLaunchThinGemm(const Queue& queue, const GemmArgs& args);
 
-// ---- first_layer.cu
+// ---- gemm_staged.cu
+
+// With fewer results than about this many for each multiprocessor, smaller tiles are faster.
+inline constexpr int64_t kLeastStagedResults = 24 << 10;
+
+// Launches one kernel for all of the GEMMs, and returns true, if they suit it and are large enough.
+// They are a main one, perhaps with an addend before it and a follower after it. The addend's
+// result must have no other reader than the main one, as it is not stored.
+bool TryLaunchStagedGemms(const Queue& queue, std::span<const GemmArgs> gemms);
+
+// ---- first_layer.cu and stem.cu
 
 // A convolution of halves with at most kFirstChannels channels, an even stride along x, and no
 // dilation. Its weights are padded to that many channels and to an even width.
 inline constexpr int kFirstChannels = 4;
-void LaunchFirstLayer(const Queue& queue, const GemmArgs& args);
+struct FirstLayer {
+  Quantization quantization;  // It applies to each input.
+  GemmArgs gemm;
+};
+void Launch(const Queue& queue, const FirstLayer& args);
+
+// A first layer, whose own result is not stored, and a max pool of that.
+struct Stem {
+  FirstLayer layer;
+  WindowAxis y;
+  WindowAxis x;
+  Matrix out;
+};
+bool TryLaunchStem(const Queue& queue, const Stem& stem);
 
 // ---- windows.cu
 
@@ -287,6 +395,7 @@ struct Array {
   void* data = nullptr;
   DType dtype = DType::kFloat32;
   int strides[kMaxAxes] = {};
+  float scale = 0;  // It means the same as in Encoding.
 };
 
 // What a kernel found wrong with its data. It lies in host memory that the device can write.

@@ -437,6 +437,7 @@ __device__ void RunList(const LoopInstruction* ops, int count, char* shared, int
       if (of_block & bit) __syncthreads();
       if (of_cluster & bit) SyncBlocks(args);
       if ((own & bit) == 0) continue;
+      __syncwarp();  // It is all the order that a warp's own instructions need.
       const int thread = thread_in(header);
       if (header.kind != Kind::kFlat) {
         header.kind == Kind::kWords ? RunWords(op, header, thread, round)

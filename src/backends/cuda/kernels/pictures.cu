@@ -41,7 +41,7 @@ __global__ void BestClass(BestClassArgs args) {
   Best best = {-INFINITY, 0};
 #pragma unroll 8
   for (int i = threadIdx.x; i < args.columns; i += kThreads) {
-    const float value = LoadFloat(args.logits, args.half_logits, row + i);
+    const float value = LoadFloat(args.logits, args.logits_dtype, row + i);
     if (value > best.value) best = {value, i};
   }
   best = FindBest(best_storage).Reduce(best, [](const Best& a, const Best& b) {
@@ -52,7 +52,7 @@ __global__ void BestClass(BestClassArgs args) {
   float sum = 0;
 #pragma unroll 8
   for (int i = threadIdx.x; i < args.columns; i += kThreads)
-    sum += __expf(LoadFloat(args.logits, args.half_logits, row + i) - top);
+    sum += __expf(LoadFloat(args.logits, args.logits_dtype, row + i) - top);
   sum = FindSum(sum_storage).Sum(sum);
   if (threadIdx.x != 0) return;
   args.scores[blockIdx.x] = 1 / sum;

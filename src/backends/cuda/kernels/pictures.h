@@ -14,7 +14,7 @@ void Launch(const Queue& queue, std::span<const regions::Source> sources, const 
 // The scores and the classes are dense.
 struct BestClassArgs {
   const void* logits = nullptr;
-  bool half_logits = false;
+  DType logits_dtype = DType::kFloat32;
   float* scores = nullptr;
   int64_t* classes = nullptr;
   int rows = 0;

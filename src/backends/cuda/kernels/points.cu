@@ -35,7 +35,7 @@ __device__ void AddPoint(const SamplePointsArgs::Level& level, const Place& plac
     const float column = left + i % 2;
     if (!(row >= 0 && row < in.height && column >= 0 && column < in.width)) continue;
     shares[i] = (i / 2 ? y - top : 1 - (y - top)) * (i % 2 ? x - left : 1 - (x - left));
-    LoadFloats(in.data, in.half, in.cells_aligned,
+    LoadFloats(in.data, in.type, in.cells_aligned,
                start + static_cast<int>(row) * in.y_stride + static_cast<int>(column) * in.x_stride,
                in.channel_stride, count, cells[i]);
   }

@@ -171,7 +171,7 @@ void Connect(const Queue& queue, cudaGraphNode_t last, cudaGraphNode_t node) {
 void Upload(const Queue& queue, void* to, Argument bytes) {
   if (queue.prepared != nullptr) {
     queue.prepared->push_back({nullptr, {}, {{bytes.begin(), bytes.end()}}, to});
-  } else if (queue.recording == nullptr) {
+  } else {
     CheckCuda(cudaMemcpyAsync(to, bytes.data(), bytes.size(), cudaMemcpyDefault, queue.stream),
               "copying a table");
   }

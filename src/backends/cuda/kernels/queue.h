@@ -71,8 +71,8 @@ void Enqueue(const Queue& queue, const Prepared& launch);
 // Makes `node` of the graph that is being recorded follow `last`. On Hopper it may start early, if
 // the driver's graphs can express that.
 void Connect(const Queue& queue, cudaGraphNode_t last, cudaGraphNode_t node);
-// Copies a table to the device. A graph leaves the copy out, because it is recorded after a run
-// with the same extents, which has made it.
+// Copies a table to the device. For a graph it does so once, while that is recorded: the copy from
+// the run before may name scratch memory that a later step of that run has moved.
 void Upload(const Queue& queue, void* to, Argument bytes);
 
 }  // namespace skiff::cuda

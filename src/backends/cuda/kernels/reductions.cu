@@ -187,8 +187,7 @@ __global__ void __launch_bounds__(1024) SoftmaxKernel(const __grid_constant__ Re
         static_cast<const T*>(args.in.data)[line.starts.at[0] + i * args.in_stride]);
   };
   const auto store = [&](int i, float x) {
-    StoreFloat(args.out.data, args.out.dtype == DType::kFloat16,
-               line.starts.at[1] + i * args.out_stride, x);
+    StoreFloat(args.out.data, args.out.dtype, line.starts.at[1] + i * args.out_stride, x);
   };
   const int first_unkept = threadIdx.x + kSoftmaxKept * blockDim.x;
   float kept[kSoftmaxKept];
@@ -230,7 +229,7 @@ __global__ void __launch_bounds__(kKept == 1 ? 1024 : 128)
   epilogue.FetchConstants();
   AwaitInputs();
   Floats kept[kKept] = {};
-  if (args.in.half && args.in.aligned && columns % kVectorSize == 0) {
+  if (args.in.type == Encoding{DType::kFloat16} && args.in.aligned && columns % kVectorSize == 0) {
     Vector<__half> loaded[kKept] = {};
 #pragma unroll
     for (int k = 0; k < kKept; ++k) {
@@ -284,12 +283,11 @@ __global__ void __launch_bounds__(kKept == 1 ? 1024 : 128)
   }
 }
 
-// A block sums kSumVectors vectors of columns, with its other threads spread down the rows.
-constexpr int kSumVectors = 4;
-constexpr int kSumRows = kThreads / kSumVectors;
-
+// A block sums kSumVectors vectors of columns, with any other threads spread down the rows.
+template <int kSumVectors>
 __global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Divisor column_blocks,
                               const Divisor parts, const int part_rows, const bool backwards) {
+  constexpr int kSumRows = kThreads / kSumVectors;
   const auto [out_row, column_block] = Divide(BlockIndex(backwards), column_blocks);
   const auto [group, part] = Divide(out_row, parts);
   const int column = (column_block * kSumVectors + threadIdx.x % kSumVectors) * kVectorSize;
@@ -303,50 +301,57 @@ __global__ void SumRowsKernel(const __grid_constant__ SumRows args, const Diviso
   };
   Floats x;
   int row = part * part_rows + threadIdx.x / kSumVectors;
-  if (args.in.half && args.in.aligned && args.rows > kSumRows) {
+  if (args.in.type.bytes() < 4 && args.in.aligned && args.rows > kSumRows) {
     // The sums of a last vector's columns past the end are never stored.
     constexpr int kBatch = 4;
 #pragma unroll 1
     for (; row < end; row += kBatch * kSumRows) {
-      Vector<__half> batch[kBatch] = {};
+      NarrowVector batch[kBatch] = {};
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int at = OffsetOf(args.in, group * args.rows + row + i * kSumRows, column);
-        if (row + i * kSumRows < end) batch[i] = Vector<__half>::Load(args.in.data, at);
+        if (row + i * kSumRows < end)
+          batch[i] = NarrowVector::Load(args.in.data, args.in.type.dtype, at);
       }
 #pragma unroll
-      for (const Vector<__half>& vector : batch) {
-        vector.Unpack(x);
+      for (const NarrowVector& vector : batch) {
+        vector.Unpack(args.in.type.dtype, x);
         add(x);
       }
     }
+    ApplyScale(args.in.type, sums[0]);
   }
 #pragma unroll 2
   for (; row < end; row += kSumRows) {
     LoadFloats(args.in, group * args.rows + row, column, count, x);
     add(x);
   }
-  __shared__ float of_warp[kThreads / kWarp][kVectorSize][kSumVectors];
+  if constexpr (kSumRows == 1) {
 #pragma unroll
-  for (int e = 0; e < kVectorSize; ++e) {
+    for (float& sum : sums[0]) sum /= args.divisor;
+  } else {
+    __shared__ float of_warp[kThreads / kWarp][kVectorSize][kSumVectors];
 #pragma unroll
-    for (int distance = kSumVectors; distance < kWarp; distance *= 2)
-      sums[0][e] += __shfl_xor_sync(kWholeWarp, sums[0][e], distance);
-    if (threadIdx.x % kWarp < kSumVectors)
-      of_warp[threadIdx.x / kWarp][e][threadIdx.x % kWarp] = sums[0][e];
+    for (int e = 0; e < kVectorSize; ++e) {
+#pragma unroll
+      for (int distance = kSumVectors; distance < kWarp; distance *= 2)
+        sums[0][e] += __shfl_xor_sync(kWholeWarp, sums[0][e], distance);
+      if (threadIdx.x % kWarp < kSumVectors)
+        of_warp[threadIdx.x / kWarp][e][threadIdx.x % kWarp] = sums[0][e];
+    }
+    __syncthreads();
+    if (threadIdx.x >= kWarp) return;
+    // Each lane of the first warp finishes one column.
+    float total = 0;
+#pragma unroll
+    for (const auto& sums_of_warp : of_warp)
+      total += sums_of_warp[threadIdx.x / kSumVectors][threadIdx.x % kSumVectors];
+    total /= args.divisor;
+#pragma unroll
+    for (int e = 0; e < kVectorSize; ++e)
+      sums[0][e] = __shfl_sync(kWholeWarp, total, e * kSumVectors + threadIdx.x % kSumVectors);
+    if (threadIdx.x >= kSumVectors) return;
   }
-  __syncthreads();
-  if (threadIdx.x >= kWarp) return;
-  // Each lane of the first warp finishes one column.
-  float total = 0;
-#pragma unroll
-  for (const auto& sums_of_warp : of_warp)
-    total += sums_of_warp[threadIdx.x / kSumVectors][threadIdx.x % kSumVectors];
-  total /= args.divisor;
-#pragma unroll
-  for (int e = 0; e < kVectorSize; ++e)
-    sums[0][e] = __shfl_sync(kWholeWarp, total, e * kSumVectors + threadIdx.x % kSumVectors);
-  if (threadIdx.x >= kSumVectors) return;
   EpilogueRunner<1>(args.epilogue, column, count).FetchAndRun({out_row}, sums);
 }
 
@@ -386,9 +391,14 @@ void Launch(const Queue& queue, const LayerNormArgs& args) {
 }
 
 void Launch(const Queue& queue, const SumRows& args) {
-  const Divisor column_blocks(Blocks(args.columns, kSumVectors * kVectorSize));
-  Start<SumRowsKernel>(
-      queue, {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)}, args,
+  // Where there are many short sums, each has a thread of its own.
+  constexpr int kSharedVectors = kWarp / kVectorSize;
+  const int vectors = Blocks(args.columns, kVectorSize);
+  const bool is_own = args.rows <= 2 * kThreads / kSharedVectors && vectors >= kThreads / 2 &&
+                      int64_t{args.groups} * vectors >= int64_t{kThreads} * queue.multiprocessors;
+  const Divisor column_blocks(Blocks(vectors, is_own ? kThreads : kSharedVectors));
+  StartEither<SumRowsKernel<kThreads>, SumRowsKernel<kSharedVectors>>(
+      is_own, queue, {static_cast<unsigned>(args.groups * args.parts * column_blocks.value)}, args,
       column_blocks, Divisor(args.parts), Blocks(args.rows, args.parts), queue.backwards);
 }
 

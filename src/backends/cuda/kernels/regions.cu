@@ -79,7 +79,7 @@ __global__ void RegionPoolKernel(const __grid_constant__ RegionPoolArgs args,
   ForEachCell(args, rows, [&](int y, float y_weight) {
     ForEachCell(args, columns, [&](int x, float x_weight) {
       Floats values;
-      LoadFloats(in.data, in.half, in.aligned, origin + y * in.y_stride + x * in.x_stride,
+      LoadFloats(in.data, in.type, in.aligned, origin + y * in.y_stride + x * in.x_stride,
                  in.channel_stride, args.channels - channel, values);
 #pragma unroll
       for (int e = 0; e < kVectorSize; ++e) {

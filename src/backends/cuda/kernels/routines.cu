@@ -50,7 +50,8 @@ __device__ int64_t Access(const EncodedInstruction& op, const EncodedAxis* axis,
     at += position.rest * run.stride;
     index = position.quotient;
   }
-  const Array array = {reinterpret_cast<void*>(op.number), static_cast<DType>(op.dtype)};
+  const Array array = {
+      reinterpret_cast<void*>(op.number), static_cast<DType>(op.dtype), {}, op.alpha};
   if (op.kind == Kind::kStore) {
     HoldsFloats(array) ? StoreAs(array, at, AsFloat(x)) : StoreAs(array, at, x);
     return 0;

@@ -15,7 +15,7 @@ struct alignas(16) EncodedInstruction {
   bool on_floats = false;
   int8_t sources[3] = {};  // A negative one stands for `number`.
   int8_t target = 0;
-  float alpha = 0;
+  float alpha = 0;  // For an instruction with an operand, it is the operand's scale.
   float beta = 0;
   int64_t number = 0;  // For an instruction with an operand, it is the operand's address.
   int rank = 0;

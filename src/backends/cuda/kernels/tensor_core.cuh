@@ -12,6 +12,10 @@ namespace skiff::cuda {
 // Shared memory is copied and swizzled in "units" of this size.
 inline constexpr int kUnitBytes = 16;
 
+// The type in which products of T are summed.
+template <typename T>
+using SumOf = std::conditional_t<sizeof(T) == 1, int, float>;
+
 __device__ inline uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
@@ -97,6 +101,25 @@ __device__ void Mma(float* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
 #endif
 }
 
+// Does the same on int8, whose sums are exact.
+template <typename T>
+__device__ void Mma(int* sums, const Fragment& a, uint32_t b0, uint32_t b1) {
+  static_assert(std::is_same_v<T, int8_t>);
+#if SKIFF_TURING
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
+        : "r"(a[i]), "r"(i < 2 ? b0 : b1));
+  }
+#else
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
+}
+
 // Does the same in 3xTF32, on floats that SplitTf32 has split.
 __device__ inline void Mma(float* sums, const Fragment& a_high, const Fragment& a_low,
                            const uint32_t* b_high, const uint32_t* b_low) {
@@ -118,21 +141,44 @@ __device__ inline uint64_t DescribeTile(uint32_t address) {
   return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{64} << 32 | uint64_t{1} << 62;
 }
 
+// Does the same for rows of 64 bytes.
+__device__ inline uint64_t DescribeNarrowTile(uint32_t address) {
+  return (address & 0x3ffff) >> 4 | uint64_t{1} << 16 | uint64_t{32} << 32 | uint64_t{2} << 62;
+}
+
+// Does the same for rows that are not swizzled, and start one unit apart. A row's second unit lies
+// `second` units after its first.
+__device__ inline uint64_t DescribeUnits(uint32_t address, uint32_t second) {
+  return (address & 0x3ffff) >> 4 | second << 16 | uint64_t{8} << 32;
+}
+
 __device__ inline void WgmmaFence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void WgmmaCommit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
-template <int kPending, int kCount>
-__device__ void WgmmaWait(float (&sums)[kCount]) {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-  if constexpr (kPending == 0) {
+// Keeps the compiler from moving a use of the sums across this point.
+template <typename Sum, int kCount>
+__device__ void Pin(Sum (&sums)[kCount]) {
 #pragma unroll
-    for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (Sum& sum : sums) {
+    if constexpr (std::is_same_v<Sum, int>) {
+      asm volatile("" : "+r"(sum)::"memory");
+    } else {
+      asm volatile("" : "+f"(sum)::"memory");
+    }
   }
 }
+template <int kPending, typename... Sums>
+__device__ void WgmmaWait(Sums&... sums) {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  if constexpr (kPending == 0) (Pin(sums), ...);
+}
 
-#define SKIFF_SUMS4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define SKIFF_SUMS16(i) SKIFF_SUMS4(i), SKIFF_SUMS4(i + 4), SKIFF_SUMS4(i + 8), SKIFF_SUMS4(i + 12)
+#define SKIFF_SUMS4(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3])
+#define SKIFF_SUMS16(c, i) \
+  SKIFF_SUMS4(c, i), SKIFF_SUMS4(c, i + 4), SKIFF_SUMS4(c, i + 8), SKIFF_SUMS4(c, i + 12)
+#define SKIFF_SUMS32(c, i) SKIFF_SUMS16(c, i), SKIFF_SUMS16(c, i + 16)
+#define SKIFF_SUMS64(c, i) SKIFF_SUMS32(c, i), SKIFF_SUMS32(c, i + 32)
 #define SKIFF_LIST16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define SKIFF_LIST32 SKIFF_LIST16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define SKIFF_LIST64                                                 \
@@ -141,21 +187,30 @@ __device__ void WgmmaWait(float (&sums)[kCount]) {
   ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define SKIFF_WGMMA "wgmma.mma_async.sync.aligned."
 
-// These compute d += a * b on halves.
-__device__ inline void Wgmma(float (&d)[16], uint64_t a, uint64_t b) {
-  asm volatile(SKIFF_WGMMA "m64n32k16.f32.f16.f16 {" SKIFF_LIST16 "}, %16, %17, 1, 1, 1, 0, 0;"
-               : SKIFF_SUMS16(0)
-               : "l"(a), "l"(b));
-}
-__device__ inline void Wgmma(float (&d)[32], uint64_t a, uint64_t b) {
-  asm volatile(SKIFF_WGMMA "m64n64k16.f32.f16.f16 {" SKIFF_LIST32 "}, %32, %33, 1, 1, 1, 0, 0;"
-               : SKIFF_SUMS16(0), SKIFF_SUMS16(16)
-               : "l"(a), "l"(b));
-}
-__device__ inline void Wgmma(float (&d)[64], uint64_t a, uint64_t b) {
-  asm volatile(SKIFF_WGMMA "m64n128k16.f32.f16.f16 {" SKIFF_LIST64 "}, %64, %65, 1, 1, 1, 0, 0;"
-               : SKIFF_SUMS16(0), SKIFF_SUMS16(16), SKIFF_SUMS16(32), SKIFF_SUMS16(48)
-               : "l"(a), "l"(b));
+// These compute d += a * b, on halves if the sums are floats, and on int8 if they are integers.
+#define SKIFF_DEFINE_WGMMA(count, columns, descriptors)                                            \
+  __device__ inline void Wgmma(float(&d)[count], uint64_t a, uint64_t b) {                         \
+    asm volatile(SKIFF_WGMMA "m64n" #columns "k16.f32.f16.f16 {" SKIFF_LIST##count                 \
+                 "}, " descriptors ", 1, 1, 1, 0, 0;"                                              \
+                 : SKIFF_SUMS##count("+f", 0)                                                      \
+                 : "l"(a), "l"(b));                                                                \
+  }                                                                                                \
+  __device__ inline void Wgmma(int(&d)[count], uint64_t a, uint64_t b) {                           \
+    asm volatile(SKIFF_WGMMA "m64n" #columns "k32.s32.s8.s8 {" SKIFF_LIST##count "}, " descriptors \
+                                                                                 ", 1;"            \
+                 : SKIFF_SUMS##count("+r", 0)                                                      \
+                 : "l"(a), "l"(b));                                                                \
+  }
+SKIFF_DEFINE_WGMMA(16, 32, "%16, %17")
+SKIFF_DEFINE_WGMMA(32, 64, "%32, %33")
+SKIFF_DEFINE_WGMMA(64, 128, "%64, %65")
+
+// This computes d += a * b on halves, with `a` in registers.
+__device__ inline void Wgmma(float (&d)[32], const Fragment& a, uint64_t b) {
+  asm volatile(SKIFF_WGMMA "m64n64k16.f32.f16.f16 {" SKIFF_LIST32
+                           "}, {%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
+               : SKIFF_SUMS32("+f", 0)
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
 }
 
 // These compute d = a * b on TF32, with `a` in registers, and add the old d if kAdd is set.
@@ -163,19 +218,22 @@ template <int kAdd>
 __device__ void Wgmma(float (&d)[16], const Fragment& a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n32k8.f32.tf32.tf32 {" SKIFF_LIST16
                            "}, {%16, %17, %18, %19}, %20, %21, 1, 1;"
-               : SKIFF_SUMS16(0)
+               : SKIFF_SUMS16("+f", 0)
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kAdd));
 }
 template <int kAdd>
 __device__ void Wgmma(float (&d)[32], const Fragment& a, uint64_t b) {
   asm volatile(SKIFF_WGMMA "m64n64k8.f32.tf32.tf32 {" SKIFF_LIST32
                            "}, {%32, %33, %34, %35}, %36, %37, 1, 1;"
-               : SKIFF_SUMS16(0), SKIFF_SUMS16(16)
+               : SKIFF_SUMS32("+f", 0)
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(kAdd));
 }
 
 #undef SKIFF_SUMS4
 #undef SKIFF_SUMS16
+#undef SKIFF_SUMS32
+#undef SKIFF_SUMS64
+#undef SKIFF_DEFINE_WGMMA
 #undef SKIFF_LIST16
 #undef SKIFF_LIST32
 #undef SKIFF_LIST64

@@ -13,7 +13,12 @@ struct TensorMap {
   bool is_im2col = false;
 };
 
-// CanUseTma must hold for `args`. Each copy then brings one chunk of `rows` rows.
-TensorMap EncodeTensorMap(const GemmArgs& args, int rows);
+// CanUseTma must hold for `args`. Each copy then brings `rows` rows of `row_bytes`, which are a
+// chunk or half of one, and are swizzled over that width.
+TensorMap EncodeTensorMap(const GemmArgs& args, int rows, int row_bytes = kChunkBytes);
+
+// These do the same for a result or a residual. Each copy moves `tile_rows` rows of 128 bytes.
+bool CanUseTma(const Matrix& matrix, int rows, int columns);
+CUtensorMap EncodeTensorMap(const Matrix& matrix, int rows, int columns, int tile_rows);
 
 }  // namespace skiff::cuda

@@ -46,7 +46,7 @@ __global__ void DepthwiseKernel(const __grid_constant__ Depthwise args, const Di
       Floats in = {}, weights;
       Vector<float>::Load(args.weights, weight_at).Unpack(weights);
       if (IsInside(args.in, y, x)) {
-        LoadFloats(args.in.data, args.in.half, args.in.aligned, OffsetOf(args.in, place, y, x),
+        LoadFloats(args.in.data, args.in.type, args.in.aligned, OffsetOf(args.in, place, y, x),
                    args.in.channel_stride, count, in);
       }
 #pragma unroll
@@ -122,6 +122,10 @@ __global__ void __launch_bounds__(kThreads / 2)
     }
   }
   if (kCells > 1) epilogue.FetchConstants();
+  if constexpr (sizeof(T) < 4) {
+#pragma unroll
+    for (Floats& cell : sums) ApplyScale(args.in.type, cell);
+  }
   epilogue.Run(rows, sums);
 }
 
@@ -171,7 +175,7 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
     }
   };
   constexpr int kBatch = 3;  // A thread loads this many taps at once.
-  const bool batches = args.in.half && args.in.aligned && count >= kVectorSize;
+  const bool batches = args.in.type.bytes() < 4 && args.in.aligned && count >= kVectorSize;
   for (int i = first_y; i < end_y; ++i) {
     const int2 y = args.y.taps[i];
     const auto offset_of = [&](int j) { return OffsetOf(args.in, place, y.x, args.x.taps[j].x); };
@@ -181,19 +185,20 @@ __global__ void SampleKernel(const __grid_constant__ Sample args, const Divisor 
     Floats in;
     int j = first_x;
     for (; batches && j + kBatch <= end_x; j += kBatch) {
-      Vector<__half> batch[kBatch];
+      NarrowVector batch[kBatch];
 #pragma unroll
       for (int b = 0; b < kBatch; ++b)
-        batch[b] = Vector<__half>::Load(args.in.data, offset_of(j + b));
+        batch[b] = NarrowVector::Load(args.in.data, args.in.type.dtype, offset_of(j + b));
 #pragma unroll
       for (int b = 0; b < kBatch; ++b) {
-        batch[b].Unpack(in);
+        batch[b].Unpack(args.in.type.dtype, in);
+        ApplyScale(args.in.type, in);
         add(in, weight_of(j + b));
       }
     }
 #pragma unroll 1
     for (; j < end_x; ++j) {
-      LoadFloats(args.in.data, args.in.half, args.in.aligned, offset_of(j), args.in.channel_stride,
+      LoadFloats(args.in.data, args.in.type, args.in.aligned, offset_of(j), args.in.channel_stride,
                  count, in);
       add(in, weight_of(j));
     }
@@ -214,7 +219,8 @@ void Launch(const Queue& queue, const Depthwise& args) {
   const int width = args.x.size.value;
   if (args.in.aligned && args.channels % kVectorSize == 0 && args.x.dilation == 1 &&
       (width == 5 || (width == 3 && args.y.size.value == 3))) {
-    return args.in.half ? LaunchStrips<__half>(queue, args) : LaunchStrips<float>(queue, args);
+    return WithElementType(args.in.type.dtype,
+                           [&]<typename T>(T) { LaunchStrips<T>(queue, args); });
   }
   const Divisor vectors(Blocks(args.channels, kVectorSize));
   const int64_t cells = int64_t{args.images} * args.y.output.value * args.x.output.value;
