@@ -91,6 +91,7 @@ class Reservoir {
     if (quantize::HoldsNan(copy) || quantize::IsBlank(copy)) return;
     bytes_ += BytesOf(copy);
     samples_.emplace(rank, std::move(copy));
+    has_news_ = true;
     while (samples_.size() > kMostSamples || (bytes_ > kMostBytes && samples_.size() > 1)) {
       const auto last = std::prev(samples_.end());
       cutoff_ = last->first;
@@ -99,12 +100,12 @@ class Reservoir {
     }
   }
 
-  std::vector<Sample> Take() {
+  // Returns the whole selection, or nothing if no sample has come since the last call.
+  std::vector<Sample> SamplesIfNew() {
     const std::lock_guard lock(mutex_);
     std::vector<Sample> samples;
-    for (auto& entry : std::exchange(samples_, {})) samples.push_back(std::move(entry.second));
-    bytes_ = 0;
-    cutoff_ = UINT64_MAX;
+    if (!std::exchange(has_news_, false)) return samples;
+    for (const auto& entry : samples_) samples.push_back(entry.second);
     return samples;
   }
 
@@ -120,6 +121,7 @@ class Reservoir {
   std::multimap<uint64_t, Sample> samples_;  // Those with the lowest random ranks are kept.
   uint64_t cutoff_ = UINT64_MAX;
   size_t bytes_ = 0;
+  bool has_news_ = false;
 };
 
 }  // namespace
@@ -154,7 +156,7 @@ struct Calibration::Impl {
   }
 
   void Finish() {
-    const std::vector<Sample> samples = reservoir.Take();
+    const std::vector<Sample> samples = reservoir.SamplesIfNew();
     if (samples.empty()) return;
     auto [result, report] = quantize::QuantizeProgram(source.value(), samples, {.engine = engine});
     std::string weights;

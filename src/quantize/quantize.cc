@@ -45,6 +45,25 @@ bool IsEarlierResult(const fs::path& program) try {
   return false;
 }
 
+// Whether the tasks would read the file as a model's settings, or as its list of characters.
+bool IsSettings(const fs::path& file) {
+  const std::string name = os::ToText(file.filename());
+  const bool is_list = name.find("keys") != name.npos || name.find("dict") != name.npos;
+  return IsAmong(file.extension(), {".yml", ".yaml"}) || (is_list && name.ends_with(".txt"));
+}
+
+constexpr int64_t kPiece = 1 << 20;
+
+bool HaveSameBytes(const fs::path& first, const fs::path& second) {
+  const formats::Source a(first);
+  const formats::Source b(second);
+  if (a.size() != b.size()) return false;
+  for (int64_t offset = 0; offset < a.size(); offset += kPiece) {
+    if (a.ReadUpTo(offset, kPiece) != b.ReadUpTo(offset, kPiece)) return false;
+  }
+  return true;
+}
+
 class Target {
  public:
   // Throws if the model could not be written there, would not be the one that loads from there, or
@@ -78,12 +97,18 @@ class Target {
     }
     const std::vector<fs::path> files = Files();
     for (const fs::path& file : FilesIn(folder)) {
-      Check(!IsAmong(file.extension(), {".yml", ".yaml"}) || std::ranges::count(files, file) > 0,
+      Check(!IsSettings(file) || std::ranges::count(files, file) > 0,
             "'{}' could pass for the model's own settings: remove it, or choose another folder",
             os::ToText(file));
     }
+    for (const fs::path& companion : companions_) {
+      const fs::path copy = folder / companion.filename();
+      Check(!fs::exists(copy, ignored) || HaveSameBytes(copy, companion),
+            "'{}' differs from the model's file of that name: remove it, or choose another folder",
+            os::ToText(copy));
+    }
     if (IsEarlierResult(program_)) return;
-    for (const fs::path& file : files) {
+    for (const fs::path& file : {program_, weights_}) {
       Check(!fs::exists(file, ignored),
             "'{}' exists, and quantising did not write it: remove it, or choose another folder",
             os::ToText(file));
@@ -127,7 +152,6 @@ class Target {
   }
 
   void WriteFiles(const SourceProgram& model) const {
-    constexpr int64_t kPiece = 1 << 20;
     std::list<DraftFile> files;
     for (const fs::path& companion : companions_) {
       const formats::Source source(companion);

@@ -69,6 +69,19 @@ class Calibrating : public testing::Test {
   Floats images_ = Floats(size_t{kBatch} * 64);
 };
 
+TEST_F(Calibrating, ALateRequestJoinsTheEarlierOnes) {
+  const auto table = [&](const char* name, bool finishes_early) {
+    {
+      auto calibration = skiff::Calibration::Load(folder_, {}, folder_ / name, {});
+      calibration.Observe({skiff::Tensor::Borrow({kBatch, 1, 8, 8}, images_.data())});
+      if (finishes_early) calibration.Finish();
+      calibration.Observe({skiff::Tensor::Borrow({1, 1, 8, 8}, images_.data())});
+    }
+    return Contents(Tables(name).at(0));
+  };
+  EXPECT_TRUE(table("twice", true) == table("once", false));
+}
+
 TEST_F(Calibrating, RunsInFloatsAndTheNextPredictorIsInt8) {
   Predictor plain{Config(folder_.string())};
   const Floats expected = Scores(plain);

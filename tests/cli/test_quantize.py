@@ -113,7 +113,7 @@ def test_other_files_come_along_and_a_failure_changes_nothing(
 def test_only_an_earlier_result_is_replaced(skiff, refusal, digits, requests, tmp_path):
     model = shutil.copytree(digits.model, tmp_path / "model")
     (model / "labels.txt").write_text("zero\n")
-    for i, names in enumerate([contents(digits.model), ["digits.pdiparams"], ["labels.txt"]]):
+    for i, names in enumerate([contents(digits.model), ["digits.pdiparams"]]):
         target = tmp_path / str(i)
         target.mkdir()
         for name in names:
@@ -121,12 +121,15 @@ def test_only_an_earlier_result_is_replaced(skiff, refusal, digits, requests, tm
         before = contents(target)
         assert "did not write it" in refusal("quantize", model, target, "--samples", requests)
         assert contents(target) == before
-    for label in "old", "new":
-        (model / "labels.txt").write_text(label)
-        skiff("quantize", model, tmp_path / "int8", "--samples", requests)
-        assert (tmp_path / "int8/labels.txt").read_text() == label
-    (tmp_path / "int8/inference.yml").write_text("PreProcess: that of an earlier model")
-    assert "inference.yml" in refusal("quantize", model, tmp_path / "int8", "--samples", requests)
+    command = ["quantize", model, tmp_path / "int8", "--samples", requests]
+    for _ in range(2):
+        skiff(*command)
+        assert (tmp_path / "int8/labels.txt").read_text() == "zero\n"
+    for name in "labels.txt", "inference.yml", "en_dict.txt":
+        (tmp_path / "int8" / name).write_text("mine\n")
+        assert name in refusal(*command)
+        assert (tmp_path / "int8" / name).read_text() == "mine\n"
+        (tmp_path / "int8" / name).unlink()
 
 
 def test_a_full_disk_leaves_no_trace(build, digits, requests, tmp_path):
