@@ -67,9 +67,16 @@ Value* SinkPastPointwise(Builder& b, const Node& conv) {
                {b.Reshape(PointwiseConv(b, b.Reshape(x, cells), conv.inputs[1]), result)});
 }
 
+// Returns null if nothing would change, so that the sweeps can end.
+Value* MergeReshapes(Builder& b, const Node& reshape) {
+  Value* x = reshape.inputs[0];
+  const ir::Shape& shape = reshape.output()->shape;
+  return x->From<ir::Reshape>() != nullptr || x->shape == shape ? b.Reshape(x, shape) : nullptr;
+}
+
 Value* Sink(Builder& b, const Node& node) {
   if (node.As<ir::Elementwise>() != nullptr) return SinkPastElementwise(b, node);
-  if (node.As<ir::Reshape>() != nullptr) return b.Reshape(node.inputs[0], node.output()->shape);
+  if (node.As<ir::Reshape>() != nullptr) return MergeReshapes(b, node);
   return IsPointwise(node) ? SinkPastPointwise(b, node) : nullptr;
 }
 
