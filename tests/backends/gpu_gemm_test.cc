@@ -279,19 +279,34 @@ TEST_F(GpuGemms, RunADepthwiseLayerInsideThePointwiseOne) {
 
 // A factor of 3, and 20 filters, which are no whole vectors, need the upsampled image after all.
 TEST_F(GpuGemms, UpsampleAResidualAsTheyReadIt) {
-  for (const auto& [factor, filters] : {std::pair{2, 96}, {4, 256}, {3, 32}, {2, 20}}) {
-    SCOPED_TRACE(Format("{} filters, {} times", filters, factor));
-    const int64_t times = factor, width = filters;
+  struct Pyramid {
+    int64_t down, across, channels, filters;
+  };
+  for (const Pyramid p : {Pyramid{2, 2, 16, 96},
+                          {4, 2, 16, 256},
+                          {2, 4, 64, 128},
+                          {1, 2, 128, 64},
+                          {3, 3, 16, 32},
+                          {2, 2, 16, 20}}) {
+    SCOPED_TRACE(Format("{} to {} channels, {}x{} times", p.channels, p.filters, p.down, p.across));
     const Builder build = [=](Net& n, Layers& l) -> Values {
-      Value* fine = n.Relu(l.Conv(n.Upsample(n.Input(), times), 8, 16, {{3, 3}}));
-      Value* coarse = n.Upsample(l.Conv(n.Input(), 8, width, {{3, 3}}), times);
-      return {l.Conv(n.Binary(Fn::kAdd, l.Conv(fine, 16, width), coarse), width, 3, {{3, 3}})};
+      const auto upsampled = [&](Value* x) {
+        return n.Add(ir::Resize{ir::Resize::Filter::kNearest,
+                                ir::Resize::Grid::kAsymmetric,
+                                {x->shape[1] * p.down, x->shape[2] * p.across}},
+                     {x});
+      };
+      Value* x = l.Quantized(n.Input());
+      Value* fine = l.Relu(l.Conv(upsampled(x), 8, p.channels, {{3, 3}}));
+      Value* coarse = upsampled(l.Quantized(l.Conv(x, 8, p.filters, {{3, 3}})));
+      Value* sum = n.Binary(Fn::kAdd, l.Conv(fine, p.channels, p.filters), coarse);
+      return {l.Conv(l.Quantized(sum), p.filters, 3, {{3, 3}})};
     };
-    const Case test = CaseOf(
-        false, {{{1, 1, 1, 8}}, {{3, 1, 5, 8}}, {{2, 7, 1, 8}}, {{2, 9, 5, 8}}, {{3, 77, 91, 8}}},
-        build);
-    ExpectAsOnCpu(test, {kHalf, kFp32}, false);
-    EXPECT_TRUE(HasStep(test, "fused 2"));
+    const std::vector<std::vector<Ints>> requests = {
+        {{1, 1, 1, 8}}, {{3, 1, 5, 8}}, {{2, 7, 1, 8}}, {{2, 9, 5, 8}}, {{3, 77, 91, 8}}};
+    ExpectExactInInt8(requests, build);
+    ExpectAsOnCpu(CaseOf(false, requests, build), {kHalf, kFp32}, false);
+    EXPECT_TRUE(HasStep(CaseOf(false, requests, build), "fused 2"));
   }
 }
 

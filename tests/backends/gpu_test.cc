@@ -165,6 +165,16 @@ TEST_F(Gpu, ComputesASqueezeExciteGateInOneStep) {
   }
 }
 
+TEST_F(Gpu, TakesNoAddendThatDiffersBySampleForAGatesBias) {
+  for (const Ints& shape : {Ints{2, 1, 1, 4}, Ints{2, 1, 1, 1}}) {
+    ExpectRightOnGpu({"gate", {{{2, 5, 7, 8}}}, [&](Net& n) -> Values {
+                        Value* y = n.Reduce(ir::Reduce::Kind::kMean, n.Input(), {1, 2});
+                        y = n.Binary(Fn::kAdd, n.Conv(y, 8, 4, {{1, 1}}), n.Weights(shape, 1, 1));
+                        return {n.Conv(n.Relu(y), 4, 8, {{1, 1}})};
+                      }});
+  }
+}
+
 TEST_F(Gpu, ConvolvesWithComputedFilters) {
   ExpectRightOnGpu(
       {"computed", {{{2, 9, 9, 8}, {1}}}, [](Net& n) -> Values {

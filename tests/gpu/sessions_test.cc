@@ -251,7 +251,9 @@ TEST_F(Gpu, AThreadWithoutAContextIsLeftWithoutOne) {
                                .ToHost();
         EXPECT_TRUE(std::ranges::equal(zoo::Floats(sum), lookup::kSum));
       }
+      skiff::WaitForStream(session.stream());
     }
+    skiff::WaitForStream(nullptr);
     CUcontext context = nullptr;
     EXPECT_EQ(get_context(&context), CUDA_SUCCESS);
     EXPECT_EQ(context, nullptr);

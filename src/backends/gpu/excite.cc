@@ -27,8 +27,11 @@ bool IsSmallLayer(const ir::Node* node) {
          std::max(shape[0], shape[1]) <= kMostChannels && node->inputs[0]->uses == 1;
 }
 
+// A bias is the same for every sample.
 bool HasBias(const ir::Node& layer) {
-  return !layer.epilogue.empty() && layer.epilogue[0].function.fn == Fn::kAdd;
+  if (layer.epilogue.empty() || layer.epilogue[0].function.fn != Fn::kAdd) return false;
+  const ir::Shape& shape = layer.inputs[layer.epilogue[0].operand]->shape;
+  return shape.empty() || ir::Volume(shape) == shape.back();
 }
 
 // Returns the node's functions from `first` on, or none unless the kernel has them all.

@@ -12,7 +12,6 @@ void RunReduce(Call& call, ir::Reduce::Kind kind, int first, int end, const Oper
 void RunSoftmax(Call& call, int axis, const Operand& in, const Operand& out);
 
 Step Lower(const ir::LayerNorm& op, const ir::Node& node, const Compiler& compiler);
-// CanLower admits only k = 1.
 Step Lower(const ir::TopK& op, const ir::Node& node, const Compiler& compiler);
 
 }  // namespace skiff::opencl
