@@ -111,7 +111,7 @@ void PrintJson(const QuantizeReport& report, size_t samples) {
 }
 
 void PrintText(const QuantizeReport& report, size_t samples, const SampleArguments& arguments) {
-  fmt::print("{} of {} layers are int8, with {:.1f}% of the multiplications\n",
+  fmt::print("{} of {} eligible layers are int8, with {:.1f}% of their multiplications\n",
              std::ranges::count(report.layers, true, &QuantizedLayer::is_int8),
              report.layers.size(), 100 * report.int8_work);
   fmt::print("the error is {} of the {} allowed, given {} sample{}\n", Percent(report.error),

@@ -147,6 +147,7 @@ def run(args: argparse.Namespace) -> Results:
     facts: dict[str, str | int] = {
         "Precision": "int8 at the default error, against fp32",
         "Rounds": 1,
-        "Method": "An error is the norm of a difference, over that of the fp32 output.",
+        "Method": "An error is the norm of a difference, over that of the fp32 output. "
+        "Counts of characters leave out white space.",
     }
     return Results("int8: accuracy", facts, bench.tables)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -190,8 +191,10 @@ class _Job:
             items: list[Any] = [*_requests_in(Path(samples))] or [samples]
         elif isinstance(samples, Mapping) or _is_picture(samples):
             items = [samples]
-        else:
+        elif isinstance(samples, Sequence | np.ndarray):
             items = list(samples)
+        else:
+            items = _thinned_copies(samples, max(max_samples, _REQUESTS))
         if not items:
             raise Error("there are no samples")
         self.pictures: list[Any] = []
@@ -242,6 +245,28 @@ def _requests_in(folder: Path) -> Iterable[_Request]:
         inputs = each / "in" if (each / "in").is_dir() else each
         if any(inputs.glob("*.npy")):
             yield _Request(inputs)
+
+
+def _thinned_copies(stream: Iterable[Any], least: int) -> list[Any]:
+    """Keeps evenly spaced items. They are copied, since a generator may reuse its buffers."""
+    kept, stride = [], 1
+    for i, item in enumerate(stream):
+        if i % stride == 0:
+            kept.append(_copy_of(item))
+        if len(kept) == 2 * least:
+            del kept[1::2]
+            stride *= 2
+    return kept
+
+
+def _copy_of(item: Any) -> Any:
+    if isinstance(item, Sequences):
+        return Sequences(copy.deepcopy(item.rows), item.offsets)
+    if isinstance(item, Mapping):
+        return {name: _copy_of(value) for name, value in item.items()}
+    if isinstance(item, tuple | list):
+        return [_copy_of(value) for value in item]
+    return item if isinstance(item, Document) else copy.deepcopy(item)
 
 
 def _is_picture(item: object) -> bool:

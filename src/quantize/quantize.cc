@@ -181,7 +181,11 @@ QuantizeReport Quantize(const fs::path& model, const fs::path& target,
   return ReportingOutOfMemory([&] {
     const SourceProgram source = quantize::OpenProgram(model, options.weights);
     std::error_code ignored;
-    const Target folder(target, source.program, fs::is_directory(model, ignored));
+    // A path through a missing folder and ".." would hide from the checks what lies at its end.
+    const fs::path resolved =
+        fs::exists(target, ignored) ? target : fs::weakly_canonical(target, ignored);
+    const Target folder(resolved.empty() ? target : resolved, source.program,
+                        fs::is_directory(model, ignored));
     auto [result, report] = quantize::QuantizeProgram(source, samples, options);
     Check(report.int8_work > 0, "no layer can be int8 within an error of {}: allow a larger one",
           options.max_error);

@@ -281,7 +281,7 @@ std::optional<std::string> ObstacleIn(const formats::Program& program) {
   }
   if (!import::FindBuffers(program).empty()) return "it keeps state from one run to the next";
   if (FindSites(Network(program)).empty())
-    return "it has no convolution or matrix product with float32 weights, outside control flow";
+    return "it has no 2-D convolution or matrix product with float32 weights, outside control flow";
   return {};
 }
 

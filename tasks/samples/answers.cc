@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kStage = "comparing answers";
 
-// Each character's bytes are packed into one number. Spaces and the ends of lines are left out.
+// Each character's bytes are packed into one number. A run of white space is one space.
 std::vector<uint32_t> CharactersOf(const OcrResult& result) {
   std::vector<uint32_t> characters;
   for (const unsigned char byte : result.Text()) {
@@ -22,6 +22,8 @@ std::vector<uint32_t> CharactersOf(const OcrResult& result) {
       characters.back() = characters.back() << 8 | byte;
     } else if (byte > ' ') {
       characters.push_back(byte);
+    } else if (!characters.empty() && characters.back() != ' ') {
+      characters.push_back(' ');
     }
   }
   return characters;

@@ -49,6 +49,12 @@ std::vector<Sample> PageSamples(const fs::path& model, const std::vector<Input>&
   return samples;
 }
 
+// Whether an input is for one line of text. A negative extent is free.
+bool IsStrip(const std::vector<int64_t>& shape) {
+  constexpr int kTallestStrip = 80;
+  return shape[2] > 0 && shape[2] <= kTallestStrip && (shape[3] < 0 || shape[3] >= 2 * shape[2]);
+}
+
 }  // namespace
 
 std::vector<Sample> PictureSamples(const fs::path& model, const std::vector<Input>& pictures,
@@ -65,27 +71,27 @@ std::vector<Sample> PictureSamples(const fs::path& model, const std::vector<Inpu
                "the model takes no image, so its samples must be tensors, not pictures");
   // Samples unlike the real inputs give ranges that clip those, and yet show a small error.
   const bool has_arithmetic = !options.image.mean.empty() || !options.image.deviation.empty();
-  const tasks::Setting config =
-      has_arithmetic ? tasks::Setting() : tasks::ReadConfig(loaded.files().front());
-  const tasks::Suite suite = tasks::SuiteOf(config);
-  tasks::Check(has_arithmetic || suite != tasks::Suite::kNone,
-               "no file beside the model says how it takes pictures: give their mean and deviation "
-               "(0 and 1 for pixels from 0 to 1), or for OCR the pipeline's other model");
+  tasks::Check(
+      has_arithmetic ||
+          tasks::SuiteOf(tasks::ReadConfig(loaded.files().front())) != tasks::Suite::kNone,
+      "no file beside the model says how it takes pictures: for OCR, name the pipeline's other "
+      "model with --det or --rec; else give the mean and deviation (0 and 1 for pixels from 0 to "
+      "1)");
   std::vector<Sample> samples;
   size_t pages = 0;
   ForEachPicture(pictures, options, kStage, [&](const Image& picture) {
-    pages += picture.height() > kTallestLine;
     samples.push_back(ImageInputs(loaded, image - declared.begin(), picture, options.image));
     for (size_t i = 0; i < declared.size(); ++i) {
       tasks::Check(samples.back()[i].defined(),
                    "the input '{}' does not follow from a picture: give the samples as tensors",
                    declared[i].name);
     }
+    pages += picture.height() > kTallestLine && picture.width() < 3 * picture.height() &&
+             (IsStrip(image->shape) || IsStrip(samples.back()[image - declared.begin()].shape()));
   });
-  const bool reads_lines = suite == tasks::Suite::kOcr && config["PostProcess"]["character_dict"];
-  tasks::Check(!reads_lines || 2 * pages <= samples.size(),
-               "the model reads lines, but the pictures are as tall as pages: name a detector "
-               "with --det (the option `det`)");
+  tasks::Check(2 * pages <= samples.size(),
+               "the model reads lines, but the pictures are as tall as pages: give crops of "
+               "lines, or for a recogniser name a detector with --det (the option `det`)");
   return samples;
 }
 

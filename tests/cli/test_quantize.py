@@ -62,7 +62,7 @@ def test_pictures_are_samples_and_threads_change_nothing(
     assert "give their mean and deviation" in refusal(*command)
     assert "and no others" in refusal(*command, "--det", digits.model, "--mean", 0)
     printed = skiff(*command, "--mean", 0)
-    assert "3 of 3 layers are int8" in printed and "10 samples" in printed
+    assert "3 of 3 eligible layers are int8" in printed and "10 samples" in printed
     compared = skiff("compare", digits.model, tmp_path / "a", "--samples", requests)
     assert "100.00%" in compared and "the layers that add most error" in compared
     for threads in 1, 2:
@@ -132,6 +132,13 @@ def test_only_an_earlier_result_is_replaced(skiff, refusal, digits, requests, tm
         (tmp_path / "int8" / name).unlink()
 
 
+def test_a_detour_in_the_target_hides_nothing(refusal, digits, requests, tmp_path):
+    model = shutil.copytree(digits.model, tmp_path / "model")
+    detour = tmp_path / "missing/../model"
+    assert "own folder" in refusal("quantize", model, detour, "--samples", requests)
+    assert contents(model) == contents(digits.model) and not (tmp_path / "missing").exists()
+
+
 def test_a_full_disk_leaves_no_trace(build, digits, requests, tmp_path):
     command = [build / "bin/skiff", "quantize", digits.model, tmp_path / "a/b", "--samples"]
     limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh", *command, requests]
@@ -143,7 +150,7 @@ def test_a_full_disk_leaves_no_trace(build, digits, requests, tmp_path):
 def test_a_model_without_layers_is_refused(refusal, echo, tmp_path):
     requests = write_requests(tmp_path / "requests", "x", [np.ones(3, np.float32)])
     message = refusal("quantize", echo("float32", [3]), tmp_path / "out", "--samples", requests)
-    assert "no convolution or matrix product" in message
+    assert "no 2-D convolution or matrix product" in message
 
 
 def test_compare_measures_outputs_and_blames_the_right_layer(
@@ -186,9 +193,12 @@ def test_compare_pairs_inputs_and_outputs_by_name(report, echo, tmp_path):
 def test_a_recogniser_is_not_calibrated_on_whole_pages(refusal, zoo, note, tmp_path):
     (tmp_path / "pages").mkdir()
     shutil.copy(note.file, tmp_path / "pages")
-    for model, advice in (note.rec, "other model"), (zoo / "ppocr-v5-mobile-rec-pir", "--det"):
-        options = [tmp_path / "int8", "--samples", tmp_path / "pages"]
-        assert advice in refusal("quantize", model, *options)
+    options = [tmp_path / "int8", "--samples", tmp_path / "pages"]
+    assert "--det" in refusal("quantize", note.rec, *options)
+    for model in note.rec, zoo / "ppocr-v5-mobile-rec-pir":
+        assert "reads lines" in refusal("quantize", model, *options, "--mean", 0.5)
+    for name in "ppocr-v5-mobile-rec-pir", "pplcnet-textline-ori-pir":
+        assert "reads lines" in refusal("quantize", zoo / name, *options)
 
 
 def test_ocr_is_calibrated_on_pages(skiff, report, note, tmp_path):

@@ -40,6 +40,19 @@ def test_the_error_is_that_of_samples_which_calibration_has_not_seen(digits, tmp
     assert 0.1 < error == pytest.approx(report.error, rel=0.05)
 
 
+def test_a_generator_may_reuse_its_buffer(digits, tmp_path):
+    batches = [digits.images * (i + 1) / 20 for i in range(20)]
+
+    def stream():
+        buffer = np.empty_like(digits.images)
+        for batch in batches:
+            buffer[:] = batch
+            yield buffer
+
+    expected = skiff.quantize(digits.model, tmp_path / "list", batches).error
+    assert skiff.quantize(digits.model, tmp_path / "stream", stream()).error == expected
+
+
 def test_progress_is_told_and_can_end_the_call(digits, tmp_path):
     seen = []
 

@@ -178,7 +178,7 @@ class WinogradTask final : public Task {
         CeilDiv(tiles_, std::min(grid_.row_parts(), threads / grid_.column_parts()));
     const double columns = static_cast<double>(grid_.Panels(0).size()) / matrix_.panels();
     const int64_t passes =
-        weight_bytes * columns > ThisHost().cache_bytes / 2 ? CeilDiv(tiles, block_tiles_) : 1;
+        2 * weight_bytes * columns > ThisHost().cache_bytes ? CeilDiv(tiles, block_tiles_) : 1;
     const double words = static_cast<double>(method_.positions()) * SlotOf(tiles_) *
                          (std::ssize(layer_.depth_blocks) * in_pitch_ + out_pitch_);
     return words * sizeof(float) <= threads * ThisHost().cache_bytes &&
