@@ -59,7 +59,7 @@ def test_pictures_are_samples_and_threads_change_nothing(
         shutil.copy(file, tmp_path / "pictures")
     np.save(tmp_path / "pictures/labels.npy", np.arange(10))
     command = ["quantize", digits.model, tmp_path / "a", "--samples", tmp_path / "pictures"]
-    assert "give their mean and deviation" in refusal(*command)
+    assert "give the mean and deviation" in refusal(*command)
     assert "and no others" in refusal(*command, "--det", digits.model, "--mean", 0)
     printed = skiff(*command, "--mean", 0)
     assert "3 of 3 eligible layers are int8" in printed and "10 samples" in printed
