@@ -112,8 +112,10 @@ void Collect(const Program& program, const Operator& op, std::vector<Slot> Opera
       return std::ranges::count(slot.variables, variable) > 0;
     });
   };
-  // An old loop also lists among its results what it only reads. Its body tells what it writes.
-  const bool skips_operands = slots == &Operator::outputs && !op.blocks.empty();
+  // An old loop also lists among its results what it only reads, and its body assigns those to
+  // themselves. Neither is a write.
+  const bool skips_operands =
+      slots == &Operator::outputs && (!op.blocks.empty() || op.type == "assign");
   for (const Slot& slot : op.*slots) {
     std::ranges::copy_if(slot.variables, std::back_inserter(variables),
                          [&](int variable) { return !(skips_operands && is_operand(variable)); });

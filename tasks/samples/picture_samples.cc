@@ -18,7 +18,7 @@ using tasks::ForEachPicture;
 using tasks::LoadedModel;
 
 constexpr std::string_view kStage = "reading pictures";
-constexpr int kTallestLine = 256;
+constexpr int kTallestLine = 128;
 
 std::vector<Sample> LineSamples(const fs::path& model, const std::vector<Input>& pages,
                                 const PictureOptions& options) {

@@ -275,7 +275,9 @@ def test_the_real_paddle_agrees(
 ):
     python = site_packages_of(version).parents[2] / "bin/python"
     model, target = zoo / name, tmp_path / "int8"
-    told = report("quantize", model, target, "--samples", model / "cases", "--max-error", 0.2)
+    # The bound is on all samples together, so the request that is held to it is the only one.
+    shutil.copytree(model / "cases/0", tmp_path / "cases/0")
+    told = report("quantize", model, target, "--samples", tmp_path / "cases", "--max-error", 0.2)
     assert told["int8_work"] > 0.9
     [request] = (model / "cases/0/in").iterdir()
     files = [target / program, target / weights, request, tmp_path / "paddle.npy"]
