@@ -133,6 +133,8 @@ def generate(name, seed, folder):
 
 def main(root, seed, *names):
     paddle.enable_static()
+    # Paddle would run random operators at once on one unguarded generator, which spoils the draws.
+    paddle.set_flags({"FLAGS_new_executor_serial_run": True})
     for module in sorted(Path(__file__).with_name("cases").glob("*.py")):
         importlib.import_module(f"cases.{module.stem}")
     failed = 0
