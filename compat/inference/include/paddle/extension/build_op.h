@@ -241,11 +241,11 @@ class OpMetaInfoBuilder {
 
 namespace detail {
 
-struct PD_PLUGIN_LOCAL Registration{Registration(const OpMetaInfoBuilder& builder){
-    // NOLINT(google-explicit-constructor)
+struct PD_PLUGIN_LOCAL Registration {
+  Registration(const OpMetaInfoBuilder& builder) {  // NOLINT(google-explicit-constructor)
     OpsOfThisLibrary().push_back(Register(builder.definition()));
-}
-};  // namespace paddle
+  }
+};
 
 }  // namespace detail
 }  // namespace paddle
