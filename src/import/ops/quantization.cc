@@ -34,7 +34,7 @@ Expr RoundToRange(Op& op, const Expr& x, const Expr& factor, double low, double 
       factor.rank() == 0 && fits(low) && fits(high) && low <= high) {
     const float number = *op.scope().Evaluate(factor).data<float>();
     if (number > 0 && std::isnormal(number) && std::isfinite(INT8_MIN / number)) {
-      return x.Sibling(ir::AddQuantize(x.builder(), x.value(), number, 1, static_cast<int>(low),
+      return x.Sibling(ir::AddQuantize(x.builder(), x.value(), number, 1.0F, static_cast<int>(low),
                                        static_cast<int>(high)));
     }
   }
