@@ -13,6 +13,8 @@ foreach(kind EXE MODULE SHARED)
   set(CMAKE_${kind}_LINKER_FLAGS_INIT
     "-static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--gc-sections -pthread")
 endforeach()
+# Nor does its libgcc_s convert half floats. The archive has those routines, and no unwinder.
+set(CMAKE_CXX_STANDARD_LIBRARIES_INIT -lgcc)
 
 # The build machine's own toolkits are for a newer system.
 if(NOT CUDAToolkit_ROOT)
