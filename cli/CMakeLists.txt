@@ -14,8 +14,12 @@ if(SKIFF_TASKS)
 else()
   target_sources(skiff_cli_files PRIVATE without_tasks.cc)
 endif()
+if(WIN32)
+  enable_language(RC)
+  target_sources(skiff_cli PRIVATE windows.rc)
+endif()
 # CLI11 is large and runs once: optimising it would only triple the time to compile it.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS ${gnu_flag}-O0)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(skiff_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})

@@ -236,6 +236,7 @@ bool Main(int argc, char** argv) {
   CLI::App app("Runs PaddlePaddle inference models.", "skiff");
   app.set_version_flag("--version", "skiff " + std::string(Version()));
   app.require_subcommand(1);
+  app.allow_windows_style_options(false);  // A path may start with a slash there too.
 
   OcrArguments ocr_arguments;
   const CLI::App& ocr = AddOcr(app, ocr_arguments);

@@ -36,6 +36,10 @@ endfunction()
 find_package(Threads REQUIRED)
 set(BUILD_SHARED_LIBS OFF)  # What is downloaded is not installed, so it must be linked in.
 skiff_require_package(fmt fmtlib/fmt a33701196adfad74917046096bf5a2aa0ab0bb50 9)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 20
+    AND NOT fmt_VERSION VERSION_GREATER_EQUAL 11)
+  add_compile_definitions(FMT_CONSTEVAL=)  # This Clang rejects the older way of checking formats.
+endif()
 skiff_require_package(simdjson simdjson/simdjson 0d2455029d845e801809dd54b01ae47173d7d8e8)
 skiff_require_headers(HIGHWAY hwy/highway.h
   google/highway 58746ca5b9f9444a2a3549704602ecc6239f8f41 .)
@@ -75,6 +79,9 @@ endfunction()
 
 if(SKIFF_TASKS)
   skiff_require_package(yaml-cpp jbeder/yaml-cpp yaml-cpp-0.7.0)
+  if(NOT TARGET yaml-cpp::yaml-cpp)  # Version 0.7 has only the plain name.
+    add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+  endif()
   skiff_require_headers(STB stb_truetype.h
     nothings/stb 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55 .)
   # Static libraries, as scripts/dependencies makes them, come before those that they use.
@@ -100,5 +107,7 @@ endif()
 if(SKIFF_BUILD_TESTS)
   option(RC_ENABLE_GTEST "" ON)
   skiff_require_package(GTest google/googletest release-1.12.1)
-  skiff_require_package(rapidcheck emil-e/rapidcheck 08b505857e32d52a20b2240b5125d937d67a6d86)
+  if(NOT WIN32)
+    skiff_require_package(rapidcheck emil-e/rapidcheck 08b505857e32d52a20b2240b5125d937d67a6d86)
+  endif()
 endif()

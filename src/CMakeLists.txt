@@ -1,7 +1,8 @@
 # The engine's objects, shared by libskiff and by the tests of its inner parts.
 add_library(skiff_core OBJECT)
 target_include_directories(skiff_core PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_compile_definitions(skiff_core PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(skiff_core PRIVATE SKIFF_VERSION="${PROJECT_VERSION}"
+  $<$<BOOL:${WIN32}>:SKIFF_BUILDING>)
 target_link_libraries(skiff_core PUBLIC fmt::fmt-header-only Threads::Threads)
 
 add_subdirectory(base)
@@ -30,7 +31,9 @@ function(skiff_add_module target)
   add_library(${target} MODULE ${ARGN})
   target_link_libraries(${target} PRIVATE skiff_gpu)
   target_compile_definitions(${target} PRIVATE SKIFF_VERSION="${PROJECT_VERSION}")
-  target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--no-undefined")
+  if(NOT WIN32)
+    target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL" "LINKER:--no-undefined")
+  endif()
   skiff_install_module(${target})
 endfunction()
 

@@ -1,8 +1,10 @@
 # The task library: from a picture to an answer. It uses only the native API and the platform layer.
 add_library(skiff_tasks_objects OBJECT config.cc)
 target_include_directories(skiff_tasks_objects PUBLIC .)
+target_compile_definitions(skiff_tasks_objects PRIVATE $<$<BOOL:${WIN32}>:SKIFF_BUILDING>)
 target_link_libraries(skiff_tasks_objects
-  PUBLIC Skiff::skiff skiff_os fmt::fmt-header-only Threads::Threads yaml-cpp simdjson::simdjson)
+  PUBLIC Skiff::skiff skiff_os fmt::fmt-header-only Threads::Threads yaml-cpp::yaml-cpp
+    simdjson::simdjson)
 
 add_subdirectory(c)
 add_subdirectory(image)

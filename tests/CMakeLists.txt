@@ -36,6 +36,11 @@ function(use_devices)
   set_tests_properties(${ARGN} PROPERTIES RESOURCE_LOCK devices)
 endfunction()
 
+if(WIN32)  # The other tests need POSIX. scripts/windows runs those in windows/ as well.
+  add_subdirectory(os)
+  return()
+endif()
+
 add_subdirectory(api)
 add_subdirectory(backends)
 add_subdirectory(cli)

@@ -8,6 +8,8 @@ target_include_directories(paddle_light_api_shared INTERFACE
 skiff_install_library(paddle_light_api_shared HEADERS include)
 
 # Lite's other library, which adds CxxConfig, is the same one here.
-set(full_api ${CMAKE_CURRENT_BINARY_DIR}/libpaddle_full_api_shared.so)
-file(CREATE_LINK libpaddle_light_api_shared.so ${full_api} SYMBOLIC)
-install(FILES ${full_api} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+if(NOT WIN32)
+  set(full_api ${CMAKE_CURRENT_BINARY_DIR}/libpaddle_full_api_shared.so)
+  file(CREATE_LINK libpaddle_light_api_shared.so ${full_api} SYMBOLIC)
+  install(FILES ${full_api} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()

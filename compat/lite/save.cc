@@ -17,8 +17,7 @@ fs::file_time_type TimeWritten(const fs::path& file) {
 }  // namespace
 
 Origin::Origin(const std::vector<fs::path>& files, const fs::path& weights)
-    : program_(fs::absolute(files.front())),
-      weights_(weights.empty() ? weights : fs::absolute(weights)) {
+    : weights_path_(weights.empty() ? weights : fs::absolute(weights)) {
   for (const fs::path& file : files) files_.emplace_back(fs::absolute(file), TimeWritten(file));
 }
 
@@ -36,7 +35,7 @@ void Origin::SaveTo(const fs::path& target, skiff::ModelFormat format) const {
       throw skiff::Error("cannot save the model: " + skiff::os::ToText(file) +
                          " has changed since it was loaded");
   }
-  skiff::ConvertModel(program_, weights_, target, format);
+  skiff::ConvertModel(files_.front().first, weights_path_, target, format);
 }
 
 }  // namespace paddle::lite_api

@@ -24,9 +24,10 @@ class Origin {
  private:
   Origin() = default;
 
-  // These are paths if `files_` has any entry, and the model's bytes otherwise.
+  // A model from memory has these bytes, and no files.
   std::string program_;
   std::string weights_;
+  std::filesystem::path weights_path_;
   std::vector<std::pair<std::filesystem::path, std::filesystem::file_time_type>> files_;
 };
 

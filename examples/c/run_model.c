@@ -3,6 +3,10 @@
  * Usage: run_model MODEL_FOLDER EXTENT... < input > output */
 #include <stdio.h>
 #include <stdlib.h>
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 #include "pd_inference_api.h"
 
@@ -36,6 +40,10 @@ int main(int argc, char** argv) {
     fprintf(stderr, "usage: %s MODEL_FOLDER EXTENT... < input > output\n", argv[0]);
     return 1;
   }
+#ifdef _WIN32 /* Its streams would otherwise change the bytes that look like line ends. */
+  _setmode(_fileno(stdin), _O_BINARY);
+  _setmode(_fileno(stdout), _O_BINARY);
+#endif
   PD_Config* config = PD_ConfigCreate();
   PD_ConfigSetModelDir(config, argv[1]);
   PD_ConfigSetCpuMathLibraryNumThreads(config, 2);

@@ -9,7 +9,7 @@ print(skiff.Ocr()("page.png").text)
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _arrays, _native  # noqa: F401  # The extension module needs _arrays.
+from . import _arrays, _host, _native  # noqa: F401  # The extension module needs the other two.
 from ._custom import CustomOp
 from ._model import Model, load
 from ._native import Error, Sequences, TensorInfo, gpu_count

@@ -1,10 +1,9 @@
 """The `skiff` command."""
 
-import os
 import sys
-from pathlib import Path
 
 from ._command import native_arguments, native_environment
+from ._host import PROGRAMS, become
 from ._native import Error
 
 
@@ -17,9 +16,7 @@ def main() -> None:
         arguments = native_arguments(sys.argv[1:])
     except Error as error:
         sys.exit(f"skiff: {error}")
-    os.execve(
-        Path(__file__).with_name("bin") / "skiff", ["skiff", *arguments], native_environment()
-    )
+    become(PROGRAMS / "skiff", arguments, native_environment())
 
 
 if __name__ == "__main__":

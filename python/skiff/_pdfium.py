@@ -2,6 +2,9 @@
 
 import importlib.util
 import os
+import sys
+
+_FILE = "pdfium.dll" if sys.platform == "win32" else "libpdfium.so"
 
 
 def find_pdfium() -> str | None:
@@ -10,5 +13,5 @@ def find_pdfium() -> str | None:
         return named
     package = importlib.util.find_spec("pypdfium2_raw")
     folders = package.submodule_search_locations if package else None
-    files = (os.path.join(folder, "libpdfium.so") for folder in folders or [])
+    files = (os.path.join(folder, _FILE) for folder in folders or [])
     return next(filter(os.path.isfile, files), None)

@@ -172,4 +172,5 @@ def _after_fork() -> None:
         pipeline._is_stale = pipeline._native.calls > 0
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -19,6 +19,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from ._host import become
 from .stand_in import finder
 
 
@@ -57,13 +58,13 @@ def _run_program(arguments: list[str]) -> None:
     paths = [finder.FOLDER, os.getenv("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     if _is_for_python(arguments[0]):
-        os.execv(sys.executable, [sys.executable, *arguments])
+        become(sys.executable, arguments, os.environ)
     # This environment's commands come first, even if it has not been activated.
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     command = shutil.which(arguments[0], path=folders)
     if command is None:
         sys.exit(f"'{arguments[0]}' is neither a script nor a command on PATH")
-    os.execv(command, [command, *arguments[1:]])
+    become(command, arguments[1:], os.environ)
 
 
 def _main(arguments: list[str]) -> None:

@@ -1,11 +1,10 @@
 #include "base/limits.h"
 
 #include <algorithm>
-#include <chrono>
-#include <ctime>
 #include <utility>
 
 #include "base/check.h"
+#include "base/os/clock.h"
 
 namespace skiff {
 namespace {
@@ -15,15 +14,6 @@ constexpr int64_t kNanosecondsBetweenPolls = 100'000'000;
 thread_local Limits* in_force = nullptr;
 
 double Megabytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
-
-int64_t Nanoseconds(clockid_t clock) {
-  timespec now{};
-  clock_gettime(clock, &now);
-  return int64_t{now.tv_sec} * std::nano::den + now.tv_nsec;
-}
-
-// This clock ticks only every few milliseconds, but is several times cheaper to read than others.
-int64_t CoarseNanoseconds() { return Nanoseconds(CLOCK_MONOTONIC_COARSE); }
 
 }  // namespace
 
@@ -41,7 +31,7 @@ Limits::Scope::Scope(Limits& limits) : outer_(std::exchange(in_force, &limits)) 
   limits.is_stopped_ = false;
   limits.largest_block_ = 0;
   if (limits.seconds_ > 0) limits.deadline_ = limits.Clock() + limits.seconds_;
-  limits.next_poll_ = CoarseNanoseconds() + kNanosecondsBetweenPolls;
+  limits.next_poll_ = os::CoarseNanoseconds() + kNanosecondsBetweenPolls;
 }
 
 Limits::Scope::~Scope() { in_force = outer_; }
@@ -57,7 +47,7 @@ Limits::Pause::~Pause() {
 
 double Limits::Clock() const {
   if (work_ == Of::kRun) return stopwatch_.Seconds();
-  return static_cast<double>(Nanoseconds(CLOCK_THREAD_CPUTIME_ID)) / std::nano::den;
+  return os::ThreadCpuSeconds();
 }
 
 void Limits::CheckTime() const {
@@ -77,7 +67,7 @@ void Limits::Poll() {
   }
   if (asker_ != nullptr && asker_->is_stopped_) Fail("{} was interrupted", subject());
   CheckTime();
-  next_poll_ = CoarseNanoseconds() + kNanosecondsBetweenPolls;
+  next_poll_ = os::CoarseNanoseconds() + kNanosecondsBetweenPolls;
 }
 
 bool Limits::ResetIfRefused() {
@@ -93,7 +83,7 @@ void CheckDeadline() {
   // Reading a thread's CPU time takes a system call, so a load's is read only when polling.
   const bool is_load = limits->work_ == Limits::Of::kLoad;
   if (!is_load) limits->CheckTime();
-  if ((is_load || limits->asker_ != nullptr) && CoarseNanoseconds() >= limits->next_poll_)
+  if ((is_load || limits->asker_ != nullptr) && os::CoarseNanoseconds() >= limits->next_poll_)
     limits->Poll();
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/dtype.h"
 #include "base/limits.h"
+#include "base/os/gamma.h"
 #include "base/strided.h"
 #include "reference/kernels.h"
 #include "reference/special.h"
@@ -31,11 +32,6 @@ T Sigmoid(T x) {
 template <typename T>
 T WithSignOf(T divisor, T remainder) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
-}
-
-double LogGamma(double x) {
-  int sign = 0;  // std::lgamma would keep the sign in a global variable.
-  return lgamma_r(x, &sign);
 }
 
 // A function of one operand ignores y. A comparison gives 0 or 1.
@@ -103,7 +99,7 @@ T FloatFormula(const ir::Function& function, T x, T y) {
     case Fn::kNextAfter:
       return std::nextafter(x, y);
     case Fn::kLogGamma:
-      return LogGamma(wide);
+      return os::LogGamma(wide);
     case Fn::kQuantize:
       return b * Clamp<T>(std::nearbyint(a * x), INT8_MIN, INT8_MAX);
     case Fn::kRoundEven:

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <utility>
 
+#include "base/os/path.h"
 #include "errors.h"
 #include "image/formats.h"
 
@@ -90,7 +91,7 @@ bool LooksLikeDocument(const std::filesystem::path& file) {
   constexpr std::array kExtensions = {".avif"sv, ".bmp"sv, ".gif"sv,  ".heic"sv, ".heif"sv,
                                       ".jp2"sv,  ".jpg"sv, ".jpeg"sv, ".jxl"sv,  ".pdf"sv,
                                       ".png"sv,  ".tif"sv, ".tiff"sv, ".webp"sv};
-  std::string extension = file.extension();
+  std::string extension = os::ToText(file.extension());
   for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<uint8_t>(c)));
   if (std::ranges::count(kExtensions, extension) > 0) return true;
   std::array<char, 32> head = {};
@@ -132,9 +133,10 @@ Document::Document(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Document Document::Open(const std::filesystem::path& file, const DocumentOptions& options,
                         const ShouldStop& should_stop) {
+  const std::string name = os::ToText(file);
   return Document(std::make_shared<const Impl>(
-      Impl{file,
-           tasks::NamingFile(file, [&] { return tasks::OpenPages(file, options, should_stop); })}));
+      Impl{name,
+           tasks::NamingFile(name, [&] { return tasks::OpenPages(file, options, should_stop); })}));
 }
 
 Document Document::FromMemory(std::string bytes, const DocumentOptions& options,

@@ -31,7 +31,11 @@ bool HasEnd(const Source& source) {
 class PdfFile {
  public:
   PdfFile(const Source& source, const DocumentOptions& options)
-      : source_(source), options_(options), access_{source.size(), Read, this} {
+      : source_(source),
+        options_(options),
+        access_{static_cast<unsigned long>(source.size()), Read, this} {
+    if (access_.size != source.size())
+      throw LimitError("on this system, PDFium reads no file of 4 GB");
     Open();
     Check(pdfium_.has_valid_cross_references(document_.get()) || HasEnd(source),
           "the PDF file is cut short");

@@ -6,6 +6,7 @@
 #include <random>
 #include <system_error>
 
+#include "base/os/clock.h"
 #include "base/os/cpu.h"
 #include "base/os/file.h"
 #include "base/os/library.h"
@@ -134,6 +135,18 @@ TEST(Threads, SleepUntilAValueChanges) {
   WakeAll(value);
   sleeper.join();
   EXPECT_EQ(seen, 7);
+}
+
+TEST(Clocks, CountTheWorkOfOneThread) {
+  constexpr double kWork = 0.1;
+  const int64_t start = CoarseNanoseconds();
+  StartThread([] {
+    while (ThreadCpuSeconds() < kWork) continue;
+  }).join();
+  EXPECT_GT(CoarseNanoseconds(), start);
+  double of_new_thread = kWork;
+  StartThread([&] { of_new_thread = ThreadCpuSeconds(); }).join();
+  EXPECT_LT(of_new_thread, kWork);
 }
 
 #if defined(__x86_64__) && defined(__linux__)

@@ -2,4 +2,4 @@
 
 from PyInstaller.utils.hooks import collect_dynamic_libs
 
-binaries = collect_dynamic_libs("skiff", search_patterns=["libskiff*.so"])
+binaries = collect_dynamic_libs("skiff", search_patterns=["libskiff*.so", "*.dll"])

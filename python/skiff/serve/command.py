@@ -13,14 +13,15 @@ from .. import Error
 from .options import parse
 from .settings import Access, Limits
 
-EXTRA = ("fastapi", "httptools", "msgspec", "prometheus_client", "pybase64", "uvicorn", "uvloop")
+EXTRA = ("fastapi", "httptools", "msgspec", "prometheus_client", "pybase64", "uvicorn")
+OF_THIS_SYSTEM = "psutil" if sys.platform == "win32" else "uvloop"
 
 logger = logging.getLogger("skiff.serve")
 
 
 def main(arguments: list[str]) -> None:
     options = parse(arguments)
-    if missing := [name for name in EXTRA if importlib.util.find_spec(name) is None]:
+    if missing := [name for name in (*EXTRA, OF_THIS_SYSTEM) if not importlib.util.find_spec(name)]:
         sys.exit(f"skiff: serve needs {', '.join(missing)}, which skiff-infer[serve] installs")
     from .loading import load_catalog
     from .server import serve
@@ -57,7 +58,9 @@ def _bind(host: str, port: int) -> socket.socket:
         choices = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, kind, protocol, _, address = choices[0]
         listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        # On Windows, SO_REUSEADDR would let two servers share the port.
+        option = getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR)
+        listener.setsockopt(socket.SOL_SOCKET, option, 1)
         listener.bind(address)
     except OSError as error:
         raise Error(f"cannot listen on {host}, port {port}: {error.strerror}") from error

@@ -10,7 +10,6 @@ import json
 import os
 import signal
 import socket
-import subprocess
 import sys
 from collections.abc import AsyncIterator
 
@@ -19,7 +18,8 @@ from numpy.typing import NDArray
 
 from .. import Error, LimitError
 from .._pictures import DPI, Decoding
-from .pdf_worker import ANSWER, DONE, OUT_OF_MEMORY, OVER_LIMIT, QUESTION, resident_bytes
+from .pdf_worker import ANSWER, DONE, OUT_OF_MEMORY, OVER_LIMIT, QUESTION
+from .processes import resident_bytes, start_python
 from .settings import Limits
 from .workers import Workers
 
@@ -58,14 +58,7 @@ class PdfProcess:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         with theirs:
-            # This uses vfork and exec, whereas uvloop's subprocesses would fork the server.
-            self._child = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, settings, *sys.path],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                env=environment,
-                start_new_session=True,
-            )
+            self._child = start_python(["-c", _PROGRAM, settings, *sys.path], theirs, environment)
 
     def is_fit(self) -> bool:
         """What one file has left in memory must not take the next over the limit."""

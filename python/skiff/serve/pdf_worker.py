@@ -1,19 +1,17 @@
-"""A process that opens and draws PDFs for the server, on a socket that is its standard input."""
+"""A process that opens and draws PDFs for the server, which asks over a socket."""
 
 import contextlib
 import json
-import mmap
 import os
-import select
 import signal
 import socket
 import struct
 import threading
-from pathlib import Path
 
 from .. import Error
 from .._pictures import Decoding
 from .._tasks import Document, LimitError
+from .processes import link_to_server, resident_bytes, watch_server
 
 # A page's index, and the length of the file that follows. Without one, the last file is meant.
 QUESTION = struct.Struct("qq")
@@ -26,16 +24,12 @@ OUT_OF_MEMORY = 3  # This is an exit status.
 WATCH_MILLISECONDS = 10
 
 
-def resident_bytes(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/statm").read_bytes().split()[1]) * mmap.PAGESIZE
-
-
 def main(settings: str) -> None:
     memory_limit, *decoding = json.loads(settings)
     # A service manager signals every process, but the server still has requests to finish.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
-    server, busy = socket.socket(fileno=0), threading.Event()
+    server, busy = link_to_server(), threading.Event()
     threading.Thread(target=_watch, args=(server, busy, memory_limit), daemon=True).start()
     try:
         with contextlib.suppress(ConnectionError):
@@ -50,12 +44,11 @@ def _watch(server: socket.socket, busy: threading.Event, memory_limit: int) -> N
 
     Under an rlimit, PDFium could leave out a picture that it cannot allocate, and report success.
     """
-    hangup = select.poll()
-    hangup.register(server, select.POLLHUP)
+    is_gone_within = watch_server(server)
     while busy.wait():
         if resident_bytes(os.getpid()) > memory_limit:
             os._exit(OUT_OF_MEMORY)
-        if hangup.poll(WATCH_MILLISECONDS):
+        if is_gone_within(WATCH_MILLISECONDS):
             os._exit(0)
 
 

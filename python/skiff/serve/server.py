@@ -6,6 +6,7 @@ import math
 import select
 import signal
 import socket
+import sys
 import time
 
 import uvicorn
@@ -67,7 +68,7 @@ def serve(listener: socket.socket, catalog: Catalog, access: Access, limits: Lim
     config = uvicorn.Config(
         make_app(catalog, access, admission),
         http=Protocol,
-        loop="uvloop",
+        loop="asyncio" if sys.platform == "win32" else "uvloop",
         ws="none",
         lifespan="off",
         log_config=None,
@@ -79,7 +80,7 @@ def serve(listener: socket.socket, catalog: Catalog, access: Access, limits: Lim
     )
     server = DrainingServer(config, catalog, admission)
     # Uvicorn raises the signal again when it has finished, but an orderly end is a success.
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in uvicorn.server.HANDLED_SIGNALS:
         signal.signal(number, server.handle_exit)
     gc.freeze()  # A full collection then skips the libraries' objects, and holds up no request.
     listener.listen(config.backlog)

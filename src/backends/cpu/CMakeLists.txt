@@ -26,7 +26,7 @@ function(skiff_add_kernels isa)
   target_include_directories(skiff_kernels_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
   target_compile_definitions(skiff_kernels_${isa} PRIVATE
     SKIFF_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
-  target_compile_options(skiff_kernels_${isa} PRIVATE -O2 -fno-math-errno ${ARGN})
+  target_compile_options(skiff_kernels_${isa} PRIVATE -O2 ${gnu_flag}-fno-math-errno ${ARGN})
   target_sources(skiff_core INTERFACE $<TARGET_OBJECTS:skiff_kernels_${isa}>)
 endfunction()
 

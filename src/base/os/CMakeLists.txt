@@ -5,7 +5,7 @@ target_include_directories(skiff_os PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(skiff_os SYSTEM PRIVATE ${CPUINFO_INCLUDE_DIR})
 target_link_libraries(skiff_os PRIVATE ${CPUINFO_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 
-set(parts cpu.cc file.cc folders.cc library.cc memory.cc path.cc terminal.cc threads.cc)
+set(parts clock.cc cpu.cc file.cc folders.cc library.cc memory.cc path.cc terminal.cc threads.cc)
 if(WIN32)
   list(TRANSFORM parts PREPEND windows/)
   target_link_libraries(skiff_os PRIVATE api-ms-win-core-synch-l1-2-0)

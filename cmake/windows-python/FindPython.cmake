@@ -1,0 +1,20 @@
+# Stands in for CMake's module in a cross-build, since that wants to run the target's interpreter.
+# WINDOWS_PYTHON is the folder of a Python 3.12 for Windows, and Python_EXECUTABLE is this machine's.
+set(Python_FOUND TRUE)
+set(Python_VERSION 3.12)
+set(Python_VERSION_MAJOR 3)
+set(Python_VERSION_MINOR 12)
+set(Python_INTERPRETER_ID Python)
+set(Python_INCLUDE_DIRS ${WINDOWS_PYTHON}/include)
+set(SKBUILD_SOABI cp312-win_amd64)
+set(SKBUILD_SOSABI "")
+
+if(NOT TARGET Python::Interpreter)
+  add_executable(Python::Interpreter IMPORTED)
+  set_target_properties(Python::Interpreter PROPERTIES IMPORTED_LOCATION ${Python_EXECUTABLE})
+  foreach(target Python::Module Python::SABIModule)
+    add_library(${target} INTERFACE IMPORTED)
+    target_include_directories(${target} INTERFACE ${Python_INCLUDE_DIRS})
+    target_link_libraries(${target} INTERFACE ${WINDOWS_PYTHON}/libs/python3.lib)
+  endforeach()
+endif()
