@@ -1,8 +1,9 @@
 """Races one build of Skiff against another, in interleaved turns on the same cores.
 
-A turn is `skiff bench` in a new process, so each build needs only bin/skiff. The ratio is the base
-build's figure over that of --build: above 1, --build is better. If 1 lies between the quartiles,
-the difference may be noise. "Difference" compares the outputs, and is 0 if they are equal.
+A turn is `skiff bench` in a new process, so each build needs only bin/skiff, or bin/skiff.exe and
+Wine. The ratio is the base build's figure over that of --build: above 1, --build is better. If 1
+lies between the quartiles, the difference may be noise. "Difference" compares the outputs, and is 0
+if they are equal.
 """
 
 import argparse
@@ -37,7 +38,8 @@ def race(model: Path, threads: int, args: argparse.Namespace) -> Row:
     request += shlex.split(args.flags)
     with tempfile.TemporaryDirectory() as scratch:
         for name, build in builds.items():
-            timing.output_of(build / "bin/skiff", "run", *request, "--outputs", Path(scratch, name))
+            outputs = Path(scratch, name)
+            timing.output_of(*timing.skiff_of(build), "run", *request, "--outputs", outputs)
         difference = folder_error(Path(scratch, "base"), Path(scratch, "new"), loose=False)
     sides = {
         name: partial(timing.skiff_bench, build, *request, f"--seconds={args.seconds}")

@@ -90,6 +90,12 @@ def output_of(*command: object, text: str = "", env: Mapping[str, str] | None = 
     return child.stdout
 
 
+def skiff_of(build: Path) -> list[object]:
+    """The command of a build folder. One that was cross-built for Windows runs under Wine."""
+    for_windows = build / "bin/skiff.exe"
+    return ["wine", for_windows] if for_windows.exists() else [build / "bin/skiff"]
+
+
 def skiff_bench(build: Path, *arguments: object) -> Figures:
     """The figures of `skiff bench`, in a new process."""
-    return dict(json.loads(output_of(build / "bin/skiff", "bench", *arguments, "--json")))
+    return dict(json.loads(output_of(*skiff_of(build), "bench", *arguments, "--json")))
