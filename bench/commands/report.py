@@ -54,6 +54,7 @@ FURTHER = [
     Claim("CPU, int8", NNCF, "cpu-int8", column="Ratio to OpenVINO"),
     Claim("CPU, fp32, `.nb` files", "Paddle-Lite in fp32", "lite"),
     Claim("CPU, fp32, under OCR clients", "Paddle with oneDNN in fp32", "ocr", "Warm page", FP32),
+    Claim("CPU, fp32, for Windows, under Wine", "Skiff for Linux", "windows"),
     Claim("CPU, fp32, all cores on one request", "one core", "scaling", "Threads"),
     Claim("CPU, fp32, a session on each core", "one core", "scaling", "Sessions"),
 ]
