@@ -20,11 +20,12 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string ReadFile(const fs::path& path) {
-  if (fs::is_directory(path)) Refuse("this is a folder: give it with --inputs");
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) Refuse("this is a folder: give it with --inputs");
   std::ifstream file(path, std::ios::binary);
   if (!file) Refuse("{}", std::strerror(errno));
   // A file of known size is read at once. A pipe has none, and all of it comes with the rest.
-  std::string contents(fs::is_regular_file(path) ? fs::file_size(path) : 0, '\0');
+  std::string contents(fs::is_regular_file(path, ignored) ? fs::file_size(path) : 0, '\0');
   contents.resize(file.rdbuf()->sgetn(contents.data(), std::ssize(contents)));
   contents.append(std::istreambuf_iterator<char>(file), {});
   if (contents.empty()) Refuse("the file is empty");

@@ -1,9 +1,11 @@
 // Implements OpRegistry. An operator, or an engine's sub-block, runs as a small model that is put
 // together in memory.
 #include <algorithm>
+#include <filesystem>
 #include <optional>
 #include <set>
 
+#include "base/os/path.h"
 #include "paddle/fluid/framework/block_desc.h"
 #include "paddle/fluid/framework/op_registry.h"
 #include "serialize.h"
@@ -39,7 +41,7 @@ struct Fragment {
   Names outputs;
   skiff::Precision precision = skiff::Precision::kFp32;
   // If this is set, the fragment is calibrated. An empty folder keeps the table in memory.
-  std::optional<std::string> table_folder = {};
+  std::optional<std::filesystem::path> table_folder = {};
   bool keeps_weights = false;  // If set, the weights are read only at the first run.
 };
 
@@ -130,7 +132,8 @@ Fragment EngineFragment(const OpDesc& desc) {
   fragment.keeps_weights = true;
   // Without calibration, the scales are those of the block's own operators.
   if (int8 && AttributeOr(desc, "use_calib_mode", false))
-    fragment.table_folder = AttributeOr(desc, "model_opt_cache_dir", std::string());
+    fragment.table_folder =
+        skiff::os::ToPath(AttributeOr(desc, "model_opt_cache_dir", std::string()));
   for (const std::string& name : AttributeOr(desc, "parameters", Names()))
     std::erase(fragment.inputs, name);
   return fragment;

@@ -122,12 +122,10 @@ class Pipeline(Generic[Result]):
         # A model finds its other files by their places, so these are laid out as they were.
         with tempfile.TemporaryDirectory(prefix="skiff-") as root:
             for name, data in self._contents.items():
-                file = Path(root + os.path.abspath(name))
+                file = Path(_place_under(root, name))
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(data)
-            paths = {
-                key: path and root + os.path.abspath(path) for key, path in self._paths.items()
-            }
+            paths = {key: path and _place_under(root, path) for key, path in self._paths.items()}
             return self._make(**paths, engine=engine, **self._options)
 
     def _ready(self) -> _tasks.Pipeline:
@@ -158,6 +156,12 @@ class Pipeline(Generic[Result]):
             self._time_limit,
             contents,
         )
+
+
+def _place_under(root: str, path: str | os.PathLike[str]) -> str:
+    """A drive of Windows becomes a folder, whose name may hold no colon."""
+    drive, rest = os.path.splitdrive(os.path.abspath(path))
+    return os.path.join(root, "".join(filter(str.isalnum, drive))) + rest
 
 
 def _from_pickle(kind: type[Pipeline[Any]], *state: Any) -> Pipeline[Any]:

@@ -3,6 +3,7 @@
 #include "skiff/convert.h"
 
 #include <algorithm>
+#include <cctype>
 #include <list>
 
 #include "base/check.h"
@@ -22,6 +23,16 @@ using formats::ProgramFormat;
 
 formats::Program Open(const fs::path& model, const fs::path& weights) {
   return weights.empty() ? formats::LoadProgram(model) : formats::LoadProgram(model, weights);
+}
+
+// The files need not exist yet, and many file systems ignore case.
+bool MayBeSameFile(const fs::path& first, const fs::path& second) {
+  const auto text_of = [](const fs::path& file) {
+    std::error_code ignored;
+    return os::ToText(fs::absolute(file, ignored).lexically_normal());
+  };
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  return std::ranges::equal(text_of(first), text_of(second), {}, lower, lower);
 }
 
 void Copy(const formats::Source& source, DraftFile& file) {
@@ -107,7 +118,8 @@ void ConvertModelFromMemory(std::string_view program, std::string_view weights,
 void ConvertToMixedPrecision(const fs::path& model, const fs::path& weights,
                              const fs::path& target_program, const fs::path& target_weights,
                              Precision precision, bool keep_io_types) {
-  Check(!target_program.empty() && !target_weights.empty() && target_program != target_weights,
+  Check(!target_program.empty() && !target_weights.empty() &&
+            !MayBeSameFile(target_program, target_weights),
         "the converted program and its weights each need a path of their own");
   const formats::Program program = Open(model, weights);
   const formats::Source original{os::ToPath(program.files.front())};

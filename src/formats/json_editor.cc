@@ -53,7 +53,8 @@ std::string TypeOf(const Variable& variable) {
 std::string AttributeOf(const Attribute& attribute) {
   std::string value;
   if (attribute.type == AttrType::kFloat) {
-    value = Format(R"("#":"0.a_f32","D":{:#})", std::get<double>(attribute.value));
+    // This form is exact, and a float to every reader of JSON, even if the number is whole.
+    value = Format(R"("#":"0.a_f32","D":{:.16e})", std::get<double>(attribute.value));
   } else if (const int64_t number = std::get<int64_t>(attribute.value); attribute.name == "dtype") {
     value = Format(R"("#":"1.a_dtype","D":"{}")", NameOf(DTypeFromCode(number).value()));
   } else if (attribute.type == AttrType::kBool) {

@@ -141,7 +141,9 @@ class Target {
   // A program that was named by its file may lie among unrelated ones, so only text comes along.
   static bool IsCompanion(const fs::path& file, const formats::Program& program,
                           bool is_own_folder) {
-    const auto is_same = [&](const fs::path& own) { return own.filename() == file.filename(); };
+    const auto is_same = [&](const std::string& own) {
+      return os::ToPath(own).filename() == file.filename();
+    };
     if (std::ranges::any_of(program.files, is_same) || formats::IsProgramFile(file) ||
         IsAmong(file.filename(), {"__params__", "params", "weights"}) ||
         IsAmong(file.extension(), {".pdiparams", ".info", ".pdparams", ".pdopt", ".pdmodel"}) ||

@@ -66,7 +66,7 @@ def test_the_wheel_is_small_and_has_its_licences(wheel_for, arch):
     assert {"simdjson", "highway", "libjpeg-turbo", "tiff", "nanobind", "robin-map"} <= licensed
 
 
-def test_the_wheel_reads_a_page_on_an_old_system(old_system, output_of, note):
+def test_the_wheel_works_on_an_old_system(old_system, output_of, note, digits):
     system = old_system("x86_64")
     shutil.copytree(note.det, system / "det", ignore=shutil.ignore_patterns("cases"))
     shutil.copytree(note.rec, system / "rec", ignore=shutil.ignore_patterns("cases"))
@@ -79,6 +79,11 @@ def test_the_wheel_reads_a_page_on_an_old_system(old_system, output_of, note):
     assert text.startswith("glibc 2.28\n") and note.is_in(text.partition("\n")[2])
     command = ["-m", "skiff", "ocr", "--det", "det", "--rec", "rec", "page.png"]
     assert note.is_in(output_of(*python, *command, env=CLEAN))
+    # The wheel's libraries are of other versions than the distribution's, and these write JSON.
+    shutil.copytree(digits.model, system / "digits")
+    shutil.copytree(digits.files[0].parent, system / "samples")
+    command = ["-m", "skiff", "quantize", "digits", "int8", "--samples", "samples", "--mean", "0"]
+    assert "3 of 3 eligible layers" in output_of(*python, *command, env=CLEAN)
 
 
 def test_the_arm_wheel_reads_a_page_under_emulation(old_system, output_of, note):

@@ -82,6 +82,16 @@ def test_an_unknown_precision_is_refused(convert, digits, tmp_path):
         skiff.load(program)
 
 
+@pytest.mark.parametrize("weights", ["a", "A", "x/../a"])
+def test_the_two_targets_may_not_be_one_file(digits, tmp_path, weights):
+    files = tmp_path / "a", tmp_path / weights
+    with pytest.raises(skiff.Error, match="a path of their own"):
+        inference.convert_to_mixed_precision(
+            digits.model, "", *files, PrecisionType.Half, PlaceType.GPU
+        )
+    assert not any(tmp_path.iterdir())
+
+
 TENSORRT = """
 import sys
 from paddle.tensorrt.export import Input, PrecisionMode, TensorRTConfig, convert

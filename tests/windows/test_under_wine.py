@@ -73,6 +73,17 @@ def test_ocr_reads_a_folder_with_a_chinese_name():
     assert Image.open("结果/第一页.ocr.png").height >= Image.open(PAGE).height
 
 
+@pytest.mark.skip(reason="the C runtime of Wine 8 ignores the request to expand wildcards")
+def test_wildcards_are_expanded():
+    assert json.loads(wine(SKIFF, *OCR, "--json", "扫描\\*.png"))["file"] == "扫描\\第一页.png"
+
+
+def test_a_json_model_is_quantised():
+    shutil.copytree(SEVEN.parent, "样本", ignore=shutil.ignore_patterns("*.npy"))
+    wine(SKIFF, "quantize", "数字", "量化", "--samples", "样本", "--mean", "0")
+    assert "top 5: 7 " in wine(SKIFF, "run", "量化", "--input", SEVEN)
+
+
 def test_standard_input_is_binary():
     assert squeezed(wine(SKIFF, *OCR, "-", input=PAGE.read_bytes())) == squeezed(TEXT)
 
@@ -158,7 +169,7 @@ def test_the_packages_command_passes_on_an_error_and_its_status():
 def test_pythons_interfaces_take_unicode_paths_and_catch_errors():
     Image.open(PAGE).convert("RGB").save("文件.pdf", resolution=144)
     Path("program.py").write_text(
-        """import numpy, skiff, skiff.inference
+        """import copy, numpy, skiff, skiff.inference
 x = numpy.ones((1, 1, 8, 8), "float32")
 predictor = skiff.inference.create_predictor(skiff.inference.Config("数字"))
 predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(x)
@@ -170,7 +181,7 @@ for load in skiff.load, skiff.Task, skiff.Document:
         load("没有")
     except skiff.Error as error:
         print(error)
-print(skiff.Ocr(det="检测", rec="识别")("文件.pdf").text)""",
+print(copy.deepcopy(skiff.Ocr(det="检测", rec="识别"))("文件.pdf").text)""",
         "utf-8",
     )
     text = wine(PYTHON, "program.py")
