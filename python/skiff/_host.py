@@ -22,4 +22,4 @@ def become(program: str | Path, arguments: list[str], environment: Mapping[str, 
         # There, exec returns to the shell at once and loses the status. Ctrl-C reaches both.
         signal.signal(signal.SIGINT, lambda *_: None)
         sys.exit(subprocess.call([program, *arguments], env=environment))
-    os.execve(program, [program, *arguments], environment)
+    os.execve(program, (program, *arguments), environment)
