@@ -80,6 +80,12 @@ def lac(zoo, images):
 
 
 def uie(zoo, images):
+    from paddlenlp.taskflow import information_extraction
+
+    # Taskflow lets the first span decide whether the task is to classify, and takes it from a set
+    # whose order depends on the last bit of the scores.
+    get_span = information_extraction.get_span
+    information_extraction.get_span = lambda *args, **named: sorted(get_span(*args, **named))[::-1]
     folder = task_folder(zoo / "uie-base-pir", ".json")
     write_lines(folder / "vocab.txt", ["[PAD]", "[CLS]", "[SEP]", "[MASK]", "[UNK]", *CHARACTERS])
     (folder / "config.json").write_text('{"architectures": ["UIE"], "model_type": "ernie"}')
@@ -87,7 +93,7 @@ def uie(zoo, images):
     (folder / "special_tokens_map.json").write_text("{}")
     options = {"schema": ["时间", "地点"], "max_seq_len": 32}
     results = taskflow("information_extraction", folder, position_prob=0.2, **options)
-    spans = sorted(  # Taskflow's own order is that of a set of floats.
+    spans = sorted(
         ([row, kind, span.get("start", -1), span.get("end", -1)], float(span["probability"]))
         for row, result in enumerate(results)
         for kind, found in result.items()
