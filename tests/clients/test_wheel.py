@@ -18,7 +18,7 @@ try:
     skiff.load("missing")
 except skiff.Error:
     print(os.confstr("CS_GNU_LIBC_VERSION"))
-print(skiff.Ocr(det=sys.argv[1], rec=sys.argv[2])(sys.argv[3]).text)"""
+print(skiff.Ocr(det=sys.argv[1], rec=sys.argv[2])(sys.argv[3]).text, end="")"""
 
 
 @pytest.fixture(scope="module")
